@@ -1,0 +1,87 @@
+"""Timing, calls to R and tables, for every suite."""
+
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+R_PRELUDE = """
+timed <- function(call, budget = 1) {
+  best <- Inf; spent <- 0; runs <- 0
+  while (spent < budget && runs < 20) {
+    start <- Sys.time(); value <- call()
+    seconds <- as.numeric(Sys.time() - start, units = "secs")
+    best <- min(best, seconds); spent <- spent + seconds; runs <- runs + 1
+  }
+  list(seconds = best, value = value)
+}
+give <- function(...) {
+  values <- list(...)
+  for (name in names(values))
+    writeBin(as.double(as.matrix(values[[name]])), paste0(name, ".out"))
+}
+"""
+
+
+def timed(call, *, threads=1, budget=1.0):
+    """Return the least wall time of up to 20 calls, and the last call's value.
+
+    Calls repeat until they have used `budget` seconds. Compile before timing.
+    """
+    times = []
+    with threadpool_limits(threads):
+        while sum(times) < budget and len(times) < 20:
+            start = time.perf_counter()
+            value = call()
+            times.append(time.perf_counter() - start)
+    return min(times), value
+
+
+def run_r(script, **arrays):
+    """Run R on one thread, with `arrays` as its variables.
+
+    The script may use `timed(function() ...)`, which follows the rule of `timed`
+    above. What it passes to `give(name = value)` comes back in a dict of flat arrays,
+    matrices column by column.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder, lines = Path(name), [R_PRELUDE]
+        for variable, values in arrays.items():
+            values = np.asarray(values, dtype=float)
+            values.T.tofile(folder / variable)
+            lines.append(
+                f'{variable} <- readBin("{variable}", "double", {values.size})'
+            )
+            if values.ndim == 2:
+                lines.append(f"dim({variable}) <- c{values.shape}")
+        (folder / "script.R").write_text("\n".join([*lines, script]))
+        subprocess.run(
+            ["Rscript", "script.R"],
+            cwd=folder,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        return {path.stem: np.fromfile(path) for path in folder.glob("*.out")}
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def print_table(caption, rows):
+    """Print a list of dicts with the same keys as a captioned Markdown table."""
+
+    def cell(value):
+        if isinstance(value, float):
+            return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}"
+        return str(value)
+
+    print(f"**{caption}**\n")
+    for cells in [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]:
+        print("| " + " | ".join(map(cell, cells)) + " |")
+    print(flush=True)

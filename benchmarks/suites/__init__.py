@@ -1,0 +1,1 @@
+"""One module per suite; each prints Markdown tables and nothing else."""

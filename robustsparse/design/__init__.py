@@ -1,0 +1,1 @@
+"""Formulas, frames and arrays, checked and turned into numbers."""

@@ -1,0 +1,1 @@
+"""Error rates, intervals, scales and diagnostics for finished fits."""

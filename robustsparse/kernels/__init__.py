@@ -1,0 +1,1 @@
+"""Numba kernels: arrays in, arrays out, with no names and no checks."""

@@ -1,0 +1,84 @@
+"""Independent tasks on threads, or on the user's joblib backend."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """Return the number of workers meant: None is all cores, -2 all but one."""
+    if n_jobs is None:
+        return _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+def thread_map(
+    function: Callable[[Item], Value], items: Iterable[Item], n_jobs: int | None
+) -> list[Value]:
+    """Apply `function` to each item on this process's threads, keeping the order."""
+    items = list(items)
+    workers = min(count_workers(n_jobs), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+    with serial_blas(), ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))
+
+
+def backend_is_chosen() -> bool:
+    """Tell whether the user has asked joblib for a backend, such as Dask's."""
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    return not isinstance(backend, joblib.parallel.ThreadingBackend)
+
+
+def spread_map(
+    function: Callable[[Item], Value], items: Iterable[Item], n_jobs: int | None
+) -> list[Value]:
+    """Like `thread_map`, but on the user's joblib backend if one is chosen.
+
+    The function must pickle, and return its whole effect.
+    """
+    if not backend_is_chosen():
+        # joblib's own thread pool polls every 10 ms, which is longer than many fits.
+        return thread_map(function, items, n_jobs)
+    return joblib.Parallel(n_jobs or -1)(joblib.delayed(function)(i) for i in items)
+
+
+class _SerialBlas:
+    """Counts the fits that want BLAS on one thread, since the setting is global."""
+
+    lock = threading.Lock()
+    users = 0
+    limiter: Any = None
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread, so that our own threads have the cores."""
+    with _SerialBlas.lock:
+        if _SerialBlas.users == 0:
+            _SerialBlas.limiter = _controller().limit(limits=1, user_api="blas")
+        _SerialBlas.users += 1
+    try:
+        yield
+    finally:
+        with _SerialBlas.lock:
+            _SerialBlas.users -= 1
+            if _SerialBlas.users == 0:
+                _SerialBlas.limiter.restore_original_limits()
+
+
+_cores = cache(joblib.cpu_count)
+_controller = cache(ThreadpoolController)

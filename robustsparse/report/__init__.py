@@ -1,0 +1,1 @@
+"""Tables and plots, which format numbers and compute none."""

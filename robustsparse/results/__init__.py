@@ -1,0 +1,1 @@
+"""The objects that fits return, and their storage."""

@@ -1,0 +1,1 @@
+"""Plain Python that drives the kernels: paths, tuning and searches."""
