@@ -1,0 +1,191 @@
+"""What the results of every model share."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.records import kept, lazy, record
+from robustsparse.report.summary import Summary, Table
+
+Facts = list[tuple[str, Any]]
+
+
+@record
+class Results:
+    """A fitted model.
+
+    Attributes
+    ----------
+    model
+        The model that was fitted.
+    intercept : float
+        On the data's scale; zero if the model has none.
+    slopes : ndarray
+        One per column of the design, on the data's scale. `params` has labels.
+    linear : ndarray
+        The linear predictor of the training rows, with any offset.
+    converged : bool
+        Whether the solver met its stopping rule.
+    """
+
+    model: Any
+    intercept: float
+    slopes: Floats
+    linear: Floats
+    converged: bool
+
+    row_data = ("linear",)
+
+    @lazy
+    def params(self) -> pd.Series:
+        """The coefficients by name, on the data's own scale."""
+        return self.model.design.label(self.intercept, self.slopes)
+
+    @lazy
+    def fittedvalues(self) -> pd.Series:
+        """The fitted mean of each training row."""
+        return self._by_row(self._mean(self.linear))
+
+    @lazy
+    def resid(self) -> pd.Series:
+        """The response less its fitted mean, for each training row."""
+        return self._by_row(self.model.design.endog - self._mean(self.linear))
+
+    @kept
+    def nobs(self) -> int:
+        """The number of rows fitted, less any with zero weight."""
+        design = self.model.design
+        weights = design.per_row.get("weights")
+        return len(design.endog) if weights is None else int(np.count_nonzero(weights))
+
+    @lazy
+    def bse(self) -> pd.Series:
+        """Standard errors; NaN where the fit has none."""
+        return self.params * np.nan
+
+    @lazy
+    def tvalues(self) -> pd.Series:
+        """Test statistics; NaN where the fit has none."""
+        return self.params / self.bse
+
+    @lazy
+    def pvalues(self) -> pd.Series:
+        """P-values; NaN where the fit has none."""
+        return self.params * np.nan
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return intervals at level ``1 - alpha``; NaN where the fit has none."""
+        return pd.DataFrame(np.nan, index=self.params.index, columns=[0, 1])
+
+    def predict(self, new: Any = None, *, which: str = "mean") -> pd.Series:
+        """Predict the response.
+
+        Parameters
+        ----------
+        new : DataFrame or array, optional
+            The rows to predict; the training rows by default. A frame's columns
+            are matched by name. A row with a missing value gives NaN.
+        which : {"mean", "linear"}
+            The mean response, or the linear predictor.
+        """
+        if which not in ("mean", "linear"):
+            raise ValueError(f'which must be "mean" or "linear", not {which!r}')
+        linear = self._by_row(self.linear) if new is None else self._predict(new)
+        if which == "linear":
+            return linear
+        return pd.Series(self._mean(linear.to_numpy()), index=linear.index)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the numbers of the summary's table, with intervals at ``1 - alpha``."""
+        return coefficient_frame(self, alpha)[self._reported()]
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Return the report of this fit, with intervals at level ``1 - alpha``.
+
+        Print it, show it in a notebook, or call its ``as_text``, ``as_html``,
+        ``as_latex``, ``as_markdown`` or ``as_csv``.
+        """
+        return self._usual_summary if alpha == 0.05 else self._summarize(alpha)
+
+    def save(self, path: str | PathLike[str], *, remove_data: bool = False) -> None:
+        """Write these results to a file that `robustsparse.load` reads."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        facts = ", ".join(f"{label}={value}" for label, value in self._headline())
+        return f"<{type(self).__name__}: {facts}>"
+
+    # Subclasses extend or replace what follows.
+
+    def _mean(self, linear: Floats) -> Floats:
+        """Apply the inverse link."""
+        return linear
+
+    def _reported(self) -> Bools:
+        """Say which of `params` the tables list."""
+        return np.ones(len(self.params), dtype=bool)
+
+    def _title(self) -> str:
+        return f"{type(self.model).__name__} results"
+
+    def _headline(self) -> Facts:
+        """Return the few facts of the repr. They must cost nothing to get."""
+        return [("nobs", self.nobs), ("converged", self.converged)]
+
+    def _facts(self) -> Facts:
+        """Return the facts at the head of the summary, unformatted."""
+        design = self.model.design
+        facts = [("Response", design.endog_name), ("Observations", self.nobs)]
+        if design.n_dropped:
+            facts.append(("Incomplete rows dropped", design.n_dropped))
+        if design.matrix.n_filled:
+            facts.append(("Missing cells filled", design.matrix.n_filled))
+        return [*facts, ("Converged", self.converged)]
+
+    def _tables(self, alpha: float) -> list[Table]:
+        return [Table(frame=self.summary_frame(alpha))]
+
+    def _notes(self) -> list[str]:
+        return []
+
+    # Shared plumbing.
+
+    @kept
+    def _usual_summary(self) -> Summary:
+        return self._summarize(0.05)
+
+    def _summarize(self, alpha: float) -> Summary:
+        return Summary(
+            title=self._title(),
+            facts=self._facts(),
+            tables=self._tables(alpha),
+            notes=self._notes(),
+        )
+
+    def _predict(self, new: Any) -> pd.Series:
+        return self.model.design.recipe.predict(new, self.intercept, self.slopes)
+
+    def _by_row(self, values: Any) -> pd.Series:
+        """Label a value for each training row."""
+        return pd.Series(values, index=self.model.design.index, copy=True)
+
+
+def coefficient_frame(
+    fit: Any, alpha: float = 0.05, statistic: str = "t"
+) -> pd.DataFrame:
+    """Tabulate any results in statsmodels' style, less the columns that they lack."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+    lower, upper = np.asarray(fit.conf_int(alpha)).T
+    columns = {
+        "std err": np.asarray(fit.bse),
+        statistic: np.asarray(fit.tvalues),
+        f"P>|{statistic}|": np.asarray(fit.pvalues),
+        f"[{alpha / 2:g}": lower,
+        f"{1 - alpha / 2:g}]": upper,
+    }
+    known = {name: x for name, x in columns.items() if not np.isnan(x).all()}
+    return pd.DataFrame({"coef": fit.params, **known})
