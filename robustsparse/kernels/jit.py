@@ -36,6 +36,11 @@ def subroutine(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
 
 
+def leaf(function: Function) -> Function:
+    """Compile a subroutine that makes no arrays, and so counts no references."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **OPTIONS)(function)
+
+
 def inlined(function: Function) -> Function:
     """Compile a tiny function into each of its callers."""
     return numba.njit(inline="always", **OPTIONS)(function)

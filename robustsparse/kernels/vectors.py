@@ -1,10 +1,10 @@
 """Vector arithmetic that compiles faster than Numba's array expressions."""
 
 from robustsparse.arrays import Floats
-from robustsparse.kernels.jit import subroutine
+from robustsparse.kernels.jit import leaf
 
 
-@subroutine
+@leaf
 def dot(left: Floats, right: Floats, size: int) -> float:
     """Return the inner product of the first `size` entries."""
     total = 0.0
@@ -13,7 +13,7 @@ def dot(left: Floats, right: Floats, size: int) -> float:
     return total
 
 
-@subroutine
+@leaf
 def add_multiple(factor: float, source: Floats, target: Floats, size: int) -> None:
     """Add `factor` times the first `size` entries of `source` to `target`."""
     for i in range(size):

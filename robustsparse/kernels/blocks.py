@@ -1,0 +1,63 @@
+"""Standardised candidate columns, dense or sparse, behind two operations."""
+
+from typing import NamedTuple
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.vectors import add_multiple, dot
+
+
+class Columns(NamedTuple):
+    """Column j is `dense[j]`, or if `dense` has no rows, a CSC column less `shift[j]`."""
+
+    dense: Floats
+    data: Floats
+    rows: Ints
+    pointers: Ints
+    shift: Floats
+
+
+class Groups(NamedTuple):
+    """Runs of columns that are penalised together; most have one column.
+
+    Each array has a value per column. `width` is a group's number of columns at its
+    first column, and 0 at the others. The weights multiply alpha.
+    """
+
+    width: Ints
+    l1_weight: Floats
+    l2_weight: Floats
+
+
+class Block(NamedTuple):
+    """Candidate columns; `complete` says that the design has no others.
+
+    Under the loss's row weights each group is orthonormal (but for columns of zeros
+    where it lacks rank), and centred if there is an intercept.
+    """
+
+    columns: Columns
+    groups: Groups
+    complete: bool
+
+
+@leaf
+def correlate(columns: Columns, j: int, vector: Floats, total: float) -> float:
+    """Return the inner product of column j with a vector that sums to `total`."""
+    if columns.dense.shape[0] > 0:
+        return dot(columns.dense[j], vector, vector.size)
+    product = -columns.shift[j] * total
+    for k in range(columns.pointers[j], columns.pointers[j + 1]):
+        product += columns.data[k] * vector[columns.rows[k]]
+    return product
+
+
+@leaf
+def add_column(columns: Columns, j: int, factor: float, vector: Floats) -> float:
+    """Add a multiple of column j to `vector`, but for a constant that is returned."""
+    if columns.dense.shape[0] > 0:
+        add_multiple(factor, columns.dense[j], vector, vector.size)
+        return 0.0
+    for k in range(columns.pointers[j], columns.pointers[j + 1]):
+        vector[columns.rows[k]] += factor * columns.data[k]
+    return -factor * columns.shift[j]

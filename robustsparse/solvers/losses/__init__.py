@@ -1,0 +1,1 @@
+"""The losses that the path engine can penalise, a file each."""

@@ -1,0 +1,53 @@
+"""What a loss tells the path engine, the tuner and the results."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+from robustsparse.arrays import Floats
+from robustsparse.solvers.stepping import Setup, Stepper
+
+
+@dataclass(frozen=True, eq=False)
+class Loss(ABC):
+    """A weighted mean loss over rows, as a function of the linear predictor.
+
+    `weights` sum to one, and are zero on rows that are held out. Each method's
+    `linear` leaves the offset out, and has the rows along its last axis.
+    """
+
+    response: Floats
+    weights: Floats
+    offset: Floats
+
+    # Whether gamma and the ridge are measured against each column's curvature.
+    rescales_penalty: ClassVar[bool] = False
+
+    def reweighted(self, weights: Floats) -> Self:
+        """Return the same loss with other row weights."""
+        return replace(self, weights=weights)
+
+    @property
+    def score_scale(self) -> float:
+        """The rough size of one row's score, above zero; tolerances scale with it."""
+        return 1.0
+
+    @abstractmethod
+    def stepper(self, setup: Setup) -> Stepper:
+        """Return a new solver for this loss."""
+
+    @abstractmethod
+    def deviance(self, linear: Floats) -> Floats:
+        """Return each row's unweighted loss, as cross-validation scores it."""
+
+    @abstractmethod
+    def llf(self, linear: Floats) -> float:
+        """Return the log-likelihood of the rows that have weight."""
+
+    @abstractmethod
+    def score(self, linear: Floats) -> Floats:
+        """Return minus the gradient in `linear`, row weights included."""
+
+    @abstractmethod
+    def working_weights(self, linear: Floats) -> Floats:
+        """Return the weights of the least squares approximation, times the rows'."""

@@ -1,0 +1,67 @@
+"""What the path engine is asked, and what it answers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.matrices import Matrix
+from robustsparse.penalties import Penalty
+from robustsparse.solvers.losses.base import Loss
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A loss and a penalty on the columns of a matrix.
+
+    `penalty_weights` has one value per column, 0 for no penalty. `groups` gives each
+    column's group as an integer; a group's weight is the mean of its penalised columns'.
+    `intercept` centres the columns, so it is also true for a loss that ignores shifts.
+    """
+
+    matrix: Matrix
+    loss: Loss
+    penalty: Penalty
+    penalty_weights: Floats
+    l1_ratio: float = 1.0
+    groups: Ints | None = None
+    intercept: bool = True
+    standardize: bool = True
+    parent: Loss | None = None
+
+    def on_rows(self, kept: Bools) -> "Problem":
+        """Return this problem on some of its rows, which get standardised afresh.
+
+        For several penalties on one fold, `replace` the penalty of the result: problems
+        with the same loss object share their preparation.
+        """
+        weights = self.loss.weights * kept
+        loss = self.loss.reweighted(weights / weights.sum())
+        return replace(self, loss=loss, parent=self.parent or self.loss)
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Solutions along a path, one per alpha.
+
+    The linear predictor, less any offset, is `intercepts + matrix.multiply(coefs)`.
+    `coefs` and `intercepts` are thus on the scale of the matrix's standardised columns,
+    also for a problem without an intercept. `kkt` is relative to `alpha_max`. `stop`
+    says why the path has fewer alphas than were asked for.
+    """
+
+    alphas: Floats
+    intercepts: Floats
+    coefs: sparse.csr_array
+    losses: Floats
+    objective: Floats
+    kkt: Floats
+    converged: Bools
+    alpha_max: float
+    stop: str | None = None
+
+    @property
+    def n_selected(self) -> Ints:
+        """The number of non-zero slopes at each alpha."""
+        return np.diff(self.coefs.indptr).astype(np.int64)
