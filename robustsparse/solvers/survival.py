@@ -1,0 +1,145 @@
+"""Censored times: their risk sets, baseline hazards and concordance."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.concordance import DIES, JOINS, LEAVES, concordance
+from robustsparse.kernels.risk_sets import RiskSets, total_risks
+
+
+class BaselineHazard(NamedTuple):
+    """The hazard at each death time, sorted by stratum and then by time."""
+
+    stratum: Ints
+    time: Floats
+    log_increment: Floats  # Of the cumulative hazard, at a linear predictor of zero.
+
+
+class SurvivalTimes:
+    """Rows that are at risk over (entry, time], each within its stratum.
+
+    Parameters
+    ----------
+    time, status : ndarray
+        When each row leaves, and 1 if it then dies or 0 if it is censored.
+    entry : ndarray, optional
+        When each row enters, before its `time`.
+    strata : ndarray, optional
+        Codes from 0.
+    efron : bool
+        Whether tied deaths follow Efron's rule or Breslow's.
+    """
+
+    row_data = ("time", "status", "strata", "_start", "_enters", "_leaves")
+
+    def __init__(
+        self,
+        time: Floats,
+        status: Floats,
+        *,
+        entry: Floats | None = None,
+        strata: Ints | None = None,
+        efron: bool = False,
+    ) -> None:
+        self.time, self.status, self.efron = time, status, efron
+        self.strata = np.zeros(time.size, np.int64) if strata is None else strata
+        # One integer clock runs through the strata in turn. Tick 0 of each precedes
+        # all its times.
+        times, rank = np.unique(time, return_inverse=True)
+        self._start = self.strata.astype(np.int64) * (times.size + 1)
+        self._leaves = self._start + rank + 1
+        self._enters = self._start
+        if entry is not None:
+            self._enters = self._start + np.searchsorted(times, entry, side="right")
+
+    def risk_sets(self, weights: Floats) -> RiskSets:
+        """Return the risk sets of the rows with positive weight."""
+        rows = np.flatnonzero(weights)
+        deaths = rows[self.status[rows] > 0]
+        deaths = deaths[np.argsort(self._leaves[deaths], kind="stable")]
+        ticks, slot, n_tied = np.unique(
+            self._leaves[deaths], return_inverse=True, return_counts=True
+        )
+        death_weight, tied_share = weights[deaths], np.ones(deaths.size)
+        if self.efron:
+            earlier = np.arange(deaths.size) - (np.cumsum(n_tied) - n_tied)[slot]
+            tied_share -= earlier / n_tied[slot]
+            death_weight = (np.bincount(slot, death_weight) / n_tied)[slot]
+
+        origin, first, stop = (
+            np.searchsorted(ticks, tick[rows], side="right")
+            for tick in (self._start, self._enters, self._leaves)
+        )
+        stop -= self.status[rows] > 0
+        survives = stop > first
+        chains = _chains(*(a[survives] for a in (rows, origin, first, stop)))
+        return RiskSets(*chains, deaths, slot, death_weight, tied_share)
+
+    def baseline_hazard(self, linear: Floats, weights: Floats) -> BaselineHazard:
+        """Return Breslow's estimate, with Efron's correction if ties follow him."""
+        sets = self.risk_sets(weights)
+        shift = np.average(linear, weights=weights)
+        totals = np.empty(sets.death_row.size)
+        total_risks(sets, weights * np.exp(linear - shift), totals)
+        increments = np.bincount(sets.death_slot, sets.death_weight / totals)
+        rows = sets.death_row[np.unique(sets.death_slot, return_index=True)[1]]
+        return BaselineHazard(
+            self.strata[rows], self.time[rows], np.log(increments) - shift
+        )
+
+    def concordance(self, linear: Floats, weights: Floats) -> Floats:
+        """Return Harrell's C for each row of `linear`, over pairs within a stratum.
+
+        A pair counts by the product of its weights. Deaths at one time are not
+        compared; a row censored at that time has outlived them.
+        """
+        rows = np.flatnonzero(weights)
+        dead = self.status[rows] > 0
+        deaths = rows[dead]
+        # Backwards within a tick: late entrants leave, the censored join, the dying
+        # are compared with those present, and then join them.
+        moments = np.concatenate([
+            4 * self._enters[rows] + 3,
+            4 * self._leaves[rows] + 2 * ~dead,
+            4 * self._leaves[deaths] + 1,
+        ])  # fmt: skip
+        order = np.argsort(-moments, kind="stable")
+        actions = np.repeat([LEAVES, JOINS, DIES], [rows.size, rows.size, deaths.size])
+        program = np.concatenate([rows, rows, deaths])[order], actions[order]
+        ranks = (np.unique(scores, return_inverse=True)[1] for scores in linear)
+        return np.array([concordance(*program, rank, weights) for rank in ranks])
+
+
+def saturated_loss(sets: RiskSets, weights: Floats) -> float:
+    """Return the loss when each time's deaths have an equal risk far above the rest."""
+    dying = np.bincount(sets.death_slot, weights[sets.death_row])
+    return xlogy(sets.death_weight, sets.tied_share * dying[sets.death_slot]).sum()
+
+
+def _chains(
+    rows: Ints, origin: Ints, first: Ints, stop: Ints
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """Cut each row's slots [first, stop) into chains, and number their nodes.
+
+    Slots from `origin`, the stratum's first, are one chain. Any others run up and down
+    from the roundest binary number among them, so that K slots have K log K nodes.
+    """
+    last = stop - 1
+    low_bits = np.maximum(np.frexp(first ^ last)[1] - 1, 0)
+    anchor = np.where(first == origin, first, last >> low_bits << low_bits)
+    down = anchor > first
+    rows = np.concatenate([rows, rows[down]])
+    length = np.concatenate([stop - anchor, (anchor - first)[down]])
+    names, chain = np.unique(
+        np.concatenate([2 * anchor, 2 * anchor[down] - 1]), return_inverse=True
+    )
+    sizes = np.zeros(names.size, np.int64)
+    np.maximum.at(sizes, chain, length)
+    starts = np.cumsum(sizes) - sizes
+    depth = np.arange(sizes.sum()) - np.repeat(starts, sizes)
+    direction = np.repeat(1 - 2 * (names % 2), sizes)
+    node_slot = np.repeat(names // 2, sizes) + direction * depth
+    return rows, starts[chain] + length - 1, node_slot, (depth > 0).astype(float)
