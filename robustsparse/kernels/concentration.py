@@ -1,0 +1,216 @@
+"""Elemental fits and concentration steps (Rousseeuw and Van Driessen, 2006).
+
+`columns` is (p + 1, n): a row for each column of the design, and then the response.
+"""
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.kernels.jit import kernel, subroutine
+from robustsparse.kernels.order import kth_smallest
+
+# Residuals are capped here, so that sums of their squares stay finite.
+FAR = 1e140
+# Rows are handled this many at a time, to stay in the fastest cache.
+BLOCK = 256
+# A Cholesky pivot this small, against its diagonal entry, marks a dependent column.
+SINGULAR = 1e-12
+# A row is in the span of others if it leaves it by less than this share of its size.
+IN_SPAN = 1e-9
+
+
+@kernel
+def elemental_fits(columns: Floats, seeds: Ints, coefs: Floats) -> None:
+    """Overwrite each row of `coefs` with the exact fit to p random, independent rows.
+
+    Rows are admitted one at a time if they raise the rank, so rare dummies cost a
+    scan and not endless redrawing. Each fit depends on its own seed alone.
+    """
+    width, nobs = columns.shape[0] - 1, columns.shape[1]
+    free = np.empty((width, width))  # directions that leave the admitted rows fitted
+    row, reach = np.empty(width), np.empty(width)
+    for start in range(seeds.size):
+        state = np.uint64(seeds[start])
+        for j in range(width):
+            coefs[start, j] = 0.0
+            for k in range(width):
+                free[j, k] = j == k
+        left = width
+        for attempt in range(3 * nobs):
+            state = state * np.uint64(6364136223846793005) + np.uint64(1)
+            drawn = np.int64((state >> np.uint64(32)) * np.uint64(nobs) >> 32)
+            i = drawn if attempt < 2 * nobs else attempt - 2 * nobs
+            miss, size = columns[width, i], 0.0
+            for j in range(width):
+                row[j] = columns[j, i]
+                miss -= row[j] * coefs[start, j]
+                size += abs(row[j])
+            pivot = 0
+            for k in range(left):
+                total = 0.0
+                for j in range(width):
+                    total += free[k, j] * row[j]
+                reach[k] = total
+                if abs(total) > abs(reach[pivot]):
+                    pivot = k
+            if abs(reach[pivot]) <= IN_SPAN * size:
+                continue
+            left -= 1
+            for j in range(width):
+                row[j] = free[pivot, j] / reach[pivot]
+                coefs[start, j] += miss * row[j]
+                free[pivot, j] = free[left, j]
+            reach[pivot] = reach[left]
+            for k in range(left):
+                for j in range(width):
+                    free[k, j] -= reach[k] * row[j]
+            if left == 0:
+                break
+
+
+@subroutine
+def absolute_residuals(columns: Floats, coef: Floats, out: Floats) -> None:
+    """Overwrite `out` with the absolute residuals, none NaN or above `FAR`."""
+    width, nobs = columns.shape[0] - 1, columns.shape[1]
+    for start in range(0, nobs, 8 * BLOCK):
+        stop = start + 8 * BLOCK if start + 8 * BLOCK < nobs else nobs
+        low, high = np.uint64(start), np.uint64(stop)
+        for i in range(low, high):
+            out[i] = columns[width, i]
+        for j in range(width):
+            factor = coef[j]
+            for i in range(low, high):
+                out[i] -= factor * columns[j, i]
+        for i in range(low, high):
+            size = abs(out[i])
+            out[i] = size if size < FAR else FAR
+
+
+@subroutine
+def add_rows(
+    columns: Floats, rows: Ints, count: int, sign: float, block: Floats, gram: Floats
+) -> None:
+    """Add `sign` times the cross-products of `rows[:count]` to `gram`'s lower half.
+
+    Overwrites `block`, which is (p + 1, BLOCK).
+    """
+    for start in range(0, count, BLOCK):
+        size = BLOCK if start + BLOCK < count else count - start
+        for j in range(columns.shape[0]):
+            for i in range(size):
+                block[j, i] = columns[j, np.uint64(rows[np.uint64(start + i)])]
+            for k in range(j + 1):
+                total = 0.0
+                for i in range(size):
+                    total += block[j, i] * block[k, i]
+                gram[j, k] += sign * total
+
+
+@subroutine
+def solve_normal(gram: Floats, factor: Floats, coef: Floats) -> None:
+    """Move `coef` to a least-squares fit, given the lower half of [X y]'[X y].
+
+    A dependent column keeps its coefficient. Overwrites `factor`, shaped like `gram`.
+    """
+    width = coef.size
+    for j in range(width):  # The last row becomes X'r, to solve for the change.
+        total = gram[width, j]
+        for k in range(width):
+            total -= (gram[j, k] if k < j else gram[k, j]) * coef[k]
+        factor[width, j] = total
+    for j in range(width):
+        inverse = 0.0
+        for i in range(j, width + 1):
+            total = gram[i, j] if i < width else factor[width, j]
+            for k in range(j):
+                total -= factor[i, k] * factor[j, k]
+            if i > j:
+                factor[i, j] = total * inverse
+            elif total > SINGULAR * abs(gram[j, j]):
+                inverse = 1.0 / np.sqrt(total)
+        factor[j, j] = inverse
+    for j in range(width - 1, -1, -1):
+        change = factor[width, j] * factor[j, j]
+        coef[j] += change
+        for k in range(j):
+            factor[width, k] -= change * factor[j, k]
+
+
+@kernel
+def concentration_steps(
+    columns: Floats,
+    keep: int,
+    summed: bool,
+    steps: int,
+    coefs: Floats,
+    objectives: Floats,
+    settled: Bools,
+) -> None:
+    """Refit each row of `coefs` to its `keep` nearest rows, up to `steps` times.
+
+    The objective is the root mean square of those rows' residuals if `summed`, and
+    otherwise the largest of them. Ties go to the earlier row. Overwrites `coefs`
+    and `objectives` with the best fit met, and `settled` with whether more steps
+    would change nothing.
+    """
+    width, nobs = columns.shape[0] - 1, columns.shape[1]
+    sizes, scratch = np.empty(nobs), np.empty(nobs)
+    coef, peak = np.empty(width), np.empty(width + 1)
+    gram, factor = np.empty((width + 1, width + 1)), np.empty((width + 1, width + 1))
+    block = np.empty((width + 1, BLOCK))
+    entering, leaving = np.empty(nobs + 1, np.int64), np.empty(nobs + 1, np.int64)
+    inside = np.empty(nobs, np.int64)
+    for start in range(coefs.shape[0]):
+        for j in range(width):
+            coef[j] = coefs[start, j]
+        best, previous = np.inf, np.inf
+        for step in range(steps + 1):
+            absolute_residuals(columns, coef, sizes)
+            edge = kth_smallest(sizes, keep - 1, scratch)
+            squares, ties = 0.0, keep
+            for i in range(nobs):
+                near = sizes[i] < edge
+                squares += sizes[i] * sizes[i] if near else 0.0
+                ties -= near
+            squares += ties * edge * edge
+            objective = np.sqrt(squares / keep) if summed else edge
+            if objective < best:
+                best = objective
+                for j in range(width):
+                    coefs[start, j] = coef[j]
+            settled[start] = squares >= previous * (1 - 1e-13)
+            if settled[start] or step == steps:
+                break
+            previous = squares
+
+            # Early steps change many rows, and the cross-products are rebuilt. Later
+            # ones update them, unless a large row leaves and takes their digits along.
+            rebuild = step < 2
+            while True:
+                if rebuild:
+                    for i in range(nobs):
+                        inside[i] = 0
+                    for j in range(width + 1):
+                        peak[j] = 0.0
+                        for k in range(j + 1):
+                            gram[j, k] = 0.0
+                entered, left, spare = np.uint64(0), np.uint64(0), ties
+                for i in range(nobs):
+                    now = np.int64(sizes[i] < edge)
+                    if sizes[i] == edge and spare > 0:
+                        now, spare = 1, spare - 1
+                    entering[entered] = leaving[left] = i
+                    entered += np.uint64(now > inside[i])
+                    left += np.uint64(now < inside[i])
+                    inside[i] = now
+                add_rows(columns, entering, np.int64(entered), 1.0, block, gram)
+                for j in range(width + 1):
+                    peak[j] = gram[j, j] if gram[j, j] > peak[j] else peak[j]
+                add_rows(columns, leaving, np.int64(left), -1.0, block, gram)
+                rebuild = False
+                for j in range(width + 1):
+                    rebuild |= gram[j, j] < 0.01 * peak[j]
+                if not rebuild:
+                    break
+            solve_normal(gram, factor, coef)
+        objectives[start] = best

@@ -1,0 +1,202 @@
+"""The search from many starts that both high-breakdown objectives begin with.
+
+It is FAST-LTS (Rousseeuw and Van Driessen, 2006) with three changes: some starts
+are least-squares fits to central rows, which still work where p is too large for a
+random subset to be clean; subsamples cover a smaller share of their rows, in case
+they drew more than their share of outliers; and the fits carried from one sample
+to the next must differ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.kernels.concentration import concentration_steps, elemental_fits
+from robustsparse.parallel import thread_map
+from robustsparse.solvers.whitening import medians, spreads
+
+STARTS_PER_SAMPLE = 100
+# Each subsample is this many times the size of the one before.
+GROWTH = 6
+# In multiplications, roughly: what is worth a thread, and what one call may take
+# before Python must get the chance to see Ctrl-C.
+THREAD_WORK = 1e7
+CALL_WORK = 5e8
+
+
+class Fits(NamedTuple):
+    """Coefficients, a fit to a row, with their objectives in units of a residual.
+
+    `settled` marks those that another concentration step would not change.
+    """
+
+    coefs: Floats
+    objectives: Floats
+    settled: Bools
+
+    def best(self, count: int) -> "Fits":
+        """Return up to `count` fits, best first, one of each objective."""
+        order = np.argsort(self.objectives, kind="stable")
+        ranked = self.objectives[order]
+        order = order[np.append(True, ranked[1:] > ranked[:-1] * (1 + 1e-11))][:count]
+        return Fits(self.coefs[order], self.objectives[order], self.settled[order])
+
+
+def concentrate(
+    columns: Floats,
+    keep: int,
+    coefs: Floats,
+    *,
+    summed: bool,
+    steps: int,
+    n_jobs: int | None = 1,
+) -> Fits:
+    """Take up to `steps` concentration steps from each row of `coefs`.
+
+    The objective is the root mean square of the `keep` smallest residuals if
+    `summed`, and otherwise the largest of them. With no steps, it is only evaluated.
+    """
+    coefs = np.array(coefs, dtype=float, order="C", ndmin=2)
+    fits = Fits(coefs, np.empty(len(coefs)), np.empty(len(coefs), dtype=bool))
+    work = columns.shape[1] * (len(columns) + 8) ** 2 / 4
+    stride = max(1, int(CALL_WORK / work))
+    batch = max(1, int(THREAD_WORK / (work * min(steps + 1, 10))))
+
+    def run(first: int) -> None:
+        part = Fits(*(values[first : first + batch] for values in fits))
+        for done in range(0, max(steps, 1), stride):
+            concentration_steps(columns, keep, summed, min(stride, steps - done), *part)
+            if part.settled.all():
+                break
+
+    thread_map(run, range(0, len(coefs), batch), n_jobs)
+    return fits
+
+
+def random_starts(columns: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Return `count` exact fits, each to p random rows of full rank."""
+    coefs = np.empty((count, len(columns) - 1))
+    elemental_fits(columns, rng.integers(2**63, size=count), coefs)
+    return coefs
+
+
+def central_starts(columns: Floats) -> Floats:
+    """Return least-squares fits to the rows central in X, in y and in both, and all."""
+    deviations = columns - medians(columns)[:, None]
+    sizes = np.abs(deviations) / spreads(deviations)[:, None]
+    in_design = sizes[:-1].max(axis=0)
+    distances = np.array(
+        [
+            in_design,
+            sizes[-1],
+            np.maximum(in_design, sizes[-1]),
+            np.einsum("ji,ji->i", sizes, sizes),
+        ]
+    )
+    # The last two use every row, or every row central in X, with far ones pulled in.
+    central = distances <= medians(distances)[:, None]
+    pulled_in = 1 / np.maximum(distances[2] / 4, 1) ** 2
+    weights = np.vstack([central, pulled_in, central[0] * pulled_in])
+    grams = (weights[:, None] * columns[:-1]) @ columns.T
+    diagonal = np.einsum("kjj->kj", grams[:, :, :-1])
+    diagonal += 1e-10 * (diagonal + 1)
+    return np.linalg.solve(grams[:, :, :-1], grams[:, :, -1:])[:, :, 0]
+
+
+def find_basins(
+    columns: Floats,
+    keep: int,
+    *,
+    summed: bool,
+    n_starts: int,
+    count: int,
+    rng: np.random.Generator,
+    n_jobs: int | None = 1,
+) -> Fits:
+    """Return up to `count` good fits that differ from each other, best first.
+
+    Parameters
+    ----------
+    columns : (p + 1, n) array
+        From `whiten`.
+    keep, summed
+        The objective, as in `concentrate`. It is evaluated on all rows.
+    n_starts : int
+        The number of random starts.
+    count : int
+    rng : numpy.random.Generator
+    n_jobs : int or None
+        The answer does not depend on it.
+    """
+    nobs = columns.shape[1]
+    size = max(300, 25 * (len(columns) - 1))
+    size = nobs if 2 * size > nobs else size
+    n_samples = 1 if size == nobs else -(-max(n_starts, 1) // STARTS_PER_SAMPLE)
+
+    def explore(rng: np.random.Generator) -> Floats:
+        sample, covered = subsample(columns, keep, size, rng)
+        drawn = random_starts(sample, -(-n_starts // n_samples), rng)
+        jobs = n_jobs if n_samples == 1 else 1
+        fits = concentrate(sample, covered, drawn, summed=summed, steps=2, n_jobs=jobs)
+        starts = np.vstack([central_starts(sample), fits.best(3 * count).coefs])
+        fits = concentrate(sample, covered, starts, summed=summed, steps=5, n_jobs=jobs)
+        return distinct(sample, covered, fits, count).coefs
+
+    if n_samples == 1:
+        coefs = explore(rng)
+    else:
+        coefs = np.vstack(thread_map(explore, rng.spawn(n_samples), n_jobs))
+    while True:
+        size = nobs if 2 * GROWTH * size > nobs else GROWTH * size
+        sample, covered = subsample(columns, keep, size, rng)
+        fits = concentrate(
+            sample, covered, coefs, summed=summed, steps=2, n_jobs=n_jobs
+        )
+        fits = distinct(sample, covered, fits, count)
+        if size == nobs:
+            return fits
+        coefs = fits.coefs
+
+
+def subsample(
+    columns: Floats, keep: int, size: int, rng: np.random.Generator
+) -> tuple[Floats, int]:
+    """Return `size` random rows, and how many of them a fit should cover.
+
+    That is their share of `keep`, less three standard errors.
+    """
+    nobs = columns.shape[1]
+    if size >= nobs:
+        return columns, keep
+    rows = np.sort(rng.choice(nobs, size, replace=False, shuffle=False))
+    share = keep / nobs
+    margin = 3 * np.sqrt(size * share * (1 - share) * (1 - size / nobs))
+    return columns.take(rows, axis=1), max(len(columns), round(size * share - margin))
+
+
+def distinct(columns: Floats, keep: int, fits: Fits, count: int) -> Fits:
+    """Return up to `count` of the fits, best first, leaving out near copies.
+
+    A fit copies a better one if, on the rows that either covers, their residuals
+    differ in root mean square by less than the largest that the better one covers.
+    """
+    fits = fits.best(len(fits.coefs))
+    stride = max(1, columns.shape[1] // (20 * len(columns) + 200))
+    sample = columns[:, ::stride]
+    rank = (keep - 1) // stride
+    with np.errstate(over="ignore", invalid="ignore"):
+        resid = sample[-1] - fits.coefs @ sample[:-1]
+        sizes = np.abs(resid)
+        edges = np.partition(sizes, rank, axis=1)[:, rank]
+        covered = sizes <= edges[:, None]
+        chosen: list[int] = []
+        left = np.arange(len(resid))
+        while left.size and len(chosen) < count:
+            best, left = left[0], left[1:]
+            chosen.append(best)
+            either = covered[left] | covered[best]
+            gaps = np.where(either, resid[left] - resid[best], 0.0)
+            squares = np.einsum("ki,ki->k", gaps, gaps)
+            left = left[squares > edges[best] ** 2 * either.sum(axis=1)]
+    return Fits(*(values[chosen] for values in fits))

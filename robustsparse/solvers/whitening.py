@@ -1,0 +1,160 @@
+"""Units in which outliers, offsets and collinearity cannot cost a robust fit digits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from robustsparse.arrays import Floats
+
+# Values are capped this many spreads from the centre, so that squares stay finite.
+CAP = 1e100
+EPS = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """A regression problem whose ordinary rows have nearly orthonormal columns.
+
+    Attributes
+    ----------
+    columns : (p + 1, n) array
+        The transposed design, and then the response. With an intercept, the first
+        row is exactly one.
+    intercept : bool
+    center, scale : (p + 1,) arrays
+        What was taken from each of the data's columns, and what divided it.
+    rotation : (p, p) array
+        The lower triangle that then whitened the design.
+    """
+
+    columns: Floats
+    intercept: bool
+    center: Floats
+    scale: Floats
+    rotation: Floats
+
+    @property
+    def unit(self) -> float:
+        """The size, in the data's units, of a residual of one."""
+        return float(self.scale[-1])
+
+    def residuals(self, coefs: Floats) -> Floats:
+        """Return the residuals of one fit, or of a fit per row, in whitened units."""
+        return self.columns[-1] - coefs @ self.columns[:-1]
+
+    def to_params(self, coef: Floats) -> Floats:
+        """Return a fit in the data's units, with the intercept first if there is one."""
+        params = coef @ self.rotation * self.unit / self.scale[:-1]
+        params[0] += self.center[-1] - params @ self.center[:-1]
+        return params
+
+    def to_coef(self, params: Floats) -> Floats:
+        """Undo `to_params`."""
+        shifted = np.array(params, dtype=float)
+        shifted[0] += shifted @ self.center[:-1] - self.center[-1]
+        return np.linalg.solve(self.rotation.T, shifted * self.scale[:-1] / self.unit)
+
+
+def medians(columns: Floats) -> Floats:
+    """Return the upper median of each row of `columns`, which is one of its values."""
+    middle = columns.shape[1] // 2
+    return np.partition(columns, middle, axis=1)[:, middle].copy()
+
+
+def spreads(deviations: Floats, rank: int | None = None) -> Floats:
+    """Return each row's median absolute value, or the one at `rank` from 0.
+
+    Where that is zero, as for most dummies, it is the median of the values that are
+    not, and one if there is none. No factor for consistency is applied.
+    """
+    sizes = np.abs(deviations)
+    rank = sizes.shape[1] // 2 if rank is None else rank
+    sizes.partition(rank, axis=1)
+    result = sizes[:, rank].copy()
+    for j in np.flatnonzero(result == 0):
+        moved = np.sort(sizes[j, sizes[j] > 0])
+        result[j] = moved[(moved.size - 1) // 2] if moved.size else 1.0
+    return result
+
+
+def whiten(
+    predictors: Floats,
+    response: Floats,
+    *,
+    intercept: bool,
+    keep: int,
+    names: Sequence[str] | None = None,
+) -> Whitened:
+    """Centre by medians, scale by median deviations, and decorrelate.
+
+    Parameters
+    ----------
+    predictors : (d, n) array
+        The transposed design, without a column of ones.
+    response : (n,) array
+    intercept : bool
+        Whether to add a column of ones. Without one, nothing is centred.
+    keep : int
+        The number of rows that the fit must cover. The response is scaled so that
+        all-zero coefficients leave that many residuals within one.
+    names : sequence of str, optional
+        The names of the predictors, for the error below.
+
+    Raises
+    ------
+    ValueError
+        If the columns are linearly dependent.
+    """
+    first = int(intercept)
+    columns = np.empty((first + len(predictors) + 1, response.size))
+    columns[:first], columns[first:-1], columns[-1] = 1.0, predictors, response
+    center, scale = np.zeros(len(columns)), np.ones(len(columns))
+    with np.errstate(over="ignore"):
+        if intercept:
+            center[1:] = medians(columns[1:])
+            columns -= center[:, None]
+        scale[first:-1] = spreads(columns[first:-1])
+        scale[-1:] = spreads(columns[-1:], keep - 1)
+        columns /= scale[:, None]
+    np.clip(columns, -CAP, CAP, out=columns)
+
+    triangle = _bounded_triangle(columns[:-1])
+    names = [f"x{j + 1}" for j in range(len(predictors))] if names is None else names
+    rounding = EPS * (1 + np.abs(center / scale)[:-1])
+    _check_rank(triangle, rounding, ["the intercept"] * first + list(map(repr, names)))
+    rotation = lapack.dtrtri(triangle)[0].T
+    if intercept:
+        rotation /= rotation[0, 0]
+        rotation[0, 0] = 1.0
+    columns[:-1] = rotation @ columns[:-1]
+    return Whitened(columns, intercept, center, scale, rotation)
+
+
+def _bounded_triangle(design: Floats) -> Floats:
+    """Return R of the design's QR, with far rows pulled in, per root of a row.
+
+    Shrinking rows keeps the rank, and stops a few from deciding the directions.
+    """
+    width, nobs = design.shape
+    lengths = np.sqrt(np.einsum("ji,ji->i", design, design))
+    radius = 3 * np.sqrt(width)
+    shrunk = design * (radius / np.maximum(lengths, radius))
+    factored = lapack.dgeqrf(shrunk.T, overwrite_a=True)[0]
+    return np.triu(factored[:width]) / np.sqrt(nobs)
+
+
+def _check_rank(triangle: Floats, rounding: Floats, names: list[str]) -> None:
+    """Raise if a column is, up to the data's rounding, a mix of earlier ones."""
+    lengths = np.linalg.norm(triangle, axis=0)
+    for j in np.flatnonzero(np.abs(triangle.diagonal()) < 1e-3 * lengths + 1e-300):
+        mix = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) * lengths[:j]
+        involved = mix > 1e-6 * lengths[j]
+        noise = 1e-11 * lengths[j] + 8 * (rounding[:j] @ mix + rounding[j] * lengths[j])
+        if abs(triangle[j, j]) <= noise:
+            partners = ", ".join(names[k] for k in np.flatnonzero(involved))
+            cause = f"is a linear combination of {partners}" if partners else "is zero"
+            raise ValueError(
+                f"The columns are linearly dependent: {names[j]} {cause}. Drop it."
+            )
