@@ -56,6 +56,14 @@ def spread_map(
     return joblib.Parallel(n_jobs or -1)(joblib.delayed(function)(i) for i in items)
 
 
+def blas_threads() -> int:
+    """Return how many threads BLAS may use now: one inside `thread_map` or a limit."""
+    libraries = _controller().lib_controllers
+    return min(
+        (lib.num_threads for lib in libraries if lib.user_api == "blas"), default=1
+    )
+
+
 class _SerialBlas:
     """Counts the fits that want BLAS on one thread, since the setting is global."""
 

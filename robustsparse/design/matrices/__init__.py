@@ -1,17 +1,56 @@
 """The kinds of predictor matrix, behind the one interface that solvers use."""
 
+import sys
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 
+from robustsparse.arrays import Floats
 from robustsparse.design.matrices.base import Matrix
 from robustsparse.design.matrices.dense import DenseMatrix
+from robustsparse.design.matrices.sparse import SparseMatrix, frame_to_sparse
 
-__all__ = ["Matrix", "as_matrix"]
+__all__ = ["Matrix", "as_matrix", "is_dask_array", "linear_predictor"]
 
 
 def as_matrix(exog: Any, missing_code: float | None = None) -> Matrix:
-    """Wrap a two-dimensional array of real numbers, without copying it."""
+    """Wrap a two-dimensional array of real numbers, without reading it yet.
+
+    Parameters
+    ----------
+    exog
+        A NumPy array or memory map, a SciPy sparse array, a frame with sparse
+        columns, or a Dask array.
+    missing_code
+        The value that marks a missing entry, which then reads as its column's mean.
+    """
     if isinstance(exog, Matrix):
         return exog
-    return DenseMatrix(np.asarray(exog))
+    if isinstance(exog, pd.DataFrame) and any(
+        isinstance(dtype, pd.SparseDtype) for dtype in exog.dtypes
+    ):
+        exog = frame_to_sparse(exog)
+    if scipy.sparse.issparse(exog):
+        return SparseMatrix(exog, missing_code)
+    if is_dask_array(exog):
+        from robustsparse.design.matrices.chunked import ChunkedMatrix
+
+        return ChunkedMatrix(exog, missing_code)
+    return DenseMatrix(np.asarray(exog), missing_code)
+
+
+def is_dask_array(value: Any) -> bool:
+    """Tell whether `value` is a Dask array, without importing Dask."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def linear_predictor(
+    exog: Any, coefs: Any, missing_code: float | None = None, fill: Floats | None = None
+) -> Floats:
+    """Return coefs @ exog.T for dense or CSR `coefs`, reading only the columns used.
+
+    Entries equal to `missing_code` read as their column's value in `fill`.
+    """
+    return as_matrix(exog, missing_code).raw_multiply(coefs, fill)

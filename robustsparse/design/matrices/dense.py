@@ -1,41 +1,237 @@
-"""NumPy arrays as predictors."""
+"""NumPy arrays and memory maps of any real type, read in tiles."""
 
-import zlib
+from typing import Any
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.base import Matrix
+from robustsparse.design.matrices.survey import COUNT, FIRST, SHIFT
+from robustsparse.design.matrices.tiling import (
+    TILE,
+    count_tasks,
+    run,
+    strips,
+    sum_over_rows,
+)
+from robustsparse.kernels.tiles import replace_code, standardize, sum_deviations
+
+EVERY = slice(None)
+# Some rows of an array bigger than this are read in place, and not copied out.
+LARGEST_COPY_BYTES = 2**27
+# Fewer rows than this leave syrk short of its full speed.
+GRAM_ROWS = 2048
 
 
 class DenseMatrix(Matrix):
-    """An array in memory."""
+    """An array in any memory order, converted to float64 a tile at a time.
 
-    def __init__(self, source: np.ndarray) -> None:
-        self.source, self.shape = source, source.shape
-        x = np.asarray(source, dtype=float)
-        with np.errstate(all="ignore"):
-            self.finite = np.isfinite(x).all(axis=0)
-            self.center = x.mean(axis=0)
-            spread = np.ptp(x, axis=0)
-            self.constant = spread <= 1e-15 * np.abs(x).max(axis=0)
-            self.scale = ((x - self.center) / spread).std(axis=0) * spread
-        self.scale[self.constant] = 1.0
-        self.fingerprint = zlib.crc32(source.tobytes())
+    BLAS reads a float64 array where it lies, with no tiles.
+    """
 
-    def changed(self) -> bool:
-        """Tell whether X has been edited since it was surveyed."""
-        return self.fingerprint != zlib.crc32(self.source.tobytes())
-
-    def raw_columns(self, index: Ints) -> Floats:
-        """Return X[:, index].T."""
-        return np.array(self.source.T[index], dtype=float, order="C")
+    def __init__(self, source: Any, missing_code: float | None = None) -> None:
+        super().__init__(source, missing_code)
+        down, across = source.strides
+        self._by_column = abs(down) < abs(across)
+        self._in_place = (
+            isinstance(source, np.ndarray)
+            and source.dtype == np.float64
+            and source.flags.aligned
+            and min(down, across) == 8
+            and missing_code is None
+        )
 
     def take_rows(self, rows: Ints | Bools) -> Matrix:
-        """Return the matrix of some rows."""
-        return DenseMatrix(self.source[rows])
+        """Return the matrix of some rows, which has its own survey."""
+        source, positions = self.source, np.arange(self.shape[0])[rows]
+        if isinstance(source, RowSubset):
+            source, positions = source.array, source.rows[positions]
+        if positions.size * self.shape[1] * source.itemsize > LARGEST_COPY_BYTES:
+            return DenseMatrix(RowSubset(source, positions), self.missing_code)
+        return DenseMatrix(source[positions], self.missing_code)
 
-    def correlate(self, vectors: Floats) -> Floats:
-        """Return vectors @ Z."""
-        self.passes += 1
-        return vectors @ self.columns(np.arange(self.shape[1])).T
+    def column_sums(self) -> Floats:
+        """Return the table of sums that `survey` defines."""
+        n, p = self.shape
+        shift = np.array(self.source[:1, :][0] if n else np.zeros(p), dtype=float)
+        if self.missing_code is not None:
+            shift[self._is_missing(shift)] = 0.0
+        shift.flags.writeable = False
+        position = np.arange(1.0, n + 1)
+        contiguous = self._in_place and self.source.flags.forc
+
+        def add(rows: slice, columns: slice, total: Floats) -> None:
+            tile = stored = self.source[rows, columns]
+            if not contiguous:
+                tile = self._convert(stored, shift[columns].copy())
+            if self.missing_code is not None:
+                total[COUNT, columns] -= self._is_missing(stored).sum(0, dtype=np.int32)
+            tile = self._as_laid_out(tile).view()
+            tile.flags.writeable = False  # One compiled type serves every input.
+            sums = np.zeros((3, stored.shape[1]))
+            sum_deviations(tile, self._by_column, shift[columns], position[rows], sums)
+            total[FIRST:, columns] += sums
+
+        tiles = self._slabs(n * p, self._by_column) if contiguous else self._tiles()
+        table = sum_over_rows(add, *tiles, (5, p), n * p)
+        table[SHIFT] = shift
+        table[COUNT] += n
+        return table
+
+    def power_sums(self, weights: Floats) -> Floats:
+        """Return weights @ Z and weights @ Z**2, stacked."""
+        n, p = self.shape
+        center, factor = self.scaling.center, self.scaling.factor
+
+        def add(rows: slice, columns: slice, total: Floats) -> None:
+            tile = self._convert(self.source[rows, columns], center[columns])
+            laid_out = self._as_laid_out(tile)
+            standardize(laid_out, self._by_column, center[columns], factor[columns])
+            total[0, :, columns] += weights[:, rows] @ tile
+            total[1, :, columns] += weights[:, rows] @ np.square(tile, out=tile)
+
+        return sum_over_rows(add, *self._tiles(), (2, len(weights), p), 4 * n * p)
+
+    def labelled_gram(
+        self, extra: Floats, weights: Floats | None, labels: Ints | None, count: int
+    ) -> Floats:
+        """Return `gram` for `count` labels, of which some may have no rows."""
+        n, p = self.shape
+        size = p + len(extra)
+        center, factor = self.scaling.center, self.scaling.factor
+
+        def product(rows: slice | Ints) -> Floats:
+            stored = self.source[rows, :]
+            tile = self._convert(stored, center, spare=len(extra))
+            standardize(self._as_laid_out(tile), self._by_column, center, factor)
+            tile[:, p:] = extra[:, rows].T
+            if weights is not None:
+                tile *= np.sqrt(weights[rows, None])
+            return tile.T @ tile
+
+        def add(rows: slice, _: slice, total: Floats) -> None:
+            if labels is None:
+                total[0] += product(rows)
+                return
+            for label in range(count):
+                total[label] += product(
+                    rows.start + np.flatnonzero(labels[rows] == label)
+                )
+
+        row_strips = strips(n, GRAM_ROWS * count)
+        work = n * size * (2 + size // 32)
+        return sum_over_rows(add, row_strips, [EVERY], (count, size, size), work)
+
+    def _gather(self, index: Ints) -> Floats:
+        n = self.shape[0]
+        if self._by_column or n <= 512:
+            return np.ascontiguousarray(self.source[:, index].T, dtype=float)
+        block = np.empty((index.size, n))
+
+        def copy(rows: slice) -> None:
+            block[:, rows] = self.source[rows, index].T
+
+        # Few rows at a time keep their pages and cache lines from one column to the next.
+        run(copy, strips(n, max(256, 2**14 // self.shape[1])), 4 * block.size)
+        return block
+
+    def _correlate(self, vectors: Floats) -> Floats:
+        n, p = self.shape
+        k, center = len(vectors), self.scaling.center
+        work = n * p * (1 + k // 4)
+
+        def add_in_place(rows: slice, columns: slice, total: Floats) -> None:
+            block = self.source[rows, columns]
+            if block.shape[0] == n:
+                _multiply(vectors, block, total[:, columns])
+            else:
+                total += _multiply(vectors[:, rows], block, np.empty((k, p)))
+
+        def add_converted(rows: slice, columns: slice, total: Floats) -> None:
+            tile = self._convert(self.source[rows, columns], center[columns])
+            total[:, columns] += vectors[:, rows] @ tile
+
+        if self._in_place:
+            tiles = self._slabs(work, by_column=p >= n)
+            product = sum_over_rows(add_in_place, *tiles, (k, p), work)
+        else:
+            product = sum_over_rows(add_converted, *self._tiles(), (k, p), work)
+        return self._standardize_product(product, vectors)
+
+    def _combine(self, index: Ints, slopes: Floats, fill: Floats | None) -> Floats:
+        n, p = self.shape
+        self.gathers += 1
+        product = np.empty((len(slopes), n))
+        fill = None if fill is None else fill[index]
+
+        def multiply(rows: slice) -> None:
+            if self._in_place and index.size == p:
+                tile = self.source[rows]
+            else:
+                tile = self.source[rows, index].astype(float, order="F", copy=False)
+            if self.missing_code is not None:
+                replace_code(tile.T, True, self.missing_code, fill)
+            with np.errstate(invalid="ignore"):  # New rows may hold infinity.
+                np.matmul(slopes, tile.T, out=product[:, rows])
+
+        run(multiply, strips(n, max(TILE // max(index.size, 1), 64)), n * index.size)
+        return product
+
+    def _slabs(self, work: int, by_column: bool) -> tuple[list[slice], list[slice]]:
+        """Cut one side only, into a piece for each task."""
+        (n, p), tasks = self.shape, count_tasks(work)
+        if by_column:
+            return strips(n, n), strips(p, -(-p // tasks))
+        return strips(n, -(-n // tasks)), strips(p, p)
+
+    def _tiles(self) -> tuple[list[slice], list[slice]]:
+        """Cut both sides, into pieces that fit in cache and are long in memory."""
+        n, p = self.shape
+        if self._by_column:
+            height = min(n, max(1024, TILE // max(p, 1)))
+            return strips(n, height), strips(p, TILE // max(height, 1))
+        width = min(p, max(512, TILE // max(n, 1)))
+        return strips(n, TILE // max(width, 1)), strips(p, width)
+
+    def _convert(self, stored: np.ndarray, fill: Floats, spare: int = 0) -> Floats:
+        """Copy part of X to float64 in its own order, with `spare` columns after it."""
+        height, width = stored.shape
+        tile = np.empty((height, width + spare), order="F" if self._by_column else "C")
+        tile[:, :width] = stored
+        if self.missing_code is not None:
+            laid_out = self._as_laid_out(tile)
+            replace_code(laid_out, self._by_column, self.missing_code, fill)
+        return tile
+
+    def _as_laid_out(self, tile: Floats) -> Floats:
+        return tile.T if self._by_column else tile
+
+
+def _multiply(vectors: Floats, block: Floats, out: Floats) -> Floats:
+    """Return vectors @ block, written to `out`."""
+    if len(vectors) > 3:
+        return np.matmul(vectors, block, out=out)
+    # gemm first repacks the block, which costs as much as three plain readings.
+    for vector, row in zip(vectors, out, strict=True):
+        np.matmul(vector, block, out=row)
+    return out
+
+
+class RowSubset:
+    """Some rows of an array too big to copy, with the indexing that tiles need."""
+
+    ndim = 2
+
+    def __init__(self, array: np.ndarray, rows: Ints) -> None:
+        self.array, self.rows = array, rows
+        self.shape = (rows.size, array.shape[1])
+        self.dtype, self.strides = array.dtype, array.strides
+
+    def __getitem__(self, key: tuple[slice | Ints, slice | Ints]) -> np.ndarray:
+        rows, columns = self.rows[key[0]], key[1]
+        return self.array[
+            rows if isinstance(columns, slice) else rows[:, None], columns
+        ]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.array[self.rows], dtype=dtype)
