@@ -1,7 +1,6 @@
 """The operations through which solvers reach the predictors."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -19,6 +18,7 @@ from robustsparse.design.matrices.survey import (
 )
 from robustsparse.design.matrices.tiling import batches
 from robustsparse.kernels.tiles import center_products, replace_code, standardize
+from robustsparse.records import kept, lazy
 
 
 class Matrix(ABC):
@@ -40,6 +40,7 @@ class Matrix(ABC):
     """
 
     is_sparse = False
+    row_data: tuple[str, ...] = ("source",)
 
     def __init__(self, source: Any, missing_code: float | None = None) -> None:
         if source.ndim != 2:
@@ -54,13 +55,13 @@ class Matrix(ABC):
         self.missing_code = _as_stored(missing_code, source.dtype)
         self.passes = self.gathers = 0
 
-    @cached_property
+    @kept
     def survey(self) -> Survey:
         """The description of the columns, from one pass made on first use."""
         self.passes += 1
         return take_survey(self.column_sums(), self.shape[0], self._observed)
 
-    @cached_property
+    @lazy
     def scaling(self) -> Scaling:
         """The map from X to Z."""
         return Scaling(self.center, ~self.constant / self.scale)
@@ -99,6 +100,10 @@ class Matrix(ABC):
         """Tell, by one pass, whether X has been edited since it was surveyed."""
         self.passes += 1
         return self.fingerprint != fingerprint(self.column_sums())
+
+    def adopt(self, scaling: Scaling) -> None:
+        """Standardise as does a larger matrix of which this is a part."""
+        vars(self)["scaling"] = scaling
 
     def raw_columns(self, index: Ints, fill: Floats | None = None) -> Floats:
         """Return X[:, index].T, with missing entries from `fill` or the means."""
@@ -162,7 +167,7 @@ class Matrix(ABC):
         return self.labelled_gram(extra, weights, labels, count)
 
     def multiply(self, coefs: Any) -> Floats:
-        """Return coefs @ Z.T for dense or CSR `coefs`, reading only the columns used."""
+        """Return coefs @ Z.T for dense or CSR `coefs`, reading the columns used."""
         used, block = _columns_in_use(coefs)
         center, factor = self.scaling.center, self.scaling.factor
         plain = factor[used] > 0

@@ -107,7 +107,7 @@ class ChunkedMatrix(Matrix):
         return _compute(da.stack(products).sum(axis=0))
 
     def _pieces(self, index: Ints) -> list[tuple[slice, da.Array]]:
-        """Split X[:, index] by chunk of columns, beside each piece's part of `index`."""
+        """Split X[:, index] by chunk of columns, with each piece's part of `index`."""
         edges = np.cumsum([0, *self.source.chunks[1]])
         cuts = np.searchsorted(index, edges)
         pieces = []
@@ -165,7 +165,7 @@ def _on_chunk(
     per_row: Floats,
 ) -> Floats:
     matrix = DenseMatrix(np.asarray(chunk), code)
-    matrix.scaling = Scaling(*np.array(scaling, order="C"))
+    matrix.adopt(Scaling(*np.array(scaling, order="C")))
     return operation(matrix, per_row)[None]
 
 

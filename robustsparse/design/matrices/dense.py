@@ -131,7 +131,7 @@ class DenseMatrix(Matrix):
         def copy(rows: slice) -> None:
             block[:, rows] = self.source[rows, index].T
 
-        # Few rows at a time keep their pages and cache lines from one column to the next.
+        # A few rows at a time stay in cache from one column to the next.
         run(copy, strips(n, max(256, 2**14 // self.shape[1])), 4 * block.size)
         return block
 

@@ -3,12 +3,12 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.tiling import batches
+from robustsparse.records import lazy
 
 # The rows of a table of sums. With d a column's observed values less its SHIFT, they
 # hold the number of d and the sums of d, d squared and d times the row's position.
@@ -27,7 +27,7 @@ class Scaling:
     center: Floats
     factor: Floats  # 0 for a constant column
 
-    @cached_property
+    @lazy
     def delicate(self) -> Ints:
         """The columns that lose digits unless standardised before they are summed."""
         far = np.abs(self.center * self.factor) > 1e3

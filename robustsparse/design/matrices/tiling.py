@@ -61,7 +61,7 @@ def sum_over_rows(
     `total` spans all columns. Tiles that share columns never share it across threads.
     """
     wanted = count_tasks(work) // max(len(column_strips), 1)
-    affordable = max(PARTIAL_SUMS // max(math.prod(shape), 1), 2)
+    affordable = max(min(PARTIAL_SUMS, work // 64) // max(math.prod(shape), 1), 2)
     count = max(min(wanted, affordable, len(row_strips)), 1)
     totals = [np.zeros(shape) for _ in range(count)]
 
@@ -72,6 +72,7 @@ def sum_over_rows(
                 add(rows, columns, totals[share])
 
     run(task, [(i, columns) for i in range(count) for columns in column_strips], work)
-    for total in totals[1:]:
-        totals[0] += total
+    with np.errstate(all="ignore"):
+        for total in totals[1:]:
+            totals[0] += total
     return totals[0]
