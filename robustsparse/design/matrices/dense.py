@@ -124,15 +124,15 @@ class DenseMatrix(Matrix):
 
     def _gather(self, index: Ints) -> Floats:
         n = self.shape[0]
-        if self._by_column or n <= 512:
+        if self._by_column or n * index.size <= TILE:
             return np.ascontiguousarray(self.source[:, index].T, dtype=float)
-        block = np.empty((index.size, n))
+        block, order = np.empty((index.size, n)), np.argsort(index)
 
         def copy(rows: slice) -> None:
-            block[:, rows] = self.source[rows, index].T
+            block[order, rows] = self.source[rows, index[order]].T
 
-        # A few rows at a time stay in cache from one column to the next.
-        run(copy, strips(n, max(256, 2**14 // self.shape[1])), 4 * block.size)
+        # A few rows stay in cache from one column to its neighbour.
+        run(copy, strips(n, max(256, 2**14 // self.shape[1])), 8 * block.size)
         return block
 
     def _correlate(self, vectors: Floats) -> Floats:
