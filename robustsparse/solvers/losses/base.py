@@ -22,6 +22,9 @@ class Loss(ABC):
 
     # Whether gamma and the ridge are measured against each column's curvature.
     rescales_penalty: ClassVar[bool] = False
+    # False if shifting the linear predictor changes nothing.
+    has_intercept: ClassVar[bool] = True
+    row_data: ClassVar[tuple[str, ...]] = ("response", "weights", "offset")
 
     def reweighted(self, weights: Floats) -> Self:
         """Return the same loss with other row weights."""

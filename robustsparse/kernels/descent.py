@@ -1,0 +1,127 @@
+"""Solving a penalised quadratic: coordinate descent, Newton steps and admissions."""
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.newton import SPARE, Newton, linearize, newton_step
+from robustsparse.kernels.penalties import Shape, threshold
+from robustsparse.kernels.quadratic import (
+    CREDIT,
+    ENTERED,
+    SIZE,
+    Quadratic,
+    norm,
+    slot_violation,
+)
+from robustsparse.kernels.vectors import add_multiple
+
+# A Newton step of fewer multiplications than this is taken without trying sweeps first.
+CHEAP_NEWTON = 400_000
+
+
+@leaf
+def update(q: Quadratic, first: int, alpha: float, shape: Shape, spare: Floats) -> None:
+    """Minimise over one group, or over a bound on it if its Gram block is uneven."""
+    width, curvature = q.width[first], q.curvature[first]
+    stiffness = curvature
+    for i in range(first, first + width):
+        row_sum = 0.0
+        for j in range(first, first + width):
+            row_sum += abs(q.gram[i, j])
+        if row_sum > stiffness:
+            stiffness = row_sum
+    for j in range(first, first + width):
+        spare[j] = q.gradient[j] + stiffness * q.coef[j]
+    pull = norm(spare, first, width)
+    l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
+    size = threshold(pull, l1, stiffness / curvature + l2, shape) / curvature
+    for j in range(first, first + width):
+        updated = size * (spare[j] / pull) if size > 0.0 else 0.0
+        add_multiple(q.coef[j] - updated, q.gram[j], q.gradient, q.counts[SIZE])
+        q.coef[j] = updated
+
+
+@leaf
+def review(q: Quadratic, alpha: float, shape: Shape) -> float:
+    """Drop zero groups from the order, and return the others' largest violation."""
+    kept, worst = 0, 0.0
+    for position in range(q.counts[ENTERED]):
+        first = q.order[position]
+        if norm(q.coef, first, q.width[first]) != 0.0:
+            q.order[kept] = first
+            kept += 1
+            excess = slot_violation(q, first, alpha, shape)
+            if excess > worst:
+                worst = excess
+    q.counts[ENTERED] = kept
+    return worst
+
+
+@leaf
+def settle(
+    q: Quadratic,
+    newton: Newton,
+    alpha: float,
+    shape: Shape,
+    tolerance: float,
+    max_steps: int,
+) -> int:
+    """Make the non-zero groups stationary, and return the number of steps taken.
+
+    Sweeps earn credit for their work and Newton steps spend it, so neither wastes
+    more than the other would have needed.
+    """
+    eager = True
+    for step in range(max_steps):
+        worst = review(q, alpha, shape)
+        if worst <= tolerance:
+            return step
+        entered, size = q.counts[ENTERED], q.counts[SIZE]
+        outdated = linearize(q, newton.work, alpha, shape)
+        cost = entered * (size + entered + outdated * entered // 3)
+        if eager and cost < CHEAP_NEWTON:
+            cost = 0
+        if cost <= q.counts[CREDIT] * eager or cost <= q.counts[CREDIT] // 2:
+            q.counts[CREDIT] -= cost
+            eager = newton_step(q, newton, tolerance)
+            continue
+        for position in range(entered):
+            first = q.order[position]
+            # An update costs far more than a look, so spend it on the worst offenders.
+            if slot_violation(q, first, alpha, shape) > 0.25 * worst:
+                update(q, first, alpha, shape, newton.work[SPARE])
+                q.counts[CREDIT] += size
+    review(q, alpha, shape)
+    return max_steps
+
+
+@leaf
+def admission_limit(q: Quadratic) -> int:
+    """Return how many groups may enter before the others are settled again."""
+    return 1 + q.counts[ENTERED] // 32
+
+
+@leaf
+def admit(
+    q: Quadratic, newton: Newton, alpha: float, shape: Shape, tolerance: float
+) -> float:
+    """Let in the zero groups that most violate optimality, one by one.
+
+    Returns the first one's violation, or 0 if none exceeds `tolerance`. Call it after
+    `settle` or `review`.
+    """
+    largest = 0.0
+    for _ in range(admission_limit(q)):
+        chosen, worst = -1, tolerance
+        for first in range(q.counts[SIZE]):
+            width = q.width[first]
+            excess = norm(q.gradient, first, width) - alpha * q.l1_weight[first]
+            if excess > worst and norm(q.coef, first, width) == 0.0:
+                chosen, worst = first, excess
+        if chosen < 0:
+            break
+        update(q, chosen, alpha, shape, newton.work[SPARE])
+        q.order[q.counts[ENTERED]] = chosen
+        q.counts[ENTERED] += 1
+        if worst > largest:
+            largest = worst
+    return largest

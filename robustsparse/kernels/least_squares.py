@@ -1,0 +1,128 @@
+"""Penalised least squares along a stretch of alphas."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.blocks import Block, add_column, correlate
+from robustsparse.kernels.descent import admission_limit, admit, settle
+from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.newton import Newton
+from robustsparse.kernels.penalties import Shape
+from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
+from robustsparse.kernels.screening import Screen, enrol, fill_gram, scan
+
+# Multiplications after which the kernel returns, so that Python can see Ctrl-C.
+WORK_LIMIT = 2e9
+
+
+class Rows(NamedTuple):
+    """Vectors with a value per row; all are empty if the Gram matrix is complete."""
+
+    response: Floats
+    weights: Floats
+    resid: Floats
+    scores: Floats
+    spare: Floats
+
+
+@leaf
+def refresh_residuals(
+    q: Quadratic, block: Block, screen: Screen, rows: Rows, unit: float
+) -> tuple[float, float]:
+    """Recompute residuals and scores; return the scores' sum and the distance moved."""
+    response, weights, resid, scores, fresh = rows
+    for i in range(fresh.size):
+        fresh[i] = response[i]
+    constant = 0.0
+    for slot in range(q.counts[SIZE]):
+        if q.coef[slot] != 0.0:
+            column = screen.column[slot]
+            constant += add_column(block.columns, column, -q.coef[slot], fresh)
+    total, moved, scale = 0.0, 0.0, 1.0 / unit
+    for i in range(fresh.size):
+        change = (fresh[i] + constant - resid[i]) * scale
+        moved += weights[i] * change * change
+        resid[i] = fresh[i] + constant
+        scores[i] = weights[i] * resid[i]
+        total += scores[i]
+    return total, unit * math.sqrt(moved)
+
+
+@leaf
+def refresh_gradient(
+    q: Quadratic, block: Block, screen: Screen, rows: Rows, total: float, first: int
+) -> None:
+    """Compute the gradient from slot `first` on, and any Gram rows still missing."""
+    columns, column = block.columns, screen.column
+    for slot in range(first, q.counts[SIZE]):
+        q.gradient[slot] = correlate(columns, column[slot], rows.scores, total)
+        if slot >= q.counts[FILLED]:
+            fill_gram(q.gram, columns, column, slot, rows.weights, rows.spare)
+    q.counts[FILLED] = q.counts[SIZE]
+
+
+@kernel
+def follow(
+    q: Quadratic,
+    newton: Newton,
+    block: Block,
+    screen: Screen,
+    rows: Rows,
+    alphas: Floats,
+    shape: Shape,
+    tolerance: float,
+    max_steps: int,
+    coefs: Floats,
+    resids: Floats,
+) -> tuple[int, bool]:
+    """Solve each alpha from the last, filling a row of `coefs` and `resids` for each.
+
+    Returns the number of alphas solved, and whether the working set needs more room;
+    if so, enlarge it and call again.
+    """
+    screening = rows.resid.size > 0
+    travel, work = 0.0, 0.0
+    if screening:
+        total, _ = refresh_residuals(q, block, screen, rows, tolerance)
+        refresh_gradient(q, block, screen, rows, total, np.int64(0))
+    for index in range(alphas.size):
+        alpha, steps, target = alphas[index], 0, tolerance
+        while True:
+            steps += 1 + settle(q, newton, alpha, shape, target, max_steps - steps)
+            if screening:
+                total, moved = refresh_residuals(q, block, screen, rows, tolerance)
+                travel += moved
+                limit = admission_limit(q)
+                found = scan(
+                    block,
+                    screen,
+                    rows.scores,
+                    total,
+                    travel,
+                    alpha,
+                    tolerance,
+                    limit,
+                    index == 0,
+                )
+                for place in range(found):
+                    if not enrol(q, block, screen, screen.waiting[place]):
+                        return index, True
+                refresh_gradient(q, block, screen, rows, total, q.counts[FILLED])
+            if steps > max_steps:
+                break
+            largest = admit(q, newton, alpha, shape, tolerance)
+            if largest == 0.0 and target == tolerance:
+                break
+            # More groups may be about to enter, so full accuracy would be wasted.
+            target = 0.1 * largest if 0.1 * largest > tolerance else tolerance
+        for slot in range(q.counts[SIZE]):
+            coefs[index, screen.column[slot]] = q.coef[slot]
+        for i in range(rows.resid.size):
+            resids[index, i] = rows.resid[i]
+        work += steps * q.counts[ENTERED] * (q.counts[SIZE] + rows.resid.size)
+        if work > WORK_LIMIT:
+            return index + 1, False
+    return alphas.size, False

@@ -1,0 +1,77 @@
+"""A penalised quadratic on a working set of columns, and its optimality conditions."""
+
+import math
+from typing import NamedTuple
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.penalties import Shape, derivative
+
+# Positions in `Quadratic.counts`.
+SIZE, FILLED, ENTERED, FACTORED, CREDIT = range(5)
+N_COUNTS = 5
+
+
+class Quadratic(NamedTuple):
+    """Minimises b'Gb / 2 - c'b + the sum of P(v |b|; l1) / v + l2 v |b|^2 / 2.
+
+    The sum is over groups, and v is `curvature`. Arrays have a slot per column, of
+    which `counts[SIZE]` are in use, and `counts[FILLED]` have their rows of G. `width`
+    and the weights are as in `Groups`.
+    `gradient` is c - Gb. `order` lists the first slots of the `counts[ENTERED]`
+    non-zero groups in order of entry, so that a column's position never matters.
+    """
+
+    gram: Floats
+    gradient: Floats
+    coef: Floats
+    curvature: Floats
+    width: Ints
+    l1_weight: Floats
+    l2_weight: Floats
+    order: Ints
+    counts: Ints
+
+
+@leaf
+def norm(values: Floats, first: int, width: int) -> float:
+    """Return the length of a group's part of a vector."""
+    if width == 1:
+        return abs(values[first])
+    total = 0.0
+    for j in range(first, first + width):
+        total += values[j] * values[j]
+    return math.sqrt(total)
+
+
+@leaf
+def violation(
+    gradient: Floats,
+    coef: Floats,
+    first: int,
+    width: int,
+    curvature: float,
+    l1: float,
+    l2: float,
+    shape: Shape,
+) -> float:
+    """Return how far a group is from stationary; at zero this may be negative."""
+    size = norm(coef, first, width)
+    if size == 0.0:
+        return norm(gradient, first, width) - l1
+    slope = derivative(curvature * size, l1, shape) + l2 * curvature * size
+    if width == 1:
+        return abs(gradient[first] - math.copysign(slope, coef[first]))
+    total = 0.0
+    for j in range(first, first + width):
+        error = gradient[j] - slope * (coef[j] / size)
+        total += error * error
+    return math.sqrt(total)
+
+
+@leaf
+def slot_violation(q: Quadratic, first: int, alpha: float, shape: Shape) -> float:
+    """Return `violation` for the group at a slot."""
+    l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
+    width, curvature = q.width[first], q.curvature[first]
+    return violation(q.gradient, q.coef, first, width, curvature, l1, l2, shape)

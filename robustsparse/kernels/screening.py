@@ -1,0 +1,112 @@
+"""Moving candidate columns from a block into a quadratic's working set."""
+
+import math
+from typing import NamedTuple
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.blocks import Block, Columns, add_column, correlate
+from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.quadratic import SIZE, Quadratic, norm
+
+# A gradient can move as far as the scores do, but seldom moves more than this share of
+# it. The engine's check of every column catches the exceptions.
+DRIFT = 0.2
+
+
+class Screen(NamedTuple):
+    """Links slots with the block's columns, and remembers the others' gradients.
+
+    `column` has a value per slot, the rest per column of the block. `slot` is -1
+    outside the working set. `pull` is a group's last gradient, less the drift until
+    then; make it infinite to force a fresh look. `waiting` lists violators.
+    """
+
+    column: Ints
+    slot: Ints
+    pull: Floats
+    gradient: Floats
+    waiting: Ints
+
+
+@leaf
+def scan(
+    block: Block,
+    screen: Screen,
+    scores: Floats,
+    total: float,
+    travel: float,
+    alpha: float,
+    tolerance: float,
+    limit: int,
+    thorough: bool,
+) -> int:
+    """List up to `limit` violators outside the working set, worst first; count them.
+
+    `total` is the sum of `scores`, and `travel` the summed weighted root mean square
+    changes of the rows' unweighted scores so far. Unless `thorough`, groups that were
+    far from entering at the last look are passed over.
+    """
+    width, l1_weight = block.groups.width, block.groups.l1_weight
+    pull, waiting = screen.pull, screen.waiting
+    found = 0
+    for j in range(width.size):
+        if width[j] == 0 or screen.slot[j] >= 0:
+            continue
+        drift = DRIFT * travel * (math.sqrt(width[j]) if width[j] > 1 else 1.0)
+        if pull[j] + drift <= alpha * l1_weight[j] and not thorough:
+            continue
+        for k in range(j, j + width[j]):
+            screen.gradient[k] = correlate(block.columns, k, scores, total)
+        size = norm(screen.gradient, j, width[j])
+        pull[j] = size - drift
+        excess = size - alpha * l1_weight[j]
+        if excess > tolerance:
+            place = found
+            while place > 0:
+                other = waiting[place - 1]
+                ahead = norm(screen.gradient, other, width[other])
+                if ahead - alpha * l1_weight[other] >= excess:
+                    break
+                waiting[place] = other
+                place -= 1
+            waiting[place] = j
+            found += found < limit
+    return found
+
+
+@leaf
+def enrol(q: Quadratic, block: Block, screen: Screen, first: int) -> bool:
+    """Give slots to a group that `scan` has just seen, and tell if there was room."""
+    if q.counts[SIZE] + block.groups.width[first] > q.coef.size:
+        return False
+    for j in range(first, first + block.groups.width[first]):
+        slot = q.counts[SIZE]
+        screen.column[slot], screen.slot[j] = j, slot
+        q.gradient[slot], q.coef[slot] = screen.gradient[j], 0.0
+        q.width[slot] = block.groups.width[j]
+        q.l1_weight[slot] = block.groups.l1_weight[j]
+        q.l2_weight[slot] = block.groups.l2_weight[j]
+        q.counts[SIZE] += 1
+    return True
+
+
+@leaf
+def fill_gram(
+    gram: Floats,
+    columns: Columns,
+    column_of: Ints,
+    slot: int,
+    weights: Floats,
+    spare: Floats,
+) -> None:
+    """Fill a slot's weighted products with itself and the slots before it."""
+    for i in range(spare.size):
+        spare[i] = 0.0
+    constant = add_column(columns, column_of[slot], 1.0, spare)
+    total = 0.0
+    for i in range(spare.size):
+        spare[i] = (spare[i] + constant) * weights[i]
+        total += spare[i]
+    for other in range(slot + 1):
+        product = correlate(columns, column_of[other], spare, total)
+        gram[slot, other] = gram[other, slot] = product

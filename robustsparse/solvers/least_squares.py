@@ -1,0 +1,105 @@
+"""The steppers for squared error: from the rows, or from a complete Gram matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.blocks import Block
+from robustsparse.kernels.least_squares import Rows, follow
+from robustsparse.solvers.stepping import Setup, Start, Stretch
+from robustsparse.solvers.workspace import Workspace
+
+NO_ROWS = Rows(*np.empty((5, 0)))
+
+
+class RowStepper:
+    """Builds the Gram matrix of the columns that enter, as they do."""
+
+    def __init__(
+        self, intercept: float, target: Floats, weights: Floats, setup: Setup
+    ) -> None:
+        self.intercept, self.setup = intercept, setup
+        self.rows = Rows(target, np.array(weights), *np.zeros((3, target.size)))
+        self.workspace = Workspace()
+
+    def advance(
+        self, block: Block, start: Start, alphas: Floats, tolerance: float
+    ) -> Stretch:
+        """Solve the first few alphas."""
+        self.workspace.load(block.groups, start.coef)
+        coefs, resids = _follow(
+            self.workspace, block, self.rows, alphas, self.setup, tolerance
+        )
+        scores = resids * self.rows.weights
+        losses = np.einsum("ij,ij->i", scores, resids) / 2
+        return Stretch(np.full(len(coefs), self.intercept), coefs, losses, scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """All that least squares needs from the rows: Z'WZ, Z'Wy and y'Wy.
+
+    The columns are the block's, and y is the response less `intercept`.
+    """
+
+    gram: Floats
+    gradient: Floats
+    square: float
+    intercept: float
+
+
+class GramStepper:
+    """Works on products of all the columns, and never needs a row."""
+
+    def __init__(self, products: Products, block: Block, setup: Setup) -> None:
+        self.products, self.setup = products, setup
+        size = products.gradient.size
+        self.workspace = Workspace(size, products.gram)
+        self.workspace.enrol(block.groups, np.arange(size))
+
+    def advance(
+        self, block: Block, start: Start, alphas: Floats, tolerance: float
+    ) -> Stretch:
+        """Solve the first few alphas."""
+        products, workspace = self.products, self.workspace
+        workspace.load(block.groups, start.coef)
+        workspace.quadratic.gradient[:] = products.gradient - products.gram @ start.coef
+        coefs, _ = _follow(workspace, block, NO_ROWS, alphas, self.setup, tolerance)
+        gradient = products.gradient - coefs @ products.gram
+        explained = np.einsum("ij,ij->i", coefs, gradient + products.gradient)
+        losses = np.maximum(products.square - explained, 0.0) / 2
+        intercepts = np.full(len(coefs), products.intercept)
+        return Stretch(intercepts, coefs, losses, gradient=gradient)
+
+
+def _follow(
+    workspace: Workspace,
+    block: Block,
+    rows: Rows,
+    alphas: Floats,
+    setup: Setup,
+    tolerance: float,
+) -> tuple[Floats, Floats]:
+    """Run the kernel, with more room whenever it asks; return coefs and residuals."""
+    coefs = np.zeros((alphas.size, block.groups.width.size))
+    resids = np.empty((alphas.size, rows.resid.size))
+    done, cramped = 0, True
+    while cramped:
+        solved, cramped = follow(
+            workspace.quadratic,
+            workspace.newton,
+            block,
+            workspace.screen(),
+            rows,
+            alphas[done:],
+            setup.shape,
+            tolerance,
+            setup.max_iter,
+            coefs[done:],
+            resids[done:],
+        )
+        done += solved
+        if cramped:
+            workspace.enlarge()
+    return coefs[:done], resids[:done]

@@ -1,0 +1,172 @@
+"""The path engine: problems on one matrix, advancing in step to share its passes."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.parallel import thread_map
+from robustsparse.solvers.basis import make_bases
+from robustsparse.solvers.candidates import Shipment, quota
+from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.products import prefers_products, reduce_to_products
+from robustsparse.solvers.walk import Walk
+
+N_ALPHAS = 100
+# Candidate columns that the walks of one wave may hold between them.
+WAVE_BYTES = 2**30
+# A lead-in follows the grid's spacing down to this share of alpha_max, then jumps.
+LEAD_IN_FLOOR = 1e-5
+
+
+class Tracer:
+    """Follows the paths of problems that differ only in their rows and gamma.
+
+    The first problem sets the grid. `tol` bounds the optimality residual relative to
+    `alpha_max`, `max_iter` the steps at each alpha, and a path ends before it would have
+    more than `max_selected` slopes.
+    """
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        *,
+        tol: float = 1e-5,
+        max_iter: int = 100_000,
+        max_selected: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        problems = list(problems)
+        self.matrix, self.n_jobs = problems[0].matrix, n_jobs
+        limits = (tol, max_iter, max_selected)
+        if prefers_products(problems[0]):
+            self.walks = [
+                Walk(problem, basis, *limits, (index, products))
+                for problem, (basis, index, products) in zip(
+                    problems, reduce_to_products(problems), strict=True
+                )
+            ]
+        else:
+            self.walks = [
+                Walk(problem, basis, *limits)
+                for problem, basis in zip(problems, make_bases(problems), strict=True)
+            ]
+        self._run(self.walks, n_jobs=1)
+        self._lead_in: int | None = None
+
+    @property
+    def alpha_max(self) -> float:
+        """The least alpha at which the first problem selects no penalised column."""
+        return self.walks[0].alpha_max
+
+    @property
+    def default_ratio(self) -> float:
+        """The last alpha of the default grid, as a share of the first."""
+        first = self.walks[0]
+        nobs = np.count_nonzero(first.problem.loss.weights)
+        return 1e-3 if nobs > np.count_nonzero(first.basis.usable) else 0.05
+
+    def grid(self, n_alphas: int = N_ALPHAS, ratio: float | None = None) -> Floats:
+        """Return alphas even in their logarithm, or only 0 if nothing can enter."""
+        if self.alpha_max == 0:
+            return np.zeros(1)
+        exponents = np.arange(n_alphas) / max(n_alphas - 1, 1)
+        return self.alpha_max * (ratio or self.default_ratio) ** exponents
+
+    def advance(
+        self, alphas: Floats, tick: Callable[[int], object] | None = None
+    ) -> None:
+        """Solve descending alphas, below any solved so far.
+
+        `tick` hears of each number of solutions found, over all problems. A non-convex
+        fit depends on its start, so a first alpha is approached from `alpha_max`.
+        """
+        alphas = np.array(alphas, dtype=float)
+        if self._lead_in is None:
+            lead_in = self._between(self.alpha_max, alphas[0])
+            self._lead_in = lead_in.size
+            alphas = np.concatenate([lead_in, alphas])
+        for walk in self.walks:
+            walk.pending = alphas
+        nobs, size = self.matrix.shape
+        held = 0 if self.matrix.is_sparse else min(size, 4 * quota(self.matrix))
+        width = max(2, WAVE_BYTES // (8 * nobs * max(held, 16)))
+        if not self.walks[0].needs_rows:
+            width = len(self.walks)
+        for first in range(0, len(self.walks), width):
+            wave = self.walks[first : first + width]
+            self._run(wave, self.n_jobs, tick)
+            if len(wave) < len(self.walks):
+                for walk in wave:
+                    walk.unload()
+
+    def traces(self) -> list[Trace]:
+        """Return each problem's solutions so far."""
+        return [walk.trace(self._lead_in or 0) for walk in self.walks]
+
+    def solve(
+        self, alpha: float, trace: Trace, index: int, which: int = 0, tol: float = 1e-8
+    ) -> Trace:
+        """Return problem `which` at one alpha, reached from a solution of a trace."""
+        coefs, coef = trace.coefs, np.zeros(self.matrix.shape[1])
+        row = slice(*coefs.indptr[index:][:2])
+        coef[coefs.indices[row]] = coefs.data[row]
+        walk = self.walks[which].fork(float(trace.intercepts[index]), coef, tol)
+        lead_in = self._between(min(trace.alphas[index], self.alpha_max), alpha)[1:]
+        walk.pending = np.append(lead_in, float(alpha))
+        self._run([walk], n_jobs=1)
+        return walk.trace(lead_in.size)
+
+    def _between(self, high: float, low: float) -> Floats:
+        """Return alphas at the default grid's spacing, from `high` to above `low`."""
+        low = max(low, LEAD_IN_FLOOR * self.alpha_max)
+        if high <= low:
+            return np.empty(0)
+        step = self.default_ratio ** (1 / (N_ALPHAS - 1))
+        count = np.ceil(np.log(low / high) / np.log(step) - 1e-6)
+        return high * step ** np.arange(count)
+
+    def _run(
+        self,
+        walks: list[Walk],
+        n_jobs: int | None,
+        tick: Callable[[int], object] | None = None,
+    ) -> None:
+        """Take rounds, each with one read of columns and one pass, until all are done."""
+        requests = {walk: walk.request() for walk in walks if walk.busy}
+        while requests:
+            solved, requests = self._round(requests, n_jobs)
+            if tick:
+                tick(solved)
+
+    def _round(
+        self, requests: dict[Walk, Ints], n_jobs: int | None
+    ) -> tuple[int, dict[Walk, Ints]]:
+        walks = list(requests)
+        shipment = Shipment(self.matrix, list(requests.values()))
+        scores = thread_map(lambda w: w.speculate(requests[w], shipment), walks, n_jobs)
+        del shipment
+
+        asked = {
+            w: part for w, part in zip(walks, scores, strict=True) if part is not None
+        }
+        products: dict[Walk, Floats] = {}
+        if asked:
+            stacked, first = self.matrix.correlate(np.vstack(list(asked.values()))), 0
+            for walk, part in asked.items():
+                products[walk] = stacked[first : first + len(part)]
+                first += len(part)
+
+        def verify(walk: Walk) -> tuple[int, Ints | None]:
+            solved = walk.verify(products.get(walk))
+            return solved, walk.request() if walk.busy else None
+
+        # Threads only pay where NumPy, not Python, does the checking.
+        wide = self.matrix.shape[1] > 5_000
+        verdicts = thread_map(verify, walks, n_jobs if wide else 1)
+        requests = {
+            walk: request
+            for walk, (_, request) in zip(walks, verdicts, strict=True)
+            if request is not None
+        }
+        return sum(solved for solved, _ in verdicts), requests
