@@ -1,9 +1,16 @@
 """Regression with too many predictors, bad rows, or both."""
 
 from robustsparse.exceptions import DataWarning
+from robustsparse.report.plots import plot_bounds, plot_penalties
+from robustsparse.results.compare import compare
+from robustsparse.results.storage import load
 from robustsparse.version import __version__
 
 __all__ = [
     "DataWarning",
     "__version__",
+    "compare",
+    "load",
+    "plot_bounds",
+    "plot_penalties",
 ]

@@ -1,66 +1,87 @@
 """Numbers as a journal prints them."""
 
 import math
-from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustsparse.arrays import Floats
+
 DIGITS = 4
+MOST_DECIMALS = 7
 STAR_LEVELS = (0.05, 0.01, 0.001)
 STAR_LEGEND = "* p < 0.05, ** p < 0.01, *** p < 0.001."
 
 
 class Number(str):
-    """A cell that we formatted, which no format need treat as a user's text."""
+    """A cell that we formatted, which is typeset as a number and not as text."""
 
     __slots__ = ()
 
 
 def format_value(value: Any) -> str:
     """Format one value: a count in full, a real to four significant digits."""
-    if isinstance(value, str):
-        return value
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, Integral):
         return Number(f"{value:,}")
-    if value is None or value is pd.NA:
-        return ""
     if isinstance(value, Real):
-        return _format_real(float(value), _decimals(float(value), DIGITS))
-    return str(value)
+        return _format_real(float(value))
+    return "" if value is None or value is pd.NA else str(value)
 
 
-def format_estimates(values: Sequence[float]) -> list[str]:
-    """Format numbers on one scale, such as a coefficient, its error and interval.
+def format_fixed(value: float, decimals: int) -> str:
+    """Format a number with so many decimals, unless that would be very long."""
+    if math.isnan(value):
+        return ""
+    if math.isfinite(value) and (decimals > MOST_DECIMALS or abs(value) >= 1e9):
+        return Number(f"{value:.{DIGITS - 1}e}" if value else "0")
+    return Number(f"{value:z.{decimals}f}")
 
-    They share their decimals: enough for four digits of the largest, and two of
-    each of the first two, which are the estimate and its error.
+
+def format_block(values: Floats, leading: int = 1) -> list[list[str]]:
+    """Format rows of numbers that each have one unit, such as an estimate's.
+
+    A row has one count of decimals, which shows three digits of its first value
+    and two of the other `leading` ones. Rows share that count if their sizes allow.
     """
-    sizes = [abs(value) for value in values if value and math.isfinite(value)]
-    if not sizes:
-        return [_format_real(value, 0) for value in values]
-    decimals = max(
-        [_decimals(max(sizes), DIGITS), *(_decimals(v, 2) for v in values[:2])]
-    )
-    if decimals > 7 or max(sizes) >= 1e9:
-        return [format_value(value) for value in values]
-    return [Number(_fixed(value, decimals)) for value in values]
+    sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
+    needed = [
+        max([_decimals(row[0], 3), *(_decimals(size, 2) for size in row[1:leading])])
+        for row in sizes
+    ]
+    largest = sizes[:, 0].max(initial=0)
+    shared = max([_decimals(largest, DIGITS), *needed])
+    if shared <= min(MOST_DECIMALS, _decimals(largest, 7)):
+        needed = [shared] * len(values)
+    else:
+        needed = [
+            max(decimals, _decimals(row[0], DIGITS))
+            for decimals, row in zip(needed, sizes, strict=True)
+        ]
+    return [
+        [format_fixed(value, decimals) for value in row]
+        for row, decimals in zip(values, needed, strict=True)
+    ]
 
 
 def format_probability(value: float) -> str:
     """Format a p-value or a rate, which is never printed as zero."""
-    if value < 0.001:
-        return Number("<0.001")
-    return Number(_fixed(value, 3))
+    return Number("<0.001") if value < 0.001 else format_fixed(value, 3)
 
 
-def stars(pvalue: float) -> str:
-    """Return a star for each level that the p-value is under."""
-    return "*" * sum(pvalue < level for level in STAR_LEVELS)
+def starred(cell: str, pvalue: float) -> str:
+    """Add a star for each level that the p-value is under."""
+    return cell and Number(cell + "*" * sum(pvalue < level for level in STAR_LEVELS))
+
+
+def _format_real(value: float) -> str:
+    """Drop trailing zeros from a round number, such as a setting of 3.7."""
+    cell = format_fixed(value, _decimals(value, DIGITS))
+    exact = "." in cell and "e" not in cell and float(cell) == value
+    return Number(cell.rstrip("0").rstrip(".")) if exact else cell
 
 
 def _decimals(value: float, digits: int) -> int:
@@ -69,13 +90,3 @@ def _decimals(value: float, digits: int) -> int:
         return 0
     exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
     return max(0, digits - 1 - exponent)
-
-
-def _format_real(value: float, decimals: int) -> str:
-    if math.isfinite(value) and (decimals > 7 or abs(value) >= 1e9):
-        return Number(f"{value:.{DIGITS - 1}e}")
-    return Number(_fixed(value, decimals))
-
-
-def _fixed(value: float, decimals: int) -> str:
-    return "" if math.isnan(value) else f"{value:z.{decimals}f}"

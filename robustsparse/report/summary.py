@@ -1,33 +1,18 @@
 """A summary: facts, tables and notes, ready for any of five formats."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from robustsparse.records import record
+from robustsparse.report.cells import Page, printable
+from robustsparse.report.formats import csv, html, latex, markdown, text
+from robustsparse.report.numbers import STAR_LEGEND, Number, format_value
+from robustsparse.report.tables import Table
 
+__all__ = ["Brief", "Facts", "Summary", "Table"]
 
-@record
-class Table:
-    """A table of numbers or text, whose index labels the rows.
-
-    A column's name sets how it prints. ``P>|t|`` and ``P>|z|`` are p-values, and
-    get stars; ``mfdr`` is a probability. NaN prints as a blank.
-
-    Attributes
-    ----------
-    frame : DataFrame
-        The values, unformatted.
-    title : str
-        A heading, if the summary has several tables.
-    max_rows : int or None
-        Print only the first rows, and say how many more there are. CSV has all.
-    """
-
-    frame: pd.DataFrame
-    title: str = ""
-    max_rows: int | None = 50
+Facts = list[tuple[str, Any]]
 
 
 @record
@@ -40,6 +25,7 @@ class Summary:
     facts : sequence of (str, value)
         Labelled values about the whole fit.
     tables : sequence of Table
+        Each has its numbers in ``frame``.
     notes : sequence of str
         Sentences printed last.
     """
@@ -51,9 +37,63 @@ class Summary:
 
     def as_text(self) -> str:
         """Return plain text, aligned for a fixed-width font."""
-        parts = [self.title, *(f"{label}: {value}" for label, value in self.facts)]
-        parts += [f"{t.title}\n{t.frame.to_string()}" for t in self.tables]
-        return "\n".join([*parts, *self.notes])
+        return text.render(self._page())
+
+    def as_html(self) -> str:
+        """Return a fragment of HTML that needs no style sheet."""
+        return html.render(self._page())
+
+    def as_latex(self, label: str | None = None) -> str:
+        """Return a LaTeX table for the ``booktabs`` package, with this ``label``."""
+        return latex.render(self._page(), label)
+
+    def as_markdown(self) -> str:
+        """Return Markdown with pipe tables, as GitHub and Pandoc read it."""
+        return markdown.render(self._page())
+
+    def as_csv(self) -> str:
+        """Return CSV with every row, and every digit of the numbers."""
+        return csv.render(self.title, self.facts, self.tables, self.notes)
+
+    def in_full(self) -> "Summary":
+        """Return this summary with no limit on the rows that print."""
+        return replace(self, tables=[replace(t, max_rows=None) for t in self.tables])
 
     def __repr__(self) -> str:
         return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()
+
+    def _page(self) -> Page:
+        grids = [table.grid() for table in self.tables]
+        cells = (cell for grid in grids for row in grid.body for cell in row)
+        has_stars = any(isinstance(c, Number) and c.endswith("*") for c in cells)
+        return Page(
+            title=printable(self.title),
+            facts=_format_facts(self.facts),
+            grids=grids,
+            notes=[*map(printable, self.notes), *[STAR_LEGEND] * has_stars],
+        )
+
+
+class Brief:
+    """Gives a class a short repr, in text and HTML, from its `_headline`."""
+
+    def _headline(self) -> Facts:
+        """Return a few labelled values, which must cost nothing to get."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        facts = _format_facts(self._headline())
+        listed = "; ".join(f"{label}: {value}" for label, value in facts)
+        return f"<{type(self).__name__} | {listed}>"
+
+    def _repr_html_(self) -> str:
+        return Summary(title=type(self).__name__, facts=self._headline()).as_html()
+
+
+def _format_facts(facts: Sequence[tuple[str, Any]]) -> list[tuple[str, str]]:
+    """Format each value, and leave out those that are None or NaN."""
+    cells = [(printable(label), printable(format_value(v))) for label, v in facts]
+    return [(label, cell) for label, cell in cells if cell]

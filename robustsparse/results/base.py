@@ -8,13 +8,13 @@ import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.records import kept, lazy, record
-from robustsparse.report.summary import Summary, Table
-
-Facts = list[tuple[str, Any]]
+from robustsparse.report import plots
+from robustsparse.report.summary import Brief, Facts, Summary, Table
+from robustsparse.results import storage
 
 
 @record
-class Results:
+class Results(Brief):
     """A fitted model.
 
     Attributes
@@ -42,7 +42,7 @@ class Results:
     @lazy
     def params(self) -> pd.Series:
         """The coefficients by name, on the data's own scale."""
-        return self.model.design.label(self.intercept, self.slopes)
+        return self.model.design.layout.label(self.intercept, self.slopes)
 
     @lazy
     def fittedvalues(self) -> pd.Series:
@@ -57,9 +57,7 @@ class Results:
     @kept
     def nobs(self) -> int:
         """The number of rows fitted, less any with zero weight."""
-        design = self.model.design
-        weights = design.per_row.get("weights")
-        return len(design.endog) if weights is None else int(np.count_nonzero(weights))
+        return self.model.design.nobs
 
     @lazy
     def bse(self) -> pd.Series:
@@ -80,7 +78,9 @@ class Results:
         """Return intervals at level ``1 - alpha``; NaN where the fit has none."""
         return pd.DataFrame(np.nan, index=self.params.index, columns=[0, 1])
 
-    def predict(self, new: Any = None, *, which: str = "mean") -> pd.Series:
+    def predict(
+        self, new: Any = None, *, which: str = "mean", offset: Any = None
+    ) -> pd.Series:
         """Predict the response.
 
         Parameters
@@ -90,16 +90,24 @@ class Results:
             are matched by name. A row with a missing value gives NaN.
         which : {"mean", "linear"}
             The mean response, or the linear predictor.
+        offset : array or str, optional
+            The new rows' offsets, if the model has them. By default, the column
+            whose name the model was given.
         """
         if which not in ("mean", "linear"):
             raise ValueError(f'which must be "mean" or "linear", not {which!r}')
-        linear = self._by_row(self.linear) if new is None else self._predict(new)
+        if new is not None:
+            linear = self._predict(new, offset)
+        elif offset is None:
+            linear = self._by_row(self.linear)
+        else:
+            raise ValueError("offset belongs to new rows; pass those too")
         if which == "linear":
             return linear
         return pd.Series(self._mean(linear.to_numpy()), index=linear.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the numbers of the summary's table, with intervals at ``1 - alpha``."""
+        """Return the summary's numbers, with intervals at level ``1 - alpha``."""
         return coefficient_frame(self, alpha)[self._reported()]
 
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -110,13 +118,42 @@ class Results:
         """
         return self._usual_summary if alpha == 0.05 else self._summarize(alpha)
 
-    def save(self, path: str | PathLike[str], *, remove_data: bool = False) -> None:
-        """Write these results to a file that `robustsparse.load` reads."""
-        raise NotImplementedError
+    def plot_coefficients(
+        self, alpha: float = 0.05, *, max_rows: int = 30, ax: Any = None
+    ) -> Any:
+        """Draw the summary's coefficients, less the intercept, and return the figure.
 
-    def __repr__(self) -> str:
-        facts = ", ".join(f"{label}={value}" for label, value in self._headline())
-        return f"<{type(self).__name__}: {facts}>"
+        Parameters
+        ----------
+        alpha : float
+            The intervals' level is ``1 - alpha``.
+        max_rows : int
+            Of more coefficients than this, draw the largest.
+        ax : Axes, optional
+        """
+        shown = self._reported() & (self.params.index != self.model.design.intercept)
+        intervals = self.conf_int(alpha).to_numpy()[shown]
+        label = "Coefficient"
+        if not np.isnan(intervals).all():
+            label += f", with {100 * (1 - alpha):g}% interval"
+        return plots.plot_coefficients(
+            self.params[shown], intervals, max_rows=max_rows, xlabel=label, ax=ax
+        )
+
+    def save(self, path: str | PathLike[str], *, remove_data: bool = False) -> None:
+        """Write these results as plain data, for `robustsparse.load`.
+
+        A failed save leaves any earlier file as it was. Predictors that are on
+        disk or in Dask are not copied into the file.
+
+        Parameters
+        ----------
+        path : str or path-like
+        remove_data : bool
+            Leave out the training rows. The summary, the coefficients and the
+            prediction of new rows still work.
+        """
+        storage.save(self, path, remove_data=remove_data)
 
     # Subclasses extend or replace what follows.
 
@@ -133,7 +170,7 @@ class Results:
 
     def _headline(self) -> Facts:
         """Return the few facts of the repr. They must cost nothing to get."""
-        return [("nobs", self.nobs), ("converged", self.converged)]
+        return [("Observations", self.nobs), ("Converged", self.converged)]
 
     def _facts(self) -> Facts:
         """Return the facts at the head of the summary, unformatted."""
@@ -141,6 +178,8 @@ class Results:
         facts = [("Response", design.endog_name), ("Observations", self.nobs)]
         if design.n_dropped:
             facts.append(("Incomplete rows dropped", design.n_dropped))
+        if design.n_zero_weight:
+            facts.append(("Rows with zero weight", design.n_zero_weight))
         if design.matrix.n_filled:
             facts.append(("Missing cells filled", design.matrix.n_filled))
         return [*facts, ("Converged", self.converged)]
@@ -165,8 +204,11 @@ class Results:
             notes=self._notes(),
         )
 
-    def _predict(self, new: Any) -> pd.Series:
-        return self.model.design.recipe.predict(new, self.intercept, self.slopes)
+    def _predict(self, new: Any, offset: Any) -> pd.Series:
+        """Return the linear predictor of new rows."""
+        rows = self.model.design.recipe.read(new, per_row={"offset": offset})
+        linear = rows.linear(self.intercept, self.slopes)
+        return pd.Series(linear + rows.per_row.get("offset", 0.0), index=rows.index)
 
     def _by_row(self, values: Any) -> pd.Series:
         """Label a value for each training row."""

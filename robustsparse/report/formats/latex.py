@@ -1,0 +1,123 @@
+"""LaTeX that needs only the booktabs package."""
+
+import re
+import unicodedata
+
+from robustsparse.report.cells import Grid, Page
+from robustsparse.report.numbers import Number
+
+LINES_PER_PAGE = 42
+
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_MATH = {"<": "<", ">": ">", "|": "|", "≤": r"\le", "≥": r"\ge", "≈": r"\approx"}
+_MATH |= {"−": "-", "∞": r"\infty", "√": r"\surd"}
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return "\\" + (name.title() if letter.isupper() else name.lower())
+
+
+_ESCAPES = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    # After the end of a row, a bare bracket or star would be read as an argument.
+    | {char: "{" + char + "}" for char in "[]*"}
+    | {char: f"${code}$" for char, code in _MATH.items()}
+    | {letter: f"${_greek(letter)}$" for letter in _GREEK}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+
+
+def render(page: Page, label: str | None = None) -> str:
+    """Return a ``table`` environment, and more of them if one page is too short."""
+    blocks = [_facts(page)] if page.facts else []
+    for grid in page.grids:
+        blocks += _tabulars(grid)
+    if page.notes:
+        blocks.append(_notes(page.notes))
+
+    floats: list[list[str]] = [[]]
+    for block in blocks:
+        if floats[-1] and len(floats[-1]) + len(block) > LINES_PER_PAGE + 14:
+            floats.append([])
+        floats[-1] += block
+    caption = rf"\caption{{{_escape(page.title)}}}"
+    caption += rf"\label{{{label}}}" if label else ""
+    continued = rf"{_escape(page.title)} (continued)\par"
+    lines = []
+    for body in floats:
+        lines += [
+            r"\begin{table}[htbp]",
+            r"\centering",
+            continued if lines else caption,
+        ]
+        lines += [r"\small\smallskip", *body, r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def _facts(page: Page) -> list[str]:
+    rows = [[_escape(cell) for fact in row for cell in fact] for row in page.fact_rows]
+    columns = r"@{\qquad}".join(["lr"] * (len(rows[0]) // 2))
+    return _tabular(columns, [*map(_row, rows)])
+
+
+def _tabulars(grid: Grid) -> list[list[str]]:
+    """Return the grid in pieces that each fit on a page."""
+    columns = "".join("r" if numeric else "l" for numeric in grid.numeric)
+    names, *cells = grid.aligned(_aligned)
+    head = [_row(names), r"\midrule"]
+    if grid.title:
+        title = rf"\multicolumn{{{len(names)}}}{{l}}{{\emph{{{_escape(grid.title)}}}}}"
+        head.insert(0, _row([title]))
+    rows = [_row(row) for row in cells]
+    if grid.footer:
+        rows.insert(len(grid.body), r"\midrule")
+    pieces = [
+        _tabular(columns, head + rows[start : start + LINES_PER_PAGE])
+        for start in range(0, max(len(rows), 1), LINES_PER_PAGE)
+    ]
+    if grid.caption:
+        pieces[-1] += _notes([grid.caption])
+    return pieces
+
+
+def _tabular(columns: str, lines: list[str]) -> list[str]:
+    # A table with long names shrinks its gaps before it runs into the margin.
+    return [
+        rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}"
+        r"\toprule",
+        *lines,
+        r"\bottomrule\end{tabular*}\par\smallskip",
+    ]
+
+
+def _notes(notes: list[str]) -> list[str]:
+    return [
+        r"\begin{minipage}{\linewidth}\footnotesize\raggedright",
+        *(_escape(note) + r"\par" for note in notes),
+        r"\end{minipage}\par\smallskip",
+    ]
+
+
+def _row(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _aligned(cell: str, filler: str) -> str:
+    if not (cell and filler):
+        return _escape(cell)
+    return rf"{_escape(cell)}\phantom{{{_escape(Number(filler))}}}"
+
+
+def _escape(text: str) -> str:
+    if not isinstance(text, Number):
+        return re.sub(r"-(?=-)|'(?=')", r"\g<0>{}", text.translate(_ESCAPES))
+    text = text.replace(",", "{,}").replace("inf", r"\infty").replace("<", "{<}")
+    text = re.sub(r"e([-+]\d+)", r"\\mathrm{e}{\1}", text)
+    return "$" + re.sub(r"\*+", r"{}^{\g<0>}", text) + "$"

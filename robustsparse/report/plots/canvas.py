@@ -1,0 +1,76 @@
+"""Axes, colours and the drawing of users' text. Matplotlib loads on first use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robustsparse.report.cells import printable
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED = COLORS[:2]
+GUIDE = {"color": "0.35", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+LONGEST_NAME = 30
+
+# Matplotlib's own font has no Hangul or Han; these come with Linux, macOS, Windows.
+_WIDE_FONTS = ("Noto Sans CJK JP", "NanumGothic", "AppleGothic", "Malgun Gothic")
+
+
+def panels(ax: Any, count: int = 1, size: tuple[float, float] = (6.4, 4.2)) -> list:
+    """Return the user's axes as a list, or `count` new ones of about this size."""
+    if ax is not None:
+        return list(np.ravel(ax))[:count]
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            'plots need matplotlib: pip install "robustsparse[plot]"'
+        ) from error
+    rows, columns = (2, 2) if count == 4 else (1, count)
+    figure = pyplot.figure(
+        figsize=(size[0] * columns, size[1] * rows), layout="constrained"
+    )
+    axes = list(np.ravel(figure.subplots(rows, columns)))
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def figure_of(ax: Any) -> Any:
+    """Return the whole figure, also where the axes belong to a subfigure."""
+    return ax.figure.figure
+
+
+def short(name: object) -> str:
+    """Return a name on one line, with the middle of a long one cut out."""
+    text = printable(name)
+    half = LONGEST_NAME // 2
+    return text if len(text) <= LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
+
+
+def verbatim() -> dict[str, Any]:
+    """Return the text properties under which a name prints as it was typed."""
+    from matplotlib import font_manager, rcParams
+
+    installed = set(font_manager.get_font_names())
+    wide = [font for font in _WIDE_FONTS if font in installed]
+    return {
+        "parse_math": False,
+        "usetex": False,
+        "fontfamily": [*rcParams["font.family"], *wide],
+    }
+
+
+def legend(ax: Any, handles: Sequence[Any] | None = None, **options: Any) -> None:
+    """Add a legend of the labelled artists, or of `handles`, with verbatim text."""
+    handles = handles or ax.get_legend_handles_labels()[0]
+    if not handles:
+        return
+    # Matplotlib hides a label that starts with an underscore, so set them after.
+    box = ax.legend(
+        handles, [" "] * len(handles), fontsize="small", edgecolor="none", **options
+    )
+    properties = verbatim()
+    for text, handle in zip(box.get_texts(), handles, strict=True):
+        text.set(text=handle.get_label(), **properties)

@@ -1,0 +1,247 @@
+"""Plots with a point for each row: residual diagnostics and the outlier map."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.records import record
+from robustsparse.report.plots import canvas
+
+MAX_POINTS = 5000  # Beyond this, rows that share a spot share a marker.
+MAX_LABELS = 5
+CELLS = 150
+FARTHEST = 1e100  # Where an infinite residual, as of an exact fit, is drawn.
+
+
+def plot_diagnostics(
+    fitted: Floats,
+    resid: Floats,
+    labels: Sequence[Any] | pd.Index,
+    *,
+    leverage: Floats | None = None,
+    distances: Floats | None = None,
+    distance_cutoff: float | None = None,
+    resid_cutoff: float | None = None,
+    outliers: Bools | None = None,
+    xlabel: str = "Fitted value",
+    ylabel: str = "Standardised residual",
+    ax: Any = None,
+) -> Any:
+    """Draw the usual four views of the residuals, and name the extreme rows.
+
+    They are: against the fitted values; against normal quantiles; their spread;
+    and against `distances` (the outlier map), `leverage` or else the row's place.
+
+    Parameters
+    ----------
+    fitted, resid : ndarray
+        The residuals are standardised.
+    labels : sequence
+        The rows' labels.
+    leverage, distances : ndarray, optional
+    distance_cutoff, resid_cutoff : float, optional
+        Where to draw the lines that part regular rows from the rest.
+    outliers : ndarray of bool, optional
+        Rows to draw in another colour; by default, those beyond `resid_cutoff`.
+    xlabel, ylabel : str
+    ax : Axes or sequence of Axes, optional
+        Fewer than four get the first of the views.
+    """
+    axes = canvas.panels(ax, 4, size=(4.2, 3.3))
+    rows = _rows(resid, labels, resid_cutoff, outliers, ylabel)
+    if distances is not None:
+        last = distances, "Robust distance", distance_cutoff
+    elif leverage is not None:
+        last = leverage, "Leverage", None
+    else:
+        last = np.arange(1.0, len(rows.resid) + 1), "Row number", None
+    views = [
+        lambda ax: rows.against(ax, fitted, xlabel),
+        rows.against_normal,
+        lambda ax: rows.spread(ax, fitted, xlabel),
+        lambda ax: rows.against(ax, *last),
+    ]
+    for draw, each in zip(views, axes, strict=False):
+        draw(each)
+    return canvas.figure_of(axes[0])
+
+
+def plot_outlier_map(
+    distances: Floats,
+    resid: Floats,
+    labels: Sequence[Any] | pd.Index,
+    *,
+    distance_cutoff: float,
+    resid_cutoff: float = 2.5,
+    outliers: Bools | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw robust residuals against robust distances, and count each class of row.
+
+    The parameters are those of `plot_diagnostics`.
+    """
+    (ax,) = canvas.panels(ax)
+    rows = _rows(resid, labels, resid_cutoff, outliers, "Standardised robust residual")
+    far, bad = np.asarray(distances) > distance_cutoff, rows.outliers
+    classes = {
+        "Regular": (~far & ~bad, canvas.BLUE, "o"),
+        "Good leverage": (far & ~bad, canvas.COLORS[2], "s"),
+        "Vertical outlier": (~far & bad, canvas.COLORS[4], "D"),
+        "Bad leverage": (far & bad, canvas.RED, "^"),
+    }
+    groups = {f"{name} ({c[0].sum():,})": c for name, c in classes.items()}
+    rows.against(ax, distances, "Robust distance", distance_cutoff, groups)
+    canvas.legend(
+        ax,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=4,
+        borderaxespad=0,
+        columnspacing=0.8,
+        handletextpad=0,
+    )
+    return canvas.figure_of(ax)
+
+
+Groups = dict[str, tuple[Bools, str, str]]  # By label: the rows, colour and marker.
+
+
+@record
+class _Rows:
+    """Standardised residuals, and the views of them."""
+
+    resid: Floats
+    labels: Sequence[Any] | pd.Index
+    cutoff: float | None
+    outliers: Bools
+    name: str
+
+    def against(
+        self,
+        ax: Any,
+        x: Floats,
+        xlabel: str,
+        x_cutoff: float | None = None,
+        groups: Groups | None = None,
+    ) -> None:
+        ax.axhline(0, color="0.35", linewidth=0.6, zorder=1)
+        if self.cutoff is not None:
+            ax.axhline(-self.cutoff, **canvas.GUIDE)
+            ax.axhline(self.cutoff, **canvas.GUIDE)
+        if x_cutoff is not None:
+            ax.axvline(x_cutoff, **canvas.GUIDE)
+        ax.set(xlabel=xlabel, ylabel=self.name)
+        self._draw(ax, x, self.resid, groups)
+
+    def against_normal(self, ax: Any) -> None:
+        known = np.count_nonzero(~np.isnan(self.resid))
+        quantiles = np.full(len(self.resid), np.nan)
+        ranked = np.argsort(self.resid)[:known]
+        quantiles[ranked] = ndtri((np.arange(known) + 0.5) / known)
+        line = np.linspace(-1, 1, 50) * ndtri(0.5 / max(known, 1))
+        ax.plot(line, line, **canvas.GUIDE)
+        ax.set(xlabel="Normal quantile", ylabel=self.name)
+        self._draw(ax, quantiles, self.resid)
+
+    def spread(self, ax: Any, fitted: Floats, xlabel: str) -> None:
+        ax.set(xlabel=xlabel, ylabel=f"√|{self.name}|")
+        self._draw(ax, fitted, np.sqrt(np.abs(self.resid)))
+
+    def _draw(
+        self, ax: Any, x: Floats, y: Floats, groups: Groups | None = None
+    ) -> None:
+        x = np.clip(np.asarray(x, dtype=float), -FARTHEST, FARTHEST)
+        known = ~np.isnan(x + y)
+        spots = np.column_stack(
+            [_fit_scale(ax, "x", x, known), _fit_scale(ax, "y", y, known)]
+        )
+        groups = groups or {
+            "_regular": (~self.outliers, canvas.BLUE, "o"),
+            "_outliers": (self.outliers, canvas.RED, "^"),
+        }
+        for label, (members, color, marker) in groups.items():
+            shown = np.flatnonzero(members & known)
+            size, opacity = (16 if len(x) < 500 else 6), np.array([0.75])
+            if len(shown) > MAX_POINTS:
+                first, counts = _merge(spots[shown])
+                shown = shown[first]
+                opacity = 0.25 + 0.75 * np.log(counts) / np.log(counts.max() + 1)
+            ax.scatter(
+                x[shown],
+                y[shown],
+                s=size,
+                color=color,
+                marker=marker,
+                alpha=opacity if len(opacity) > 1 else opacity[0],
+                linewidths=0,
+                label=label,
+                rasterized=len(x) > MAX_POINTS,
+            )
+        self._name_extremes(ax, x, y, spots, known)
+
+    def _name_extremes(
+        self, ax: Any, x: Floats, y: Floats, spots: Floats, known: Bools
+    ) -> None:
+        """Label the largest residuals, less any whose label would cover another."""
+        size = np.abs(self.resid)
+        extreme = np.flatnonzero(known & (size > (self.cutoff or 2)))
+        named: list[int] = []
+        properties = canvas.verbatim()
+        for row in extreme[np.argsort(-size[extreme])[: 2 * MAX_LABELS]]:
+            text = canvas.short(self.labels[row])
+            room = (0.03 + 0.025 * len(text), 0.06)
+            crowded = (np.abs(spots[named] - spots[row]) < room).all(axis=1).any()
+            if crowded or len(named) == MAX_LABELS:
+                continue
+            named.append(row)
+            leftward = spots[row, 0] > 0.6
+            ax.annotate(
+                text,
+                (x[row], y[row]),
+                (-4 if leftward else 4, 2),
+                textcoords="offset points",
+                ha="right" if leftward else "left",
+                fontsize="x-small",
+                **properties,
+            )
+
+
+def _rows(
+    resid: Floats, labels: Any, cutoff: float | None, outliers: Any, name: str
+) -> _Rows:
+    resid = np.clip(np.asarray(resid, dtype=float), -FARTHEST, FARTHEST)
+    if outliers is None:
+        outliers = np.abs(resid) > (cutoff or np.inf)
+    flagged = np.asarray(outliers, dtype=bool)
+    return _Rows(resid=resid, labels=labels, cutoff=cutoff, outliers=flagged, name=name)
+
+
+def _fit_scale(ax: Any, axis: str, values: Floats, known: Bools) -> Floats:
+    """Compress an axis if extremes would flatten it; return places in [0, 1]."""
+    if not known.any():
+        return values
+    sizes = np.abs(values[known])
+    typical = np.median(sizes[:: len(sizes) // MAX_POINTS + 1]) or 1.0
+    if sizes.max() > 100 * typical:
+        linear = 10 ** np.ceil(np.log10(3 * typical))
+        decades = np.log10(sizes.max() / linear)
+        scale = getattr(ax, f"set_{axis}scale")
+        scale("symlog", linthresh=linear, linscale=max(1, decades / 3))
+        getattr(ax, f"{axis}axis").get_major_locator().set_params(numticks=7)
+        values = getattr(ax, f"{axis}axis").get_transform().transform(values)
+    low, high = values[known].min(), values[known].max()
+    return (values - low) / (high - low or 1.0)
+
+
+def _merge(spots: Floats) -> tuple[np.ndarray, np.ndarray]:
+    """Return one row from each occupied cell of a fine grid, and the cell's count."""
+    column, row = (spots * (CELLS - 1)).astype(np.int64).T
+    cells = column * CELLS + row
+    counts = np.bincount(cells)
+    member = np.empty(len(counts), dtype=np.int64)
+    member[cells] = np.arange(len(cells))
+    return member[counts > 0], counts[counts > 0]

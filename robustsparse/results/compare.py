@@ -1,0 +1,114 @@
+"""Several fits in one table."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.report.summary import Summary
+from robustsparse.report.tables import SideBySide
+
+# The label of each fact, and the attribute that gives it where a fit has one.
+FACTS = {
+    "Alpha": "alpha",
+    "R²": "rsquared",
+    "AIC": "aic",
+    "BIC": "bic",
+}
+STATISTICS = {"coef": "params", "std err": "bse", "p-value": "pvalues"}
+
+
+def compare(
+    fits: Sequence[Any] | Mapping[str, Any], *, names: Sequence[str] | None = None
+) -> Summary:
+    """Lay several fits side by side, on the union of their selected variables.
+
+    Parameters
+    ----------
+    fits : sequence of results, or mapping of name to results
+        Ours, and those of statsmodels.
+    names : sequence of str, optional
+        The columns' headings. By default, each fit's penalty or model.
+
+    Returns
+    -------
+    Summary
+        A blank cell means that the fit leaves that variable out. The numbers are
+        in ``tables[0].frame``.
+
+    Examples
+    --------
+    >>> rs.compare({"MCP": mcp, "Lasso": lasso, "OLS": ols})  # doctest: +SKIP
+    """
+    if isinstance(fits, Mapping):
+        names, fits = list(fits) if names is None else names, list(fits.values())
+    fits = [fits] if hasattr(fits, "params") else list(fits)
+    if not fits:
+        raise ValueError("compare needs at least one fit")
+    for fit in fits:
+        if not all(hasattr(fit, name) for name in STATISTICS.values()):
+            raise TypeError(
+                f"compare takes the results of fit(), not a {type(fit).__name__}"
+            )
+    names = _default_names(fits) if names is None else list(names)
+    if len(names) != len(fits):
+        raise ValueError(f"there are {len(names)} names for {len(fits)} fits")
+
+    estimates = [_estimates(fit) for fit in fits]
+    variables = list(dict.fromkeys(name for e in estimates for name in e.index))
+    numbers = np.column_stack(
+        [e.reindex(variables).to_numpy().ravel() for e in estimates]
+    )
+    facts = pd.DataFrame(list(map(_facts, fits)), dtype=object).dropna(
+        axis=1, how="all"
+    )
+    rows = [(name, statistic) for name in variables for statistic in STATISTICS]
+    rows += [(label, "") for label in facts]
+    frame = pd.DataFrame(
+        np.vstack([numbers, facts.to_numpy().T]),
+        index=pd.MultiIndex.from_tuples(rows, names=["variable", "statistic"]),
+        columns=names,
+    )
+    notes = ["A blank means that the fit leaves the variable out."]
+    if not np.isnan(numbers[1::3]).all():
+        notes.append("Standard errors are in parentheses, where a fit has them.")
+    responses = [str(fit.model.endog_names) for fit in fits]
+    if len(set(responses)) > 1:
+        notes.append(f"The responses differ: {'; '.join(responses)}.")
+    title = f"Fits of {responses[0]}" if len(set(responses)) == 1 else "Fits compared"
+    return Summary(title=title, tables=[SideBySide(frame=frame)], notes=notes)
+
+
+def _estimates(fit: Any) -> pd.DataFrame:
+    """Return the coefficient, error and p-value of each variable that a fit uses."""
+    labelled = isinstance(fit.params, pd.Series)
+    index = fit.params.index if labelled else fit.model.exog_names
+    frame = pd.DataFrame(
+        {
+            key: np.asarray(getattr(fit, name), float)
+            for key, name in STATISTICS.items()
+        },
+        index=[str(name) for name in index],
+    )
+    return frame[frame["coef"] != 0] if hasattr(fit, "selected") else frame
+
+
+def _facts(fit: Any) -> dict[str, Any]:
+    facts = {"Observations": int(fit.nobs) if hasattr(fit, "nobs") else None}
+    for label, name in {"Selected": "selected", "Outliers": "outliers"}.items():
+        facts[label] = len(getattr(fit, name)) if hasattr(fit, name) else None
+    return facts | {label: getattr(fit, name, None) for label, name in FACTS.items()}
+
+
+def _default_names(fits: Sequence[Any]) -> list[str]:
+    """Name each fit by its model, or its penalty where the models are alike."""
+    names = [type(fit.model).__name__ for fit in fits]
+    counts = Counter(names)
+    for k, fit in enumerate(fits):
+        penalty = getattr(fit, "penalty", None)
+        if counts[names[k]] > 1 and penalty is not None:
+            names[k] = type(penalty).__name__
+    distinct = len(set(names)) == len(names)
+    return names if distinct else [f"({k}) {name}" for k, name in enumerate(names, 1)]

@@ -1,0 +1,95 @@
+"""The saved file: a zip archive of one JSON document and NumPy arrays."""
+
+import json
+import os
+import shutil
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from robustsparse.results.storage.objects import Reader, Writer
+from robustsparse.version import __version__
+
+FORMAT = "robustsparse"
+VERSION = 1  # Raise this when a saved class or attribute is renamed or changes meaning.
+MANIFEST = "results.json"
+
+
+def save(value: Any, path: str | os.PathLike[str], *, remove_data: bool) -> None:
+    """Write a file whole or not at all, so that a failure keeps any earlier one."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save to {path}: no folder {target.parent}")
+    writer = Writer(remove_data)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "root": writer.encode(value),
+        "objects": writer.objects,
+    }
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.is_file():  # A private file stays private.
+                shutil.copymode(target, draft)
+            _write(file, manifest, writer.arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the results that their `save` method wrote.
+
+    A formula is Python code, and runs when the results predict. Load only files
+    whose author you trust.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    Results
+        Of the class that was saved.
+    """
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            manifest = _manifest(archive, path)
+
+            def read_array(number: int) -> np.ndarray:
+                with archive.open(f"arrays/{number}.npy") as member:
+                    return np.lib.format.read_array(member, allow_pickle=False)
+
+            return Reader(manifest["objects"], read_array).decode(manifest["root"])
+    except zipfile.BadZipFile as error:
+        raise ValueError(
+            f"{path} is damaged, or was not written by robustsparse's save ({error})"
+        ) from error
+
+
+def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(MANIFEST, json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _manifest(archive: zipfile.ZipFile, path: object) -> dict[str, Any]:
+    present = MANIFEST in archive.namelist()
+    manifest = json.loads(archive.read(MANIFEST)) if present else None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise ValueError(f"{path} was not written by robustsparse's save")
+    if manifest["version"] != VERSION:
+        raise ValueError(
+            f"{path} has format {manifest['version']}, and this robustsparse reads "
+            f"format {VERSION}; load it with robustsparse {manifest['written_by']}"
+        )
+    return manifest
