@@ -12,6 +12,10 @@ class DataWarning(UserWarning):
     """The data can be fitted, but probably is not what the user meant."""
 
 
+class DesignTooLargeError(ValueError, MemoryError):
+    """The formula asks for more columns than memory can hold."""
+
+
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause lies."""
     frame: FrameType | None = sys._getframe()

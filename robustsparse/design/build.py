@@ -1,0 +1,305 @@
+"""From a user's arguments to a design."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Ints
+from robustsparse.design.coding import Coding, Planner
+from robustsparse.design.design import Design
+from robustsparse.design.expressions import Categorical
+from robustsparse.design.factors import Factor
+from robustsparse.design.formula import Formula, Reading
+from robustsparse.design.identifiers import check_levels, warn_of_counters
+from robustsparse.design.layout import Layout
+from robustsparse.design.matrices import Matrix, as_matrix
+from robustsparse.design.messages import listing, show
+from robustsparse.design.outcomes import Options, code_response, inspect_vector
+from robustsparse.design.predictors import as_array, inspect_matrix
+from robustsparse.design.recipe import Recipe
+from robustsparse.design.rows import Rows
+from robustsparse.design.table import Table, is_table
+from robustsparse.design.values import Vector
+
+Intercept = bool | Literal["absorbed"]
+Response = Literal["numeric", "binary"]
+
+
+def build_design(
+    endog: Any,
+    exog: Any,
+    *,
+    intercept: Intercept = True,
+    missing: str = "raise",
+    missing_code: float | None = None,
+    per_row: Mapping[str, Any] | None = None,
+    response: Response = "numeric",
+) -> Design:
+    """Check a model's data and return it as numbers and names.
+
+    Parameters
+    ----------
+    endog, exog : array_like
+        The response and the predictors, or a `Formula` and its data.
+    intercept : bool or "absorbed"
+        "absorbed" is for a model that has no intercept because a shift changes
+        nothing in it. Its factors still lose their reference level.
+    missing : {"raise", "drop"}
+        What to do with incomplete rows.
+    missing_code : float, optional
+        A value of the predictors that stands for their column's mean.
+    per_row : mapping, optional
+        Options with a value per row, by name. None means not given.
+    response : {"numeric", "binary"}
+        A binary response has two classes; the later in their order is the event.
+    """
+    if missing not in ("raise", "drop"):
+        raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
+    if not isinstance(intercept, bool | np.bool_) and intercept != "absorbed":
+        raise TypeError(f"intercept must be True or False, not {intercept!r}.")
+    if missing_code is not None and not (
+        isinstance(missing_code, int | float | np.number) and np.isfinite(missing_code)
+    ):
+        raise ValueError(f"missing_code must be a finite number, not {missing_code!r}.")
+    given = {name: v for name, v in (per_row or {}).items() if v is not None}
+    builder = _Builder(intercept, missing, missing_code, given, response)
+    if isinstance(endog, Formula):
+        return builder.from_formula(endog, Table(exog))
+    if isinstance(endog, str):
+        raise TypeError(f"endog is the text {endog!r}; for a formula use from_formula.")
+    if isinstance(exog, pd.Series):
+        exog = exog.to_frame("x1" if exog.name is None else exog.name)
+    if is_table(exog):
+        return builder.from_table(endog, Table(exog))
+    return builder.from_array(
+        endog, np.empty((len(endog), 0)) if exog is None else exog
+    )
+
+
+@dataclass
+class _Builder:
+    """The steps from each kind of input to a design, and the settings they share."""
+
+    intercept: Intercept
+    missing: str
+    missing_code: float | None
+    given: dict[str, Any]
+    response: Response
+
+    def from_array(self, endog: Any, exog: Any) -> Design:
+        exog = as_array(exog)
+        rows = Rows(exog.shape[0], None)
+        values, name = self._read_endog(endog, rows)
+        if rows.n == 0:
+            rows.settle(self.missing, 0)
+        matrix = as_matrix(exog, self.missing_code)
+        inspect_matrix(matrix, None, rows)
+        kept = rows.settle(self.missing, 1 + len(self.given) + exog.shape[1])
+        if len(kept) < rows.n:
+            matrix = matrix.take_rows(kept)
+        layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
+        return self._finish(values.take(kept), name, matrix, layout, rows, kept, None)
+
+    def from_table(self, endog: Any, table: Table) -> Design:
+        if table.outside:
+            raise ValueError(
+                f"exog[{show(next(iter(table.outside)))}] is not one column."
+            )
+        values, name = self._read_endog(endog, table.rows)
+        labels = table.labels
+        plain = [j for j, dtype in enumerate(table.dtypes) if dtype.kind in "biuf"]
+        others = sorted(set(range(len(labels))).difference(plain))
+        coding = Coding(
+            [labels[j] for j in plain],
+            [Factor(str(labels[j]), labels[j]) for j in others],
+        )
+        block = coding.inspect(table)
+        kept = table.rows.settle(self.missing, 1 + len(self.given) + len(labels))
+        terms = [(variable,) for variable in np.argsort(plain + others).tolist()]
+        spellings = [_flat(labels[j]) for j in plain + others]
+        matrix, layout = self._code(
+            coding, terms, spellings, table, block, kept, set(labels), reorder=False
+        )
+        layout = self._place_intercept(matrix, layout)
+        return self._finish(
+            values.take(kept), name, matrix, layout, table.rows, kept, coding
+        )
+
+    def from_formula(self, formula: Formula, table: Table) -> Design:
+        named = [value for value in self.given.values() if isinstance(value, str)]
+        reading = Reading(formula, table, named)
+        if self.intercept != "absorbed":
+            self.intercept = bool(self.intercept and reading.intercept)
+        if formula.subset is not None:
+            table.rows.select(formula.subset)
+        self.options = Options(self.given, table.rows, table)
+
+        keys: Any = dict.fromkeys(key for term in reading.terms for key in term)
+        plain = [
+            k for k in keys if isinstance(k, int) and table.dtypes[k].kind in "iuf"
+        ]
+        number = {key: i for i, key in enumerate(plain)}
+        others = [key for key in keys if key not in number]
+        number.update({key: len(plain) + i for i, key in enumerate(others)})
+        coding = Coding(
+            [table.labels[j] for j in plain], [reading.factor(key) for key in others]
+        )
+        table.require(reading.response.inputs)
+        for name in reading.response.inputs:
+            table.inspect(name)
+        block = coding.inspect(table)
+        inputs = {
+            *reading.response.inputs,
+            *coding.plain,
+            *coding.factor_inputs,
+            *named,
+        }
+        kept = table.rows.settle(
+            self.missing, len(inputs) + len(self.given) - len(named)
+        )
+
+        values = _one_column(reading.response, table, kept)
+        implicit = {table.labels[j] for j in reading.implicit}  # type: ignore[index]
+        if implicit:
+            warn_of_counters(block, coding.plain, implicit, kept)
+        terms = [tuple([number[key] for key in term]) for term in reading.terms]
+        spellings = [_flat(reading.spelling(key)) for key in number]
+        matrix, layout = self._code(
+            coding, terms, spellings, table, block, kept, implicit, reorder=True
+        )
+        layout = self._place_intercept(matrix, layout, by_name=self.intercept is True)
+        name = reading.response.name
+        return self._finish(
+            values, name, matrix, layout, table.rows, kept, coding, formula.text
+        )
+
+    def _read_endog(self, endog: Any, rows: Rows) -> tuple[Vector, str]:
+        values = rows.pair(endog, "endog")
+        self.options = Options(self.given, rows, None)
+        name = getattr(values, "name", None)
+        inspect_vector(values, rows, "endog" if name is None else f"endog {show(name)}")
+        return values, "y" if name is None else str(name)
+
+    def _code(
+        self,
+        coding: Coding,
+        terms: list[tuple[int, ...]],
+        spellings: list[Any],
+        table: Table,
+        block: Any,
+        kept: Ints,
+        implicit: set[Any],
+        *,
+        reorder: bool,
+    ) -> tuple[Matrix, Layout]:
+        """Learn the factors, and build the columns of the terms."""
+        values, contrasts = [], []
+        for factor in coding.factors:
+            learned, contrast = factor.learn(table, kept)
+            values.append(learned)
+            contrasts.append(contrast)
+            if factor.expression is None and factor.column in implicit:
+                check_levels(factor, len(kept))
+        planner = Planner(coding, spellings, contrasts, len(kept))
+        terms = planner.in_patsy_order(terms) if reorder else terms
+        planner.add_terms(terms, intercept=bool(self.intercept))
+        if self.missing_code is not None:
+            coding.refuse_missing_code(self.missing_code)
+        matrix = as_matrix(coding.build(block, values, kept), self.missing_code)
+        names = planner.names
+        if not matrix.finite.all():
+            overflowed = [names[j] for j in np.flatnonzero(~matrix.finite)]
+            raise ValueError(f"Infinity in column {listing(overflowed)} of the design.")
+        if len(set(names)) < len(names):
+            twins = [name for name, times in Counter(names).items() if times > 1]
+            raise ValueError(
+                f"More than one column of the design is named {listing(twins)}. Rename "
+                "the data's columns."
+            )
+        return matrix, Layout(
+            len(names), names, None, None, planner.term_names, planner.term_widths
+        )
+
+    def _place_intercept(
+        self, matrix: Matrix, layout: Layout, by_name: bool = False
+    ) -> Layout:
+        """Name the intercept. With `by_name`, not any column of ones will do for it."""
+        labels = layout.labels
+        ones = []
+        if self.intercept != "absorbed" and matrix.constant.any():
+            ones = np.flatnonzero(matrix.constant & (matrix.center == 1)).tolist()
+        named = [j for j in ones if labels and labels[j] in ("const", "Intercept")]
+        column = next(iter(named if by_name else named + ones), None)
+        if labels and "Intercept" in labels and labels.index("Intercept") != column:
+            raise ValueError(
+                "A predictor is named 'Intercept', which is the name of the model's "
+                "intercept. Rename the column."
+            )
+        if column is not None:
+            name = labels[column] if labels else f"x{column + 1}"
+            return replace(layout, intercept=name, intercept_column=column)
+        if self.intercept and self.intercept != "absorbed":
+            return replace(layout, intercept="Intercept")
+        if layout.n_columns == 0:
+            raise ValueError(
+                "The model has no intercept and no predictors, so there is nothing to fit."
+            )
+        return layout
+
+    def _finish(
+        self,
+        values: Vector,
+        name: str,
+        matrix: Matrix,
+        layout: Layout,
+        rows: Rows,
+        kept: Ints,
+        coding: Coding | None,
+        formula: str | None = None,
+    ) -> Design:
+        endog, levels = code_response(values, name, self.response)
+        per_row = self.options.take(kept)
+        recipe = Recipe(
+            n_columns=layout.n_columns,
+            formula=formula,
+            coding=coding,
+            option_columns=self.options.columns,
+            option_levels=self.options.levels,
+            missing_code=self.missing_code,
+            fill=None if self.missing_code is None else matrix.center,
+        )
+        return Design(
+            endog=endog,
+            matrix=matrix,
+            layout=layout,
+            recipe=recipe,
+            endog_name=name,
+            endog_levels=levels,
+            per_row=per_row,
+            given_index=rows.index,
+            n_given=rows.n,
+            kept=kept,
+            n_dropped=int(np.count_nonzero(rows.wanted)) - len(kept),
+            n_zero_weight=self.options.n_zero_weight,
+        )
+
+
+def _one_column(response: Factor, table: Table, kept: Ints) -> Vector:
+    values = response.evaluate(table, kept, learn=True)
+    values = values.data if isinstance(values, Categorical) else values
+    if values.ndim == 1:
+        return values
+    if values.shape[1] != 1:
+        raise ValueError(
+            f"The response must be one column, but {response.name} has {values.shape[1]}."
+        )
+    return np.asarray(values)[:, 0]
+
+
+def _flat(label: Any) -> Any:
+    """Keep a text or integer label, and spell out any other, such as a tuple."""
+    return label if isinstance(label, str | int) else str(label)

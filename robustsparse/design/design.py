@@ -1,0 +1,115 @@
+"""The checked numbers and names that a model is fitted to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.design.layout import Layout
+from robustsparse.design.matrices import Matrix
+from robustsparse.design.recipe import Recipe
+from robustsparse.design.rows import Rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """A response and predictors on the rows that are fitted.
+
+    Attributes
+    ----------
+    endog : ndarray
+        The response, as a float64 array of our own.
+    matrix : Matrix
+        The predictors, with no intercept column of ours.
+    layout : Layout
+        The columns' names and terms, and the intercept.
+    recipe : Recipe
+        Turns new data into rows like these.
+    endog_name : str
+        What the response is called.
+    endog_levels : tuple or None
+        What a binary response's 0 and 1 stand for.
+    per_row : dict of ndarray
+        The per-row options that were given: floats, or codes for `strata`.
+    given_index : Index or None
+        The labels of the rows as given, if they had any.
+    n_given : int
+        The number of rows as given.
+    kept : ndarray
+        The position of each fitted row among those given.
+    n_dropped, n_zero_weight : int
+        The rows left out for a missing value, and for a weight of zero.
+    """
+
+    endog: Floats
+    matrix: Matrix
+    layout: Layout
+    recipe: Recipe
+    endog_name: str
+    endog_levels: tuple[Any, Any] | None
+    per_row: dict[str, Any]
+    given_index: pd.Index | None
+    n_given: int
+    kept: Ints
+    n_dropped: int
+    n_zero_weight: int
+
+    def __repr__(self) -> str:
+        return (
+            f"<Design of {self.endog_name}: {self.nobs:,} rows, "
+            f"{self.layout.n_columns:,} columns>"
+        )
+
+    @property
+    def nobs(self) -> int:
+        """The number of fitted rows."""
+        return len(self.kept)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The label of each fitted row; unlabelled rows keep their given position."""
+        index = self.given_index
+        index = pd.RangeIndex(self.n_given) if index is None else index
+        return index if self.nobs == self.n_given else index[self.kept]
+
+    @property
+    def names(self) -> pd.Index:
+        """The name of each column of the matrix."""
+        return self.layout.names
+
+    @property
+    def intercept(self) -> Any:
+        """The intercept's name, or None."""
+        return self.layout.intercept
+
+    @property
+    def term_names(self) -> pd.Index:
+        """The name of each term."""
+        return self.layout.term_names
+
+    @property
+    def term_of(self) -> Ints:
+        """The position in `term_names` of each column's term."""
+        return self.layout.term_of
+
+    def align(self, values: Any, name: str) -> np.ndarray:
+        """Return the argument `name`, which has a value per row, on the fitted rows.
+
+        `values` may cover the rows as given or only the fitted ones.
+        """
+        if np.ndim(values) and len(values) == self.nobs != self.n_given:
+            labelled = self.given_index is not None
+            rows = Rows(self.nobs, self.index if labelled else None)
+            aligned = np.asarray(rows.pair(values, name))
+        else:
+            rows = Rows(self.n_given, self.given_index)
+            aligned = np.asarray(rows.pair(values, name))[self.kept]
+        if (gaps := pd.isna(aligned)).any():
+            raise ValueError(
+                f"{name} is missing for {gaps.sum():,} of the fitted rows, first at "
+                f"row {self.index[gaps.argmax()]}."
+            )
+        return aligned

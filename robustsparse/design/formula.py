@@ -1,0 +1,185 @@
+"""Reading a formula against a table: its response, variables and terms."""
+
+import keyword
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.design.expressions import (
+    PROVIDED,
+    Expression,
+    Mention,
+    parse,
+    snapshot,
+)
+from robustsparse.design.factors import Factor
+from robustsparse.design.messages import near_match, show
+from robustsparse.design.syntax import Expansion, split_formula
+from robustsparse.design.table import Table
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula, standing in for `endog` while its data stands in for `exog`."""
+
+    text: str
+    variables: Mapping[str, Any]
+    subset: Any = None
+
+
+class Reading:
+    """What a formula means for one table.
+
+    A column of the frame is known by its position, and any other factor by its
+    code.
+
+    Attributes
+    ----------
+    response : Factor
+    terms : list of tuple
+        The factors of each term, in the order written.
+    intercept : bool
+    implicit : set of int
+        The columns that only the dot brought in.
+    """
+
+    def __init__(self, formula: Formula, table: Table, reserved: Iterable[Any]) -> None:
+        self._variables, self._table = formula.variables, table
+        self._spellings: dict[Hashable, str] = {}
+        self._factors: dict[Hashable, Factor] = {}
+        self.implicit: set[Hashable] = set()
+        left, right = split_formula(formula.text)
+        response = self._resolve(left)
+        self.response = self.factor(response)
+        self._not_in_dot = {*self.response.inputs, *reserved}
+        try:
+            expansion = Expansion(right, self._resolve, self._dot, table.rows.n)
+            self.terms, self.intercept = expansion.run()
+        except ValueError as error:
+            if hint := self._quoting_hint(formula.text):
+                raise type(error)(f"{error} {hint}") from None
+            raise
+        self.implicit -= self._spellings.keys()
+        self._refuse_response_on_right(response)
+
+    def spelling(self, key: Any) -> Any:
+        """Return what a factor is called in the names of columns."""
+        return self._spellings.get(key) or self._table.labels[key]
+
+    def factor(self, key: Any) -> Factor:
+        """Return the factor for a key."""
+        if isinstance(key, int):
+            return Factor(str(self.spelling(key)), column=self._table.labels[key])
+        return self._factors[key]
+
+    def _dot(self) -> list[int]:
+        labels, skip = self._table.labels, self._not_in_dot
+        positions = [j for j, label in enumerate(labels) if label not in skip]
+        self.implicit.update(positions)
+        return positions
+
+    def _resolve(self, code: str) -> Hashable:
+        position = self._table.position
+        if code in position and _is_bare(code):
+            self._spellings.setdefault(position[code], code)
+            return position[code]
+        if code in position and "(" not in code:
+            raise ValueError(f"The name {code!r} needs quoting: write {_quote(code)}.")
+        try:
+            parsed = parse(code)
+        except SyntaxError as error:
+            raise ValueError(
+                f"Cannot read {code!r} in the formula ({error.msg}). A name that is "
+                f'not a Python identifier goes in Q("...").'
+                f"{near_match(code, self._table.labels)}"
+            ) from None
+        if parsed.is_lookup and parsed.mentions[0].name in position:
+            key: Hashable = position[parsed.mentions[0].name]
+        elif (key := parsed.text) not in self._factors:
+            expression = Expression(parsed.text, {}, {})
+            for i, mention in enumerate(parsed.mentions):
+                self._bind(expression, i, mention)
+            if not expression.inputs:
+                raise self._unknown(
+                    parsed.mentions[0].name if parsed.is_lookup else code
+                )
+            self._factors[key] = Factor(parsed.text, expression=expression)
+        self._spellings.setdefault(key, parsed.text)
+        return key
+
+    def _bind(self, expression: Expression, i: int, mention: Mention) -> None:
+        """Tie a name to a column, a variable of the caller's or a built-in."""
+        name, table = mention.name, self._table
+        if name in table and not mention.called:
+            expression.inputs[i] = name
+        elif name in self._variables and (
+            not mention.called
+            or callable(self._variables[name])
+            or name not in PROVIDED
+        ):
+            value = self._variables[name]
+            if not mention.in_keyword and _has_rows(value, table.rows.n):
+                table.rows.match(value, f"The variable {name}")
+                is_pandas = isinstance(value, pd.Series | pd.DataFrame)
+                table.outside[name] = value if is_pandas else np.asarray(value)
+                expression.inputs[i] = name
+            else:
+                expression.constants[i] = snapshot(value)
+        elif mention.called and name not in PROVIDED:
+            hint = f" Did you mean np.{name}?" if hasattr(np, name) else ""
+            raise ValueError(f"The formula calls an unknown function, {name}.{hint}")
+        elif mention.quoted or name not in PROVIDED:
+            raise self._unknown(name)
+
+    def _unknown(self, name: Any) -> ValueError:
+        labels = self._table.labels
+        hint = near_match(name, labels)
+        if not hint and len(labels) == 1:
+            hint = f" Its only column is {show(labels[0])}: check the separator."
+        return ValueError(
+            f"The formula uses {show(name)}, which is neither a column of the data nor "
+            f"a variable with one value for each of its {self._table.rows.n:,} rows.{hint}"
+        )
+
+    def _quoting_hint(self, text: str) -> str:
+        """Advise quoting for a column whose awkward name stands bare in the text."""
+        for label in self._table.labels:
+            awkward = isinstance(label, str) and len(label) > 1 and not _is_bare(label)
+            if awkward and label in text and not any(q + label in text for q in "'\""):
+                return f"For the column {label!r} write {_quote(label)}."
+        return ""
+
+    def _refuse_response_on_right(self, response: Hashable) -> None:
+        used = {key for term in self.terms for key in term}
+        inputs = set(self.response.inputs)
+        clash = response in used
+        # A response made of several columns, like a change, may be adjusted for one.
+        if len(inputs) == 1:
+            (name,) = inputs
+            clash |= self._table.position.get(name, -1) in used or any(
+                name in factor.inputs and name in self._table.position
+                for key, factor in self._factors.items()
+                if key in used
+            )
+        if clash:
+            raise ValueError(
+                f"The response, {self.response.name}, is also used on the right side of "
+                "the formula. Remove it there."
+            )
+
+
+def _is_bare(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _quote(name: str) -> str:
+    return f"Q({name!r})" if '"' in name or "\\" in name else f'Q("{name}")'
+
+
+def _has_rows(value: Any, n: int) -> bool:
+    sized = list | tuple | range | pd.Series | pd.DataFrame | pd.Index | pd.Categorical
+    is_array = isinstance(value, np.ndarray) and value.ndim > 0
+    return (is_array or isinstance(value, sized)) and len(value) == n

@@ -1,0 +1,34 @@
+"""Pieces of error messages that several checks share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+
+def show(value: Any) -> str:
+    """Spell a name, label or value as the user would type it."""
+    return repr(value.item() if isinstance(value, np.number | np.str_) else value)
+
+
+def listing(values: Sequence[Any], limit: int = 5) -> str:
+    """Spell the first few values, and count the rest."""
+    shown = ", ".join(show(value) for value in values[:limit])
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit} more"
+
+
+def count(number: int, noun: str) -> str:
+    """Spell a number of things."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def near_match(name: Any, known: Iterable[Any]) -> str:
+    """Return a sentence that offers the known name most like `name`, if any is."""
+
+    def plain(label: Any) -> str:
+        return "".join(filter(str.isalnum, str(label).casefold()))
+
+    by_spelling = {plain(label): label for label in known}
+    close = difflib.get_close_matches(plain(name), by_spelling, n=1, cutoff=0.65)
+    return f" Did you mean {show(by_spelling[close[0]])}?" if close else ""

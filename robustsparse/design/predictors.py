@@ -1,0 +1,44 @@
+"""Reading predictors that come as an array, or as a frame of plain numbers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from robustsparse.design.layout import Layout
+from robustsparse.design.matrices import Matrix
+from robustsparse.design.rows import Rows
+from robustsparse.design.values import as_block
+
+
+def as_array(exog: Any) -> Any:
+    """Return `exog` as a two-dimensional array of real numbers, uncopied if it is one."""
+    is_dask = hasattr(exog, "dask") and hasattr(exog, "chunks")
+    if isinstance(exog, Matrix):
+        return exog
+    if isinstance(exog, np.ma.MaskedArray):
+        exog = exog.astype(float).filled(np.nan) if exog.mask.any() else exog.data
+    elif not (is_dask or scipy.sparse.issparse(exog) or isinstance(exog, np.memmap)):
+        exog = np.asarray(exog)
+    if exog.ndim == 1:
+        exog = exog.reshape((-1, 1))
+    if exog.ndim != 2:
+        raise ValueError(
+            f"exog must have rows and columns, but its shape is {exog.shape}."
+        )
+    if exog.dtype.kind in "biuf":
+        return exog
+    if not isinstance(exog, np.ndarray):
+        raise TypeError(
+            f"exog must hold real numbers, but its dtype is {exog.dtype}. Convert it "
+            "with .astype(float)."
+        )
+    return as_block(pd.DataFrame(exog, columns=Layout(exog.shape[1]).names))
+
+
+def inspect_matrix(matrix: Matrix, labels: list[Any] | None, rows: Rows) -> None:
+    """Record the rows where a surveyed matrix is missing or infinite."""
+    if not matrix.finite.all():
+        names = Layout(matrix.shape[1], labels).names
+        rows.inspect_columns(np.flatnonzero(~matrix.finite), matrix.raw_columns, names)

@@ -1,0 +1,248 @@
+"""Turning new data into rows of a fitted design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.coding import Coding
+from robustsparse.design.expressions import Expression
+from robustsparse.design.factors import Factor
+from robustsparse.design.layout import Layout
+from robustsparse.design.matrices import as_matrix, linear_predictor
+from robustsparse.design.messages import count
+from robustsparse.design.outcomes import (
+    LABELLED,
+    inspect_vector,
+    option_title,
+    read_option,
+    take_numbers,
+)
+from robustsparse.design.portable import pack, unpack
+from robustsparse.design.predictors import as_array, inspect_matrix
+from robustsparse.design.rows import Rows
+from robustsparse.design.table import Table, is_table
+from robustsparse.design.values import as_block, match_levels
+
+_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NewRows:
+    """New data, ready to be multiplied by coefficients.
+
+    Attributes
+    ----------
+    index : Index
+        The label of every row given.
+    complete : ndarray of bool
+        The rows with no missing input.
+    per_row : dict of ndarray
+        The per-row options for every row. Incomplete rows have NaN, or the code -1.
+    """
+
+    index: pd.Index
+    complete: Bools
+    per_row: dict[str, Any]
+    _exog: Any
+    _recipe: "Recipe"
+
+    def linear(self, intercept: ArrayLike, slopes: Any) -> Floats:
+        """Return intercept + X @ slopes, with NaN for incomplete rows.
+
+        `slopes` is on the data's scale: (p,), or (k, p) dense or sparse. The result
+        is (n,) or (k, n), and includes no offset.
+        """
+        if not scipy.sparse.issparse(slopes):
+            slopes = np.asarray(slopes, dtype=float)
+            if slopes.ndim == 1:
+                return self.linear(intercept, slopes[None])[0]
+        result = np.full((slopes.shape[0], len(self.complete)), np.nan)
+        if self.complete.any():
+            recipe = self._recipe
+            with np.errstate(invalid="ignore"):
+                values = linear_predictor(
+                    self._exog, slopes, recipe.missing_code, recipe.fill
+                )
+            if values.shape == result.shape:
+                values = values[:, self.complete]
+            result[:, self.complete] = values + np.reshape(intercept, (-1, 1))
+        return result
+
+    def columns(self, index: Ints) -> Floats:
+        """Return X[:, index].T, with NaN for incomplete rows."""
+        identity = scipy.sparse.eye_array(self._recipe.n_columns, format="csr")
+        return self.linear(0.0, identity[index])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recipe:
+    """What a fit must remember to read new data. It holds no training rows.
+
+    Attributes
+    ----------
+    n_columns : int
+        The width of the design.
+    formula : str or None
+        The formula, if the model had one.
+    coding : Coding or None
+        How named columns become the design; None for a model of bare arrays.
+    option_columns : dict
+        Each per-row option of the fit, with the column that it named or None.
+    option_levels : dict
+        The labels that the codes of `strata` stand for.
+    missing_code : float or None
+        The value that stands for a column's training mean, which `fill` holds.
+    """
+
+    n_columns: int
+    formula: str | None
+    coding: Coding | None
+    option_columns: dict[str, str | None]
+    option_levels: dict[str, list[Any]]
+    missing_code: float | None
+    fill: Floats | None
+
+    def read(self, new: Any, per_row: Mapping[str, Any] | None = None) -> NewRows:
+        """Check new data and code it as the training data was.
+
+        Parameters
+        ----------
+        new : DataFrame, mapping or array_like
+            Named columns are matched by name. A Series or a vector is one row,
+            unless the model has just one column.
+        per_row : mapping, optional
+            The per-row options that the prediction needs: values, a column's name,
+            or None for the column that the fit used.
+        """
+        new = self._series_as_frame(new) if isinstance(new, pd.Series) else new
+        table = Table(new) if is_table(new) else None
+        if table and self.coding:
+            rows, exog = table.rows, self.coding.inspect(table)
+        else:
+            rows, exog = self._read_by_position(new, table)
+        options = self._read_options(per_row or {}, rows, table)
+        complete = rows.complete()
+        kept = np.flatnonzero(complete)
+        if table and self.coding and len(kept):
+            values = [factor.recall(table, kept) for factor in self.coding.factors]
+            exog = self.coding.build(exog, values, kept)
+        spread = {o: self._spread(o, v, rows, kept) for o, v in options.items()}
+        index = pd.RangeIndex(rows.n) if rows.index is None else rows.index
+        return NewRows(index, complete, spread, exog, self)
+
+    def _series_as_frame(self, new: pd.Series) -> pd.DataFrame:
+        if self.coding is None:
+            return new.to_frame() if self.n_columns == 1 else new.to_frame().T
+        names = list(dict.fromkeys([*self.coding.plain, *self.coding.factor_inputs]))
+        if len(names) == 1 and (new.name == names[0] or names[0] not in new.index):
+            return new.to_frame(names[0] if new.name is None else new.name)
+        return new.to_frame().T
+
+    def _read_by_position(self, new: Any, table: Table | None) -> tuple[Rows, Any]:
+        if self.coding and (self.formula or self.coding.factors):
+            raise TypeError(
+                "This model finds its columns by name, so the new data must be a "
+                f"DataFrame or a mapping, not {type(new).__name__}."
+            )
+        if table:
+            names = Layout(self.n_columns).names.tolist()
+            by_name = all(name in table.position for name in names)
+            exog = as_block(table.frame[names] if by_name else table.frame)
+        else:
+            one_row = self.n_columns > 1 and np.ndim(new) == 1
+            exog = as_array(new)
+            exog = exog.T if one_row else exog
+        if exog.shape[1] != self.n_columns:
+            raise ValueError(
+                f"The new data has {count(exog.shape[1], 'column')}, but the model was "
+                f"fitted to {self.n_columns:,}."
+            )
+        rows = table.rows if table else Rows(exog.shape[0], None)
+        if exog.dtype.kind == "f" and rows.n:
+            inspect_matrix(as_matrix(exog), self.coding and self.coding.plain, rows)
+        return rows, exog
+
+    def _read_options(
+        self, asked: Mapping[str, Any], rows: Rows, table: Table | None
+    ) -> dict[str, Any]:
+        options = {}
+        for option, value in asked.items():
+            value = self.option_columns.get(option) if value is None else value
+            if value is not None:
+                if option in LABELLED and option not in self.option_levels:
+                    raise ValueError(f"The model was fitted without {option}.")
+                options[option] = read_option(option, value, rows, table)
+                inspect_vector(options[option], rows, option_title(option, value))
+            elif option in self.option_columns:
+                raise ValueError(
+                    f"The model was fitted with {option}, so pass {option} for the new "
+                    "rows too."
+                )
+        return options
+
+    def _spread(self, option: str, values: Any, rows: Rows, kept: Ints) -> np.ndarray:
+        """Return a checked option for every row, marking the incomplete ones."""
+        if option in LABELLED:
+            spread = np.full(rows.n, -1)
+            levels = self.option_levels[option]
+            spread[kept] = match_levels(values.take(kept), levels, option)
+            return spread
+        numbers = np.full(rows.n, np.nan)
+        numbers[kept] = take_numbers(option, values, rows, kept)
+        return numbers
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return the recipe as dicts, lists, scalars, bytes and numeric arrays."""
+        coding = self.coding and {
+            "plain": pack(self.coding.plain),
+            "factors": [_pack_factor(factor) for factor in self.coding.factors],
+            "sources": np.array(self.coding.sources, dtype=np.int64),
+            "products": [[list(part) for part in p] for p in self.coding.products],
+        }
+        return {
+            **vars(self),
+            "version": _VERSION,
+            "coding": coding,
+            "option_levels": pack(self.option_levels),
+            "missing_code": None
+            if self.missing_code is None
+            else float(self.missing_code),
+        }
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> "Recipe":
+        """Undo `to_plain`. This may unpickle the formula's own functions."""
+        fields = dict(plain)
+        if (version := fields.pop("version")) != _VERSION:
+            raise ValueError(
+                f"The recipe has format {version}, and this release reads {_VERSION}."
+            )
+        if coding := fields["coding"]:
+            fields["coding"] = Coding(
+                unpack(coding["plain"]),
+                [_unpack_factor(factor) for factor in coding["factors"]],
+                coding["sources"].tolist(),
+                [tuple(tuple(part) for part in parts) for parts in coding["products"]],
+            )
+        fields["option_levels"] = unpack(fields["option_levels"])
+        return cls(**fields)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recipe.from_plain, (self.to_plain(),)
+
+
+def _pack_factor(factor: Factor) -> dict[str, Any]:
+    expression = factor.expression and vars(factor.expression)
+    return pack({**vars(factor), "expression": expression})
+
+
+def _unpack_factor(packed: dict[str, Any]) -> Factor:
+    fields = unpack(packed)
+    expression = fields.pop("expression")
+    return Factor(**fields, expression=expression and Expression(**expression))

@@ -1,0 +1,135 @@
+"""Named data: a frame, and any per-row variables that come from outside it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from robustsparse.arrays import Ints
+from robustsparse.design.messages import listing, near_match, show
+from robustsparse.design.rows import Rows
+from robustsparse.design.values import as_block, as_numbers, kind_of
+
+
+def is_table(data: Any) -> bool:
+    """Tell whether `data` has named columns."""
+    return (
+        isinstance(data, pd.DataFrame | Mapping) and not scipy.sparse.issparse(data)
+    ) or (
+        hasattr(data, "to_pandas")
+        or (isinstance(data, np.ndarray) and data.dtype.names is not None)
+    )
+
+
+class Table:
+    """Columns by name, from a frame, a mapping or a structured array."""
+
+    def __init__(self, data: Any) -> None:
+        if not is_table(data):
+            raise TypeError(
+                "The data must be a DataFrame or a mapping of names to columns, not "
+                f"{type(data).__name__}."
+            )
+        self.outside: dict[Any, Any] = {}
+        self.frame = self._as_frame(data)
+        self.rows = Rows(len(self.frame), self.frame.index)
+        for name, values in self.outside.items():
+            self.rows.match(values, show(name))
+        self.labels: list[Any] = self.frame.columns.tolist()
+        self.position = {label: j for j, label in enumerate(self.labels)}
+        self.dtypes = self.frame.dtypes.tolist()
+        self._columns: dict[Any, Any] = {}
+
+    def _as_frame(self, data: Any) -> pd.DataFrame:
+        if isinstance(data, pd.DataFrame):
+            return data
+        if not isinstance(data, Mapping):
+            return (
+                data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
+            )
+        ndim = {name: np.ndim(values) for name, values in data.items()}
+        n = next((len(data[name]) for name in data if ndim[name]), 1)
+        rows, columns = Rows(n, None), {}
+        for name, values in data.items():
+            if ndim[name] > 1:
+                self.outside[name] = values
+            elif ndim[name]:
+                columns[name] = pd.Series(rows.pair(values, show(name))).array
+            else:
+                columns[name] = [values] * n
+        index = pd.RangeIndex(n) if rows.index is None else rows.index
+        return pd.DataFrame(columns, index=index)
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self.position or name in self.outside
+
+    def require(self, names: Sequence[Any]) -> None:
+        """Raise unless each name belongs to exactly one column."""
+        if absent := [name for name in names if name not in self]:
+            spare = set(self.labels).difference(names)
+            raise ValueError(
+                f"The data has no column {listing(absent)}.{near_match(absent[0], spare)}"
+            )
+        if len(self.position) < len(self.labels):
+            columns = self.frame.columns
+            repeated = set(columns[columns.duplicated()])
+            if twins := [name for name in dict.fromkeys(names) if name in repeated]:
+                raise ValueError(
+                    f"More than one column is named {listing(twins)}. Rename them."
+                )
+
+    def column(self, name: Any) -> Any:
+        """Return a column on all the rows as given."""
+        if name in self.outside:
+            return self.outside[name]
+        if name not in self._columns:
+            self._columns[name] = self.frame.iloc[:, self.position[name]]
+        return self._columns[name]
+
+    def inspect(self, name: Any) -> None:
+        """Record the rows where a column is missing or infinite."""
+        values, title = self.column(name), f"column {show(name)}"
+        if values.ndim > 1:
+            self.rows.note_gaps(np.asarray(pd.isna(values)).any(axis=1), title)
+        elif kind_of(values) == "number":
+            self.rows.inspect(as_numbers(values, title), title)
+        else:
+            self.rows.note_gaps(np.asarray(pd.isna(values)), title)
+
+    def block(self, names: Sequence[Any]) -> Any:
+        """Return columns of numbers as one inspected array, on all the given rows."""
+        positions = np.array([self.position[name] for name in names], dtype=np.intp)
+        if not len(positions):
+            return np.empty((self.rows.n, 0))
+        if (np.diff(positions) == 1).all():  # a slice needs no copy
+            block = as_block(self.frame.iloc[:, positions[0] : positions[-1] + 1])
+        else:
+            block = as_block(self.frame.take(positions, axis=1))
+        if block.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                suspects = np.flatnonzero(~np.isfinite(block.sum(axis=0)))
+            self.rows.inspect_columns(suspects, lambda j: dense(block[:, j]).T, names)
+        return block
+
+    def read(self, name: Any, kept: Ints) -> Any:
+        """Return a column on the complete rows `kept`, in a type that code can use."""
+        values = self.column(name)
+        if len(kept) < self.rows.n:
+            values = values.take(kept, axis=0)
+        if values.ndim > 1 or values.dtype in (np.float64, np.int64, np.bool_):
+            return values
+        kind = kind_of(values)
+        if kind == "bool":
+            return values.astype(bool)
+        if kind != "number":
+            return values
+        whole = pd.api.types.infer_dtype(values) == "integer"
+        fits = whole and (not len(values) or abs(int(values.max())) < 2**63)
+        return values.astype(np.int64 if fits else np.float64)
+
+
+def dense(block: Any) -> np.ndarray:
+    """Return a few columns of a block as an ndarray."""
+    return block.toarray() if scipy.sparse.issparse(block) else block
