@@ -1,0 +1,18 @@
+"""Settings for the manual's site: ``make docs``."""
+
+from robustsparse import __version__
+
+project = "robustsparse"
+release = __version__
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+default_role = "code"
+
+autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+
+html_theme = "furo"
+html_title = f"{project} {release}"
