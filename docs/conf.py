@@ -9,6 +9,8 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "code"
+# The generated tables have no titles; pages take them in with {include}.
+exclude_patterns = ["figures"]
 
 autodoc_default_options = {"members": True, "inherited-members": True}
 autodoc_typehints = "none"
