@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.jit import scalar
 from robustsparse.kernels.vectors import add_multiple, dot
 
 
@@ -41,7 +41,7 @@ class Block(NamedTuple):
     complete: bool
 
 
-@leaf
+@scalar
 def correlate(columns: Columns, j: int, vector: Floats, total: float) -> float:
     """Return the inner product of column j with a vector that sums to `total`."""
     if columns.dense.shape[0] > 0:
@@ -52,7 +52,7 @@ def correlate(columns: Columns, j: int, vector: Floats, total: float) -> float:
     return product
 
 
-@leaf
+@scalar
 def add_column(columns: Columns, j: int, factor: float, vector: Floats) -> float:
     """Add a multiple of column j to `vector`, but for a constant that is returned."""
     if columns.dense.shape[0] > 0:

@@ -41,6 +41,12 @@ def leaf(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, _nrt=False, **OPTIONS)(function)
 
 
+def scalar(function: Function) -> Function:
+    """Compile a leaf so small that a call would cost more than its body."""
+    options = OPTIONS | {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
+    return numba.njit(**options)(function)
+
+
 def inlined(function: Function) -> Function:
     """Compile a tiny function into each of its callers."""
     return numba.njit(inline="always", **OPTIONS)(function)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.jit import kernel, scalar
 
 
 class Shape(NamedTuple):
@@ -15,7 +15,7 @@ class Shape(NamedTuple):
     concavity: float
 
 
-@leaf
+@scalar
 def derivative(size: float, l1: float, shape: Shape) -> float:
     """Return the penalty's slope."""
     beyond = size - shape.bend * l1
@@ -23,7 +23,7 @@ def derivative(size: float, l1: float, shape: Shape) -> float:
     return slope if slope > 0.0 else 0.0
 
 
-@leaf
+@scalar
 def piece(size: float, l1: float, shape: Shape) -> tuple[float, float, float]:
     """Return the ends and the concavity of the quadratic piece that holds `size`."""
     if l1 == 0.0:
@@ -39,7 +39,7 @@ def piece(size: float, l1: float, shape: Shape) -> tuple[float, float, float]:
     return flat, np.inf, 0.0
 
 
-@leaf
+@scalar
 def value(size: float, l1: float, shape: Shape) -> float:
     """Return the penalty."""
     bend = shape.bend * l1
@@ -50,7 +50,7 @@ def value(size: float, l1: float, shape: Shape) -> float:
     return l1 * bend + beyond * (l1 + slope) / 2.0
 
 
-@leaf
+@scalar
 def threshold(pull: float, l1: float, stiffness: float, shape: Shape) -> float:
     """Return the size that minimises stiffness size^2 / 2 - pull size + penalty.
 

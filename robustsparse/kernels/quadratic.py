@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.jit import scalar
 from robustsparse.kernels.penalties import Shape, derivative
 
 # Positions in `Quadratic.counts`.
@@ -33,7 +33,7 @@ class Quadratic(NamedTuple):
     counts: Ints
 
 
-@leaf
+@scalar
 def norm(values: Floats, first: int, width: int) -> float:
     """Return the length of a group's part of a vector."""
     if width == 1:
@@ -44,7 +44,7 @@ def norm(values: Floats, first: int, width: int) -> float:
     return math.sqrt(total)
 
 
-@leaf
+@scalar
 def violation(
     gradient: Floats,
     coef: Floats,
@@ -69,7 +69,7 @@ def violation(
     return math.sqrt(total)
 
 
-@leaf
+@scalar
 def slot_violation(q: Quadratic, first: int, alpha: float, shape: Shape) -> float:
     """Return `violation` for the group at a slot."""
     l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
