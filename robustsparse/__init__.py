@@ -1,6 +1,7 @@
 """Regression with too many predictors, bad rows, or both."""
 
 from robustsparse.exceptions import DataWarning
+from robustsparse.models.least_trimmed import LeastTrimmedSquares
 from robustsparse.report.plots import plot_bounds, plot_penalties
 from robustsparse.results.compare import compare
 from robustsparse.results.storage import load
@@ -8,6 +9,7 @@ from robustsparse.version import __version__
 
 __all__ = [
     "DataWarning",
+    "LeastTrimmedSquares",
     "__version__",
     "compare",
     "load",

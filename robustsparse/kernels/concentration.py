@@ -6,7 +6,7 @@
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.kernels.jit import kernel, subroutine
+from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.order import kth_smallest
 
 # Residuals are capped here, so that sums of their squares stay finite.
@@ -17,6 +17,8 @@ BLOCK = 256
 SINGULAR = 1e-12
 # A row is in the span of others if it leaves it by less than this share of its size.
 IN_SPAN = 1e-9
+# Plain steps close only 7% of the distance to a minimum each, at the default coverage.
+MOMENTUM = 0.8
 
 
 @kernel
@@ -68,7 +70,7 @@ def elemental_fits(columns: Floats, seeds: Ints, coefs: Floats) -> None:
                 break
 
 
-@subroutine
+@leaf
 def absolute_residuals(columns: Floats, coef: Floats, out: Floats) -> None:
     """Overwrite `out` with the absolute residuals, none NaN or above `FAR`."""
     width, nobs = columns.shape[0] - 1, columns.shape[1]
@@ -86,7 +88,7 @@ def absolute_residuals(columns: Floats, coef: Floats, out: Floats) -> None:
             out[i] = size if size < FAR else FAR
 
 
-@subroutine
+@leaf
 def add_rows(
     columns: Floats, rows: Ints, count: int, sign: float, block: Floats, gram: Floats
 ) -> None:
@@ -106,7 +108,7 @@ def add_rows(
                 gram[j, k] += sign * total
 
 
-@subroutine
+@leaf
 def solve_normal(gram: Floats, factor: Floats, coef: Floats) -> None:
     """Move `coef` to a least-squares fit, given the lower half of [X y]'[X y].
 
@@ -155,7 +157,7 @@ def concentration_steps(
     """
     width, nobs = columns.shape[0] - 1, columns.shape[1]
     sizes, scratch = np.empty(nobs), np.empty(nobs)
-    coef, peak = np.empty(width), np.empty(width + 1)
+    coef, fitted, peak = np.empty(width), np.empty(width), np.empty(width + 1)
     gram, factor = np.empty((width + 1, width + 1)), np.empty((width + 1, width + 1))
     block = np.empty((width + 1, BLOCK))
     entering, leaving = np.empty(nobs + 1, np.int64), np.empty(nobs + 1, np.int64)
@@ -163,7 +165,7 @@ def concentration_steps(
     for start in range(coefs.shape[0]):
         for j in range(width):
             coef[j] = coefs[start, j]
-        best, previous = np.inf, np.inf
+        best, previous, leapt = np.inf, np.inf, False
         for step in range(steps + 1):
             absolute_residuals(columns, coef, sizes)
             edge = kth_smallest(sizes, keep - 1, scratch)
@@ -178,9 +180,15 @@ def concentration_steps(
                 best = objective
                 for j in range(width):
                     coefs[start, j] = coef[j]
-            settled[start] = squares >= previous * (1 - 1e-13)
+            stalled = squares >= previous * (1 - 1e-13)
+            settled[start] = stalled and not leapt
             if settled[start] or step == steps:
                 break
+            if stalled:  # The momentum overshot: fall back on the plain step.
+                for j in range(width):
+                    coef[j] = fitted[j]
+                leapt = False
+                continue
             previous = squares
 
             # Early steps change many rows, and the cross-products are rebuilt. Later
@@ -213,4 +221,9 @@ def concentration_steps(
                 if not rebuild:
                     break
             solve_normal(gram, factor, coef)
+            leapt = step >= 2 and entered > 1
+            for j in range(width):
+                change, fitted[j] = coef[j] - fitted[j], coef[j]
+                if leapt:
+                    coef[j] += MOMENTUM * change
         objectives[start] = best

@@ -3,13 +3,13 @@
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.kernels.jit import subroutine
+from robustsparse.kernels.jit import leaf
 
 # Below this many values, a sample does not narrow the search enough to pay for itself.
 SAMPLED_FROM = 1000
 
 
-@subroutine
+@leaf
 def select(values: Floats, size: int, rank: int) -> float:
     """Return the value at `rank`, from 0, among the first `size`. Permutes those.
 
@@ -43,7 +43,7 @@ def select(values: Floats, size: int, rank: int) -> float:
         low = split
 
 
-@subroutine
+@leaf
 def kth_smallest(values: Floats, rank: int, scratch: Floats) -> float:
     """Return the value at `rank`, from 0. Overwrites `scratch`, which is as long.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.concentration import concentration_steps, elemental_fits
 from robustsparse.parallel import thread_map
 from robustsparse.solvers.whitening import medians, spreads
@@ -41,6 +41,20 @@ class Fits(NamedTuple):
         ranked = self.objectives[order]
         order = order[np.append(True, ranked[1:] > ranked[:-1] * (1 + 1e-11))][:count]
         return Fits(self.coefs[order], self.objectives[order], self.settled[order])
+
+
+def join(first: Fits, second: Fits) -> Fits:
+    """Return both sets of fits as one."""
+    return Fits(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+def covered_rows(columns: Floats, keep: int, coef: Floats) -> Ints:
+    """Return the `keep` rows nearest a fit, in order; ties go to the earlier row."""
+    sizes = np.abs(columns[-1] - coef @ columns[:-1])
+    edge = np.partition(sizes, keep - 1)[keep - 1]
+    covered = sizes < edge
+    covered[np.flatnonzero(sizes == edge)[: keep - np.count_nonzero(covered)]] = True
+    return np.flatnonzero(covered)
 
 
 def concentrate(
@@ -138,6 +152,9 @@ def find_basins(
         sample, covered = subsample(columns, keep, size, rng)
         drawn = random_starts(sample, -(-n_starts // n_samples), rng)
         jobs = n_jobs if n_samples == 1 else 1
+        if size < nobs:  # A start through clean rows rarely begins among the worst.
+            fits = concentrate(sample, covered, drawn, summed=summed, steps=0)
+            drawn = fits.best(max(count, len(drawn) // 4)).coefs
         fits = concentrate(sample, covered, drawn, summed=summed, steps=2, n_jobs=jobs)
         starts = np.vstack([central_starts(sample), fits.best(3 * count).coefs])
         fits = concentrate(sample, covered, starts, summed=summed, steps=5, n_jobs=jobs)
@@ -147,6 +164,7 @@ def find_basins(
         coefs = explore(rng)
     else:
         coefs = np.vstack(thread_map(explore, rng.spawn(n_samples), n_jobs))
+    sampled = size < nobs
     while True:
         size = nobs if 2 * GROWTH * size > nobs else GROWTH * size
         sample, covered = subsample(columns, keep, size, rng)
@@ -155,8 +173,43 @@ def find_basins(
         )
         fits = distinct(sample, covered, fits, count)
         if size == nobs:
-            return fits
+            break
         coefs = fits.coefs
+    mended = seat_rare_levels(columns, keep, fits.coefs[0], rng) if sampled else None
+    if mended is None:
+        return fits
+    mended_fits = concentrate(columns, keep, mended, summed=summed, steps=2)
+    return distinct(columns, keep, join(mended_fits, fits), count)
+
+
+def seat_rare_levels(
+    columns: Floats, keep: int, coef: Floats, rng: np.random.Generator
+) -> Floats | None:
+    """Fit afresh the directions that the covered rows leave open, if there are any.
+
+    A subsample can miss a rare level, or hold one bad row of it, and concentration
+    then never reaches its other rows. This moves each such level to its median.
+    """
+    design = columns[:-1].take(covered_rows(columns, keep, coef), axis=1)
+    values, vectors = np.linalg.eigh(design @ design.T)
+    rotated = (vectors / np.sqrt(np.maximum(values, 1e-6))).T @ design
+    alone = design[:, np.einsum("ji,ji->i", rotated, rotated) > 0.99]
+    values, vectors = np.linalg.eigh((vectors * values) @ vectors.T - alone @ alone.T)
+    directions = vectors[:, values < 1e-4]
+    reach = directions.T @ columns[:-1]
+    rows = np.flatnonzero(np.abs(reach).sum(axis=0) > 1e-3)
+    if not rows.size:
+        return None
+    resid, reach = columns[-1, rows] - coef @ columns[:-1, rows], reach[:, rows]
+    # Reweighted least squares for absolute deviations; uneven weights and a last few
+    # steeper rounds leave the fit on a row, not between two.
+    uneven = rng.uniform(0.9, 1.1, rows.size)
+    sizes = np.abs(resid) + np.median(np.abs(resid))
+    for power in [0.5] * 30 + [1.0] * 10:
+        roots = uneven / np.maximum(sizes, 1e-6) ** power
+        move = np.linalg.lstsq((reach * roots).T, resid * roots)[0]
+        sizes = np.abs(resid - move @ reach)
+    return coef + directions @ move
 
 
 def subsample(

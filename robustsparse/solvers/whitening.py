@@ -35,6 +35,8 @@ class Whitened:
     scale: Floats
     rotation: Floats
 
+    row_data = ("columns",)
+
     @property
     def unit(self) -> float:
         """The size, in the data's units, of a residual of one."""
@@ -44,10 +46,24 @@ class Whitened:
         """Return the residuals of one fit, or of a fit per row, in whitened units."""
         return self.columns[-1] - coefs @ self.columns[:-1]
 
+    def rounding(self, coef: Floats) -> Floats:
+        """Return the residual that rounding alone can give each row of an exact fit."""
+        sizes = np.abs(self.columns[-1]) + np.abs(coef) @ np.abs(self.columns[:-1])
+        # A large offset was rounded with the data, before we took it away.
+        weights = np.append(np.abs(coef @ self.rotation), 1.0)
+        offsets = weights @ np.abs(self.center / self.scale)
+        return 1e-12 * (sizes + 1) + 8 * EPS * offsets
+
     def to_params(self, coef: Floats) -> Floats:
-        """Return a fit in the data's units, with the intercept first if there is one."""
-        params = coef @ self.rotation * self.unit / self.scale[:-1]
-        params[0] += self.center[-1] - params @ self.center[:-1]
+        """Return a fit in the data's units, with any intercept first."""
+        params = self.to_changes(coef)
+        params[0] += self.center[-1]
+        return params
+
+    def to_changes(self, changes: Floats) -> Floats:
+        """Return a difference of two fits, or one per row, in the data's units."""
+        params = changes @ self.rotation * self.unit / self.scale[:-1]
+        params[..., 0] -= params @ self.center[:-1]
         return params
 
     def to_coef(self, params: Floats) -> Floats:

@@ -1,0 +1,174 @@
+"""What least quantile and least trimmed squares share as models."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.exceptions import warn
+from robustsparse.models.base import Model
+from robustsparse.solvers.whitening import whiten
+
+# Among fewer rows than this, no majority can outvote a bad one.
+SMALLEST_PROTECTED_LEVEL = 3
+
+
+class HighBreakdownModel(Model):
+    """A regression whose objective looks only at the `keep` best-fitted rows.
+
+    Attributes
+    ----------
+    keep : int
+        The number of rows that the objective covers.
+    predictors : (d, n) ndarray
+        The model's own copy of the transposed design, without the intercept.
+    whitened : Whitened
+        The problem as the solvers see it.
+    """
+
+    row_data = ("predictors",)
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        keep: int | float | str | None,
+        option: str,
+        intercept: bool,
+        missing: str,
+    ) -> None:
+        super().__init__(endog, exog, intercept=intercept, missing=missing)
+        design = self.design
+        has_intercept = design.intercept is not None
+        positions = np.arange(design.matrix.shape[1])
+        self._positions = positions[positions != design.layout.intercept_column]
+        nobs, width = design.nobs, self._positions.size + has_intercept
+        if nobs <= width:
+            raise ValueError(
+                f"{type(self).__name__} needs more rows than coefficients, but n = "
+                f"{nobs} and p = {width}: it needs at least {width + 1} rows. For wide "
+                "data, use PenalizedLTS."
+            )
+        self.keep = count_kept(keep, nobs, width, option)
+        names = [str(name) for name in design.names[self._positions].tolist()]
+        constant = np.flatnonzero(design.matrix.constant[self._positions])
+        if has_intercept and constant.size:
+            listed = ", ".join(repr(names[j]) for j in constant)
+            raise ValueError(
+                f"A constant column cannot be told from the intercept: drop {listed}."
+            )
+        self.predictors = design.matrix.raw_columns(self._positions)
+        self.whitened = whiten(
+            self.predictors,
+            design.endog,
+            intercept=has_intercept,
+            keep=self.keep,
+            names=names,
+        )
+        self._warn_of_tiny_levels(names)
+
+    def split(self, params: Floats) -> tuple[Any, Floats]:
+        """Turn `whitened`'s order of coefficients into an intercept and slopes."""
+        first = int(self.whitened.intercept)
+        slopes = np.zeros((*params.shape[:-1], self.design.matrix.shape[1]))
+        slopes[..., self._positions] = params[..., first:]
+        return params[..., 0] * first, slopes
+
+    def to_coef(self, params: Floats) -> Floats:
+        """Turn coefficients in the order of `params` into a fit for `whitened`."""
+        intercept, slopes = self.design.layout.split(params)
+        first = [intercept] * self.whitened.intercept
+        return self.whitened.to_coef(np.append(first, slopes[self._positions]))
+
+    def describe(self, coef: Floats) -> dict[str, Any]:
+        """Return the fields that all results have, for a fit to `whitened`."""
+        params = self.whitened.to_params(coef)
+        intercept, slopes = self.split(params)
+        with np.errstate(over="ignore"):
+            linear = intercept + slopes[self._positions] @ self.predictors
+        return {
+            "model": self,
+            "intercept": float(intercept),
+            "slopes": slopes,
+            "linear": linear,
+        }
+
+    def _raw_fields(self, coef: Floats, *, summed: bool) -> dict[str, Any]:
+        """Return the fields of `HighBreakdownResults`, less `converged`.
+
+        The objective is computed afresh from the data as given. Warns of an exact fit.
+        """
+        whitened, keep = self.whitened, self.keep
+        on_plane = np.abs(whitened.residuals(coef)) <= whitened.rounding(coef)
+        exact = np.count_nonzero(on_plane) >= keep
+        if exact:
+            if not whitened.columns[-1, on_plane].any():
+                coef = np.zeros_like(
+                    coef
+                )  # The rows share one y, so the plane is flat.
+            warn(
+                f"This is an exact fit: {np.count_nonzero(on_plane)} of the "
+                f"{on_plane.size} rows of {self.design.endog_name!r} lie on one plane. "
+                "The scale is 0, and every other row counts as an outlier."
+            )
+        fields = self.describe(coef)
+        sizes = np.abs(self.design.endog - fields["linear"])
+        sizes = np.partition(sizes, keep - 1)[:keep]
+        if exact:
+            level = 0.0
+        elif summed:
+            level = sizes[-1] * math.sqrt(np.mean((sizes / sizes[-1]) ** 2))
+        else:
+            level = sizes[-1]
+        return fields | {"coef": coef, "level": float(level)}
+
+    def _warn_of_tiny_levels(self, names: list[str]) -> None:
+        """Warn of dummies, and reference levels, that too few rows decide."""
+        nobs = self.design.nobs
+        if nobs < 2 * SMALLEST_PROTECTED_LEVEL:
+            return
+        counts = np.count_nonzero(self.predictors, axis=1)
+        ones = np.count_nonzero(self.predictors == 1, axis=1)
+        tiny = [
+            repr(names[j]) for j in np.flatnonzero(counts < SMALLEST_PROTECTED_LEVEL)
+        ]
+        term_of = self.design.term_of[self._positions]
+        for term in set(term_of[ones == counts].tolist()):
+            rest = nobs - ones[term_of == term].sum()
+            if self.whitened.intercept and 0 < rest < SMALLEST_PROTECTED_LEVEL:
+                tiny.append(f"the reference level of {self.design.term_names[term]!r}")
+        if tiny:
+            more = f" and {len(tiny) - 5} more" if len(tiny) > 5 else ""
+            warn(
+                f"Levels of fewer than {SMALLEST_PROTECTED_LEVEL} rows have no "
+                f"protection against outliers: {', '.join(tiny[:5])}{more}. Consider "
+                "merging them."
+            )
+
+
+def count_kept(keep: Any, nobs: int, width: int, option: str) -> int:
+    """Return the number of rows that the user's `q` or `h` stands for."""
+    if keep is None:
+        return (nobs + width + 1) // 2
+    if isinstance(keep, str) and keep == "median":
+        count = (nobs + 1) // 2
+    elif isinstance(keep, bool) or not isinstance(keep, Real):
+        error = ValueError if isinstance(keep, str) else TypeError
+        raise error(
+            f'{option} must be a count of rows, a share, or "median", not {keep!r}'
+        )
+    elif isinstance(keep, Integral):
+        count = int(keep)
+    else:
+        # 0.55 * 100 is a hair over 55, and must not round up to 56.
+        count = math.ceil(float(keep) * nobs * (1 - 1e-14)) if 0 < keep <= 1 else 0
+    if not width < count <= nobs:
+        raise ValueError(
+            f"{option}={keep!r} is out of range: with n = {nobs} rows and p = {width} "
+            f"coefficients, give a count (an int) from {width + 1} to {nobs}, or a "
+            f"share (a float) above {width / nobs:.4g} and at most 1."
+        )
+    return count

@@ -1,0 +1,108 @@
+"""Least trimmed squares."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from robustsparse.exceptions import warn
+from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.progress import Progress
+from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
+from robustsparse.solvers import trimming
+
+
+class LeastTrimmedSquares(HighBreakdownModel):
+    """Regression that minimises the sum of the `h` smallest squared residuals.
+
+    Up to ``n - h`` rows can be wrong, in the response or in the predictors and by
+    any amount, without carrying the fit away.
+
+    Parameters
+    ----------
+    endog : array_like of shape (n,)
+        The response.
+    exog : array_like of shape (n, d)
+        The predictors.
+    h : int, float or "median", optional
+        The rows to cover: a count, or a share that is rounded up. The default,
+        ``(n + p + 1) // 2`` with p counting the intercept, resists the most outliers.
+    intercept : bool
+        Whether to fit an intercept. A column of ones in `exog` serves as it.
+    missing : {"raise", "drop"}
+        What to do with incomplete rows.
+
+    See Also
+    --------
+    LeastQuantile : As resistant, and able to prove its optimum.
+
+    References
+    ----------
+    Rousseeuw, P. J. and Van Driessen, K. (2006). Computing LTS regression for large
+    data sets. Data Mining and Knowledge Discovery, 12, 29-45.
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        h: int | float | str | None = None,
+        intercept: bool = True,
+        missing: str = "raise",
+    ) -> None:
+        super().__init__(
+            endog, exog, keep=h, option="h", intercept=intercept, missing=missing
+        )
+
+    @property
+    def h(self) -> int:
+        """The number of rows that the objective covers."""
+        return self.keep
+
+    def fit(
+        self,
+        *,
+        n_starts: int | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> LeastTrimmedSquaresResults:
+        """Search for the minimum from many starts. It is not proven to be global.
+
+        Parameters
+        ----------
+        n_starts : int, optional
+            The number of random starts: 500, or up to 3,000 with few rows.
+        seed : int
+            The same seed gives the same fit, for any `n_jobs`.
+        n_jobs : int, optional
+            The number of threads; all cores by default.
+        progress : bool, optional
+            Whether to show a bar. By default, one appears in long interactive fits.
+        """
+        if n_starts is None:
+            n_starts = trimming.default_starts(self.design.nobs)
+        if not isinstance(n_starts, Integral) or n_starts < 1:
+            raise ValueError(f"n_starts must be a positive integer, not {n_starts!r}")
+        with Progress("Searching", trimming.STAGES, show=progress) as bar:
+            coef, converged = trimming.least_trimmed(
+                self.whitened.columns,
+                self.keep,
+                n_starts=int(n_starts),
+                rng=np.random.default_rng(seed),
+                n_jobs=n_jobs,
+                progress=bar,
+            )
+        if not converged:
+            warn(
+                f"The best fit was still improving after {trimming.MAX_STEPS} "
+                "concentration steps. Try another seed.",
+                ConvergenceWarning,
+            )
+        return LeastTrimmedSquaresResults(
+            **self._raw_fields(coef, summed=True),
+            converged=converged,
+            n_starts=int(n_starts),
+        )

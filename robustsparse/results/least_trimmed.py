@@ -1,0 +1,33 @@
+"""The results of least trimmed squares."""
+
+from robustsparse.records import record
+from robustsparse.results.high_breakdown import HighBreakdownResults
+
+
+@record
+class LeastTrimmedSquaresResults(HighBreakdownResults):
+    """A least trimmed squares fit, with its outliers and efficient refits.
+
+    `params`, `resid` and `predict` belong to the raw fit, which has no standard
+    errors. For those, use `reweighted` or `mm`. `converged` says that the fit is
+    least squares on its own `h` nearest rows, so a local minimum.
+
+    Attributes
+    ----------
+    n_starts : int
+        The number of random starts.
+    """
+
+    n_starts: int
+
+    _summed = True
+    _option = "h"
+
+    def _notes(self) -> list[str]:
+        keep = self.model.keep
+        note = f"The raw fit minimises the sum of the {keep:,} least squared residuals."
+        if keep < self.nobs and not self.exact_fit:
+            note += (
+                f" It is the best from {self.n_starts:,} starts, not a proven optimum."
+            )
+        return [note, *super()._notes()]

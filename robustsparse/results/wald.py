@@ -1,0 +1,51 @@
+"""Results whose errors come from a covariance matrix and Student's t."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from robustsparse.arrays import Floats
+from robustsparse.records import lazy, record
+from robustsparse.results.base import Results
+
+
+@record
+class WaldResults(Results):
+    """A fit with standard errors.
+
+    Attributes
+    ----------
+    scale : float
+        The standard deviation of the noise.
+    df_resid : int
+        The degrees of freedom of the t distribution behind tests and intervals.
+    cov_root : ndarray
+        ``cov_root.T @ cov_root`` is the covariance of `params`. In extreme units,
+        the covariance itself would overflow.
+    """
+
+    scale: float
+    df_resid: int
+    cov_root: Floats
+
+    @lazy
+    def bse(self) -> pd.Series:
+        """Standard errors."""
+        return pd.Series(np.hypot.reduce(np.abs(self.cov_root)), self.params.index)
+
+    @lazy
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values for each coefficient being zero."""
+        return 2 * stdtr(self.df_resid, -self.tvalues.abs())
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return intervals at level ``1 - alpha``."""
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+        margin = stdtrit(self.df_resid, 1 - alpha / 2) * self.bse
+        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance matrix of `params`."""
+        names = self.params.index
+        return pd.DataFrame(self.cov_root.T @ self.cov_root, names, names)
