@@ -3,9 +3,8 @@
 from robustsparse.arrays import Floats
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.newton import SPARE, Newton, linearize, newton_step
-from robustsparse.kernels.penalties import Shape, threshold
+from robustsparse.kernels.penalties import Shape, piece, threshold
 from robustsparse.kernels.quadratic import (
-    CREDIT,
     ENTERED,
     SIZE,
     Quadratic,
@@ -16,6 +15,8 @@ from robustsparse.kernels.vectors import add_multiple
 
 # A Newton step of fewer multiplications than this is taken without trying sweeps first.
 CHEAP_NEWTON = 400_000
+# Within one piece of the penalty, going past a coordinate's minimum saves sweeps.
+OVERSHOOT = 1.35
 
 
 @leaf
@@ -34,6 +35,12 @@ def update(q: Quadratic, first: int, alpha: float, shape: Shape, spare: Floats) 
     pull = norm(spare, first, width)
     l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
     size = threshold(pull, l1, stiffness / curvature + l2, shape) / curvature
+    if width == 1 and q.coef[first] != 0.0 and (spare[first] > 0.0) == (q.coef[first] > 0.0):
+        before = abs(q.coef[first])
+        lower, upper, _ = piece(curvature * before, l1, shape)
+        beyond = before + OVERSHOOT * (size - before)
+        if beyond > 0.0 and lower < curvature * beyond < upper:
+            size = beyond
     for j in range(first, first + width):
         updated = size * (spare[j] / pull) if size > 0.0 else 0.0
         add_multiple(q.coef[j] - updated, q.gram[j], q.gradient, q.counts[SIZE])
@@ -70,27 +77,26 @@ def settle(
     Sweeps earn credit for their work and Newton steps spend it, so neither wastes
     more than the other would have needed.
     """
-    eager = True
-    for step in range(max_steps):
+    eager, credit, price = True, 0, 0
+    for step in range(max_steps + 1):
         worst = review(q, alpha, shape)
-        if worst <= tolerance:
+        if worst <= tolerance or step == max_steps:
             return step
         entered, size = q.counts[ENTERED], q.counts[SIZE]
-        outdated = linearize(q, newton.work, alpha, shape)
-        cost = entered * (size + entered + outdated * entered // 3)
-        if eager and cost < CHEAP_NEWTON:
-            cost = 0
-        if cost <= q.counts[CREDIT] * eager or cost <= q.counts[CREDIT] // 2:
-            q.counts[CREDIT] -= cost
-            eager = newton_step(q, newton, tolerance)
-            continue
+        if eager or credit >= price:
+            outdated = linearize(q, newton.work, alpha, shape)
+            price = entered * (size + entered + outdated * entered // 3)
+            if eager and price < CHEAP_NEWTON or credit >= price:
+                eager, credit = newton_step(q, newton, tolerance), 0
+                continue
+        eager = False
         for position in range(entered):
             first = q.order[position]
             # An update costs far more than a look, so spend it on the worst offenders.
-            if slot_violation(q, first, alpha, shape) > 0.25 * worst:
+            if slot_violation(q, first, alpha, shape) > 0.5 * worst:
                 update(q, first, alpha, shape, newton.work[SPARE])
-                q.counts[CREDIT] += size
-    review(q, alpha, shape)
+                credit += size
+        credit += 8 * entered
     return max_steps
 
 

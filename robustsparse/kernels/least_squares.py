@@ -13,6 +13,7 @@ from robustsparse.kernels.newton import Newton
 from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
 from robustsparse.kernels.screening import Screen, enrol, fill_gram, scan
+from robustsparse.kernels.vectors import add_multiple
 
 # Multiplications after which the kernel returns, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e9
@@ -64,6 +65,21 @@ def refresh_gradient(
     q.counts[FILLED] = q.counts[SIZE]
 
 
+@leaf
+def extrapolate(q: Quadratic, before: Floats, ratio: float) -> None:
+    """Repeat the last move, times `ratio`; `before` holds the point that it left."""
+    size = q.counts[SIZE]
+    for j in range(size):
+        coef, gradient = q.coef[j], q.gradient[j]
+        q.coef[j] += ratio * (coef - before[0, j])
+        q.gradient[j] += ratio * (gradient - before[1, j])
+        before[0, j], before[1, j] = coef, gradient
+    for j in range(size):
+        if q.coef[j] != 0.0 and not before[0, j] / q.coef[j] > 0.0:
+            add_multiple(q.coef[j], q.gram[j], q.gradient, size)
+            q.coef[j] = 0.0
+
+
 @kernel
 def follow(
     q: Quadratic,
@@ -75,13 +91,14 @@ def follow(
     shape: Shape,
     tolerance: float,
     max_steps: int,
+    before: Floats,
     coefs: Floats,
     resids: Floats,
 ) -> tuple[int, bool]:
     """Solve each alpha from the last, filling a row of `coefs` and `resids` for each.
 
     Returns the number of alphas solved, and whether the working set needs more room;
-    if so, enlarge it and call again.
+    if so, enlarge it and call again. `before` is zeroed scratch, two rows by the slots.
     """
     screening = rows.resid.size > 0
     travel, work = 0.0, 0.0
@@ -90,6 +107,11 @@ def follow(
         refresh_gradient(q, block, screen, rows, total, np.int64(0))
     for index in range(alphas.size):
         alpha, steps, target = alphas[index], 0, tolerance
+        # The lasso's path is linear between events; a non-convex one may jump.
+        if shape.concavity == 0.0 and not screening and index > 0:
+            last = alphas[index - 2] - alphas[index - 1] if index > 1 else np.inf
+            ratio = (alphas[index - 1] - alpha) / last
+            extrapolate(q, before, ratio if ratio < 2.0 else 0.0)
         while True:
             steps += 1 + settle(q, newton, alpha, shape, target, max_steps - steps)
             if screening:

@@ -8,8 +8,8 @@ from robustsparse.kernels.jit import scalar
 from robustsparse.kernels.penalties import Shape, derivative
 
 # Positions in `Quadratic.counts`.
-SIZE, FILLED, ENTERED, FACTORED, CREDIT = range(5)
-N_COUNTS = 5
+SIZE, FILLED, ENTERED, FACTORED = range(4)
+N_COUNTS = 4
 
 
 class Quadratic(NamedTuple):

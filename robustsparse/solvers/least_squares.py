@@ -96,6 +96,7 @@ def _follow(
             setup.shape,
             tolerance,
             setup.max_iter,
+            np.zeros((2, workspace.column.size)),
             coefs[done:],
             resids[done:],
         )
