@@ -1,5 +1,6 @@
 """What an interactive user sees while waiting: a bar, and word of compiling."""
 
+import math
 import sys
 import threading
 import time
@@ -48,7 +49,7 @@ class Progress:
         if self._hidden:
             return
         with self._lock:
-            self._done += steps
+            self._done = min(self._done + steps, self._total or math.inf)
             if self._bar is None and time.monotonic() >= self._due:
                 self._bar = self._open()
             if self._bar is not None:
@@ -106,4 +107,5 @@ class _CompileNotice(event.Listener):
         """Do nothing; Numba requires the method."""
 
 
-event.register("numba:compile", _CompileNotice())
+_NOTICE = _CompileNotice()
+event.register("numba:compile", _NOTICE)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustsparse.report.plots import canvas
@@ -34,6 +35,9 @@ def plot_bounds(
         ax.fill_between(
             seconds, lower, upper, step="post", color=color, alpha=0.08, linewidth=0
         )
+    ends = [line.get_xdata()[-1] for line in ax.lines if len(line.get_xdata())]
+    if ends and max(ends) > 30 * min(ends) > 0:  # Else quick runs would not show.
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(min(ends))))
     ax.update_datalim([(0, 0)])
     ax.autoscale_view()
     ax.set(xlabel="Seconds", ylabel="Objective")

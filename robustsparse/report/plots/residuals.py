@@ -169,7 +169,7 @@ class _Rows:
             if len(shown) > MAX_POINTS:
                 first, counts = _merge(spots[shown])
                 shown = shown[first]
-                opacity = 0.25 + 0.75 * np.log(counts) / np.log(counts.max() + 1)
+                opacity = 0.4 + 0.6 * np.log(counts) / np.log(counts.max() + 1)
             ax.scatter(
                 x[shown],
                 y[shown],
@@ -182,6 +182,9 @@ class _Rows:
                 rasterized=len(x) > MAX_POINTS,
             )
         self._name_extremes(ax, x, y, spots, known)
+        if (np.abs(self.resid) == FARTHEST).any() or (np.abs(x) == FARTHEST).any():
+            note = f"Values beyond {FARTHEST:g} are drawn there"
+            ax.set_title(note, loc="right", fontsize="x-small")
 
     def _name_extremes(
         self, ax: Any, x: Floats, y: Floats, spots: Floats, known: Bools
@@ -189,16 +192,20 @@ class _Rows:
         """Label the largest residuals, less any whose label would cover another."""
         size = np.abs(self.resid)
         extreme = np.flatnonzero(known & (size > (self.cutoff or 2)))
-        named: list[int] = []
+        taken: list[tuple[float, float, float]] = []  # Middle, half width and height.
+        letter = 5 / 72 * ax.figure.dpi / ax.bbox.width
         properties = canvas.verbatim()
         for row in extreme[np.argsort(-size[extreme])[: 2 * MAX_LABELS]]:
             text = canvas.short(self.labels[row])
-            room = (0.03 + 0.025 * len(text), 0.06)
-            crowded = (np.abs(spots[named] - spots[row]) < room).all(axis=1).any()
-            if crowded or len(named) == MAX_LABELS:
+            across, up = spots[row]
+            leftward = across > 0.6
+            half = letter * (len(text) + 1) / 2
+            middle = across - half if leftward else across + half
+            if len(taken) == MAX_LABELS or any(
+                abs(middle - m) < half + h and abs(up - u) < 0.05 for m, h, u in taken
+            ):
                 continue
-            named.append(row)
-            leftward = spots[row, 0] > 0.6
+            taken.append((middle, half, up))
             ax.annotate(
                 text,
                 (x[row], y[row]),

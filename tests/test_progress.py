@@ -1,0 +1,77 @@
+"""Bars and notices reach an interactive user, and nobody else."""
+
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import pytest
+
+from robustsparse import progress
+from robustsparse.progress import Progress
+
+
+@pytest.fixture
+def at_prompt(monkeypatch):
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+
+
+def shown(capsys, **options):
+    with Progress("Working", 10, **options) as bar:
+        bar.tick(3)
+    return "Working" in capsys.readouterr().err
+
+
+def test_bar_appears_only_on_long_interactive_work(capsys, monkeypatch, request):
+    monkeypatch.setattr(progress, "DELAY", 0.0)
+    assert not shown(capsys)
+    request.getfixturevalue("at_prompt")
+    assert shown(capsys)
+    assert not shown(capsys, show=False)
+    monkeypatch.setattr(progress, "DELAY", 1e9)
+    assert not shown(capsys)
+
+
+def test_bar_can_be_demanded_and_counts_ticks_from_threads(capsys):
+    with Progress("Working", 400, show=True) as bar, ThreadPoolExecutor(4) as pool:
+        list(pool.map(bar.tick, [1] * 200))
+        bar._bar.refresh()
+
+    assert "Working:  50%" in capsys.readouterr().err
+
+
+def test_ticks_beyond_the_total_are_harmless(capsys):
+    with Progress("Working", 2, show=True) as bar:
+        bar.tick(5)
+        bar._bar.refresh()
+
+    assert "100%" in capsys.readouterr().err
+
+
+def test_bar_sent_to_another_process_is_silent(capsys):
+    pickle.loads(pickle.dumps(Progress("Working", 10, show=True))).tick()
+
+    assert not capsys.readouterr().err
+
+
+def test_progress_option_is_checked():
+    with pytest.raises(TypeError, match="progress must be"):
+        Progress("Working", show="yes")
+
+
+def compile_in(module):
+    def function():
+        return 1
+
+    function.__module__ = module
+    numba.njit(function)()
+
+
+def test_compiling_our_kernels_is_announced_once(at_prompt, capsys, monkeypatch):
+    monkeypatch.setattr(progress._NOTICE, "told", False)
+
+    compile_in(__name__)
+    assert not capsys.readouterr().err
+    compile_in("robustsparse.kernels.vectors")
+    compile_in("robustsparse.kernels.vectors")
+    assert capsys.readouterr().err.count("compiling") == 1

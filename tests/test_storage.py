@@ -1,0 +1,158 @@
+"""The saved file's format, and what happens when saving or loading goes wrong."""
+
+import datetime
+import json
+import stat
+import zipfile
+from collections import Counter
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_array_equal
+
+import robustsparse as rs
+from robustsparse.results import storage
+from robustsparse.results.storage.objects import import_modules, our_classes
+
+DAYS = pd.date_range("2020-03-28", periods=3)
+INDEXES = [
+    pd.RangeIndex(2, 8, 2, name="row"),
+    pd.Index([3, 3, 1]),
+    pd.Index(["a", None, "한글"]),
+    pd.Index([1, "a", (2, 3)], tupleize_cols=False),
+    pd.Index([1, None, 3], dtype="Int64"),
+    pd.Index(["a", None, "c"], dtype="string"),
+    pd.Index([1.5, None, 3], dtype="double[pyarrow]"),
+    pd.Index(DAYS.date),
+    pd.CategoricalIndex(["b", "a", "b"], categories=["b", "a", "c"], ordered=True),
+    pd.cut([1, 2, 3], 2).categories,
+    DAYS,
+    DAYS - DAYS[0],
+    DAYS.tz_localize("Europe/Paris"),
+    DAYS.tz_localize("dateutil/Asia/Seoul"),
+    DAYS.tz_localize("+05:30"),
+    DAYS.to_period("M"),
+    pd.MultiIndex.from_arrays([["a", "a", "b"], DAYS], names=["id", "day"]),
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.rs"
+
+
+def round_trip(value, path):
+    storage.save(value, path, remove_data=False)
+    return rs.load(path)
+
+
+@pytest.mark.parametrize("index", INDEXES, ids=lambda index: str(index.dtype))
+def test_any_row_labels_survive(index, path):
+    frame = pd.DataFrame({"x": np.arange(len(index)), 2: index.to_flat_index()}, index)
+
+    loaded, column = round_trip([frame, frame["x"]], path)
+
+    pd.testing.assert_frame_equal(loaded, frame, check_freq=False)
+    pd.testing.assert_series_equal(column, frame["x"], check_freq=False)
+
+
+def test_scalars_and_containers_keep_their_types(path):
+    values = [
+        {1: (2.5, None), ("a", "b"): {3}},
+        {"array": 0},
+        [np.inf, np.nan, -0.0, 0.1, 2**70, b"\x00", slice(1, None), Decimal("0.10")],
+        [np.float32(0.1), np.float64(2), np.int8(3), np.True_, np.str_("a")],
+        [pd.NA, pd.NaT, DAYS[0].tz_localize("UTC"), datetime.time(8, 30)],
+        rs.MCP(2.5),
+        rs.MCP(2.5).shape,
+    ]
+
+    assert repr(round_trip(values, path)) == repr(values)
+
+
+def test_arrays_keep_their_order_and_are_stored_once(path):
+    dense = np.asfortranarray(np.arange(6, dtype=np.int8).reshape(2, 3))
+
+    first, second, sparse = round_trip(
+        [dense, dense, scipy.sparse.csc_array(dense)], path
+    )
+
+    assert first is second
+    assert first.flags.f_contiguous
+    assert_array_equal(first, dense, strict=True)
+    assert_array_equal(sparse.toarray(), dense, strict=True)
+
+
+def test_class_names_identify_classes():
+    import_modules()
+
+    counts = Counter(name for name, _ in set(our_classes()))
+
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_a_value_that_is_not_plain_data_keeps_the_earlier_file(path):
+    round_trip("earlier", path)
+
+    with pytest.raises(TypeError, match=r"cannot save a builtins\.function"):
+        round_trip([lambda: 0], path)
+
+    assert rs.load(path) == "earlier"
+
+
+@pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
+def test_a_failed_write_keeps_the_earlier_file(failure, path, monkeypatch):
+    round_trip("earlier", path)
+
+    def fail(file, *args, **options):
+        file.write(b"half")
+        raise failure
+
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(failure):
+        round_trip(np.ones(3), path)
+
+    assert rs.load(path) == "earlier"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saving_again_keeps_permissions_and_links(path):
+    round_trip("earlier", path)
+    path.chmod(0o600)
+    link = path.with_name("latest")
+    link.symlink_to(path)
+
+    round_trip("later", link)
+
+    assert rs.load(path) == "later"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_missing_folder_is_named(path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        round_trip(1, path / "inner")
+
+
+def test_another_version_is_refused_with_the_remedy(path):
+    manifest = {"format": "robustsparse", "version": 99, "written_by": "7.0"}
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("results.json", json.dumps(manifest))
+
+    with pytest.raises(ValueError, match=r"format 99.*robustsparse 7\.0"):
+        rs.load(path)
+
+
+@pytest.mark.parametrize("damage", ["cut short", "one bit", "other zip"])
+def test_damaged_and_foreign_files_are_refused(damage, path):
+    round_trip(np.arange(10_000.0), path)
+    content = bytearray(path.read_bytes())
+    content[40_000] ^= 1
+    path.write_bytes(content[:50_000] if damage == "cut short" else content)
+    if damage == "other zip":
+        zipfile.ZipFile(path, "w").close()
+
+    with pytest.raises(ValueError, match="not written by robustsparse"):
+        rs.load(path)
