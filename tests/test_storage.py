@@ -4,7 +4,6 @@ import datetime
 import json
 import stat
 import zipfile
-from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -14,8 +13,8 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import robustsparse as rs
+from robustsparse.penalties import MCP
 from robustsparse.results import storage
-from robustsparse.results.storage.objects import import_modules, our_classes
 
 DAYS = pd.date_range("2020-03-28", periods=3)
 INDEXES = [
@@ -66,8 +65,8 @@ def test_scalars_and_containers_keep_their_types(path):
         [np.inf, np.nan, -0.0, 0.1, 2**70, b"\x00", slice(1, None), Decimal("0.10")],
         [np.float32(0.1), np.float64(2), np.int8(3), np.True_, np.str_("a")],
         [pd.NA, pd.NaT, DAYS[0].tz_localize("UTC"), datetime.time(8, 30)],
-        rs.MCP(2.5),
-        rs.MCP(2.5).shape,
+        MCP(2.5),
+        MCP(2.5).shape,
     ]
 
     assert repr(round_trip(values, path)) == repr(values)
@@ -86,12 +85,21 @@ def test_arrays_keep_their_order_and_are_stored_once(path):
     assert_array_equal(sparse.toarray(), dense, strict=True)
 
 
-def test_class_names_identify_classes():
-    import_modules()
+def test_a_class_is_found_after_its_module_moves(path):
+    round_trip(MCP(2.5), path)
+    with zipfile.ZipFile(path) as archive:
+        manifest = archive.read("results.json").decode()
+    assert "robustsparse.penalties.MCP" in manifest
 
-    counts = Counter(name for name, _ in set(our_classes()))
+    def load_as(name):
+        with zipfile.ZipFile(path, "w") as archive:
+            edited = manifest.replace("robustsparse.penalties.MCP", name)
+            archive.writestr("results.json", edited)
+        return rs.load(path)
 
-    assert [name for name, count in counts.items() if count > 1] == []
+    assert load_as("robustsparse.old.place.MCP") == MCP(2.5)
+    with pytest.raises(ValueError, match="holds a Fraction"):
+        load_as("fractions.Fraction")
 
 
 def test_a_value_that_is_not_plain_data_keeps_the_earlier_file(path):

@@ -6,7 +6,8 @@ import unicodedata
 from robustsparse.report.cells import Grid, Page
 from robustsparse.report.numbers import Number
 
-LINES_PER_PAGE = 42
+LINES_PER_PAGE = 46
+ROWS_PER_PAGE = 36  # Leaves room for the heading, rules and a few notes.
 
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _MATH = {"<": "<", ">": ">", "|": "|", "≤": r"\le", "≥": r"\ge", "≈": r"\approx"}
@@ -44,7 +45,7 @@ def render(page: Page, label: str | None = None) -> str:
 
     floats: list[list[str]] = [[]]
     for block in blocks:
-        if floats[-1] and len(floats[-1]) + len(block) > LINES_PER_PAGE + 14:
+        if floats[-1] and len(floats[-1]) + len(block) > LINES_PER_PAGE:
             floats.append([])
         floats[-1] += block
     caption = rf"\caption{{{_escape(page.title)}}}"
@@ -57,7 +58,7 @@ def render(page: Page, label: str | None = None) -> str:
             r"\centering",
             continued if lines else caption,
         ]
-        lines += [r"\small\smallskip", *body, r"\end{table}"]
+        lines += [r"\small\setlength{\tabcolsep}{3pt}\smallskip", *body, r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
@@ -79,8 +80,8 @@ def _tabulars(grid: Grid) -> list[list[str]]:
     if grid.footer:
         rows.insert(len(grid.body), r"\midrule")
     pieces = [
-        _tabular(columns, head + rows[start : start + LINES_PER_PAGE])
-        for start in range(0, max(len(rows), 1), LINES_PER_PAGE)
+        _tabular(columns, head + rows[start : start + ROWS_PER_PAGE])
+        for start in range(0, max(len(rows), 1), ROWS_PER_PAGE)
     ]
     if grid.caption:
         pieces[-1] += _notes([grid.caption])
@@ -88,7 +89,6 @@ def _tabulars(grid: Grid) -> list[list[str]]:
 
 
 def _tabular(columns: str, lines: list[str]) -> list[str]:
-    # A table with long names shrinks its gaps before it runs into the margin.
     return [
         rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}"
         r"\toprule",

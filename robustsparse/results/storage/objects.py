@@ -1,14 +1,14 @@
 """From a web of our own objects to JSON values and arrays, and back.
 
 A JSON scalar or list stands for itself. Anything else is ``{kind: parts}``.
-Our objects are stored by their bare class name, so that modules can move.
+A class of ours that has left the module it was saved from is found by its name.
 """
 
 import importlib
 import math
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
@@ -61,7 +61,7 @@ class Writer:
         )
 
     def _encode_ours(self, value: Any) -> Any:
-        name = type(value).__name__
+        name = f"{type(value).__module__}.{type(value).__name__}"
         if isinstance(value, Enum):
             return {"call": [name, self.encode(value.value)]}
         if isinstance(value, tuple):
@@ -107,7 +107,6 @@ class Reader:
         self._entries, self._read_array = objects, read_array
         self._objects: dict[int, Any] = {}
         self._arrays: dict[int, np.ndarray] = {}
-        self._classes = dict(our_classes())
 
     def decode(self, plain: Any) -> Any:
         """Return the value that has this JSON form."""
@@ -125,12 +124,12 @@ class Reader:
         if kind == "object":
             return self._objects[parts] if parts in self._objects else self._make(parts)
         if kind == "call":
-            return self._class(parts[0])(*self.decode(parts[1:]))
+            return _find_class(parts[0])(*self.decode(parts[1:]))
         return CODECS[kind].join(*self.decode(parts))
 
     def _make(self, number: int) -> Any:
         entry = self._entries[number]
-        made = self._objects[number] = object.__new__(self._class(entry["class"]))
+        made = self._objects[number] = object.__new__(_find_class(entry["class"]))
         state = {name: self.decode(part) for name, part in entry["state"].items()}
         if hasattr(type(made), "__setstate__"):
             made.__setstate__(state)
@@ -138,29 +137,28 @@ class Reader:
             vars(made).update(state)
         return made
 
-    def _class(self, name: str) -> type:
-        if name not in self._classes:  # Its module may be one that loads on demand.
-            import_modules()
-            self._classes = dict(our_classes())
-        if name not in self._classes:
-            raise ValueError(f"this robustsparse has no {name}, which the file holds")
-        return self._classes[name]
+
+def _find_class(saved_name: str) -> type:
+    """Return our class of this name, from the module given or else from any."""
+    home, _, name = saved_name.rpartition(".")
+    found = _classes_named(name, [home])
+    if not found:
+        modules = pkgutil.walk_packages(sys.modules[PACKAGE].__path__, f"{PACKAGE}.")
+        found = _classes_named(name, [module.name for module in modules])
+    if len(found) != 1:
+        raise ValueError(
+            f"the file holds a {name}, which this robustsparse cannot read"
+        )
+    return found.pop()
 
 
-def our_classes() -> Iterator[tuple[str, type]]:
-    """Yield each class of the package's loaded modules, with its name."""
-    for module_name, module in list(sys.modules.items()):
-        if module_name.startswith(f"{PACKAGE}."):
-            for member in vars(module).values():
-                if isinstance(member, type) and member.__module__ == module_name:
-                    yield member.__name__, member
-
-
-def import_modules() -> None:
-    """Load every module of the package but those that need a missing extra."""
-    for module in pkgutil.walk_packages(sys.modules[PACKAGE].__path__, f"{PACKAGE}."):
-        with suppress(ImportError):
-            importlib.import_module(module.name)
+def _classes_named(name: str, modules: list[str]) -> set[type]:
+    found = set()
+    for module in modules:
+        if module.startswith(f"{PACKAGE}."):
+            with suppress(ImportError):  # It has moved, or needs a missing extra.
+                found.add(vars(importlib.import_module(module)).get(name))
+    return {kind for kind in found if isinstance(kind, type) and _is_ours(kind)}
 
 
 def _is_ours(kind: type) -> bool:
