@@ -8,7 +8,7 @@ from robustsparse.kernels.vectors import add_multiple, dot
 
 
 class Columns(NamedTuple):
-    """Column j is `dense[j]`, or if `dense` has no rows, a CSC column less `shift[j]`."""
+    """Column j is `dense[j]` or, if that has no rows, a CSC column less `shift[j]`."""
 
     dense: Floats
     data: Floats

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.jit import scalar
+from robustsparse.kernels.jit import leaf, scalar
 from robustsparse.kernels.penalties import Shape, derivative
 
 # Positions in `Quadratic.counts`.
@@ -17,9 +17,9 @@ class Quadratic(NamedTuple):
 
     The sum is over groups, and v is `curvature`. Arrays have a slot per column, of
     which `counts[SIZE]` are in use, and `counts[FILLED]` have their rows of G. `width`
-    and the weights are as in `Groups`.
-    `gradient` is c - Gb. `order` lists the first slots of the `counts[ENTERED]`
-    non-zero groups in order of entry, so that a column's position never matters.
+    and the weights are as in `Groups`. `gradient` is c - Gb. `order` lists the first
+    slots of the `counts[ENTERED]` non-zero groups in order of entry, so that a column's
+    position never matters.
     """
 
     gram: Floats
@@ -33,15 +33,23 @@ class Quadratic(NamedTuple):
     counts: Ints
 
 
+@leaf
+def distance(
+    left: Floats, right: Floats, scale: float, first: int, width: int
+) -> float:
+    """Return the length of a group's part of `left - scale * right`."""
+    total = 0.0
+    for j in range(first, first + width):
+        total += (left[j] - scale * right[j]) * (left[j] - scale * right[j])
+    return math.sqrt(total)
+
+
 @scalar
 def norm(values: Floats, first: int, width: int) -> float:
     """Return the length of a group's part of a vector."""
     if width == 1:
         return abs(values[first])
-    total = 0.0
-    for j in range(first, first + width):
-        total += values[j] * values[j]
-    return math.sqrt(total)
+    return distance(values, values, 0.0, first, width)
 
 
 @scalar
@@ -62,11 +70,7 @@ def violation(
     slope = derivative(curvature * size, l1, shape) + l2 * curvature * size
     if width == 1:
         return abs(gradient[first] - math.copysign(slope, coef[first]))
-    total = 0.0
-    for j in range(first, first + width):
-        error = gradient[j] - slope * (coef[j] / size)
-        total += error * error
-    return math.sqrt(total)
+    return distance(gradient, coef, slope / size, first, width)
 
 
 @scalar

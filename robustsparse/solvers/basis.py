@@ -16,9 +16,10 @@ class Basis:
 
     Under the problem's row weights each group of U is orthonormal. A group of K columns
     has its basis at the same K positions; constant columns, and directions that a group
-    lacks, are zero. `mean` and `sd` are those of Z, or None for equal weights; `products`
-    is the Gram matrix of Z - shift, if known. An `index`
-    always lists whole groups, as `arrange` gives them.
+    lacks, are zero. An `index` always lists whole groups, as `arrange` gives them.
+
+    `mean` and `sd` are those of Z, or None for equal weights; `products` is the Gram
+    matrix of Z - shift, if known.
     """
 
     def __init__(
@@ -30,7 +31,6 @@ class Basis:
     ) -> None:
         matrix = problem.matrix
         size = matrix.shape[1]
-        self.centered = problem.intercept
         self.plain = mean is None and problem.intercept
         if mean is None or sd is None:
             mean, sd = np.zeros(size), 1.0 - matrix.constant
@@ -52,6 +52,7 @@ class Basis:
         rank: Floats | float = 1.0
         if problem.groups is not None:
             weight, rank = self._orthonormalize(problem, problem.groups, products)
+        self.largest_unit = float(self.units.max()) if size else 1.0
         # Left unstandardised, a column of spread s feels the penalty divided by s.
         self.l1_weight = weight * (problem.l1_ratio * np.sqrt(rank)) / self.units
         self.l2_weight = weight * (1.0 - problem.l1_ratio) / self.units / self.units
@@ -157,12 +158,19 @@ class Basis:
             products *= self.factor
         return products if self.rotation is None else products @ self.rotation
 
-    def norms(self, vectors: Floats) -> Floats:
-        """Return, for each entry of (k, p) vectors, the length of its group's part."""
+    def norms(self, vectors: Floats, index: Ints | slice = slice(None)) -> Floats:
+        """Return, at `index` of (k, p) vectors, the length of each entry's group."""
         if self.leader is None:
-            return np.abs(vectors)
+            return np.abs(vectors[:, index])
         unit = np.abs(vectors).max() or 1.0
-        return unit * np.sqrt((vectors / unit) ** 2 @ self._membership)[:, self._group]
+        squares = (vectors / unit) ** 2 @ self._membership
+        return unit * np.sqrt(squares[:, self._group[index]])
+
+    def peaks(self, vectors: Floats) -> Floats:
+        """Return the largest of each column's `norms`."""
+        if self.leader is None and len(vectors) > 1:  # Spares a copy of the vectors.
+            return np.maximum(vectors.max(axis=0), -vectors.min(axis=0))
+        return self.norms(vectors).max(axis=0)
 
     def to_matrix_scale(self, coefs: Floats, index: Ints) -> tuple[Floats, Floats]:
         """Return the constants and the coefs on Z that equal `coefs` on U[:, index]."""

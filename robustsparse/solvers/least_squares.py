@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.least_squares import Rows, follow
 from robustsparse.solvers.stepping import Setup, Start, Stretch
@@ -40,9 +40,10 @@ class RowStepper:
 class Products:
     """All that least squares needs from the rows: Z'WZ, Z'Wy and y'Wy.
 
-    The columns are the block's, and y is the response less `intercept`.
+    Z is the basis's columns `index`, and y is the response less `intercept`.
     """
 
+    index: Ints
     gram: Floats
     gradient: Floats
     square: float

@@ -23,8 +23,8 @@ class Tracer:
     """Follows the paths of problems that differ only in their rows and gamma.
 
     The first problem sets the grid. `tol` bounds the optimality residual relative to
-    `alpha_max`, `max_iter` the steps at each alpha, and a path ends before it would have
-    more than `max_selected` slopes.
+    `alpha_max`, `max_iter` the steps at each alpha, and a path ends before it would
+    have more than `max_selected` slopes.
     """
 
     def __init__(
@@ -41,8 +41,8 @@ class Tracer:
         limits = (tol, max_iter, max_selected)
         if prefers_products(problems[0]):
             self.walks = [
-                Walk(problem, basis, *limits, (index, products))
-                for problem, (basis, index, products) in zip(
+                Walk(problem, basis, *limits, products)
+                for problem, (basis, products) in zip(
                     problems, reduce_to_products(problems), strict=True
                 )
             ]
@@ -132,7 +132,7 @@ class Tracer:
         n_jobs: int | None,
         tick: Callable[[int], object] | None = None,
     ) -> None:
-        """Take rounds, each with one read of columns and one pass, until all are done."""
+        """Take rounds, each with one read of columns and one pass, to the end."""
         requests = {walk: walk.request() for walk in walks if walk.busy}
         while requests:
             solved, requests = self._round(requests, n_jobs)
@@ -145,7 +145,6 @@ class Tracer:
         walks = list(requests)
         shipment = Shipment(self.matrix, list(requests.values()))
         scores = thread_map(lambda w: w.speculate(requests[w], shipment), walks, n_jobs)
-        del shipment
 
         asked = {
             w: part for w, part in zip(walks, scores, strict=True) if part is not None

@@ -16,7 +16,7 @@ class Problem:
     """A loss and a penalty on the columns of a matrix.
 
     `penalty_weights` has one value per column, 0 for no penalty. `groups` gives each
-    column's group as an integer; a group's weight is the mean of its penalised columns'.
+    column's group as an integer; a group has its penalised columns' mean weight.
     `intercept` centres the columns, so it is also true for a loss that ignores shifts.
     """
 

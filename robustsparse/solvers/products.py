@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Floats
 from robustsparse.solvers.basis import Basis
 from robustsparse.solvers.least_squares import Products
 from robustsparse.solvers.losses.gaussian import GaussianLoss
@@ -25,8 +25,8 @@ def prefers_products(problem: Problem) -> bool:
     return isinstance(problem.loss, GaussianLoss) and size <= limit
 
 
-def reduce_to_products(problems: list[Problem]) -> list[tuple[Basis, Ints, Products]]:
-    """Return each problem's basis, its usable columns and their products."""
+def reduce_to_products(problems: list[Problem]) -> list[tuple[Basis, Products]]:
+    """Return each problem's basis and the products of its usable columns."""
     first = problems[0]
     whole = first.parent or first.loss
     assert isinstance(whole, GaussianLoss)
@@ -73,7 +73,7 @@ def _sums(
 
 def _standardize(
     problem: Problem, sums: Floats, level: float, unit: float
-) -> tuple[Basis, Ints, Products]:
+) -> tuple[Basis, Products]:
     size = len(sums) - 2
     sums /= sums[size, size]
     means = sums[size].copy()
@@ -93,9 +93,10 @@ def _standardize(
     index = basis.arrange(basis.usable.nonzero()[0])
     gradient = basis.gradient(cross[None] * unit)[0, index]
     products = Products(
+        index,
         basis.gram(gram, index),
         gradient,
         float(square) * unit * unit,
         level + float(mean_y) * unit,
     )
-    return basis, index, products
+    return basis, products
