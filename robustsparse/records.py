@@ -34,7 +34,7 @@ class lazy(property, Generic[Value]):
         super().__init__(compute)
         self.compute = compute
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:  # type: ignore[override]
         if instance is None:
             return self  # type: ignore[return-value]
         state, name = vars(instance), self.compute.__name__

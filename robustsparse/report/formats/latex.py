@@ -51,7 +51,7 @@ def render(page: Page, label: str | None = None) -> str:
     caption = rf"\caption{{{_escape(page.title)}}}"
     caption += rf"\label{{{label}}}" if label else ""
     continued = rf"{_escape(page.title)} (continued)\par"
-    lines = []
+    lines: list[str] = []
     for body in floats:
         lines += [
             r"\begin{table}[htbp]",

@@ -138,7 +138,7 @@ class _Rows:
         self._draw(ax, x, self.resid, groups)
 
     def against_normal(self, ax: Any) -> None:
-        known = np.count_nonzero(~np.isnan(self.resid))
+        known = int(np.count_nonzero(~np.isnan(self.resid)))
         quantiles = np.full(len(self.resid), np.nan)
         ranked = np.argsort(self.resid)[:known]
         quantiles[ranked] = ndtri((np.arange(known) + 0.5) / known)

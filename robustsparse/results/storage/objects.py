@@ -129,7 +129,8 @@ class Reader:
 
     def _make(self, number: int) -> Any:
         entry = self._entries[number]
-        made = self._objects[number] = object.__new__(_find_class(entry["class"]))
+        made: Any = object.__new__(_find_class(entry["class"]))
+        self._objects[number] = made  # Its parts may refer back to it.
         state = {name: self.decode(part) for name, part in entry["state"].items()}
         if hasattr(type(made), "__setstate__"):
             made.__setstate__(state)
