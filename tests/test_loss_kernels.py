@@ -37,9 +37,9 @@ def cox_loss(linear, weights, time, status, entry, strata, efron):
 
 
 def evaluate(response, linear):
-    score, working, hessian = np.empty(N), np.empty(N), np.empty((N, N))
-    value = losses.derivatives(response, linear, score, working, np.eye(N), hessian)
-    return value, score, hessian
+    at, hessian = losses.new_expansion(response), np.empty((N, N))
+    value = losses.derivatives(response, linear, at, np.eye(N), hessian)
+    return value, at.score, hessian
 
 
 def assert_derivatives(response, linear, definition):
@@ -48,7 +48,9 @@ def assert_derivatives(response, linear, definition):
     step = 1e-6 * np.random.default_rng(0).normal(size=N)
     above, below = evaluate(response, linear + step), evaluate(response, linear - step)
     assert_allclose((below[0] - above[0]) / 2, score @ step, rtol=1e-6)
-    assert_allclose((below[1] - above[1]) / 2, hessian @ step, atol=1e-14)
+    change = (below[1] - above[1]) / 2
+    curved = change != 0 if response.kind == losses.HUBER else slice(None)
+    assert_allclose(change[curved], (hessian @ step)[curved], atol=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.jit import kernel, subroutine
+from robustsparse.kernels.jit import kernel, leaf
 
 # What happens to a row as time runs backwards.
 JOINS, DIES, LEAVES = range(3)
@@ -35,7 +35,7 @@ def concordance(rows: Ints, actions: Ints, rank: Ints, weights: Floats) -> float
     return agreeing / pairs
 
 
-@subroutine
+@leaf
 def _weight_below(tree: Floats, rank: int) -> float:
     total = 0.0
     while rank > 0:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from robustsparse.kernels.jit import subroutine
+from robustsparse.kernels.jit import leaf
 
 LOG_2 = math.log(2.0)
 # exp is clipped here, which leaves room to sum many values without overflow.
@@ -20,7 +20,7 @@ ARTANH_SERIES = tuple(1.0 / (2 * k + 1) for k in range(9, -1, -1))
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
-@subroutine
+@leaf
 def exp(x: float) -> float:
     """Return e^x, with x clipped to +-`LARGEST_EXPONENT`."""
     x = LARGEST_EXPONENT if x > LARGEST_EXPONENT else x
@@ -33,7 +33,7 @@ def exp(x: float) -> float:
     return series * np.int64((np.int32(power) + 1023) << 52).view(np.float64)
 
 
-@subroutine
+@leaf
 def log(x: float) -> float:
     """Return the logarithm of a positive, normal number."""
     bits = np.float64(x).view(np.int64)

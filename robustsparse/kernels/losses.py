@@ -6,10 +6,10 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.elementary import exp, log
-from robustsparse.kernels.jit import kernel, subroutine
+from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.risk_sets import (
     RiskSets,
-    scratch_size,
+    new_scratch,
     sum_over_rows,
     sum_over_terms,
 )
@@ -17,6 +17,9 @@ from robustsparse.kernels.risk_sets import (
 BINOMIAL, POISSON, HUBER, COX = range(4)
 # As in ncvreg. It keeps a column's curvature positive as probabilities reach 0 or 1.
 LEAST_BINOMIAL_VARIANCE = 1e-4
+# Huber's loss is linear in an outlier. This share of the curvature of the parabola
+# that bounds it keeps the Hessian regular.
+OUTLIER_CURVATURE = 0.02
 
 
 class Response(NamedTuple):
@@ -41,21 +44,15 @@ class Expansion(NamedTuple):
     scratch: Floats
 
 
-@subroutine
 def new_expansion(response: Response) -> Expansion:
     """Allocate what `expand` fills."""
-    n, n_deaths = response.endog.size, response.risk_sets.death_row.size
-    return Expansion(
-        np.empty(n),
-        np.empty(n),
-        np.empty(n if response.kind == COX else 0),
-        np.empty(n_deaths),
-        np.empty(n_deaths),
-        np.empty(scratch_size(response.risk_sets)),
-    )
+    sets, n = response.risk_sets, response.endog.size
+    n_deaths = sets.death_row.size
+    sizes = n, n, n * (response.kind == COX), n_deaths, n_deaths
+    return Expansion(*map(np.empty, sizes), new_scratch(sets))
 
 
-@subroutine
+@leaf
 def expand(response: Response, linear: Floats, out: Expansion) -> float:
     """Return the loss, up to a constant, at `linear` plus the offset; fill `out`."""
     if response.kind == BINOMIAL:
@@ -67,7 +64,7 @@ def expand(response: Response, linear: Floats, out: Expansion) -> float:
     return _cox(response, linear, out)
 
 
-@subroutine
+@leaf
 def hessian_product(
     response: Response, at: Expansion, column: Floats, out: Floats
 ) -> None:
@@ -90,27 +87,16 @@ def hessian_product(
 
 @kernel
 def derivatives(
-    response: Response,
-    linear: Floats,
-    score: Floats,
-    working: Floats,
-    columns: Floats,
-    products: Floats,
+    response: Response, linear: Floats, at: Expansion, columns: Floats, out: Floats
 ) -> float:
-    """Return the loss; overwrite `score`, `working` and `products`.
-
-    Each row of `products` gets the Hessian times that row of `columns`.
-    """
-    at = new_expansion(response)
+    """Do as `expand`, and fill `out` with the Hessian times each row of `columns`."""
     value = expand(response, linear, at)
-    for i in range(linear.size):
-        score[i], working[i] = at.score[i], at.working[i]
     for j in range(columns.shape[0]):
-        hessian_product(response, at, columns[j], products[j])
+        hessian_product(response, at, columns[j], out[j])
     return value
 
 
-@subroutine
+@leaf
 def _binomial(
     response: Response, linear: Floats, score: Floats, working: Floats
 ) -> float:
@@ -121,16 +107,14 @@ def _binomial(
         odds = exp(-abs(logit))  # Of the less likely outcome.
         likely = 1.0 / (1.0 + odds)
         mean = likely if logit > 0.0 else odds * likely
-        variance = odds * likely * likely
-        floor = LEAST_BINOMIAL_VARIANCE
         score[i] = weights[i] * (endog[i] - mean)
-        working[i] = weights[i] * (variance if variance > floor else floor)
+        working[i] = weights[i] * odds * likely * likely
         excess = 0.5 * (logit + abs(logit)) - endog[i] * logit
         total += weights[i] * (excess + log(1.0 + odds))
     return total
 
 
-@subroutine
+@leaf
 def _poisson(
     response: Response, linear: Floats, score: Floats, working: Floats
 ) -> float:
@@ -145,7 +129,7 @@ def _poisson(
     return total
 
 
-@subroutine
+@leaf
 def _huber(response: Response, linear: Floats, score: Floats, working: Floats) -> float:
     endog, weights, offset = response.endog, response.weights, response.offset
     threshold = response.threshold
@@ -155,20 +139,22 @@ def _huber(response: Response, linear: Floats, score: Floats, working: Floats) -
         clipped = threshold if resid > threshold else resid
         clipped = -threshold if clipped < -threshold else clipped
         score[i] = weights[i] * clipped
-        working[i] = weights[i] if clipped == resid else 0.0
+        bend = 1.0 if clipped == resid else OUTLIER_CURVATURE * clipped / resid
+        working[i] = weights[i] * bend
         total += weights[i] * clipped * (resid - 0.5 * clipped)
     return total
 
 
-@subroutine
+@leaf
 def _cox(response: Response, linear: Floats, out: Expansion) -> float:
     endog, weights, offset = response.endog, response.weights, response.offset
     score, working, risk, at_risk, terms, scratch = out
     sets = response.risk_sets
     # A shift changes nothing but keeps the risks within range.
-    shift = 0.0
+    shift = -np.inf
     for i in range(linear.size):
-        shift += weights[i] * (linear[i] + offset[i])
+        if linear[i] + offset[i] > shift and weights[i] > 0.0:
+            shift = linear[i] + offset[i]
     total = 0.0
     for i in range(linear.size):
         log_risk = linear[i] + offset[i] - shift

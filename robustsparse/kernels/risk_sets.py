@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.jit import kernel, subroutine
+from robustsparse.kernels.jit import leaf
 
 
 class RiskSets(NamedTuple):
@@ -28,18 +28,17 @@ class RiskSets(NamedTuple):
     tied_share: Floats  # How much of the slot's dying rows is at risk in that term.
 
 
-@subroutine
-def scratch_size(sets: RiskSets) -> int:
-    """Return the length of the scratch array that the sums need."""
-    return sets.node_slot.size + 2 * sets.death_row.size
+def new_scratch(sets: RiskSets) -> Floats:
+    """Allocate the scratch space that the sums need."""
+    return np.empty(sets.node_slot.size + 2 * sets.death_row.size)
 
 
-@subroutine
+@leaf
 def sum_over_rows(sets: RiskSets, rows: Floats, terms: Floats, scratch: Floats) -> None:
     """Overwrite `terms` with the sum of `rows` over each death's risk set."""
     n_nodes, n_deaths = sets.node_slot.size, sets.death_row.size
     surviving, dying = scratch[n_nodes:], scratch[n_nodes + n_deaths :]
-    for k in range(scratch_size(sets)):
+    for k in range(scratch.size):
         scratch[k] = 0.0
     for k in range(sets.member_row.size):
         scratch[sets.member_node[k]] += rows[sets.member_row[k]]
@@ -55,7 +54,7 @@ def sum_over_rows(sets: RiskSets, rows: Floats, terms: Floats, scratch: Floats) 
         terms[k] = surviving[slot] + sets.tied_share[k] * dying[slot]
 
 
-@subroutine
+@leaf
 def sum_over_terms(
     sets: RiskSets, terms: Floats, rows: Floats, scratch: Floats
 ) -> None:
@@ -77,9 +76,3 @@ def sum_over_terms(
         rows[sets.member_row[k]] += scratch[sets.member_node[k]]
     for k in range(n_deaths):
         rows[sets.death_row[k]] += dying[sets.death_slot[k]]
-
-
-@kernel
-def total_risks(sets: RiskSets, risk: Floats, totals: Floats) -> None:
-    """Overwrite `totals` with the sum of `risk` over each death's risk set."""
-    sum_over_rows(sets, risk, totals, np.empty(scratch_size(sets)))

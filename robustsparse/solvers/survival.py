@@ -1,21 +1,10 @@
-"""Censored times: their risk sets, baseline hazards and concordance."""
-
-from typing import NamedTuple
+"""Censored times: their risk sets and concordance."""
 
 import numpy as np
-from scipy.special import xlogy
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.concordance import DIES, JOINS, LEAVES, concordance
-from robustsparse.kernels.risk_sets import RiskSets, total_risks
-
-
-class BaselineHazard(NamedTuple):
-    """The hazard at each death time, sorted by stratum and then by time."""
-
-    stratum: Ints
-    time: Floats
-    log_increment: Floats  # Of the cumulative hazard, at a linear predictor of zero.
+from robustsparse.kernels.risk_sets import RiskSets
 
 
 class SurvivalTimes:
@@ -78,18 +67,6 @@ class SurvivalTimes:
         chains = _chains(*(a[survives] for a in (rows, origin, first, stop)))
         return RiskSets(*chains, deaths, slot, death_weight, tied_share)
 
-    def baseline_hazard(self, linear: Floats, weights: Floats) -> BaselineHazard:
-        """Return Breslow's estimate, with Efron's correction if ties follow him."""
-        sets = self.risk_sets(weights)
-        shift = np.average(linear, weights=weights)
-        totals = np.empty(sets.death_row.size)
-        total_risks(sets, weights * np.exp(linear - shift), totals)
-        increments = np.bincount(sets.death_slot, sets.death_weight / totals)
-        rows = sets.death_row[np.unique(sets.death_slot, return_index=True)[1]]
-        return BaselineHazard(
-            self.strata[rows], self.time[rows], np.log(increments) - shift
-        )
-
     def concordance(self, linear: Floats, weights: Floats) -> Floats:
         """Return Harrell's C for each row of `linear`, over pairs within a stratum.
 
@@ -111,12 +88,6 @@ class SurvivalTimes:
         program = np.concatenate([rows, rows, deaths])[order], actions[order]
         ranks = (np.unique(scores, return_inverse=True)[1] for scores in linear)
         return np.array([concordance(*program, rank, weights) for rank in ranks])
-
-
-def saturated_loss(sets: RiskSets, weights: Floats) -> float:
-    """Return the loss when each time's deaths have an equal risk far above the rest."""
-    dying = np.bincount(sets.death_slot, weights[sets.death_row])
-    return xlogy(sets.death_weight, sets.tied_share * dying[sets.death_slot]).sum()
 
 
 def _chains(

@@ -1,0 +1,116 @@
+"""The quadratic that stands in for a smooth loss: its Hessian, and its minimum.
+
+The Hessian is that of some earlier point, plus `DAMPING` on the diagonal. The intercept
+is eliminated from it, which centres each column at its weighted mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.blocks import Columns
+from robustsparse.kernels.descent import admit, review, settle
+from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.losses import Expansion, Response, hessian_product
+from robustsparse.kernels.mixing import COEF, CURVATURE, GRADIENT
+from robustsparse.kernels.newton import Newton, forget_factor
+from robustsparse.kernels.panels import PANEL, combine, cross, total
+from robustsparse.kernels.penalties import Shape
+from robustsparse.kernels.quadratic import FILLED, SIZE, Quadratic
+from robustsparse.kernels.vectors import add_multiple
+
+# Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
+MASS, DAMPING = range(2)
+# A surrogate is only worth so much work; the next one carries on from there.
+MOST_INNER_STEPS = 2_000
+
+
+class Surrogate(NamedTuple):
+    """What a `Quadratic` needs besides, to model a loss."""
+
+    at: Expansion  # Where the Hessian was taken.
+    has_intercept: bool
+    means: Floats  # Per slot; zero without an intercept.
+    numbers: Floats
+    products: Floats  # (PANEL, n), scratch.
+    one: Floats  # The number 1, as the coefficient of a single column.
+
+
+@leaf
+def fill_panel(
+    q: Quadratic,
+    surrogate: Surrogate,
+    response: Response,
+    columns: Columns,
+    column_of: Ints,
+    spare: Floats,
+) -> None:
+    """Compute the next few rows of the Hessian; `spare` has a value per row."""
+    at, has_intercept, means, numbers, products, one = surrogate
+    first = q.counts[FILLED]
+    stop = min(first + PANEL, q.counts[SIZE])
+    for slot in range(first, stop):
+        product = products[slot - first]
+        combine(columns, column_of[slot : slot + 1], one, 0.0, spare)
+        hessian_product(response, at, spare, product)
+        means[slot] = total(product) / numbers[MASS] if has_intercept else 0.0
+        add_multiple(-means[slot], at.working, product, product.size)
+    cross(columns, column_of[:stop], products[: stop - first], q.gram[first:stop])
+    for slot in range(first, stop):
+        q.gram[slot, slot] += numbers[DAMPING]
+        for other in range(slot):
+            q.gram[other, slot] = q.gram[slot, other]
+    q.counts[FILLED] = stop
+
+
+@leaf
+def set_damping(
+    q: Quadratic, newton: Newton, surrogate: Surrogate, damping: float
+) -> None:
+    """Change what is added to the Hessian's diagonal."""
+    if damping != surrogate.numbers[DAMPING]:
+        for slot in range(q.counts[FILLED]):
+            q.gram[slot, slot] += damping - surrogate.numbers[DAMPING]
+        surrogate.numbers[DAMPING] = damping
+        forget_factor(q, newton)
+
+
+@leaf
+def minimize(
+    q: Quadratic,
+    newton: Newton,
+    surrogate: Surrogate,
+    point: Floats,
+    alpha: float,
+    shape: Shape,
+    tolerance: float,
+) -> int:
+    """Descend from `q.coef` on the surrogate anchored at `point`; count the steps.
+
+    Overwrites the point's coefficients with the minimum.
+    """
+    size, means = q.counts[SIZE], surrogate.means
+    coef, pull = point[COEF, 1:], point[GRADIENT, 0]
+    for j in range(size):
+        q.gradient[j] = point[GRADIENT, 1 + j] - means[j] * pull
+        q.curvature[j] = point[CURVATURE, 1 + j]
+    for j in range(size):
+        if coef[j] != q.coef[j]:
+            add_multiple(coef[j] - q.coef[j], q.gram[j], q.gradient, size)
+
+    steps, target = np.int64(0), tolerance
+    while steps < MOST_INNER_STEPS:
+        steps += 1 + settle(q, newton, alpha, shape, target, MOST_INNER_STEPS - steps)
+        largest = admit(q, newton, alpha, shape, tolerance)
+        if largest == 0.0 and target == tolerance:
+            break
+        # More groups may be about to enter, so full accuracy would be wasted.
+        target = max(0.1 * largest, tolerance)
+    review(q, alpha, shape)
+
+    point[COEF, 0] += pull / (surrogate.numbers[MASS] + surrogate.numbers[DAMPING])
+    for j in range(size):
+        point[COEF, 0] -= means[j] * (q.coef[j] - coef[j])
+        coef[j] = q.coef[j]
+    return steps

@@ -1,0 +1,83 @@
+"""Cox's partial likelihood."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.losses import COX, Response
+from robustsparse.kernels.risk_sets import RiskSets
+from robustsparse.records import lazy
+from robustsparse.solvers.losses.smooth import SmoothLoss
+from robustsparse.solvers.survival import SurvivalTimes
+
+
+class BaselineHazard(NamedTuple):
+    """The hazard at each death time, sorted by stratum and then by time."""
+
+    stratum: Ints
+    time: Floats
+    log_increment: Floats  # Of the cumulative hazard, at a linear predictor of zero.
+
+
+@dataclass(frozen=True, eq=False)
+class CoxLoss(SmoothLoss):
+    """Minus the mean log partial likelihood; `response` is 1 for a death, else 0."""
+
+    times: SurvivalTimes
+
+    kind: ClassVar[int] = COX
+    has_intercept: ClassVar[bool] = False
+    saturation: ClassVar[str] = (
+        "the fit is saturated: it puts the deaths in order almost without error, and "
+        "the coefficients diverge"
+    )
+
+    @lazy
+    def risk_sets(self) -> RiskSets:
+        """The risk sets of the rows that have weight."""
+        return self.times.risk_sets(self.weights)
+
+    def for_kernels(self, origin: float = 0.0) -> Response:
+        """Return the loss as kernels take it."""
+        return super().for_kernels(origin)._replace(risk_sets=self.risk_sets)
+
+    def origin(self) -> float:
+        """Return zero, since there is no intercept."""
+        return 0.0
+
+    def floor(self) -> float:
+        """Return the kernel's value if those who die have all the risk, equally."""
+        sets = self.risk_sets
+        dying = np.bincount(sets.death_slot, self.weights[sets.death_row])
+        at_risk = sets.tied_share * dying[sets.death_slot]
+        return float(xlogy(sets.death_weight, at_risk).sum())
+
+    def deviance(self, linear: Floats) -> Floats:
+        """Return the squared deviance residuals of the rows that have weight."""
+        held = np.where(self.weights > 0, self.weights, np.nan)
+        expected = self.working_weights(linear) / held
+        return 2 * (expected - self.response - xlogy(self.response, expected))
+
+    def llf(self, linear: Floats) -> float:
+        """Return the log partial likelihood, with weights scaled to a mean of one."""
+        nobs = np.count_nonzero(self.weights)
+        return float(nobs * self.partial_likelihood(linear, nobs))
+
+    def partial_likelihood(self, linear: Floats, total_weight: float) -> float:
+        """Return the log partial likelihood per unit of weight, given the total."""
+        deaths = self.risk_sets.death_weight.sum()
+        return float(-self._expand(linear)[0] - deaths * np.log(total_weight))
+
+    def baseline_hazard(self, linear: Floats) -> BaselineHazard:
+        """Return Breslow's estimate, with Efron's correction if ties follow him."""
+        sets, at = self.risk_sets, self._expand(linear)[1]
+        increments = np.bincount(sets.death_slot, sets.death_weight / at.at_risk)
+        # The kernel's risks are relative to the largest.
+        largest = (linear + self.offset)[self.weights > 0].max()
+        rows = sets.death_row[np.unique(sets.death_slot, return_index=True)[1]]
+        return BaselineHazard(
+            self.times.strata[rows], self.times.time[rows], np.log(increments) - largest
+        )

@@ -1,0 +1,95 @@
+"""What the smooth losses that are not quadratic have in common."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.losses import (
+    Expansion,
+    Response,
+    derivatives,
+    new_expansion,
+)
+from robustsparse.kernels.risk_sets import RiskSets
+from robustsparse.records import lazy
+from robustsparse.solvers.losses.base import Loss
+from robustsparse.solvers.reweighting import ReweightingStepper
+from robustsparse.solvers.stepping import Setup, Stepper
+
+_INTS, _FLOATS = np.empty(0, np.int64), np.empty(0)
+NO_RISK_SETS = RiskSets(_INTS, _INTS, _INTS, _FLOATS, _INTS, _INTS, _FLOATS, _FLOATS)
+# As in ncvreg, a path ends when this share of the null deviance is left.
+SATURATED_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothLoss(Loss):
+    """A loss of `kernels.losses`, named by `kind` and solved by reweighting."""
+
+    kind: ClassVar[int]
+    rescales_penalty: ClassVar[bool] = True
+    # What it means that the loss has fallen under `least_loss`.
+    saturation: ClassVar[str] = "the fit is saturated"
+
+    @abstractmethod
+    def origin(self) -> float:
+        """Return a good first guess at the intercept."""
+
+    def floor(self) -> float:
+        """Return the kernel's value at a perfect fit."""
+        return 0.0
+
+    def least_loss(self, null_loss: float) -> float:
+        """Return the loss under which a path ends, given that at the `origin`."""
+        return SATURATED_SHARE * null_loss
+
+    def for_kernels(self, origin: float = 0.0) -> Response:
+        """Return the loss as kernels take it, with `origin` added to the offset."""
+        response, weights = np.array([self.response, self.weights], dtype=float)
+        offset = self.offset + origin
+        return Response(self.kind, response, weights, offset, 0.0, NO_RISK_SETS)
+
+    def stepper(self, setup: Setup) -> Stepper:
+        """Return a solver that reweights the rows."""
+        setup = setup._replace(intercept=setup.intercept and self.has_intercept)
+        origin = self.origin() if setup.intercept else 0.0
+        null_loss = self.value(np.full(self.weights.size, self.origin()))
+        return ReweightingStepper(
+            self.for_kernels(origin),
+            setup,
+            origin=origin,
+            floor=self.floor(),
+            least_loss=self.least_loss(null_loss),
+            saturation=self.saturation,
+        )
+
+    def value(self, linear: Floats) -> float:
+        """Return the loss at one linear predictor, which is zero at a perfect fit."""
+        return self._expand(linear)[0] - self.floor()
+
+    def score(self, linear: Floats) -> Floats:
+        """Return minus the gradient in `linear`, row weights included."""
+        return np.apply_along_axis(lambda row: self._expand(row)[1].score, -1, linear)
+
+    def working_weights(self, linear: Floats) -> Floats:
+        """Return the Hessian's diagonal, or for Cox a bound on it."""
+        return np.apply_along_axis(lambda row: self._expand(row)[1].working, -1, linear)
+
+    def hessian_product(self, linear: Floats, columns: Floats) -> Floats:
+        """Return the Hessian in one `linear` times each row of `columns`."""
+        return self._expand(linear, columns)[2]
+
+    @lazy
+    def _response(self) -> Response:
+        return self.for_kernels()
+
+    def _expand(
+        self, linear: Floats, columns: Floats | None = None
+    ) -> tuple[float, Expansion, Floats]:
+        columns = np.empty((0, 0)) if columns is None else columns
+        linear, columns = (np.require(a, float, "CW") for a in (linear, columns))
+        at, products = new_expansion(self._response), np.empty(columns.shape)
+        return derivatives(self._response, linear, at, columns, products), at, products
