@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Ints
-from robustsparse.design.coding import Coding, Planner
+from robustsparse.design.coding import Coding
 from robustsparse.design.design import Design
-from robustsparse.design.expressions import Categorical
 from robustsparse.design.factors import Factor
 from robustsparse.design.formula import Formula, Reading
 from robustsparse.design.identifiers import check_levels, warn_of_counters
@@ -19,6 +19,7 @@ from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.design.messages import listing, show
 from robustsparse.design.outcomes import Options, code_response, inspect_vector
+from robustsparse.design.planner import Planner
 from robustsparse.design.predictors import as_array, inspect_matrix
 from robustsparse.design.recipe import Recipe
 from robustsparse.design.rows import Rows
@@ -61,10 +62,8 @@ def build_design(
         raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
     if not isinstance(intercept, bool | np.bool_) and intercept != "absorbed":
         raise TypeError(f"intercept must be True or False, not {intercept!r}.")
-    if missing_code is not None and not (
-        isinstance(missing_code, int | float | np.number) and np.isfinite(missing_code)
-    ):
-        raise ValueError(f"missing_code must be a finite number, not {missing_code!r}.")
+    if missing_code is not None and not isinstance(missing_code, Real):
+        raise TypeError(f"missing_code must be a number, not {missing_code!r}.")
     given = {name: v for name, v in (per_row or {}).items() if v is not None}
     builder = _Builder(intercept, missing, missing_code, given, response)
     if isinstance(endog, Formula):
@@ -91,14 +90,12 @@ class _Builder:
     response: Response
 
     def from_array(self, endog: Any, exog: Any) -> Design:
-        exog = as_array(exog)
-        rows = Rows(exog.shape[0], None)
+        matrix = as_matrix(as_array(exog), self.missing_code)
+        rows = Rows(matrix.shape[0], None)
         values, name = self._read_endog(endog, rows)
-        if rows.n == 0:
-            rows.settle(self.missing, 0)
-        matrix = as_matrix(exog, self.missing_code)
-        inspect_matrix(matrix, None, rows)
-        kept = rows.settle(self.missing, 1 + len(self.given) + exog.shape[1])
+        if rows.n:
+            inspect_matrix(matrix, None, rows)
+        kept = rows.settle(self.missing, 1 + len(self.given) + matrix.shape[1])
         if len(kept) < rows.n:
             matrix = matrix.take_rows(kept)
         layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
@@ -111,13 +108,15 @@ class _Builder:
             )
         values, name = self._read_endog(endog, table.rows)
         labels = table.labels
-        plain = [j for j, dtype in enumerate(table.dtypes) if dtype.kind in "biuf"]
+        plain = [
+            j for j in range(len(labels)) if table.holds_numbers(j, or_booleans=True)
+        ]
         others = sorted(set(range(len(labels))).difference(plain))
         coding = Coding(
             [labels[j] for j in plain],
             [Factor(str(labels[j]), labels[j]) for j in others],
         )
-        block = coding.inspect(table)
+        block = coding.inspect(table, self.missing_code)
         kept = table.rows.settle(self.missing, 1 + len(self.given) + len(labels))
         terms = [(variable,) for variable in np.argsort(plain + others).tolist()]
         spellings = [_flat(labels[j]) for j in plain + others]
@@ -140,7 +139,9 @@ class _Builder:
 
         keys: Any = dict.fromkeys(key for term in reading.terms for key in term)
         plain = [
-            k for k in keys if isinstance(k, int) and table.dtypes[k].kind in "iuf"
+            k
+            for k in keys
+            if isinstance(k, int) and table.holds_numbers(k, or_booleans=False)
         ]
         number = {key: i for i, key in enumerate(plain)}
         others = [key for key in keys if key not in number]
@@ -148,10 +149,8 @@ class _Builder:
         coding = Coding(
             [table.labels[j] for j in plain], [reading.factor(key) for key in others]
         )
-        table.require(reading.response.inputs)
-        for name in reading.response.inputs:
-            table.inspect(name)
-        block = coding.inspect(table)
+        reading.response.inspect(table)
+        block = coding.inspect(table, self.missing_code)
         inputs = {
             *reading.response.inputs,
             *coding.plain,
@@ -162,7 +161,7 @@ class _Builder:
             self.missing, len(inputs) + len(self.given) - len(named)
         )
 
-        values = _one_column(reading.response, table, kept)
+        values = reading.response.as_response(table, kept)
         implicit = {table.labels[j] for j in reading.implicit}  # type: ignore[index]
         if implicit:
             warn_of_counters(block, coding.plain, implicit, kept)
@@ -220,6 +219,8 @@ class _Builder:
                 f"More than one column of the design is named {listing(twins)}. Rename "
                 "the data's columns."
             )
+        if planner.term_names == names:
+            return matrix, Layout(len(names), names)
         return matrix, Layout(
             len(names), names, None, None, planner.term_names, planner.term_widths
         )
@@ -246,7 +247,7 @@ class _Builder:
             return replace(layout, intercept="Intercept")
         if layout.n_columns == 0:
             raise ValueError(
-                "The model has no intercept and no predictors, so there is nothing to fit."
+                "The model has no intercept and no predictors: there is nothing to fit."
             )
         return layout
 
@@ -266,7 +267,7 @@ class _Builder:
         recipe = Recipe(
             n_columns=layout.n_columns,
             formula=formula,
-            coding=coding,
+            _coding=coding,
             option_columns=self.options.columns,
             option_levels=self.options.levels,
             missing_code=self.missing_code,
@@ -282,22 +283,11 @@ class _Builder:
             per_row=per_row,
             given_index=rows.index,
             n_given=rows.n,
+            nobs=len(kept),
             kept=kept,
             n_dropped=int(np.count_nonzero(rows.wanted)) - len(kept),
             n_zero_weight=self.options.n_zero_weight,
         )
-
-
-def _one_column(response: Factor, table: Table, kept: Ints) -> Vector:
-    values = response.evaluate(table, kept, learn=True)
-    values = values.data if isinstance(values, Categorical) else values
-    if values.ndim == 1:
-        return values
-    if values.shape[1] != 1:
-        raise ValueError(
-            f"The response must be one column, but {response.name} has {values.shape[1]}."
-        )
-    return np.asarray(values)[:, 0]
 
 
 def _flat(label: Any) -> Any:

@@ -1,7 +1,5 @@
 """The checked numbers and names that a model is fitted to."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,10 @@ from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix
 from robustsparse.design.recipe import Recipe
 from robustsparse.design.rows import Rows
+from robustsparse.records import lazy, record
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Design:
     """A response and predictors on the rows that are fitted.
 
@@ -36,8 +35,8 @@ class Design:
         The per-row options that were given: floats, or codes for `strata`.
     given_index : Index or None
         The labels of the rows as given, if they had any.
-    n_given : int
-        The number of rows as given.
+    n_given, nobs : int
+        The number of rows as given, and as fitted.
     kept : ndarray
         The position of each fitted row among those given.
     n_dropped, n_zero_weight : int
@@ -53,9 +52,12 @@ class Design:
     per_row: dict[str, Any]
     given_index: pd.Index | None
     n_given: int
+    nobs: int
     kept: Ints
     n_dropped: int
     n_zero_weight: int
+
+    row_data = ("endog", "per_row", "given_index", "kept")
 
     def __repr__(self) -> str:
         return (
@@ -63,12 +65,7 @@ class Design:
             f"{self.layout.n_columns:,} columns>"
         )
 
-    @property
-    def nobs(self) -> int:
-        """The number of fitted rows."""
-        return len(self.kept)
-
-    @cached_property
+    @lazy
     def index(self) -> pd.Index:
         """The label of each fitted row; unlabelled rows keep their given position."""
         index = self.given_index

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 import patsy
 import patsy.builtins
+import patsy.splines
 
+from robustsparse.design.splines import extrapolate
 from robustsparse.design.syntax import CARET_ADVICE
 
 
@@ -186,6 +188,13 @@ class Expression:
                 f"Cannot evaluate {self.code}: {type(error).__name__}: {error}"
             ) from error
 
+    def forget(self, value: Any) -> None:
+        """Drop a caller's variable that has done its work."""
+        self.constants = {
+            i: None if constant is value else constant
+            for i, constant in self.constants.items()
+        }
+
     def _caller(self, learn: bool) -> Callable[..., Any]:
         """Return what makes the code's calls, keeping its transforms' state."""
         states = iter(self.learned)
@@ -201,6 +210,8 @@ class Expression:
                 self.learned.append(vars(transform))
             else:
                 transform.__dict__ = dict(next(states))
+                if transform_type is patsy.splines.BS:
+                    return extrapolate(transform, self.code, *args, **kwargs)
             return transform.transform(*args, **kwargs)
 
         return call

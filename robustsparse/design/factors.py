@@ -9,8 +9,9 @@ import pandas as pd
 from robustsparse.arrays import Ints
 from robustsparse.design.expressions import Categorical, Expression
 from robustsparse.design.messages import count, listing, show
-from robustsparse.design.table import Table
+from robustsparse.design.table import Table, dense
 from robustsparse.design.values import (
+    Vector,
     as_block,
     as_numbers,
     find_levels,
@@ -21,7 +22,7 @@ from robustsparse.design.values import (
     warn_of_similar_levels,
 )
 
-_PROBE_ROWS = 16
+_PROBE_POOL, _PROBE_ROWS = 256, 8
 
 
 @dataclass
@@ -63,11 +64,26 @@ class Factor:
         """What messages call it."""
         return self.name if self.expression else f"column {show(self.column)}"
 
+    def inspect(self, table: Table) -> None:
+        """Record the rows where its inputs are missing or infinite."""
+        table.require(self.inputs)
+        for name in self.inputs:
+            # A gap elsewhere in a matrix does not concern X[:, 0] or df.x.
+            in_part = f"{name}[" in self.name or f"{name}." in self.name
+            if not (in_part and table.column(name).ndim > 1):
+                table.inspect(name)
+
     def evaluate(self, table: Table, kept: Ints, *, learn: bool = False) -> Any:
         """Return its raw values on the complete rows `kept`."""
         if self.expression is None:
             return table.read(self.column, kept)
-        result = self.expression.evaluate(lambda n: table.read(n, kept), learn=learn)
+        try:
+            result = self.expression.evaluate(
+                lambda n: table.read(n, kept), learn=learn
+            )
+        except ValueError:
+            self._blame_text(table, kept)
+            raise
         marked = isinstance(result, Categorical)
         values = result.data if marked else result
         if isinstance(values, pd.api.extensions.ExtensionArray):
@@ -82,11 +98,25 @@ class Factor:
         self._refuse_undefined(values, table, kept)
         return Categorical(values, result.contrast, result.levels) if marked else values
 
+    def as_response(self, table: Table, kept: Ints) -> Vector:
+        """Return its values as the left side of a formula."""
+        values = _unmarked(self.evaluate(table, kept, learn=True))
+        if values.ndim == 1:
+            return values
+        if values.shape[1] != 1:
+            raise ValueError(
+                f"The response must be one column, but {self.name} has "
+                f"{values.shape[1]}."
+            )
+        return np.asarray(values)[:, 0]
+
     def learn(self, table: Table, kept: Ints) -> tuple[np.ndarray, Any]:
         """Find its levels or width. Return its codes or columns, and its contrast."""
         values = self.evaluate(table, kept, learn=True)
         self.row_wise = self._is_row_wise(values, table, kept)
         if isinstance(values, Categorical):
+            assert self.expression
+            self.expression.forget(values.contrast)
             return self._learn_levels(values), values.contrast
         kind = "number" if values.ndim > 1 else kind_of(values)
         refuse_unusable(kind, self.title)
@@ -103,14 +133,13 @@ class Factor:
         """Return its codes or columns for new data."""
         if not self.row_wise:
             raise ValueError(
-                f"Cannot predict from {self.name}: its value in one row depends on the "
-                "other rows, so it would mean something else in new data. Use center(), "
-                "standardize() or fixed numbers, or compute it as a column."
+                f"Cannot predict from {self.name}: its value in one row depends on "
+                "the other rows, so it would mean something else in new data. Use "
+                "center(), standardize() or fixed numbers, or compute it as a column."
             )
         values = self.evaluate(table, kept)
         if self.levels is not None:
-            values = values.data if isinstance(values, Categorical) else values
-            return match_levels(values, self.levels, self.title)
+            return match_levels(_unmarked(values), self.levels, self.title)
         columns = self._as_columns(values)
         if len(columns) != self.width:
             raise ValueError(
@@ -119,12 +148,19 @@ class Factor:
             )
         return columns
 
+    def _blame_text(self, table: Table, kept: Ints) -> None:
+        """Raise if an input holds numbers as text, the usual cause of a failure."""
+        for name in self.inputs:
+            values = table.read(name, kept)
+            if values.ndim == 1 and kind_of(values) == "text":
+                refuse_disguised_values(*find_levels(values), f"column {show(name)}")
+
     def _as_columns(self, values: Any) -> np.ndarray:
         if values.ndim == 1:
             return as_numbers(values, self.title)[None]
-        if values.dtype.kind not in "biuf" if isinstance(values, np.ndarray) else True:
+        if isinstance(values, pd.DataFrame) or values.dtype.kind not in "biuf":
             values = as_block(pd.DataFrame(values).add_prefix(f"{self.name}: "))
-        return np.asarray(values, dtype=float).T
+        return np.asarray(dense(values), dtype=float).T
 
     def _learn_levels(self, marked: Categorical, check_text: bool = False) -> Ints:
         codes, levels = find_levels(marked.data)
@@ -164,16 +200,26 @@ class Factor:
         """Tell whether a few rows on their own get the values that they had."""
         if self.expression is None or self.expression.is_elementwise or len(kept) < 3:
             return True
-        values = values.data if isinstance(values, Categorical) else values
-        probe = np.arange(1, min(len(kept) // 2, _PROBE_ROWS) + 1)
-        try:
-            again = self.evaluate(table, kept[probe])
-        except ValueError:
-            return False
-        again = np.asarray(again.data if isinstance(again, Categorical) else again)
-        before = np.asarray(values.take(probe, axis=0))
-        if again.shape != before.shape:
-            return False
-        if before.dtype.kind == again.dtype.kind == "f":
-            return bool(np.abs(again - before).max() <= 1e-9 * np.abs(before).max())
-        return bool((again == before).all())
+        pool = np.arange(min(len(kept), _PROBE_POOL))
+        before = np.asarray(_unmarked(values).take(pool, axis=0))
+        # Extreme rows have the mean, range and quantiles least like the whole's.
+        ranks, _ = find_levels(before.reshape(len(pool), -1)[:, 0])
+        order, size = np.argsort(ranks), min(len(pool) // 2, _PROBE_ROWS)
+        for probe in (np.sort(order[:size]), np.sort(order[-size:])):
+            try:
+                again = np.asarray(_unmarked(self.evaluate(table, kept[probe])))
+            except ValueError:
+                return False
+            if not _agree(again, before[probe]):
+                return False
+        return True
+
+
+def _unmarked(values: Any) -> Any:
+    return values.data if isinstance(values, Categorical) else values
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.shape == second.shape and first.dtype.kind == second.dtype.kind == "f":
+        return bool(np.abs(first - second).max() <= 1e-6 * np.abs(second).max())
+    return np.array_equal(first, second)

@@ -141,7 +141,8 @@ class Reading:
             hint = f" Its only column is {show(labels[0])}: check the separator."
         return ValueError(
             f"The formula uses {show(name)}, which is neither a column of the data nor "
-            f"a variable with one value for each of its {self._table.rows.n:,} rows.{hint}"
+            f"a variable with one value for each of its {self._table.rows.n:,} rows."
+            f"{hint}"
         )
 
     def _quoting_hint(self, text: str) -> str:
@@ -166,8 +167,8 @@ class Reading:
             )
         if clash:
             raise ValueError(
-                f"The response, {self.response.name}, is also used on the right side of "
-                "the formula. Remove it there."
+                f"The response, {self.response.name}, is also used on the right side "
+                "of the formula. Remove it there."
             )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design.messages import near_match, show
+from robustsparse.records import lazy
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Layout:
     """What each column of a design is called, and where the intercept goes.
 
@@ -38,29 +38,29 @@ class Layout:
     term_labels: list[Any] | None = None
     term_widths: list[int] | None = None
 
-    @cached_property
+    @lazy
     def names(self) -> pd.Index:
         """The name of each column of the matrix."""
         return pd.Index(self._name_list(), tupleize_cols=False)
 
-    @cached_property
+    @lazy
     def param_names(self) -> pd.Index:
         """The index of `params`."""
         if not self._prepends_intercept:
             return self.names
         return pd.Index([self.intercept, *self._name_list()], tupleize_cols=False)
 
-    @cached_property
+    @lazy
     def slope_positions(self) -> Ints:
         """The position in `params` of each column of the matrix."""
         return np.arange(self.n_columns) + self._prepends_intercept
 
-    @cached_property
+    @lazy
     def term_names(self) -> pd.Index:
         """The name of each term that has columns in the matrix."""
         return self.names if self.term_labels is None else pd.Index(self.term_labels)
 
-    @cached_property
+    @lazy
     def term_of(self) -> Ints:
         """The position in `term_names` of each column's term."""
         if self.term_widths is None:

@@ -13,9 +13,9 @@ _CONTAINER_LIMITS = (
 )
 
 
-def require_room(n_rows: int, n_columns: int, cause: str) -> None:
-    """Raise if a float64 design of this shape would not fit in memory."""
-    needed = n_columns * (8 * n_rows + _BYTES_PER_LABEL)
+def require_room(n_rows: int, n_columns: int, cause: str, itemsize: int = 8) -> None:
+    """Raise if a dense design of this shape would not fit in memory."""
+    needed = n_columns * (itemsize * n_rows + _BYTES_PER_LABEL)
     if needed > _ALWAYS_FITS and needed > (room := _free_bytes()):
         raise DesignTooLargeError(
             f"{cause} makes a design of {n_rows:,} rows and {n_columns:,} columns, "

@@ -32,8 +32,8 @@ def read_option(option: str, value: Any, rows: Rows, table: Table | None) -> Vec
     if isinstance(value, str):
         if table is None:
             raise TypeError(
-                f"{option}={value!r} names a column, which needs a formula and a frame. "
-                "Pass the values themselves."
+                f"{option}={value!r} names a column, which needs a formula and a "
+                "frame. Pass the values themselves."
             )
         if value not in table:
             raise ValueError(

@@ -1,17 +1,27 @@
 """A formula's variables as plain data, so that a recipe outlives its process."""
 
+import datetime
 import importlib
 import pickle
+import sys
+from decimal import Decimal
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
+import pandas as pd
+
+# What the levels of a factor, or a look-up table, may be besides.
+_DATA = (
+    *(datetime.date, datetime.time, datetime.timedelta, Decimal),
+    *(pd.Interval, pd.Period, pd.Index, pd.Series, pd.DataFrame),
+)
 
 
 def pack(value: Any) -> dict[str, Any]:
     """Return a caller's variable, a level or a transform's state as plain data."""
-    if _is_plain(value):
+    if _is_plain(value) or isinstance(value, _DATA):
         return {"value": value}
     if isinstance(value, ModuleType):
         return {"module": value.__name__}
@@ -23,12 +33,14 @@ def pack(value: Any) -> dict[str, Any]:
         return {type(value).__name__: [pack(item) for item in value]}
     if type(value) is dict:
         return {"dict": [[pack(key), pack(item)] for key, item in value.items()]}
+    if address := _address(value):
+        return {"import": address}
     try:
         return {"pickle": cloudpickle.dumps(value)}
     except (TypeError, pickle.PicklingError, NotImplementedError) as error:
         raise ValueError(
-            f"The formula uses {value!r}, which cannot be saved ({error}). Compute that "
-            "term as a column of the data."
+            f"The formula uses {value!r}, which cannot be saved ({error}). Compute "
+            "that term as a column of the data."
         ) from error
 
 
@@ -46,9 +58,23 @@ def unpack(packed: dict[str, Any]) -> Any:
             return tuple(unpack(item) for item in content)
         case "dict":
             return {unpack(key): unpack(item) for key, item in content}
+        case "import":
+            return getattr(importlib.import_module(content[0]), content[1])
         case "pickle":
             return pickle.loads(content)
     return content
+
+
+def _address(value: Any) -> list[str] | None:
+    """Return the module and name under which another process can import a value."""
+    name = getattr(value, "__name__", "")
+    module = (
+        "numpy" if isinstance(value, np.ufunc) else getattr(value, "__module__", "")
+    )
+    found = (
+        getattr(sys.modules.get(module), name, None) if isinstance(name, str) else None
+    )
+    return [module, name] if found is value and module != "__main__" else None
 
 
 def _is_plain(value: Any) -> bool:

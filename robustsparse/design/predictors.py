@@ -7,20 +7,17 @@ import pandas as pd
 import scipy.sparse
 
 from robustsparse.design.layout import Layout
-from robustsparse.design.matrices import Matrix
+from robustsparse.design.matrices import Matrix, is_dask_array
 from robustsparse.design.rows import Rows
 from robustsparse.design.values import as_block
 
 
 def as_array(exog: Any) -> Any:
-    """Return `exog` as a two-dimensional array of real numbers, uncopied if it is one."""
-    is_dask = hasattr(exog, "dask") and hasattr(exog, "chunks")
-    if isinstance(exog, Matrix):
-        return exog
+    """Return `exog` as a matrix of real numbers, uncopied if it is one already."""
     if isinstance(exog, np.ma.MaskedArray):
-        exog = exog.astype(float).filled(np.nan) if exog.mask.any() else exog.data
-    elif not (is_dask or scipy.sparse.issparse(exog) or isinstance(exog, np.memmap)):
-        exog = np.asarray(exog)
+        exog = np.where(exog.mask, np.nan, exog.data) if exog.mask.any() else exog.data
+    elif not (is_dask_array(exog) or scipy.sparse.issparse(exog)):
+        exog = exog if isinstance(exog, np.memmap) else np.asarray(exog)
     if exog.ndim == 1:
         exog = exog.reshape((-1, 1))
     if exog.ndim != 2:

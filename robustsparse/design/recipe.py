@@ -28,6 +28,7 @@ from robustsparse.design.predictors import as_array, inspect_matrix
 from robustsparse.design.rows import Rows
 from robustsparse.design.table import Table, is_table
 from robustsparse.design.values import as_block, match_levels
+from robustsparse.records import lazy
 
 _VERSION = 1
 
@@ -69,7 +70,7 @@ class NewRows:
                 values = linear_predictor(
                     self._exog, slopes, recipe.missing_code, recipe.fill
                 )
-            if values.shape == result.shape:
+            if values.shape == result.shape:  # arrays keep their incomplete rows
                 values = values[:, self.complete]
             result[:, self.complete] = values + np.reshape(intercept, (-1, 1))
         return result
@@ -90,8 +91,6 @@ class Recipe:
         The width of the design.
     formula : str or None
         The formula, if the model had one.
-    coding : Coding or None
-        How named columns become the design; None for a model of bare arrays.
     option_columns : dict
         Each per-row option of the fit, with the column that it named or None.
     option_levels : dict
@@ -102,11 +101,21 @@ class Recipe:
 
     n_columns: int
     formula: str | None
-    coding: Coding | None
+    _coding: Coding | dict[str, Any] | None
     option_columns: dict[str, str | None]
     option_levels: dict[str, list[Any]]
     missing_code: float | None
     fill: Floats | None
+
+    @lazy
+    def coding(self) -> Coding | None:
+        """How named columns become the design; None for a model of bare arrays.
+
+        A loaded recipe restores the formula's modules and functions only here, so
+        that results can be read without them.
+        """
+        coding = self._coding
+        return _unpack_coding(coding) if isinstance(coding, dict) else coding
 
     def read(self, new: Any, per_row: Mapping[str, Any] | None = None) -> NewRows:
         """Check new data and code it as the training data was.
@@ -123,7 +132,7 @@ class Recipe:
         new = self._series_as_frame(new) if isinstance(new, pd.Series) else new
         table = Table(new) if is_table(new) else None
         if table and self.coding:
-            rows, exog = table.rows, self.coding.inspect(table)
+            rows, exog = table.rows, self.coding.inspect(table, self.missing_code)
         else:
             rows, exog = self._read_by_position(new, table)
         options = self._read_options(per_row or {}, rows, table)
@@ -165,7 +174,8 @@ class Recipe:
             )
         rows = table.rows if table else Rows(exog.shape[0], None)
         if exog.dtype.kind == "f" and rows.n:
-            inspect_matrix(as_matrix(exog), self.coding and self.coding.plain, rows)
+            labels = self.coding.plain if self.coding else None
+            inspect_matrix(as_matrix(exog, self.missing_code), labels, rows)
         return rows, exog
 
     def _read_options(
@@ -198,43 +208,52 @@ class Recipe:
         return numbers
 
     def to_plain(self) -> dict[str, Any]:
-        """Return the recipe as dicts, lists, scalars, bytes and numeric arrays."""
-        coding = self.coding and {
-            "plain": pack(self.coding.plain),
-            "factors": [_pack_factor(factor) for factor in self.coding.factors],
-            "sources": np.array(self.coding.sources, dtype=np.int64),
-            "products": [[list(part) for part in p] for p in self.coding.products],
-        }
+        """Return the recipe as containers of built-in, NumPy and pandas values."""
+        coding, code = self._coding, self.missing_code
         return {
-            **vars(self),
             "version": _VERSION,
-            "coding": coding,
+            "n_columns": self.n_columns,
+            "formula": self.formula,
+            "coding": _pack_coding(coding) if isinstance(coding, Coding) else coding,
+            "option_columns": self.option_columns,
             "option_levels": pack(self.option_levels),
-            "missing_code": None
-            if self.missing_code is None
-            else float(self.missing_code),
+            "missing_code": None if code is None else float(code),
+            "fill": self.fill,
         }
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Recipe":
-        """Undo `to_plain`. This may unpickle the formula's own functions."""
+        """Undo `to_plain`."""
         fields = dict(plain)
         if (version := fields.pop("version")) != _VERSION:
             raise ValueError(
                 f"The recipe has format {version}, and this release reads {_VERSION}."
             )
-        if coding := fields["coding"]:
-            fields["coding"] = Coding(
-                unpack(coding["plain"]),
-                [_unpack_factor(factor) for factor in coding["factors"]],
-                coding["sources"].tolist(),
-                [tuple(tuple(part) for part in parts) for parts in coding["products"]],
-            )
         fields["option_levels"] = unpack(fields["option_levels"])
-        return cls(**fields)
+        return cls(_coding=fields.pop("coding"), **fields)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Recipe.from_plain, (self.to_plain(),)
+    __getstate__ = to_plain
+
+    def __setstate__(self, plain: Mapping[str, Any]) -> None:
+        vars(self).update(vars(self.from_plain(plain)))
+
+
+def _pack_coding(coding: Coding) -> dict[str, Any]:
+    return {
+        "plain": pack(coding.plain),
+        "factors": [_pack_factor(factor) for factor in coding.factors],
+        "sources": np.array(coding.sources, dtype=np.int64),
+        "products": [[list(part) for part in parts] for parts in coding.products],
+    }
+
+
+def _unpack_coding(packed: dict[str, Any]) -> Coding:
+    return Coding(
+        unpack(packed["plain"]),
+        [_unpack_factor(factor) for factor in packed["factors"]],
+        packed["sources"].tolist(),
+        [tuple(tuple(part) for part in parts) for parts in packed["products"]],
+    )
 
 
 def _pack_factor(factor: Factor) -> dict[str, Any]:

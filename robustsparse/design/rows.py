@@ -165,7 +165,7 @@ class Rows:
             self.wanted = np.isin(np.arange(self.n), np.arange(self.n)[chosen])
         elif not pd.api.types.is_list_like(subset):
             raise TypeError(
-                f"subset must be a boolean mask or a list of row labels, not {subset!r}."
+                f"subset must be a boolean mask or row labels, not {subset!r}."
             )
         elif pd.api.types.infer_dtype(subset) == "boolean":
             mask = pd.Series(self.pair(subset, "subset"))

@@ -198,7 +198,7 @@ def _no_number(operand: _Sum) -> _Sum:
     if operand.number not in (None, "0", "1"):
         raise ValueError(
             f"The number {operand.number} cannot be a term of a formula. Wrap "
-            f'arithmetic in I(...); for a column of that name write Q("{operand.number}").'
+            f'arithmetic in I(...); for a column so named write Q("{operand.number}").'
         )
     return operand
 

@@ -12,15 +12,15 @@ from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.rows import Rows
 from robustsparse.design.values import as_block, as_numbers, kind_of
 
+_WORKING_TYPES = (np.float64, np.int64, np.bool_)
+
 
 def is_table(data: Any) -> bool:
     """Tell whether `data` has named columns."""
-    return (
-        isinstance(data, pd.DataFrame | Mapping) and not scipy.sparse.issparse(data)
-    ) or (
-        hasattr(data, "to_pandas")
-        or (isinstance(data, np.ndarray) and data.dtype.names is not None)
-    )
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    is_named = isinstance(data, pd.DataFrame | Mapping) or hasattr(data, "to_pandas")
+    return is_named and not scipy.sparse.issparse(data)  # a dok_array is a dict
 
 
 class Table:
@@ -41,6 +41,7 @@ class Table:
         self.position = {label: j for j, label in enumerate(self.labels)}
         self.dtypes = self.frame.dtypes.tolist()
         self._columns: dict[Any, Any] = {}
+        self._inspected: set[Any] = set()
 
     def _as_frame(self, data: Any) -> pd.DataFrame:
         if isinstance(data, pd.DataFrame):
@@ -70,7 +71,8 @@ class Table:
         if absent := [name for name in names if name not in self]:
             spare = set(self.labels).difference(names)
             raise ValueError(
-                f"The data has no column {listing(absent)}.{near_match(absent[0], spare)}"
+                f"The data has no column {listing(absent)}."
+                f"{near_match(absent[0], spare)}"
             )
         if len(self.position) < len(self.labels):
             columns = self.frame.columns
@@ -85,11 +87,26 @@ class Table:
         if name in self.outside:
             return self.outside[name]
         if name not in self._columns:
-            self._columns[name] = self.frame.iloc[:, self.position[name]]
+            self._columns[name] = self.frame[name]
         return self._columns[name]
+
+    def holds_numbers(self, position: int, *, or_booleans: bool) -> bool:
+        """Tell whether a column can be read as part of a block of numbers."""
+        dtype = self.dtypes[position]
+        if dtype.kind in "iuf":
+            return True
+        if dtype.kind == "b":
+            # As a factor, a sparse column would become dense.
+            return or_booleans or isinstance(dtype, pd.SparseDtype)
+        self.require([self.labels[position]])
+        kind = kind_of(self.column(self.labels[position]))
+        return kind == "number" or (kind == "bool" and or_booleans)
 
     def inspect(self, name: Any) -> None:
         """Record the rows where a column is missing or infinite."""
+        if name in self._inspected:
+            return
+        self._inspected.add(name)
         values, title = self.column(name), f"column {show(name)}"
         if values.ndim > 1:
             self.rows.note_gaps(np.asarray(pd.isna(values)).any(axis=1), title)
@@ -98,7 +115,7 @@ class Table:
         else:
             self.rows.note_gaps(np.asarray(pd.isna(values)), title)
 
-    def block(self, names: Sequence[Any]) -> Any:
+    def block(self, names: Sequence[Any], *, fills_nan: bool) -> Any:
         """Return columns of numbers as one inspected array, on all the given rows."""
         positions = np.array([self.position[name] for name in names], dtype=np.intp)
         if not len(positions):
@@ -110,7 +127,14 @@ class Table:
         if block.dtype.kind == "f":
             with np.errstate(all="ignore"):
                 suspects = np.flatnonzero(~np.isfinite(block.sum(axis=0)))
-            self.rows.inspect_columns(suspects, lambda j: dense(block[:, j]).T, names)
+
+            def read(index: Ints) -> np.ndarray:
+                columns = dense(block[:, index]).T
+                return (
+                    np.where(np.isnan(columns), 0.0, columns) if fills_nan else columns
+                )
+
+            self.rows.inspect_columns(suspects, read, names)
         return block
 
     def read(self, name: Any, kept: Ints) -> Any:
@@ -118,7 +142,7 @@ class Table:
         values = self.column(name)
         if len(kept) < self.rows.n:
             values = values.take(kept, axis=0)
-        if values.ndim > 1 or values.dtype in (np.float64, np.int64, np.bool_):
+        if values.ndim > 1 or values.dtype in _WORKING_TYPES:
             return values
         kind = kind_of(values)
         if kind == "bool":

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 from pandas.api.types import infer_dtype
 from patsy.util import SortAnythingKey
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.design.matrices.sparse import frame_to_sparse
+from robustsparse.design.memory import require_room
 from robustsparse.design.messages import listing, show
 from robustsparse.exceptions import warn
 
@@ -89,8 +90,8 @@ def as_numbers(values: Vector, name: str) -> Floats:
             return np.full(len(values), np.nan)
         raise TypeError(
             f"Expected numbers in {name}, but found text such as "
-            f"{show(_telling_value(distinct))}. Convert numbers with pandas.to_numeric, "
-            "and labels with a comparison or Series.map."
+            f"{show(_telling_value(distinct))}. Convert numbers with "
+            "pandas.to_numeric, and labels with a comparison or Series.map."
         )
     if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
         return np.asarray(values, dtype=float)
@@ -102,26 +103,18 @@ def as_numbers(values: Vector, name: str) -> Floats:
 def as_block(frame: pd.DataFrame) -> Any:
     """Return columns of numbers as one array, as compact or as sparse as they are."""
     dtypes = set(frame.dtypes.to_numpy())
-    if all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
-        return frame.to_numpy(dtype=np.result_type(*dtypes) if dtypes else float)
-    is_sparse = np.array(
-        [isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in frame.dtypes]
-    )
-    if is_sparse.any():
-        sparse = scipy.sparse.csc_array(frame.loc[:, is_sparse].sparse.to_coo())
-        return join_columns(sparse, as_block(frame.loc[:, ~is_sparse]), is_sparse)
+    if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
+        return frame_to_sparse(frame)
+    native = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+    common = np.result_type(*dtypes) if native and dtypes else np.dtype(float)
+    if dtypes != {common}:
+        require_room(*frame.shape, "Joining the columns", common.itemsize)
+    if native:
+        return frame.to_numpy(dtype=common)
     block = np.empty(frame.shape, order="F")
     for j, (label, column) in enumerate(frame.items()):
         block[:, j] = as_numbers(column, f"column {show(label)}")
     return block
-
-
-def join_columns(sparse: Any, dense: np.ndarray, is_sparse: np.ndarray) -> Any:
-    """Interleave sparse and dense columns into one sparse array."""
-    if is_sparse.all():
-        return sparse
-    joined = scipy.sparse.hstack([sparse, scipy.sparse.csc_array(dense)], format="csc")
-    return joined[:, np.argsort(np.argsort(~is_sparse, kind="stable"))]
 
 
 def find_levels(values: Vector) -> tuple[Ints, list[Any]]:

@@ -8,9 +8,10 @@ from typing import Any, Self
 from robustsparse.arrays import Floats
 from robustsparse.design import Design, Formula, build_design
 from robustsparse.design.build import Intercept, Response
+from robustsparse.report.summary import Brief, Facts
 
 
-class Model:
+class Model(Brief):
     """The data of a regression model.
 
     A subclass declares its own options, passes `endog` and `exog` on untouched,
@@ -78,12 +79,13 @@ class Model:
             eval_env = ChainMap(caller.f_locals, caller.f_globals)
         return cls(Formula(formula, eval_env, subset), data, missing=missing, **options)
 
-    def __repr__(self) -> str:
+    def _headline(self) -> Facts:
         design = self.design
-        return (
-            f"<{type(self).__name__} of {design.endog_name}: {design.nobs:,} rows, "
-            f"{design.layout.n_columns:,} columns>"
-        )
+        return [
+            ("Response", design.endog_name),
+            ("Observations", design.nobs),
+            ("Columns", design.layout.n_columns),
+        ]
 
     @property
     def formula(self) -> str | None:
