@@ -37,7 +37,9 @@ class Basis:
         self.shift = mean
         if not problem.intercept:
             self.shift = -matrix.center / matrix.scale
-            sd = np.hypot(sd, mean - self.shift)
+            # A column of zeros on these rows has a level of mere rounding error.
+            level = mean - self.shift
+            sd = np.hypot(sd, level * (np.abs(level) > 1e-12 * np.abs(mean)))
         self.spread = sd
         self.usable = sd > 0
         self.factor = sd if self.plain else self.usable / np.where(self.usable, sd, 1.0)

@@ -7,6 +7,7 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.least_squares import Rows, follow
+from robustsparse.solvers.sparse_sweeps import follow_by_sweeps, prefers_sweeps
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 from robustsparse.solvers.workspace import Workspace
 
@@ -27,11 +28,14 @@ class RowStepper:
         self, block: Block, start: Start, alphas: Floats, tolerance: float
     ) -> Stretch:
         """Solve the first few alphas."""
-        self.workspace.load(block.groups, start.coef)
-        coefs, resids = _follow(
-            self.workspace, block, self.rows, alphas, self.setup, tolerance
-        )
-        scores = resids * self.rows.weights
+        rows, goal = self.rows, (alphas, self.setup, tolerance)
+        if prefers_sweeps(block, start.coef):
+            data = (rows.response, rows.weights)
+            coefs, resids = follow_by_sweeps(block, start.coef, *data, *goal)
+        else:
+            self.workspace.load(block.groups, start.coef)
+            coefs, resids = _follow(self.workspace, block, rows, *goal)
+        scores = resids * rows.weights
         losses = np.einsum("ij,ij->i", scores, resids) / 2
         return Stretch(np.full(len(coefs), self.intercept), coefs, losses, scores)
 
@@ -102,6 +106,9 @@ def _follow(
             resids[done:],
         )
         done += solved
+        # Sparse columns that crowd in may be better served by sweeps.
+        if cramped and done and prefers_sweeps(block, coefs[done - 1]):
+            break
         if cramped:
             workspace.enlarge()
     return coefs[:done], resids[:done]
