@@ -2,13 +2,17 @@
 
 from robustsparse.exceptions import DataWarning
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots import plot_bounds, plot_penalties
 from robustsparse.results.compare import compare
 from robustsparse.results.storage import load
 from robustsparse.version import __version__
 
 __all__ = [
+    "MCP",
+    "SCAD",
     "DataWarning",
+    "Lasso",
     "LeastTrimmedSquares",
     "__version__",
     "compare",
