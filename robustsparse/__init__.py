@@ -1,6 +1,7 @@
 """Regression with too many predictors, bad rows, or both."""
 
 from robustsparse.exceptions import DataWarning
+from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots import plot_bounds, plot_penalties
@@ -13,6 +14,7 @@ __all__ = [
     "SCAD",
     "DataWarning",
     "Lasso",
+    "LeastQuantile",
     "LeastTrimmedSquares",
     "__version__",
     "compare",

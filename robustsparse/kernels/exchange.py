@@ -1,0 +1,111 @@
+"""Local search for a least-quantile fit, by exchanging the rows that hold it up.
+
+`columns` is (p + 1, n): a row for each column of the design, and then the response.
+"""
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.chebyshev import (
+    fill_residuals,
+    fit_minimax,
+    padded,
+    reference_level,
+)
+from robustsparse.kernels.concentration import absolute_residuals
+from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.order import kth_smallest
+
+# A fit counts as better when its objective is below this share of the old one.
+BETTER = 1 - 1e-10
+
+
+@leaf
+def list_nearest(sizes: Floats, edge: float, rows: Ints) -> None:
+    """Fill `rows` with those under `edge`, and then with the first that are on it."""
+    count = 0
+    for i in range(sizes.size):
+        rows[count] = i
+        count += sizes[i] < edge
+    for i in range(sizes.size):
+        if sizes[i] == edge and count < rows.size:
+            rows[count] = i
+            count += 1
+
+
+@leaf
+def refit(
+    columns: Floats,
+    rows: Ints,
+    without: int,
+    limit: float,
+    tableau: Floats,
+    reference: Ints,
+    scratch: Floats,
+    coef: Floats,
+) -> float:
+    """Overwrite `coef` with the minimax fit to `rows`, and return its level.
+
+    The row in tableau column `without` is left out; column i + 1 is `rows[i]`. The
+    fit is abandoned once its level reaches `limit`.
+    """
+    p, members = coef.size, rows.size + 1
+    signs = scratch[3, : p + 1]
+    for j in range(p + 1):
+        for i in range(rows.size):
+            tableau[j, i + 1] = columns[j, np.uint64(rows[i])]
+        tableau[j, 0] = tableau[j, without] = 0.0
+        # These rows are never fitted. Their residuals are the coefficients.
+        for k in range(p):
+            tableau[j, members + k] = -1.0 if j == k else 0.0
+        reference[j], signs[j] = 0, j == p
+    size = members + p
+    level = fit_minimax(tableau, size, members, reference, signs, limit, scratch)
+    resid = scratch[2]
+    fill_residuals(tableau, size, signs, reference_level(tableau, reference), resid)
+    for k in range(p):
+        coef[k] = resid[members + k]
+    return level
+
+
+@kernel
+def exchange_search(columns: Floats, keep: int, patience: int, coef: Floats) -> float:
+    """Lower the `keep`-th smallest absolute residual, and return it.
+
+    A move refits the nearest rows by minimax. When that gains nothing, up to
+    `patience` rows of the reference are left out in turn, so that others can take
+    their place. Residuals should be of order one. Overwrites `coef`.
+    """
+    p, nobs = coef.size, columns.shape[1]
+    width = padded(keep + p + 1)
+    tableau, scratch = np.zeros((p + 1, width)), np.zeros((4, width))
+    sizes, spare, trial = np.empty(nobs), np.empty(nobs), np.empty(p)
+    rows, others = np.empty(keep, np.int64), np.empty(keep, np.int64)
+    support, reference = np.empty(p + 1, np.int64), np.empty(p + 1, np.int64)
+    for j in range(p):
+        trial[j] = coef[j]
+
+    best, failures = np.inf, 0
+    for _ in range(200 * (p + 1)):
+        absolute_residuals(columns, trial, sizes)
+        edge = kth_smallest(sizes, keep - 1, spare)
+        if edge < best * BETTER:
+            best, failures = edge, 0
+            for j in range(p):
+                coef[j] = trial[j]
+            list_nearest(sizes, edge, rows)
+            refit(columns, rows, np.int64(0), np.inf, tableau, support, scratch, trial)
+        elif failures < patience:
+            without = support[failures]
+            refit(columns, rows, without, np.inf, tableau, reference, scratch, trial)
+            absolute_residuals(columns, trial, sizes)
+            if without > 0:
+                sizes[rows[without - 1]] = np.inf
+            list_nearest(sizes, kth_smallest(sizes, keep - 1, spare), others)
+            refit(
+                columns, others, np.int64(0), best, tableau, reference, scratch, trial
+            )
+            failures += 1
+        else:
+            break
+    return best

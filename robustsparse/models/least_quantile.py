@@ -1,0 +1,179 @@
+"""Least quantile of squares, and least median of squares."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from robustsparse.arrays import Floats
+from robustsparse.exceptions import warn
+from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.parallel import count_workers
+from robustsparse.progress import Progress
+from robustsparse.results.least_quantile import LeastQuantileResults
+from robustsparse.solvers.least_quantile.methods import METHODS, Options, solve
+from robustsparse.solvers.least_quantile.problem import QuantileProblem
+
+
+class LeastQuantile(HighBreakdownModel):
+    """Regression that minimises the `q`-th smallest absolute residual.
+
+    Up to ``n - q`` rows can be wrong, in the response or in the predictors and by
+    any amount, without carrying the fit away. The problem is NP-hard: `fit` proves
+    its answer optimal where that is affordable, and otherwise says what it knows.
+
+    Parameters
+    ----------
+    endog : array_like of shape (n,)
+        The response.
+    exog : array_like of shape (n, d)
+        The predictors.
+    q : int, float or "median", optional
+        The rows to cover: a count, or a share that is rounded up. The default,
+        ``(n + p + 1) // 2`` with p counting the intercept, resists the most outliers.
+        ``"median"`` is least median of squares, ``(n + 1) // 2``.
+    intercept : bool
+        Whether to fit an intercept. A column of ones in `exog` serves as it.
+    missing : {"raise", "drop"}
+        What to do with incomplete rows.
+
+    See Also
+    --------
+    LeastTrimmedSquares : As resistant, and more precise before reweighting.
+
+    References
+    ----------
+    Bertsimas, D. and Mazumder, R. (2014). Least quantile regression via modern
+    optimization. The Annals of Statistics, 42, 2494-2525.
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        q: int | float | str | None = None,
+        intercept: bool = True,
+        missing: str = "raise",
+    ) -> None:
+        super().__init__(
+            endog, exog, keep=q, option="q", intercept=intercept, missing=missing
+        )
+
+    @property
+    def q(self) -> int:
+        """The rank of the absolute residual that is minimised."""
+        return self.keep
+
+    def fit(
+        self,
+        method: str = "auto",
+        *,
+        time_limit: float | None = None,
+        gap: float = 0.0,
+        warm_start: bool = True,
+        start_params: Any = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> LeastQuantileResults:
+        """Find the minimum, and bound how far from it the fit can be.
+
+        Parameters
+        ----------
+        method : {"auto", "subgradient", "exact", "milp"}
+            ``"subgradient"`` is the heuristic alone. ``"exact"`` goes on to branch and
+            bound until it has a proof, which can take longer than anyone can wait.
+            ``"auto"`` gives the proof a few seconds' worth of counted steps, and skips
+            a hopeless one. ``"milp"`` solves the big-M integer programme.
+        time_limit : float, optional
+            Seconds after which to return the best fit and bound so far. With one,
+            ``"auto"`` works until it has the proof or the time is up. ``"milp"`` has
+            60 by default. A fit that the clock stops may differ from run to run.
+        gap : float
+            Stop once ``(objective - lower_bound) / objective`` is at most this.
+        warm_start : bool
+            Whether to begin with the heuristic's many starts. If not, the method
+            starts from `start_params`, or else from least squares.
+        start_params : array_like or Series, optional
+            Coefficients to start from as well: in the order of `params`, or by name.
+        seed : int
+            The same seed gives the same fit, for any `n_jobs`.
+        n_jobs : int, optional
+            The number of threads for the heuristic; all cores by default.
+        progress : bool, optional
+            Whether to show the time and gap. By default, long interactive fits do.
+        """
+        _check_options(method, time_limit, gap, warm_start)
+        options = Options(
+            method=method,
+            time_limit=time_limit,
+            gap=float(gap),
+            warm_start=warm_start,
+            start=None if start_params is None else self._read_start(start_params),
+            seed=seed,
+            n_jobs=count_workers(n_jobs),
+        )
+        with Progress("Searching", show=progress) as bar:
+            solution = solve(QuantileProblem(self.whitened, self.keep), options, bar)
+        if not solution.converged and solution.status != "time_limit":
+            warn(
+                "The fit is not a local minimum of the objective, probably because "
+                "rounding hides the way down. Check the data for extreme values.",
+                ConvergenceWarning,
+            )
+
+        fields = self._raw_fields(solution.coef, summed=False)
+        unit = self.whitened.unit
+        lower_bound = min(solution.lower * unit, fields["level"])
+        trace = solution.history * [1.0, unit, unit]
+        trace[-1, 1:] = fields["level"], lower_bound
+        return LeastQuantileResults(
+            **fields,
+            converged=solution.converged,
+            method=method,
+            status=solution.status,
+            lower_bound=lower_bound,
+            big_m=solution.big_m * unit,
+            trace=trace,
+        )
+
+    def _read_start(self, start_params: Any) -> Floats:
+        """Check the user's coefficients, and return them as a fit for `whitened`."""
+        names = self.design.layout.param_names
+        if isinstance(start_params, pd.Series):
+            if set(start_params.index) != set(names):
+                raise ValueError(
+                    f"start_params is labelled {list(start_params.index)}, but the "
+                    f"coefficients are {list(names)}"
+                )
+            start_params = start_params.loc[names]
+        params = np.asarray(start_params, dtype=float)
+        if params.shape != (len(names),) or not np.isfinite(params).all():
+            raise ValueError(
+                f"start_params must hold {len(names)} finite numbers, for {list(names)}"
+            )
+        return self.to_coef(params)
+
+
+def _check_options(method: Any, time_limit: Any, gap: Any, warm_start: Any) -> None:
+    if method not in METHODS:
+        listed = ", ".join(map(repr, METHODS))
+        raise ValueError(f"method must be one of {listed}, not {method!r}")
+    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
+        raise ValueError(
+            f"time_limit must be a positive number of seconds, not {time_limit!r}"
+        )
+    if method == "milp" and time_limit == np.inf:
+        raise ValueError(
+            'method="milp" cannot be interrupted: give a finite time_limit'
+        )
+    if not (isinstance(gap, Real) and 0 <= float(gap) < 1):
+        raise ValueError(f"gap must be a share, at least 0 and under 1, not {gap!r}")
+    if not isinstance(warm_start, bool | np.bool_):
+        raise TypeError(
+            f"warm_start must be True or False, not {warm_start!r}; give coefficients "
+            "as start_params"
+        )

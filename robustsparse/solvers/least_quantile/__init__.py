@@ -1,0 +1,1 @@
+"""Minimising the q-th smallest absolute residual, and proving the minimum."""

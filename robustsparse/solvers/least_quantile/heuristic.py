@@ -1,0 +1,140 @@
+"""The first-order method: annealed subgradient descent from many starts."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.annealing import descend_in_band
+from robustsparse.parallel import thread_map
+from robustsparse.solvers.basins import find_basins
+from robustsparse.solvers.least_quantile.polish import polish
+from robustsparse.solvers.least_quantile.problem import Bounds, Fit, QuantileProblem
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+N_STARTS = 40
+N_BASINS = 5
+# A basin is worth annealing while its objective is within this factor of the best.
+PROMISING = 1.5
+# Bandwidths, as shares of the objective: the first, and each over the one before.
+WIDEST = 0.5
+COOLING = 0.7
+KICK_ROUNDS = 2
+KICKS_PER_ROUND = 2
+# In cells of the design: what is worth a thread, and what a thread may pass over
+# before the main one looks at the clock and at Ctrl-C.
+THREAD_CELLS = 2e4
+CELLS_PER_TURN = 1e7
+
+
+class Descent:
+    """One run of the annealing, which remembers the best point that it has passed."""
+
+    def __init__(self, problem: QuantileProblem, start: Fit, metric: Floats) -> None:
+        self.problem, self.metric, self.best = problem, metric, start
+        self._coef = start.coef.copy()
+        self._motion = np.zeros((3, problem.width))
+
+    def advance(self, bandwidths: Sequence[float]) -> None:
+        """Descend at each bandwidth in turn. One of zero only evaluates."""
+        columns, keep = self.problem.columns, self.problem.keep
+        for bandwidth in bandwidths:
+            before = self._coef.copy()
+            objective = descend_in_band(
+                columns, keep, self.metric, bandwidth, self._coef, self._motion
+            )
+            if objective < self.best.objective:
+                self.best = Fit(objective, before)
+
+
+def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
+    """Offer `bounds` the best fit from fresh starts, and from kicks of the best."""
+    problem = bounds.problem
+    basins = find_basins(
+        problem.columns,
+        problem.keep,
+        summed=False,
+        n_starts=N_STARTS,
+        count=N_BASINS,
+        rng=rng,
+        n_jobs=n_jobs,
+    )
+    starts = [
+        Fit(float(objective), coef)
+        for objective, coef in zip(basins.objectives, basins.coefs, strict=True)
+        if objective <= PROMISING * basins.objectives[0]
+    ]
+    bounds.offer(starts[0])
+    descend(bounds, starts, n_jobs)
+    for _ in range(KICK_ROUNDS):
+        kick(bounds, rng, n_jobs)
+
+
+def descend(bounds: Bounds, starts: Sequence[Fit], n_jobs: int | None = 1) -> None:
+    """Anneal from each start, and offer `bounds` the polished results."""
+    problem = bounds.problem
+    descents = [Descent(problem, start, _metric(problem, start)) for start in starts]
+    _anneal(bounds, descents, WIDEST, n_jobs)
+
+
+def kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
+    """Anneal again from random points near the best fit.
+
+    The objective is rough at the scale of the estimator's own error, the cube root
+    of p / n, so that is where other local minima lie.
+    """
+    problem, best = bounds.problem, bounds.best
+    metric = _metric(problem, best)
+    size = (problem.width / problem.nobs) ** (1 / 3) * rng.uniform(0.3, 1.5)
+    directions = rng.standard_normal((KICKS_PER_ROUND, problem.width))
+    moves = directions @ np.linalg.cholesky(metric).T / np.sqrt(problem.width)
+    descents = [
+        Descent(problem, Fit(np.inf, best.coef + size * best.objective * move), metric)
+        for move in moves
+    ]
+    _anneal(bounds, descents, min(WIDEST, COOLING * size), n_jobs)
+
+
+def _anneal(
+    bounds: Bounds, descents: list[Descent], widest: float, n_jobs: int | None
+) -> None:
+    """Narrow the band until it holds about p rows, then polish."""
+    problem = bounds.problem
+    bandwidths = [widest]
+    while bandwidths[-1] * COOLING > problem.width / (2 * problem.nobs):
+        bandwidths.append(bandwidths[-1] * COOLING)
+    bandwidths.append(0.0)
+
+    turn = max(1, int(CELLS_PER_TURN / problem.columns.size))
+    for first in range(0, len(bandwidths), turn):
+        if not bounds.may_continue():
+            return
+        advance = partial(Descent.advance, bandwidths=bandwidths[first : first + turn])
+        _map(problem, advance, descents, n_jobs)
+        for descent in descents:
+            bounds.offer(descent.best)
+
+    # Polishing gains about the space that a few times p rows take up at the edge.
+    cutoff = bounds.best.objective * (1 + 4 * problem.width / problem.nobs)
+    hopeful = [descent.best for descent in descents if descent.best.objective <= cutoff]
+    for fit in _map(problem, partial(polish, problem), hopeful, n_jobs):
+        bounds.offer(fit)
+
+
+def _metric(problem: QuantileProblem, fit: Fit) -> Floats:
+    """Return the matrix that turns a subgradient into a step, for `fit`'s inliers."""
+    return np.linalg.inv(problem.inlier_moments(fit))
+
+
+def _map(
+    problem: QuantileProblem,
+    function: Callable[[Item], Value],
+    items: list[Item],
+    n_jobs: int | None,
+) -> list[Value]:
+    worthwhile = problem.columns.size >= THREAD_CELLS
+    return thread_map(function, items, n_jobs if worthwhile else 1)

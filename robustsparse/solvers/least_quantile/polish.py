@@ -1,0 +1,69 @@
+"""The exact finish: minimax refits and exchanges among the rows near the edge."""
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.exchange import BETTER, exchange_search
+from robustsparse.solvers.least_quantile.problem import Fit, QuantileProblem
+
+# The window holds this many rows for each coefficient, on each side of rank q.
+WINDOW = 12
+MAX_ROUNDS = 50
+
+
+def polish(problem: QuantileProblem, fit: Fit, *, exchanges: bool = True) -> Fit:
+    """Return a local minimum that is no worse than `fit`.
+
+    Only rows near rank q matter to a small move, so the search sees a window of
+    them. A move that rows outside it undo is tried again on a wider one.
+    """
+    reach = WINDOW * problem.width
+    patience = problem.width + 1 if exchanges else 0
+    for _ in range(MAX_ROUNDS):
+        if problem.is_exact(fit):
+            break
+        level, coef = _search_window(problem, fit, reach, patience)
+        if level >= BETTER:
+            break
+        moved = problem.evaluate(coef)
+        if moved.objective < fit.objective * BETTER:
+            # The window's search ran to its end, unless other rows spoilt it.
+            settled = abs(moved.objective / fit.objective - level) < 1e-9 * level
+            fit, patience = moved, 0 if settled else patience
+        elif reach >= problem.nobs:
+            break
+        else:
+            reach, patience = 4 * reach, 0
+    return fit
+
+
+def is_minimax(problem: QuantileProblem, fit: Fit) -> bool:
+    """Tell whether no other fit brings the same q rows closer."""
+    if problem.is_exact(fit):
+        return True
+    return _search_window(problem, fit, WINDOW * problem.width, 0)[0] > 1 - 1e-7
+
+
+def minimax_fit(columns: Floats) -> Floats:
+    """Return the coefficients whose largest absolute residual is least.
+
+    `columns` is (p + 1, n), with a response of order one.
+    """
+    coef = np.zeros(len(columns) - 1)
+    exchange_search(np.ascontiguousarray(columns), columns.shape[1], 0, coef)
+    return coef
+
+
+def _search_window(
+    problem: QuantileProblem, fit: Fit, reach: int, patience: int
+) -> tuple[float, Floats]:
+    """Return the best fit to the window, with its objective as a share of `fit`'s."""
+    resid = problem.residuals(fit.coef)
+    first = max(problem.keep - reach, 0)
+    last = min(problem.keep + reach, problem.nobs)
+    rows = np.argpartition(np.abs(resid), (first, last - 1))[first:last]
+    window = problem.columns.take(rows, axis=1)
+    window[-1] = resid[rows] / fit.objective
+    change = np.zeros(problem.width)
+    level = exchange_search(window, problem.keep - first, patience, change)
+    return level, fit.coef + fit.objective * change

@@ -1,0 +1,133 @@
+"""The least-quantile problem in whitened units, and the record of a search."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.progress import SILENT, Progress
+from robustsparse.solvers.whitening import Whitened
+
+# A proof shows that no fit is better by this share of the objective.
+PROOF_GAP = 1e-8
+# No fit with a larger objective is worth testing for an exact one.
+ROUNDING_AT_MOST = 1e-2
+
+
+class Fit(NamedTuple):
+    """Coefficients and their objective."""
+
+    objective: float
+    coef: Floats
+
+
+class QuantileProblem(NamedTuple):
+    """Minimise the `keep`-th smallest absolute residual."""
+
+    whitened: Whitened
+    keep: int
+
+    @property
+    def columns(self) -> Floats:
+        """The transposed design and then the response, (p + 1, n)."""
+        return self.whitened.columns
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows."""
+        return self.columns.shape[1]
+
+    @property
+    def width(self) -> int:
+        """The number of coefficients."""
+        return len(self.columns) - 1
+
+    def residuals(self, coef: Floats) -> Floats:
+        """Return the signed residual of each row."""
+        return self.whitened.residuals(coef)
+
+    def evaluate(self, coef: Floats) -> Fit:
+        """Pair coefficients with their objective."""
+        sizes = np.abs(self.residuals(coef))
+        sizes.partition(self.keep - 1)
+        return Fit(float(sizes[self.keep - 1]), coef)
+
+    def is_exact(self, fit: Fit) -> bool:
+        """Tell whether `fit` passes through `keep` rows, up to their rounding."""
+        if fit.objective > ROUNDING_AT_MOST:
+            return False
+        on_plane = np.abs(self.residuals(fit.coef)) <= self.whitened.rounding(fit.coef)
+        return np.count_nonzero(on_plane) >= self.keep
+
+    def around(self, fit: Fit) -> Floats:
+        """Return `columns` for the change from `fit`, in units of its objective."""
+        return np.vstack([self.columns[:-1], self.residuals(fit.coef) / fit.objective])
+
+    def inlier_moments(self, fit: Fit) -> Floats:
+        """Return the design's second moments over the rows that `fit` covers.
+
+        They only set directions of search, so a sample does, and a ridge keeps them
+        invertible.
+        """
+        sample = self.columns[:, :: 1 + self.nobs // (200 * self.width)]
+        covered = np.abs(sample[-1] - fit.coef @ sample[:-1]) <= 1.001 * fit.objective
+        design = sample[:-1, covered]
+        moments = design @ design.T / max(design.shape[1], 1)
+        return moments + np.diag(1e-6 * moments.diagonal() + 1e-4)
+
+
+class Bounds:
+    """The best fit so far and a lower bound on the optimum, with their history."""
+
+    def __init__(
+        self,
+        problem: QuantileProblem,
+        time_limit: float | None = None,
+        progress: Progress = SILENT,
+    ) -> None:
+        self.problem = problem
+        self.best = Fit(np.inf, np.zeros(problem.width))
+        self.lower = 0.0
+        self.is_exact = False
+        self.history: list[tuple[float, float, float]] = []
+        self._time_limit = np.inf if time_limit is None else time_limit
+        self._progress = progress
+        self._started = time.perf_counter()
+
+    @property
+    def seconds_left(self) -> float:
+        """What remains of the time limit."""
+        return self._time_limit - (time.perf_counter() - self._started)
+
+    def target(self, gap: float) -> float:
+        """Return the lower bound that would bring the relative gap down to `gap`."""
+        return 0.0 if self.is_exact else self.best.objective * (1 - max(gap, PROOF_GAP))
+
+    def within(self, gap: float) -> bool:
+        """Tell whether the best fit is proven to be within `gap` of the optimum."""
+        return self.lower >= self.target(gap)
+
+    def offer(self, fit: Fit) -> None:
+        """Keep `fit` if it is the best so far."""
+        if fit.objective < self.best.objective and not self.is_exact:
+            self.best, self.is_exact = fit, self.problem.is_exact(fit)
+            self.record()
+
+    def prove(self, lower: float) -> None:
+        """Take note that no fit has an objective under `lower`."""
+        if lower > self.lower:
+            self.lower = lower
+            self.record()
+
+    def record(self) -> None:
+        """Add the present bounds to the history."""
+        seconds = time.perf_counter() - self._started
+        self.history.append((seconds, self.best.objective, self.lower))
+
+    def may_continue(self) -> bool:
+        """Show progress, and tell whether there is time and reason to go on."""
+        if self.is_exact:
+            return False
+        self._progress.tick(note=f"gap {1 - self.lower / self.best.objective:.1%}")
+        return self.seconds_left > 0
