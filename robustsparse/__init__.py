@@ -3,6 +3,7 @@
 from robustsparse.exceptions import DataWarning
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.models.ols import PenalizedOLS
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots import plot_bounds, plot_penalties
 from robustsparse.results.compare import compare
@@ -16,6 +17,7 @@ __all__ = [
     "Lasso",
     "LeastQuantile",
     "LeastTrimmedSquares",
+    "PenalizedOLS",
     "__version__",
     "compare",
     "load",

@@ -61,11 +61,10 @@ class Penalty(ABC):
         return signs * self._tabulate(estimate, alpha)[2] + 0.0
 
     def _tabulate(self, coef: ArrayLike, alpha: float) -> Floats:
-        if not (isinstance(alpha, Real) and 0 <= alpha < np.inf):
-            raise ValueError(f"alpha must be finite and at least 0, not {alpha!r}")
+        alpha = check_alpha(alpha)
         sizes = np.abs(np.asarray(coef, dtype=float))
         table = np.empty((3, sizes.size))
-        tabulate(sizes.flatten(), float(alpha), self.shape, table)
+        tabulate(sizes.flatten(), alpha, self.shape, table)
         return np.where(np.isnan(sizes), np.nan, table.reshape(3, *sizes.shape))
 
     def _require_gamma_above(self, least: float) -> None:
@@ -150,3 +149,10 @@ def make_penalty(name: str, gamma: float | None = None) -> Penalty:
     if kind is Lasso:
         raise ValueError("the lasso has no gamma; drop it, or choose 'mcp' or 'scad'")
     return kind(gamma)
+
+
+def check_alpha(alpha: float) -> float:
+    """Return a penalty's strength as a float, if it is a valid one."""
+    if not (isinstance(alpha, Real) and 0 <= alpha < np.inf):
+        raise ValueError(f"alpha must be finite and at least 0, not {alpha!r}")
+    return float(alpha)

@@ -1,0 +1,119 @@
+"""Penalised least squares."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.models.penalized import PenalizedModel
+from robustsparse.penalties import Penalty
+from robustsparse.results.ols import SQUARED_ERROR, PenalizedOLSResults
+from robustsparse.solvers.losses.base import Loss
+from robustsparse.solvers.losses.gaussian import GaussianLoss
+from robustsparse.solvers.tuning.criteria import CRITERIA
+from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
+
+
+def _absolute_errors(loss: Loss, linear: Floats) -> Floats:
+    return np.abs(loss.response - loss.offset - linear)
+
+
+class PenalizedOLS(PenalizedModel):
+    """Least squares with an MCP, SCAD or lasso penalty.
+
+    With b the coefficients of the standardised columns and w their penalty weights,
+    it minimises::
+
+        RSS / (2 n) + sum_j P(|b_j|; alpha w_j l1_ratio)
+                    + sum_j alpha w_j (1 - l1_ratio) b_j**2 / 2
+
+    Parameters
+    ----------
+    endog : array_like
+        The response.
+    exog : array_like
+        The predictors: a frame, or a dense, sparse, memory-mapped or Dask array.
+    penalty : {"mcp", "scad", "lasso"}
+    gamma : float or list of float, optional
+        The concavity: above 1 for MCP (default 3), above 2 for SCAD (default 3.7).
+        `fit` chooses among several.
+    l1_ratio : float
+        The share of alpha that goes to the penalty, in (0, 1]; the rest is a ridge.
+    unpenalized : str or list of str, optional
+        Columns or terms that are always in the model.
+    penalty_weights : array_like or mapping, optional
+        A multiplier of alpha for each column, or by the name of a column or term.
+    groups : "terms", array_like or mapping, optional
+        Select each term, or the columns that share a label, as a whole.
+    weights : array_like, optional
+        The rows' relative precisions. A row with weight zero is left out.
+    offset : array_like, optional
+        A known part of the linear predictor.
+    standardize : bool
+        Whether the penalty acts on columns scaled to unit variance.
+    intercept : bool
+        Whether to fit an intercept, which is never penalised.
+    missing : {"raise", "drop"}
+        What to do with rows that have a missing value.
+    missing_code : float, optional
+        A value in `exog` that stands for its column's mean, as for missing genotypes.
+
+    References
+    ----------
+    Fan and Li (2001) for SCAD, Zhang (2010) for MCP, and Breheny and Huang (2011)
+    for the path and its convexity.
+
+    Examples
+    --------
+    >>> fit = PenalizedOLS.from_formula("y ~ .", data, penalty="scad").fit()
+    >>> print(fit.summary())
+    """
+
+    _results_class = PenalizedOLSResults
+    _criteria = CRITERIA
+    _scorings: ClassVar[Mapping[str, Scoring]] = {
+        "mse": RowScoring(SQUARED_ERROR),
+        "mae": RowScoring("mean absolute error", errors=_absolute_errors),
+        "deviance": RowScoring(SQUARED_ERROR),
+    }
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        penalty: str | Penalty = "mcp",
+        gamma: float | Sequence[float] | None = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        standardize: bool = True,
+        intercept: bool = True,
+        missing: str = "raise",
+        missing_code: float | None = None,
+    ) -> None:
+        super().__init__(
+            endog,
+            exog,
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
+            per_row={"weights": weights, "offset": offset},
+        )
+        self._set_penalty(
+            penalty=penalty,
+            gamma=gamma,
+            l1_ratio=l1_ratio,
+            unpenalized=unpenalized,
+            penalty_weights=penalty_weights,
+            groups=groups,
+            standardize=standardize,
+        )
+
+    def _make_loss(self) -> GaussianLoss:
+        self._warn_if_constant_response()
+        return GaussianLoss(self.endog, self._row_weights(), self._row_offset())

@@ -1,0 +1,134 @@
+"""Checks of the options that penalised models share."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.design import Layout
+from robustsparse.design.messages import show
+from robustsparse.parallel import count_workers
+from robustsparse.penalties import Penalty, make_penalty
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How one call of `fit` or `fit_path` runs."""
+
+    tol: float
+    max_iter: int
+    seed: int | None
+    n_jobs: int | None
+    progress: bool | None
+    max_selected: int | None = None
+
+    def __post_init__(self) -> None:
+        require_share("tol", self.tol)
+        require_count("max_iter", self.max_iter, 1)
+        for name in ("seed", "max_selected"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), 0)
+        count_workers(self.n_jobs)
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    """Raise unless `value` is an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be an integer, at least {least}, not {value!r}")
+
+
+def require_share(name: str, value: Any) -> None:
+    """Raise unless `value` lies strictly between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < value < 1):  # type: ignore[operator]
+        raise ValueError(f"{name} must be above 0 and below 1, not {value!r}")
+
+
+def read_alphas(alphas: Any) -> Floats:
+    """Return the user's grid in descending order, each value once."""
+    values = np.atleast_1d(alphas)
+    if values.dtype.kind not in "iuf" or values.ndim != 1 or values.size == 0:
+        raise ValueError(
+            f"alphas must be a list of one or more numbers, not {alphas!r}"
+        )
+    if (wrong := ~((values >= 0) & (values < np.inf))).any():
+        raise ValueError(
+            f"alphas must be finite and at least 0, not {show(values[wrong][0])}"
+        )
+    return np.unique(values.astype(float))[::-1].copy()
+
+
+def read_penalties(penalty: str | Penalty, gamma: Any) -> list[Penalty]:
+    """Return the penalty at each gamma asked for."""
+    if isinstance(penalty, Penalty):
+        if gamma is not None:
+            raise ValueError(f"{penalty!r} has its own gamma; drop gamma={gamma!r}")
+        return [penalty]
+    several = isinstance(gamma, Iterable) and not isinstance(gamma, str)
+    penalties = [make_penalty(penalty, g) for g in (gamma if several else [gamma])]
+    if not penalties:
+        raise ValueError("gamma must be a number or a list of numbers, not empty")
+    return list(dict.fromkeys(penalties))
+
+
+def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floats:
+    """Return each column's weight in the penalty, 0 if it is unpenalised."""
+    values = np.ones(layout.n_columns)
+    if weights is not None:
+        given = _per_column(layout, weights, "penalty_weights", fill=1.0)
+        try:
+            values = given.astype(float)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"penalty_weights must be numbers: {error}") from None
+        if (wrong := ~((values >= 0) & (values < np.inf))).any():
+            raise ValueError(
+                "penalty_weights must be finite and at least 0, but "
+                f"{show(layout.names[wrong.argmax()])} has {values[wrong][0]}"
+            )
+    if unpenalized is not None:
+        values[layout.locate(unpenalized, "unpenalized")] = 0.0
+    return values
+
+
+def read_groups(layout: Layout, groups: Any) -> Ints | None:
+    """Return each column's group as an integer; one with no label stands alone."""
+    if groups is None:
+        return None
+    if isinstance(groups, str):
+        if groups != "terms":
+            raise ValueError(
+                f'groups must be "terms" or a label per column, not {groups!r}'
+            )
+        return layout.term_of
+    codes, labels = pd.factorize(_per_column(layout, groups, "groups", fill=None))
+    return np.where(codes < 0, len(labels) + np.cumsum(codes < 0) - 1, codes)
+
+
+def _per_column(layout: Layout, given: Any, option: str, fill: Any) -> np.ndarray:
+    """Return a value for each column, from a mapping by name or from a sequence."""
+    size = layout.n_columns
+    if isinstance(given, Mapping) or (
+        isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex)
+    ):
+        values = np.full(size, fill, dtype=object)
+        pairs = list(given.items())
+        places = layout.names.get_indexer([name for name, _ in pairs])
+        # Terms go first, so that a column's own value overrides its term's.
+        for k in np.argsort(places >= 0, kind="stable"):
+            name, value = pairs[k]
+            values[places[k] if places[k] >= 0 else layout.locate(name, option)] = value
+        return values
+    values = given if isinstance(given, np.ndarray) else np.array(given, dtype=object)
+    if values.shape == (size,):
+        return values
+    if values.shape == (len(layout.param_names),):
+        return values[layout.slope_positions]
+    if values.shape == (size - 1,) and layout.intercept_column is not None:
+        return np.insert(values.astype(object), layout.intercept_column, fill)
+    raise ValueError(
+        f"{option} needs one value for each of the {size:,} columns, or a mapping by "
+        f"name, but has shape {values.shape}"
+    )

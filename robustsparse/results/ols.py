@@ -1,0 +1,58 @@
+"""The results of penalised least squares."""
+
+import numpy as np
+from scipy.linalg.blas import dnrm2
+
+from robustsparse.records import kept, record
+from robustsparse.report.summary import Facts
+from robustsparse.results.penalized import PenalizedResults
+from robustsparse.solvers.losses.gaussian import GaussianLoss
+
+SQUARED_ERROR = "mean squared error"
+
+
+@record
+class PenalizedOLSResults(PenalizedResults):
+    """A penalised least squares fit. Weights count as if their mean were one."""
+
+    @property
+    def ssr(self) -> float:
+        """The weighted sum of squared residuals."""
+        return self.nobs * self._spreads[0] * self._spreads[0]
+
+    @property
+    def rsquared(self) -> float:
+        """The share of variance explained; without an intercept, about zero."""
+        resid, total = self._spreads
+        return 1 - (resid / total) ** 2 if total else np.nan
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R-squared, adjusted for the number of selected columns."""
+        if self.df_resid <= 0:
+            return np.nan
+        return 1 - (1 - self.rsquared) * (self.df_resid + self.df_model) / self.df_resid
+
+    @property
+    def rsquared_cv(self) -> float:
+        """R-squared on held-out rows; NaN unless squared error was cross-validated."""
+        tuning, total = self.tuning, self._spreads[1]
+        if tuning and tuning.label == SQUARED_ERROR and total and not self.refit_of:
+            return 1 - tuning.score / total / total
+        return np.nan
+
+    @kept
+    def _spreads(self) -> tuple[float, float]:
+        """The root mean squares of the residuals, and of those with no columns."""
+        loss = self.problem.loss
+        assert isinstance(loss, GaussianLoss)
+        root, target = np.sqrt(loss.weights), loss.split(self.problem.intercept)[1]
+        return dnrm2(root * (loss.response - self.linear)), dnrm2(root * target)
+
+    def _fit_facts(self) -> Facts:
+        return [
+            ("R-squared", self.rsquared),
+            ("Adj. R-squared", self.rsquared_adj),
+            ("CV R-squared", self.rsquared_cv),
+            *super()._fit_facts(),
+        ]

@@ -1,0 +1,220 @@
+"""A penalised model's fits along a grid of alphas."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.matrices import Matrix
+from robustsparse.penalties import check_alpha
+from robustsparse.records import kept, lazy, record
+from robustsparse.report import plots
+from robustsparse.report.summary import Brief, Facts
+from robustsparse.solvers.convexity import is_convex
+from robustsparse.solvers.problem import Problem, Trace
+
+
+@record
+class PenalizedPath(Brief):
+    """The fits of a penalised model at descending alphas.
+
+    Attributes
+    ----------
+    model
+        The model that was fitted.
+    problem, trace, settings
+        What the solver was asked, its answer, and how it ran.
+    """
+
+    model: Any
+    problem: Problem
+    trace: Trace
+    settings: Any
+
+    @property
+    def alphas(self) -> Floats:
+        """The penalty's strengths, in descending order."""
+        return self.trace.alphas
+
+    @property
+    def alpha_max(self) -> float:
+        """The least alpha that selects no penalised column."""
+        return self.trace.alpha_max
+
+    @property
+    def gamma(self) -> float | None:
+        """The penalty's concavity; None for the lasso."""
+        return self.problem.penalty.gamma
+
+    @property
+    def objective(self) -> Floats:
+        """The loss plus the penalty, at each alpha."""
+        return self.trace.objective
+
+    @property
+    def kkt(self) -> Floats:
+        """Each fit's largest violation of optimality, divided by `alpha_max`."""
+        return self.trace.kkt
+
+    @property
+    def converged(self) -> Bools:
+        """Whether each fit met the tolerance."""
+        return self.trace.converged
+
+    @property
+    def n_selected(self) -> Ints:
+        """The number of non-zero slopes at each alpha."""
+        return self.trace.n_selected
+
+    @property
+    def stop(self) -> str | None:
+        """Why the path ended early, if it did."""
+        return self.trace.stop
+
+    @lazy
+    def params(self) -> pd.DataFrame:
+        """The coefficients on the data's scale, with a row for each alpha."""
+        layout = self.model.design.layout
+        intercepts, slopes = self._on_data_scale
+        values = layout.arrange(intercepts, slopes.toarray())
+        return pd.DataFrame(values, self._alpha_index, layout.param_names, copy=False)
+
+    @property
+    def slopes(self) -> sparse.csr_array:
+        """`params` less the intercept, as a sparse array for very wide data."""
+        return self._on_data_scale[1]
+
+    @kept
+    def convex(self) -> Bools:
+        """Whether the objective is locally convex from each alpha to the next."""
+        if self.problem.penalty.shape.concavity:
+            require_unchanged(self.problem.matrix)
+        return is_convex(self.problem, self.trace)
+
+    @property
+    def convex_until(self) -> int:
+        """The last position up to which the path is locally convex; -1 if none."""
+        return int(np.append(self.convex, False).argmin()) - 1
+
+    def at(self, alpha: float) -> Any:
+        """Return the results at `alpha`, solved from the nearest larger one."""
+        alpha = check_alpha(alpha)
+        require_unchanged(self.problem.matrix)
+        return self.model._finish(self, self._tracer, alpha, ())
+
+    def predict(
+        self, new: Any = None, *, which: str = "mean", offset: Any = None
+    ) -> pd.DataFrame:
+        """Predict the response, with a column for each alpha.
+
+        Parameters
+        ----------
+        new : DataFrame or array, optional
+            The rows to predict; the training rows by default. A frame's columns
+            are matched by name. A row with a missing value gives NaN.
+        which : {"mean", "linear"}
+            The mean response, or the linear predictor.
+        offset : array or str, optional
+            The new rows' offsets, if the model has them.
+        """
+        if which not in ("mean", "linear"):
+            raise ValueError(f'which must be "mean" or "linear", not {which!r}')
+        if new is not None:
+            index, linear = self._predict(new, offset)
+        elif offset is None:
+            matrix = require_unchanged(self.problem.matrix)
+            level = centered_intercepts(self.problem, self.trace)
+            linear = matrix.multiply(self.trace.coefs) + level[:, None]
+            index, linear = self.model.design.index, linear + self.problem.loss.offset
+        else:
+            raise ValueError("offset belongs to new rows; pass those too")
+        values = linear if which == "linear" else self.model._mean(linear)
+        return pd.DataFrame(values.T, index, self._alpha_index, copy=False)
+
+    def plot(
+        self, *, alpha: float | None = None, max_labels: int = 10, ax: Any = None
+    ) -> Any:
+        """Draw the standardised coefficients against alpha, and return the figure.
+
+        The region where the objective is not locally convex is shaded.
+
+        Parameters
+        ----------
+        alpha : float, optional
+            An alpha to mark.
+        max_labels : int
+            How many of the largest coefficients to name.
+        ax : Axes, optional
+        """
+        return plots.plot_path(
+            self.alphas,
+            self.trace.coefs,
+            self.model.design.names,
+            convex=self.convex,
+            chosen=alpha,
+            max_labels=max_labels,
+            ax=ax,
+        )
+
+    def __len__(self) -> int:
+        return self.alphas.size
+
+    def _predict(self, new: Any, offset: Any) -> tuple[pd.Index, Floats]:
+        """Return the labels of new rows, and their linear predictor at each alpha."""
+        rows = self.model.design.recipe.read(new, per_row={"offset": offset})
+        linear = rows.linear(*self._on_data_scale)
+        return rows.index, linear + rows.per_row.get("offset", 0.0)
+
+    def _headline(self) -> Facts:
+        sizes = self.n_selected
+        return [
+            ("Model", type(self.model).__name__),
+            ("Penalty", describe_penalty(self.problem)),
+            ("Alphas", f"{len(self)}, {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}"),
+            ("Selected", f"{sizes.min():,} to {sizes.max():,}"),
+            ("Converged", self.converged.all()),
+            ("Ended early", self.stop),
+        ]
+
+    @lazy
+    def _on_data_scale(self) -> tuple[Floats, sparse.csr_array]:
+        matrix, slopes = self.problem.matrix, self.trace.coefs.copy()
+        slopes.data /= matrix.scale[slopes.indices]
+        if self.model.design.intercept is None:
+            return np.zeros(len(self)), slopes
+        return self.trace.intercepts - slopes @ matrix.center, slopes
+
+    @property
+    def _alpha_index(self) -> pd.Index:
+        return pd.Index(self.alphas, name="alpha")
+
+    @lazy
+    def _tracer(self) -> Any:
+        return self.model._tracer([self.problem], self.settings)
+
+
+def centered_intercepts(problem: Problem, trace: Trace) -> Floats:
+    """Return the linear predictor at the columns' means, for each alpha."""
+    if problem.loss.has_intercept:
+        return trace.intercepts
+    return trace.coefs @ (problem.matrix.center / problem.matrix.scale)
+
+
+def describe_penalty(problem: Problem) -> str:
+    """Name the penalty, as a summary does."""
+    name = problem.penalty.name
+    name = name if name == "lasso" else name.upper()
+    name = name if problem.groups is None else f"group {name}"
+    return name if problem.l1_ratio == 1 else f"{name} + ridge"
+
+
+def require_unchanged(matrix: Matrix) -> Matrix:
+    """Return the training predictors, unless their owner has edited them."""
+    if matrix.changed():
+        raise ValueError(
+            "this needs the predictors again, but exog has changed since the model was "
+            "built; restore it, or build and fit the model again"
+        )
+    return matrix

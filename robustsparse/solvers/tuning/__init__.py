@@ -1,0 +1,1 @@
+"""The choice of alpha and gamma, for every loss."""

@@ -1,0 +1,103 @@
+"""Each fold's predictions for its own test rows, from one reading of the matrix."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.design.matrices import Matrix
+from robustsparse.design.matrices.dense import DenseMatrix
+from robustsparse.design.matrices.tiling import strips
+from robustsparse.parallel import thread_map
+from robustsparse.solvers.losses.base import Loss
+
+Value = TypeVar("Value")
+
+# Entries of gathered columns held at once.
+GATHER = 2**24
+# The predictions for this many rows stay in cache while they are scored.
+PIECE_ROWS = 1500
+MOST_PIECES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A fold's solutions at some alphas, as in a `Trace`, and the rows to test."""
+
+    training: Loss
+    test: Ints
+    intercepts: Floats
+    coefs: sparse.csr_array
+
+    def linear(self, matrix: Matrix) -> Floats:
+        """Return the linear predictor of all rows, less any offset, at each alpha."""
+        return matrix.multiply(self.coefs) + self.intercepts[:, None]
+
+
+def map_held_out(
+    function: Callable[[Ints, Floats], Value],
+    matrix: Matrix,
+    folds: Sequence[Fold],
+    n_jobs: int | None,
+) -> list[Value]:
+    """Return `function(rows, linear)` for pieces that cover each fold's test rows.
+
+    `linear` has a row per alpha, leaves out any offset, and may be overwritten.
+    """
+    nobs, size = matrix.shape
+    if matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS):
+        return _by_rows(function, matrix, folds, n_jobs)
+    return [
+        function(fold.test, linear)
+        for fold, linear in zip(folds, _by_columns(matrix, folds), strict=True)
+    ]
+
+
+def _by_rows(
+    function: Callable[[Ints, Floats], Value],
+    matrix: Matrix,
+    folds: Sequence[Fold],
+    n_jobs: int | None,
+) -> list[Value]:
+    in_memory = isinstance(matrix, DenseMatrix)
+
+    def score(fold: Fold) -> list[Value]:
+        coefs, step, values = fold.coefs, fold.test.size, []
+        if in_memory:
+            coefs, step = coefs.toarray(), max(PIECE_ROWS, step // MOST_PIECES)
+        for piece in strips(fold.test.size, step):
+            part = matrix.take_rows(fold.test[piece])
+            part.adopt(matrix.scaling)
+            linear = part.multiply(coefs)
+            linear += fold.intercepts[:, None]
+            values.append(function(fold.test[piece], linear))
+        return values
+
+    return [value for values in thread_map(score, folds, n_jobs) for value in values]
+
+
+def _by_columns(matrix: Matrix, folds: Sequence[Fold]) -> list[Floats]:
+    """Gather each column that any fold uses once, for all of them."""
+    wanted = np.zeros(matrix.shape[1], bool)
+    for fold in folds:
+        wanted[fold.coefs.indices] = True
+    (used,) = wanted.nonzero()
+    place = wanted.cumsum() - 1
+    narrow = [
+        sparse.csr_array(
+            (f.coefs.data, place[f.coefs.indices], f.coefs.indptr),
+            shape=(f.intercepts.size, used.size),
+        )
+        for f in folds
+    ]
+    linears = [np.repeat(f.intercepts[:, None], f.test.size, axis=1) for f in folds]
+    batches = strips(used.size, GATHER // matrix.shape[0])
+    for batch in batches:
+        columns = matrix.columns(used[batch])
+        for fold, coefs, linear in zip(folds, narrow, linears, strict=True):
+            part = coefs if len(batches) == 1 else coefs[:, batch]
+            linear += part @ columns.take(fold.test, axis=1)
+    return linears

@@ -1,0 +1,121 @@
+"""Turning held-out predictions into a score, with its error, at each alpha."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.parallel import thread_map
+from robustsparse.solvers.losses.base import Loss
+from robustsparse.solvers.problem import Problem
+from robustsparse.solvers.tuning.held_out import Fold, map_held_out
+
+
+@dataclass(frozen=True)
+class Scoring(ABC):
+    """A measure of held-out fit; `label` names it in summaries and plots."""
+
+    label: str
+    greater_is_better: bool = False
+
+    @abstractmethod
+    def curve(
+        self, problem: Problem, folds: Sequence[Fold], n_jobs: int | None
+    ) -> tuple[Floats, Floats]:
+        """Return the mean score and its standard error at each of the folds' alphas."""
+
+
+def deviance(loss: Loss, linear: Floats) -> Floats:
+    """Return each row's loss."""
+    return loss.deviance(linear)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowScoring(Scoring):
+    """The weighted mean of an error per row; the standard error is over rows.
+
+    `errors(loss, linear)` gets the loss of some test rows alone and their linear
+    predictors, a row per alpha, and returns a new array of the same shape.
+    """
+
+    errors: Callable[[Loss, Floats], Floats] = deviance
+
+    def curve(
+        self, problem: Problem, folds: Sequence[Fold], n_jobs: int | None
+    ) -> tuple[Floats, Floats]:
+        """Return the mean score and its standard error at each of the folds' alphas."""
+        loss = problem.loss
+
+        def add_up(rows: Ints, linear: Floats) -> tuple[float, Floats, Floats]:
+            part = on_test_rows(loss, rows)
+            errors = np.asarray(self.errors(part, linear), dtype=float)
+            # A unit keeps the squares of extreme errors within range.
+            unit = max(float(np.abs(errors[0]).max()), 1e-300)
+            errors *= part.weights * loss.weights.size / unit
+            return unit, errors.sum(axis=1), np.vecdot(errors, errors)
+
+        pieces = map_held_out(add_up, problem.matrix, folds, n_jobs)
+        units, totals, squares = map(np.array, zip(*pieces, strict=True))
+        unit = units.max()
+        tested = np.concatenate([fold.test for fold in folds])
+        mean = (units / unit) @ totals / tested.size
+        variance = (units / unit) ** 2 @ squares / tested.size - mean**2
+        # Testing a row again adds no new row, so repeats do not shrink the error.
+        distinct = np.count_nonzero(np.bincount(tested))
+        se = np.sqrt(np.maximum(variance, 0) / max(distinct - 1, 1))
+        unit /= loss.weights[tested].mean() * loss.weights.size
+        return unit * mean, unit * se
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldScoring(Scoring):
+    """The weighted mean of a score per fold; the standard error is over folds.
+
+    `score(loss, fold, linear)` gets the loss and the linear predictors of all rows,
+    and returns the fold's score at each alpha and the fold's weight. A fold that
+    cannot be scored has weight zero.
+    """
+
+    score: Callable[[Loss, Fold, Floats], tuple[Floats, float]]
+
+    def curve(
+        self, problem: Problem, folds: Sequence[Fold], n_jobs: int | None
+    ) -> tuple[Floats, Floats]:
+        """Return the mean score and its standard error at each of the folds' alphas."""
+        answers = thread_map(
+            lambda fold: self.score(problem.loss, fold, fold.linear(problem.matrix)),
+            folds,
+            n_jobs,
+        )
+        answers = [answer for answer in answers if answer[1] > 0]
+        if not answers:
+            raise ValueError(
+                f"no fold has the rows that the {self.label} needs; use fewer folds"
+            )
+        scores, weights = map(np.array, zip(*answers, strict=True))
+        shares = weights / weights.sum()
+        mean = shares @ scores
+        spread = np.hypot.reduce(np.sqrt(shares)[:, None] * (scores - mean), initial=0)
+        tested = np.bincount(np.concatenate([fold.test for fold in folds]))
+        per_repeat = len(answers) / tested[tested > 0].mean()
+        return mean, spread / np.sqrt(max(per_repeat - 1, 1))
+
+
+def on_test_rows(loss: Loss, rows: Ints) -> Loss:
+    """Return a loss that is a sum over rows on some of them, at the same weights."""
+    return replace(loss, **{name: getattr(loss, name)[rows] for name in loss.row_data})
+
+
+def from_callable(
+    error: Callable[[Floats, Floats], float], mean: Callable[[Floats], Floats]
+) -> FoldScoring:
+    """Score each fold by the user's `error(observed, predicted)`."""
+
+    def score(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
+        predicted = mean(linear[:, fold.test] + loss.offset[fold.test])
+        scores = [float(error(loss.response[fold.test], row)) for row in predicted]
+        return np.array(scores), loss.weights[fold.test].sum()
+
+    return FoldScoring(getattr(error, "__name__", "error"), score=score)

@@ -1,0 +1,264 @@
+"""The search over alpha and gamma, by cross-validation or by a criterion."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.progress import Progress
+from robustsparse.records import record
+from robustsparse.solvers.path import Tracer
+from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.tuning.criteria import criterion
+from robustsparse.solvers.tuning.folds import Split
+from robustsparse.solvers.tuning.held_out import Fold
+from robustsparse.solvers.tuning.scoring import Scoring
+
+# Alphas added each time that the best one is the grid's last.
+EXTENSION = 20
+# Scores that differ by less than this share are equal, so rounding picks no alpha.
+TIE = 1e-10
+
+
+@record
+class Tuning:
+    """The scores of a search, and its choice.
+
+    Attributes
+    ----------
+    select, label : str
+        The rule, and the name of what it scores.
+    alphas, gammas, mean, se, n_selected : ndarray
+        A value for each pair tried, one gamma after another. NaN stands for a gamma
+        that the lasso lacks, an error that a criterion lacks, and a model too large
+        for a criterion.
+    chosen : int
+        The position of the chosen pair in those arrays.
+    which, index : int
+        The position of its gamma among the gammas, and of its alpha on the path.
+    at_edge : str or None
+        "grid" if the best alpha is the smallest tried, "size" if a larger model than
+        the best was not allowed.
+    folds : list of Fold
+        Each fold's one solution at the chosen pair.
+    """
+
+    select: str
+    label: str
+    alphas: Floats
+    gammas: Floats
+    mean: Floats
+    se: Floats
+    n_selected: Ints
+    chosen: int
+    which: int
+    index: int
+    at_edge: str | None
+    n_folds: int
+    folds: list[Fold]
+
+    row_data = ("folds",)
+
+    @property
+    def score(self) -> float:
+        """The score of the chosen pair."""
+        return float(self.mean[self.chosen])
+
+
+class Judge(Protocol):
+    """Scores the alphas of one gamma."""
+
+    @property
+    def label(self) -> str:
+        """The name of the score."""
+
+    @property
+    def sign(self) -> int:
+        """1 if lower scores are better, and otherwise -1."""
+
+    @property
+    def splits(self) -> Sequence[Split]:
+        """The folds whose paths the judge needs."""
+
+    def curve(
+        self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
+    ) -> tuple[Floats, Floats]:
+        """Return scores and their errors, from the full data's path and the folds'."""
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """Judges by an information criterion."""
+
+    name: str
+    sign: int = 1
+    splits: Sequence[Split] = ()
+
+    @property
+    def label(self) -> str:
+        """The name of the score."""
+        return self.name.upper()
+
+    def curve(
+        self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
+    ) -> tuple[Floats, Floats]:
+        """Return the criterion, which has no standard error."""
+        values = criterion(self.name, problems[0], take_steps(traces[0], steps))
+        return values, np.full(values.size, np.nan)
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Judges by the folds' predictions for rows that they did not see."""
+
+    scoring: Scoring
+    splits: Sequence[Split]
+    n_jobs: int | None
+
+    @property
+    def label(self) -> str:
+        """The name of the score."""
+        return self.scoring.label
+
+    @property
+    def sign(self) -> int:
+        """1 if lower scores are better, and otherwise -1."""
+        return -1 if self.scoring.greater_is_better else 1
+
+    def curve(
+        self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
+    ) -> tuple[Floats, Floats]:
+        """Return the mean score and its standard error."""
+        folds = _folds(problems, traces, self.splits, steps)
+        mean, se = self.scoring.curve(problems[0], folds, self.n_jobs)
+        return np.where(np.isnan(mean), self.sign * np.inf, mean), se
+
+
+class Search(NamedTuple):
+    """A finished search. The full data's problems come first, one for each gamma."""
+
+    tuning: Tuning
+    tracer: Tracer
+    traces: list[Trace]
+
+
+def search(
+    wholes: Sequence[Problem],
+    start: Callable[[list[Problem]], Tracer],
+    judge: Judge,
+    select: str,
+    alphas: Floats | None,
+    floor: float,
+    progress: bool | None,
+) -> Search:
+    """Trace `wholes`, which differ in gamma, with their folds, and choose a fit.
+
+    The default grid grows while its last alpha is the best, down to `floor` times
+    `alpha_max`.
+    """
+    parts = [wholes[0].on_rows(split.train) for split in judge.splits]
+    problems = [*wholes]
+    problems += [replace(part, penalty=w.penalty) for part in parts for w in wholes]
+    tracer, width = start(problems), len(wholes)
+    fresh = tracer.grid() if alphas is None else alphas
+    curves = [np.empty((2, 0))] * width
+    label = "Cross-validating" if parts else "Following the path"
+    while fresh.size:
+        with Progress(label, fresh.size * len(problems), progress) as bar:
+            tracer.advance(fresh, bar.tick)
+        traces = tracer.traces()
+        for g in range(width):
+            # A path that ends early ends the curve: its fold has no later score.
+            shortest = min(traces[g::width], key=lambda trace: trace.alphas.size)
+            steps = slice(curves[g].shape[1], shortest.alphas.size)
+            if steps.stop == 0:
+                raise ValueError(f"tuning has no fit to score: {shortest.stop}")
+            if steps.start < steps.stop:
+                more = judge.curve(problems[g::width], traces[g::width], steps)
+                curves[g] = np.hstack([curves[g], more])
+        which, best = _best([judge.sign * curve[0] for curve in curves])
+        tried = traces[which].alphas
+        at_end = best > 0 and tried[best] == fresh[-1] > 0
+        if not at_end or alphas is not None:
+            break
+        fresh = tried[-1] * (tried[1] / tried[0]) ** np.arange(1, EXTENSION + 1)
+        fresh = fresh[fresh >= floor * tracer.alpha_max]
+
+    mean, se = curves[which]
+    index = best
+    if select == "cv1se":
+        index = int(np.argmax(judge.sign * (mean - mean[best]) <= se[best]))
+    sizes = [curve.shape[1] for curve in curves]
+    scored = [(trace, size) for trace, size in zip(traces, sizes, strict=False)]
+    gammas = [whole.penalty.gamma or np.nan for whole in wholes]
+    chosen = slice(index, index + 1)
+    tuning = Tuning(
+        select=select,
+        label=judge.label,
+        alphas=np.concatenate([trace.alphas[:size] for trace, size in scored]),
+        gammas=np.repeat(np.array(gammas, dtype=float), sizes),
+        mean=np.concatenate([curve[0] for curve in curves]),
+        se=np.concatenate([curve[1] for curve in curves]),
+        n_selected=np.concatenate([trace.n_selected[:size] for trace, size in scored]),
+        chosen=sum(sizes[:which]) + index,
+        which=which,
+        index=index,
+        at_edge="grid" if at_end else _at_size_limit(mean, traces[which], best),
+        n_folds=len(parts),
+        folds=_folds(
+            problems[which::width], traces[which::width], judge.splits, chosen
+        ),
+    )
+    return Search(tuning, tracer, traces)
+
+
+def _best(scores: list[Floats]) -> tuple[int, int]:
+    """Return the first gamma and alpha with the least score."""
+    known = np.concatenate(scores)
+    known = known[~np.isnan(known)]
+    if not (known < np.inf).any():
+        raise ValueError(
+            "no alpha has a score to compare: each model is too large for the "
+            "criterion, or its score is not finite"
+        )
+    least = known.min()
+    limit = least + TIE * abs(least) if np.isfinite(least) else least
+    which = next(g for g, values in enumerate(scores) if (values <= limit).any())
+    return which, int(np.argmax(scores[which] <= limit))
+
+
+def _at_size_limit(scores: Floats, trace: Trace, best: int) -> str | None:
+    """Tell whether no model larger than the best was allowed, though some exist."""
+    larger = scores[trace.n_selected[: scores.size] > trace.n_selected[best]]
+    return "size" if larger.size and np.isnan(larger).all() else None
+
+
+def _folds(
+    problems: Sequence[Problem],
+    traces: Sequence[Trace],
+    splits: Sequence[Split],
+    steps: slice,
+) -> list[Fold]:
+    return [
+        Fold(
+            problem.loss, split.test, trace.intercepts[steps], _rows(trace.coefs, steps)
+        )
+        for problem, trace, split in zip(problems[1:], traces[1:], splits, strict=True)
+    ]
+
+
+def take_steps(trace: Trace, steps: slice) -> Trace:
+    """Return a run of a trace's solutions."""
+    arrays = {
+        name: values[steps]
+        for name, values in vars(trace).items()
+        if isinstance(values, np.ndarray)
+    }
+    return replace(trace, coefs=_rows(trace.coefs, steps), **arrays)
+
+
+def _rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
+    return coefs if steps.stop - steps.start == coefs.shape[0] else coefs[steps]
