@@ -1,7 +1,7 @@
 """Flag outliers, and fit the other rows by least squares."""
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import betaln, ndtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.inference.scale import truncated_variance
@@ -12,6 +12,10 @@ CUTOFF = 2.5
 # A row that the fit has not seen gets a wider cutoff for its leverage, up to this
 # leverage. Without a limit, a bad row could get in just by lying far enough away.
 LEVERAGE_ALLOWED = 1.0
+# The second try's first cutoff, as a share of the usual one, and the log odds that
+# its outcome needs in order to be preferred.
+NARROWING = 0.4
+EVIDENCE = 2.0
 MAX_ROUNDS = 50
 
 
@@ -43,18 +47,25 @@ class Refit:
 
 
 def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refit:
-    """Alternate between flagging rows and refitting the rest, until the flags hold.
+    """Flag rows by the raw fit `coef` and its scale, then by refits of the rest.
 
-    The first flags come from the raw fit `coef` and its scale. Later ones test each
-    row's externally studentised residual, which makes the outcome nearly independent
-    of the raw fit's noise, and of how far outliers inflated its scale.
+    With few rows per coefficient, no first cutoff is safe. A wide one lets a crowd
+    of outliers in, where they mask each other; a narrow one can settle on clean rows
+    that line up by chance. So both are tried, and the wide one stands unless the
+    rows that they disagree on look like a group apart.
     """
-    design, response = columns[:-1], columns[-1]
-    width, nobs = design.shape
+    width, nobs = len(coef), columns.shape[1]
     least = min(keep, (nobs + width + 1) // 2)
-    raw_sizes = np.abs(response - coef @ design)
-    excess = raw_sizes / (CUTOFF * raw_scale * np.sqrt(1 + width / keep))
-    seen = set()
+    sizes = np.abs(columns[-1] - coef @ columns[:-1])
+    excess = sizes / (CUTOFF * raw_scale * np.sqrt(1 + width / keep))
+    wide = _settle(columns, excess, least)
+    narrow = _settle(columns, excess / NARROWING, least)
+    return narrow if _log_odds(columns, narrow, wide) > EVIDENCE else wide
+
+
+def _settle(columns: Floats, first_excess: Floats, least: int) -> Refit:
+    """Alternate between fitting rows and testing them, until the flags hold."""
+    excess, seen = first_excess, set()
     for _ in range(MAX_ROUNDS):
         inliers = excess <= max(1.0, np.partition(excess, least - 1)[least - 1])
         # A row on the edge can go in and out for ever, so any repeat ends the loop.
@@ -62,9 +73,31 @@ def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refi
         if flags in seen:
             break
         seen.add(flags)
-        refit = fit_rows(columns, inliers, raw_sizes)
+        refit = fit_rows(columns, inliers, first_excess)
         excess = _excess(columns, refit)
     return refit
+
+
+def _log_odds(columns: Floats, narrow: Refit, wide: Refit) -> float:
+    """Weigh the rows that only `wide` keeps being a group of their own.
+
+    This is the log ratio of two marginal likelihoods. In the first, those rows'
+    distances from the narrow fit are normal about their own mean, and it pays for
+    the choice of the rows and of their signs.
+    """
+    disputed = columns[:, wide.inliers & ~narrow.inliers]
+    count = disputed.shape[1]
+    if wide.df_resid <= narrow.df_resid or min(narrow.scale, wide.scale) == 0:
+        return -np.inf
+    resid = (disputed[-1] - narrow.coef @ disputed[:-1]) / narrow.scale
+    above = np.count_nonzero(resid > 0)
+    return float(
+        wide.df_resid * np.log(wide.scale / narrow.scale)
+        + np.log(np.abs(narrow.root.diagonal() / wide.root.diagonal())).sum()
+        - count * np.log(max(np.abs(resid).std(), 1.0))
+        + betaln(count + 1, np.count_nonzero(narrow.inliers) + 1)
+        + betaln(above + 1, count - above + 1)
+    )
 
 
 def fit_rows(columns: Floats, inliers: Bools, raw_sizes: Floats) -> Refit:

@@ -29,5 +29,12 @@ def raw_scale(level: float, nobs: int, width: int, keep: int, *, summed: bool) -
 
 
 def small_sample_factor(nobs: int, width: int, keep: int, *, summed: bool) -> float:
-    """Return what makes up for a fit's freedom to choose the rows that suit it."""
-    return (keep / (keep - width)) ** 1.5
+    """Return what makes up for a fit's freedom to choose the rows that suit it.
+
+    The first factor is least squares' own. The constants of the second were fitted
+    to simulated normal data by ``benchmarks/scale_factors.py``.
+    """
+    size, floor, spent, power = (5.0, 0.0, 0.66, 1.0) if summed else (4.0, 0.4, 0.66, 0.8)
+    freedom = ((width - spent) / (keep - width / 2)) ** power
+    trimmed = 1 - keep / nobs
+    return math.sqrt(keep / (keep - width)) * math.exp((size * trimmed + floor) * freedom)

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from robustsparse.arrays import Floats
 from robustsparse.exceptions import warn
@@ -53,7 +54,7 @@ class HighBreakdownModel(Model):
                 "data, use PenalizedLTS."
             )
         self.keep = count_kept(keep, nobs, width, option)
-        names = [str(name) for name in design.names[self._positions].tolist()]
+        names = [str(name) for name in self.predictor_names.tolist()]
         constant = np.flatnonzero(design.matrix.constant[self._positions])
         if has_intercept and constant.size:
             listed = ", ".join(repr(names[j]) for j in constant)
@@ -70,7 +71,16 @@ class HighBreakdownModel(Model):
         )
         self._warn_of_tiny_levels(names)
 
-    def split(self, params: Floats) -> tuple[Any, Floats]:
+    @property
+    def predictor_names(self) -> pd.Index:
+        """The name of each row of `predictors`."""
+        return self.design.names[self._positions]
+
+    def arrange(self, params: Floats) -> Floats:
+        """Turn `whitened`'s order of coefficients into the order of `params`."""
+        return self.design.layout.arrange(*self._split(params))
+
+    def _split(self, params: Floats) -> tuple[Any, Floats]:
         """Turn `whitened`'s order of coefficients into an intercept and slopes."""
         first = int(self.whitened.intercept)
         slopes = np.zeros((*params.shape[:-1], self.design.matrix.shape[1]))
@@ -86,8 +96,8 @@ class HighBreakdownModel(Model):
     def describe(self, coef: Floats) -> dict[str, Any]:
         """Return the fields that all results have, for a fit to `whitened`."""
         params = self.whitened.to_params(coef)
-        intercept, slopes = self.split(params)
-        with np.errstate(over="ignore"):
+        intercept, slopes = self._split(params)
+        with np.errstate(over="ignore", invalid="ignore"):
             linear = intercept + slopes[self._positions] @ self.predictors
         return {
             "model": self,

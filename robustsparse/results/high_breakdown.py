@@ -5,13 +5,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
-from robustsparse.inference.reweighting import CUTOFF, Refit, fit_rows, reweight
+from robustsparse.exceptions import warn
+from robustsparse.inference.distances import robust_distances
+from robustsparse.inference.mm import MMFit, fit_mm
+from robustsparse.inference.reweighting import (
+    CUTOFF,
+    Refit,
+    fit_rows,
+    leverages,
+    reweight,
+)
 from robustsparse.inference.scale import raw_scale
 from robustsparse.records import kept, lazy, record
+from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import Results
+from robustsparse.results.mm import MMResults
+from robustsparse.results.outlier_map import RobustInfluence
 from robustsparse.results.wald import WaldResults
 
 OUTLIERS_LISTED = 12
@@ -66,8 +79,86 @@ class HighBreakdownResults(Results):
 
     @kept
     def outliers(self) -> pd.Index:
-        """The labels of the rows that lie over 2.5 standard deviations from the rest."""
+        """The labels of the rows whose studentised residual is beyond about 2.5."""
         return self.model.design.index[~self._refit.inliers]
+
+    @lazy
+    def reweighted(self) -> Any:
+        """statsmodels' OLS results on the rows that are not `outliers`.
+
+        Its standard errors allow for the data having chosen those rows, so they are
+        larger than a plain refit's. Its `predict` reads new data as ours does.
+        """
+        from robustsparse.results.reweighted import as_statsmodels
+
+        model, refit = self.model, self._refit
+        design, unit = model.design, model.whitened.unit
+        index = design.index[refit.inliers]
+        columns = np.ones((self.coef.size, len(index)))
+        columns[int(model.whitened.intercept) :] = model.predictors[:, refit.inliers]
+        return as_statsmodels(
+            pd.Series(design.endog[refit.inliers], index, name=design.endog_name),
+            pd.DataFrame(model.arrange(columns.T), index, self.params.index),
+            self._reweighted.params.to_numpy(copy=True),
+            root=model.arrange(model.whitened.to_changes(refit.root / unit)),
+            error_scale=refit.error_scale * unit,
+            layout=design.layout,
+            recipe=design.recipe,
+        )
+
+    @kept
+    def mm(self) -> MMResults:
+        """An MM fit started from this one: 95% efficient, with standard errors."""
+        whitened, refit = self.model.whitened, self._refit
+        if self.exact_fit:
+            fit = MMFit(self.coef, 0 * refit.root, 0.0, 1.0 * refit.inliers, True)
+        else:
+            fit = fit_mm(whitened.columns, self.coef, refit)
+        if not fit.converged:
+            warn("The MM fit did not converge; use `reweighted`.", ConvergenceWarning)
+        return MMResults(
+            **self._wald_fields(fit.coef, fit.root),
+            converged=fit.converged,
+            scale=fit.scale * whitened.unit,
+            df_resid=self.nobs - self.coef.size,
+            row_weights=fit.weights,
+        )
+
+    def get_influence(self) -> RobustInfluence:
+        """Return each row's standardised residual, robust distance and class."""
+        return self._influence
+
+    def plot_diagnostics(self, *, ax: Any = None) -> Any:
+        """Draw four views of the reweighted fit's residuals, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            Fewer than four get the first of the views.
+        """
+        return plots.plot_diagnostics(
+            self._reweighted.linear, **self._map_arguments(), ax=ax
+        )
+
+    def plot_outlier_map(self, *, ax: Any = None) -> Any:
+        """Draw residuals against robust distances, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        """
+        return plots.plot_outlier_map(**self._map_arguments(), ax=ax)
+
+    def _map_arguments(self) -> dict[str, Any]:
+        influence = self._influence
+        return {
+            "resid": influence.resid_standardized.to_numpy(),
+            "labels": influence.distances.index,
+            "distances": influence.distances.to_numpy(),
+            "distance_cutoff": influence.distance_cutoff,
+            "resid_cutoff": CUTOFF,
+            "outliers": influence.is_outlier.to_numpy(),
+        }
 
     def _headline(self) -> Facts:
         return [
@@ -133,10 +224,28 @@ class HighBreakdownResults(Results):
             df_resid=refit.df_resid,
         )
 
+    @lazy
+    def _influence(self) -> RobustInfluence:
+        model, refit = self.model, self._refit
+        resid = model.design.endog - self._reweighted.linear
+        if self.scale == 0:
+            standardized = np.where(refit.inliers, 0.0, np.copysign(np.inf, resid))
+        else:
+            with np.errstate(over="ignore"):
+                standardized = resid / self.scale
+        distances = robust_distances(model.predictors)
+        leverage = leverages(model.whitened.columns[:-1], refit.root)
+        return RobustInfluence(
+            resid_standardized=self._by_row(standardized),
+            distances=self._by_row(distances.values),
+            hat_matrix_diag=self._by_row(leverage),
+            is_outlier=self._by_row(~refit.inliers),
+            distance_cutoff=distances.cutoff,
+            distance_columns=model.predictor_names[distances.columns],
+        )
+
     def _wald_fields(self, coef: Floats, cov_root: Floats) -> dict[str, Any]:
         """Put a whitened fit and a root of its covariance into the data's units."""
         model = self.model
-        changes = model.split(model.whitened.to_changes(cov_root))
-        return model.describe(coef) | {
-            "cov_root": model.design.layout.arrange(*changes)
-        }
+        cov_root = model.arrange(model.whitened.to_changes(cov_root))
+        return model.describe(coef) | {"cov_root": cov_root}

@@ -1,0 +1,59 @@
+"""Each row's place on the outlier map."""
+
+import pandas as pd
+
+from robustsparse.records import lazy, record
+from robustsparse.report.summary import Brief, Facts
+
+CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
+
+
+@record
+class RobustInfluence(Brief):
+    """How unusual each row is, in its response and in its predictors.
+
+    Attributes
+    ----------
+    resid_standardized : Series
+        Residuals from the reweighted fit, over its scale. Off an exact fit, they are
+        infinite.
+    distances : Series
+        Robust Mahalanobis distances in `distance_columns`, within the groups that any
+        dummies form.
+    hat_matrix_diag : Series
+        Leverage against the rows of the reweighted fit. An outlier's can exceed 1.
+    is_outlier : Series of bool
+    distance_cutoff : float
+        The distance beyond which a row is a leverage point.
+    distance_columns : Index
+        The continuous columns. If there are none, every distance is 0.
+    """
+
+    resid_standardized: pd.Series
+    distances: pd.Series
+    hat_matrix_diag: pd.Series
+    is_outlier: pd.Series
+    distance_cutoff: float
+    distance_columns: pd.Index
+
+    @lazy
+    def classes(self) -> pd.Series:
+        """Each row's class: regular, vertical outlier, good or bad leverage."""
+        far = self.distances.to_numpy() > self.distance_cutoff
+        classes = pd.Categorical.from_codes(self.is_outlier.to_numpy() + 2 * far, CLASSES)
+        return pd.Series(classes, self.distances.index)
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return the measures side by side, with a row for each row fitted."""
+        columns = {
+            "standard_resid": self.resid_standardized,
+            "distance": self.distances,
+            "hat_diag": self.hat_matrix_diag,
+            "class": self.classes,
+        }
+        arrays = {name: column.array for name, column in columns.items()}
+        return pd.DataFrame(arrays, self.distances.index)
+
+    def _headline(self) -> Facts:
+        counts = self.classes.value_counts(sort=False)
+        return [(name.capitalize(), int(count)) for name, count in counts.items()]

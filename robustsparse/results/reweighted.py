@@ -1,0 +1,77 @@
+"""Hand a reweighted fit to statsmodels. Importing this module takes a second."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.regression.linear_model import (
+    OLS,
+    OLSResults,
+    RegressionResultsWrapper,
+)
+
+from robustsparse.arrays import Floats
+from robustsparse.design import Layout, Recipe
+
+
+class ReweightedOLSResults(OLSResults):
+    """statsmodels' OLS results, reading new data as the robust fit does.
+
+    Left to itself, statsmodels would take a frame's columns by position.
+    """
+
+    layout: Layout
+    recipe: Recipe
+
+    def predict(self, exog: Any = None, transform: bool = True) -> Any:
+        """Predict new rows; with ``transform=False`` they are rows of the design."""
+        return super().predict(self._read(exog, transform), transform=False)
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        weights: Any = None,
+        row_labels: Any = None,
+    ) -> Any:
+        """Predict new rows with intervals, as `OLSResults.get_prediction` does."""
+        exog = self._read(exog, transform)
+        return super().get_prediction(exog, False, weights, row_labels)
+
+    def _read(self, new: Any, transform: bool) -> Any:
+        if new is None or not transform:
+            return new
+        rows = self.recipe.read(new)
+        columns = rows.columns(np.arange(self.layout.n_columns))
+        return pd.DataFrame(self.layout.arrange(1.0, columns.T), rows.index)
+
+
+def as_statsmodels(
+    endog: pd.Series,
+    exog: pd.DataFrame,
+    params: Floats,
+    *,
+    root: Floats,
+    error_scale: float,
+    layout: Layout,
+    recipe: Recipe,
+) -> RegressionResultsWrapper:
+    """Wrap a least-squares fit, given a `root` with ``root.T @ root = inv(X'X)``.
+
+    statsmodels' own solver would lose a column with a large offset or a small unit.
+    """
+    model = OLS(endog, exog, hasconst=None if layout.intercept is None else True)
+    model.rank = exog.shape[1]
+    model.normalized_cov_params = root.T @ root
+    model.pinv_wexog = root.T @ (root @ model.wexog.T)
+    results = ReweightedOLSResults(
+        model,
+        params,
+        model.normalized_cov_params,
+        cov_type="fixed scale",
+        cov_kwds={"scale": error_scale**2},
+        use_t=True,
+    )
+    results.cov_kwds["description"] = "Standard Errors allow for the removal of outliers."
+    results.layout, results.recipe = layout, recipe
+    return RegressionResultsWrapper(results)
