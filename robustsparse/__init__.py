@@ -1,6 +1,6 @@
 """Regression with too many predictors, bad rows, or both."""
 
-from robustsparse.exceptions import DataWarning
+from robustsparse.exceptions import DataWarning, DesignTooLargeError
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
 from robustsparse.models.ols import PenalizedOLS
@@ -14,6 +14,7 @@ __all__ = [
     "MCP",
     "SCAD",
     "DataWarning",
+    "DesignTooLargeError",
     "Lasso",
     "LeastQuantile",
     "LeastTrimmedSquares",

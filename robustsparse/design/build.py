@@ -118,7 +118,9 @@ class _Builder:
         )
         block = coding.inspect(table, self.missing_code)
         kept = table.rows.settle(self.missing, 1 + len(self.given) + len(labels))
-        terms = [(variable,) for variable in np.argsort(plain + others).tolist()]
+        terms: list[tuple[int, ...]] = [
+            (v,) for v in np.argsort(plain + others).tolist()
+        ]
         spellings = [_flat(labels[j]) for j in plain + others]
         matrix, layout = self._code(
             coding, terms, spellings, table, block, kept, set(labels), reorder=False
@@ -143,7 +145,7 @@ class _Builder:
             for k in keys
             if isinstance(k, int) and table.holds_numbers(k, or_booleans=False)
         ]
-        number = {key: i for i, key in enumerate(plain)}
+        number: dict[Any, int] = {key: i for i, key in enumerate(plain)}
         others = [key for key in keys if key not in number]
         number.update({key: len(plain) + i for i, key in enumerate(others)})
         coding = Coding(
@@ -162,7 +164,7 @@ class _Builder:
         )
 
         values = reading.response.as_response(table, kept)
-        implicit = {table.labels[j] for j in reading.implicit}  # type: ignore[index]
+        implicit = {table.labels[j] for j in reading.implicit}
         if implicit:
             warn_of_counters(block, coding.plain, implicit, kept)
         terms = [tuple([number[key] for key in term]) for term in reading.terms]

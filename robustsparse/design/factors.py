@@ -163,7 +163,12 @@ class Factor:
         return np.asarray(dense(values), dtype=float).T
 
     def _learn_levels(self, marked: Categorical, check_text: bool = False) -> Ints:
-        codes, levels = find_levels(marked.data)
+        try:
+            codes, levels = find_levels(marked.data)
+        except TypeError as error:
+            raise TypeError(
+                f"The values of {self.title} are neither numbers nor labels ({error})."
+            ) from error
         if check_text:
             refuse_disguised_values(codes, levels, self.title)
         if marked.levels is not None:

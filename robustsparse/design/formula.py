@@ -50,7 +50,7 @@ class Reading:
         self._variables, self._table = formula.variables, table
         self._spellings: dict[Hashable, str] = {}
         self._factors: dict[Hashable, Factor] = {}
-        self.implicit: set[Hashable] = set()
+        self.implicit: set[int] = set()
         left, right = split_formula(formula.text)
         response = self._resolve(left)
         self.response = self.factor(response)
@@ -62,7 +62,7 @@ class Reading:
             if hint := self._quoting_hint(formula.text):
                 raise type(error)(f"{error} {hint}") from None
             raise
-        self.implicit -= self._spellings.keys()
+        self.implicit.difference_update(self._spellings)
         self._refuse_response_on_right(response)
 
     def spelling(self, key: Any) -> Any:

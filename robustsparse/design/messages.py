@@ -9,6 +9,8 @@ import numpy as np
 
 def show(value: Any) -> str:
     """Spell a name, label or value as the user would type it."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(show, value))})"
     return repr(value.item() if isinstance(value, np.number | np.str_) else value)
 
 

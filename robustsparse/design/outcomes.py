@@ -90,7 +90,7 @@ class Options:
 
     def take(self, kept: Ints) -> dict[str, Any]:
         """Return each option, checked, on the kept rows."""
-        taken = {}
+        taken: dict[str, Any] = {}
         for option, values in self._values.items():
             if option in LABELLED:
                 taken[option], self.levels[option] = find_levels(values.take(kept))

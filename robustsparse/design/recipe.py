@@ -214,7 +214,7 @@ class Recipe:
             "version": _VERSION,
             "n_columns": self.n_columns,
             "formula": self.formula,
-            "coding": _pack_coding(coding) if isinstance(coding, Coding) else coding,
+            "columns": _pack_coding(coding) if isinstance(coding, Coding) else coding,
             "option_columns": self.option_columns,
             "option_levels": pack(self.option_levels),
             "missing_code": None if code is None else float(code),
@@ -230,7 +230,7 @@ class Recipe:
                 f"The recipe has format {version}, and this release reads {_VERSION}."
             )
         fields["option_levels"] = unpack(fields["option_levels"])
-        return cls(_coding=fields.pop("coding"), **fields)
+        return cls(_coding=fields.pop("columns"), **fields)
 
     __getstate__ = to_plain
 

@@ -55,7 +55,7 @@ class Rows:
         if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
             values = values.iloc[:, 0]
         elif isinstance(values, np.ma.MaskedArray):
-            values = np.where(values.mask, None, values.data)
+            values = np.where(values.mask, np.array(None), values.data)
         elif isinstance(values, pd.api.extensions.ExtensionArray | list | tuple):
             nested = len(values) > 0 and np.ndim(values[0]) > 0
             values = np.asarray(values) if nested else pd.Series(values).array
@@ -110,7 +110,7 @@ class Rows:
     def settle(self, missing: str, n_inputs: int) -> Ints:
         """Return the positions of the rows to fit, under the policy `missing`."""
         keep = self.complete()
-        n_wanted, n_kept = np.count_nonzero(self.wanted), np.count_nonzero(keep)
+        n_wanted, n_kept = int(self.wanted.sum()), int(keep.sum())
         if self._first_gap:
             self._judge_gaps(missing, n_inputs, n_wanted, n_kept)
         if n_kept == 0:

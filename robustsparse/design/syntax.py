@@ -14,11 +14,9 @@ from robustsparse.design.memory import require_room
 Term = tuple[Hashable, ...]
 Terms = dict[frozenset[Hashable], Term]
 
-_TOKEN = re.compile(
-    r"""  "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*'
-        | \d+\.?\d*[eE][-+]\d+ | \w+ | \*\* | // | \S """,
-    re.VERBOSE,
-)
+_STRING = r'"(?:[^"\\]|\\.)*"' + r"|'(?:[^'\\]|\\.)*'"
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|#.*")
+_TOKEN = re.compile(rf"{_STRING}|\d+\.?\d*[eE][-+]\d+|\w+|\*\*|//|\S")
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, ":": 3, "**": 4}
 _SEPARATORS = {*_PRECEDENCE, "~", ")"}
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
@@ -29,7 +27,7 @@ CARET_ADVICE = "In Python ^ is exclusive or: write ** for a power."
 
 def split_formula(formula: str) -> tuple[str, list[str]]:
     """Return the response's code, and the right side as operators and code."""
-    pieces = _pieces(formula)
+    pieces = _pieces(_STRING_OR_COMMENT.sub(r"\1", formula))
     if pieces.count("~") != 1 or pieces[0] == "~":
         raise ValueError(
             f"A formula has the form 'response ~ terms', but this is {formula[:80]!r}."
@@ -100,9 +98,24 @@ class Expansion:
         left = self._operand()
         while self._ahead and _PRECEDENCE.get(self._ahead[-1], 0) >= precedence:
             operator = self._ahead.pop()
-            right = self._expression(_PRECEDENCE[operator] + 1)
-            left = self._apply(operator, _no_number(left), right)
+            operands = [self._expression(_PRECEDENCE[operator] + 1)]
+            if operator == "*":
+                while self._ahead[-1:] == ["*"]:
+                    self._ahead.pop()
+                    operands.append(self._expression(_PRECEDENCE[operator] + 1))
+                self._foresee_product([left, *operands])
+            for right in operands:
+                left = self._apply(operator, _no_number(left), right)
         return left
+
+    def _foresee_product(self, operands: list[_Sum]) -> None:
+        """Refuse a * b * c ... at once, as it doubles with each new factor."""
+        seen: set[Hashable] = set()
+        size = 1
+        for operand in operands:
+            size *= 1 + sum(seen.isdisjoint(key) for key in operand.terms)
+            seen.update(*operand.terms)
+            require_room(self._n_rows, size - 1, "The product of terms")
 
     def _operand(self) -> _Sum:
         piece = self._ahead.pop() if self._ahead else None

@@ -10,9 +10,10 @@ import scipy.sparse
 from robustsparse.arrays import Ints
 from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.rows import Rows
-from robustsparse.design.values import as_block, as_numbers, kind_of
+from robustsparse.design.values import as_block, as_numbers, is_native, kind_of
 
 _WORKING_TYPES = (np.float64, np.int64, np.bool_)
+_WIDE = 200
 
 
 def is_table(data: Any) -> bool:
@@ -109,7 +110,7 @@ class Table:
         self._inspected.add(name)
         values, title = self.column(name), f"column {show(name)}"
         if values.ndim > 1:
-            self.rows.note_gaps(np.asarray(pd.isna(values)).any(axis=1), title)
+            self.rows.note_gaps(np.asarray(pd.isna(values)).sum(axis=1) > 0, title)
         elif kind_of(values) == "number":
             self.rows.inspect(as_numbers(values, title), title)
         else:
@@ -117,13 +118,7 @@ class Table:
 
     def block(self, names: Sequence[Any], *, fills_nan: bool) -> Any:
         """Return columns of numbers as one inspected array, on all the given rows."""
-        positions = np.array([self.position[name] for name in names], dtype=np.intp)
-        if not len(positions):
-            return np.empty((self.rows.n, 0))
-        if (np.diff(positions) == 1).all():  # a slice needs no copy
-            block = as_block(self.frame.iloc[:, positions[0] : positions[-1] + 1])
-        else:
-            block = as_block(self.frame.take(positions, axis=1))
+        block = self._gather(names) if names else np.empty((self.rows.n, 0))
         if block.dtype.kind == "f":
             with np.errstate(all="ignore"):
                 suspects = np.flatnonzero(~np.isfinite(block.sum(axis=0)))
@@ -136,6 +131,20 @@ class Table:
 
             self.rows.inspect_columns(suspects, read, names)
         return block
+
+    def _gather(self, names: Sequence[Any]) -> Any:
+        frame, positions = self.frame, [self.position[name] for name in names]
+        dtypes = {self.dtypes[j] for j in positions}
+        # Selecting by position is slow on a small frame, and on a wide one from
+        # read_csv, which stores each column apart. Reading spare columns costs less.
+        if 2 * len(names) >= len(self.labels) and all(map(is_native, dtypes)):
+            if dtypes.issuperset(self.dtypes):
+                return _take_columns(as_block(frame, dtypes), positions)
+            if len(names) > _WIDE:
+                frame = frame.select_dtypes(list(dtypes))
+                place = {label: j for j, label in enumerate(frame.columns.tolist())}
+                return _take_columns(as_block(frame), [place[name] for name in names])
+        return as_block(frame.take(positions, axis=1), dtypes)
 
     def read(self, name: Any, kept: Ints) -> Any:
         """Return a column on the complete rows `kept`, in a type that code can use."""
@@ -152,6 +161,12 @@ class Table:
         whole = pd.api.types.infer_dtype(values) == "integer"
         fits = whole and (not len(values) or abs(int(values.max())) < 2**63)
         return values.astype(np.int64 if fits else np.float64)
+
+
+def _take_columns(block: Any, positions: list[int]) -> Any:
+    first, last = positions[0], positions[-1]
+    is_run = positions == list(range(first, last + 1))  # a slice needs no copy
+    return block[:, first : last + 1] if is_run else block[:, positions]
 
 
 def dense(block: Any) -> np.ndarray:

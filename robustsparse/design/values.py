@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from robustsparse.design.memory import require_room
 from robustsparse.design.messages import listing, show
 from robustsparse.exceptions import warn
 
-Vector = pd.Series | np.ndarray
+Vector: TypeAlias = pd.Series | np.ndarray
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "integer-na"}
 _TIMES = {
@@ -100,15 +101,20 @@ def as_numbers(values: Vector, name: str) -> Floats:
     return np.where(pd.isna(values), np.nan, np.asarray(values, object)).astype(float)
 
 
-def as_block(frame: pd.DataFrame) -> Any:
+def is_native(dtype: Any) -> bool:
+    """Tell whether a dtype is one of NumPy's for real numbers or booleans."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def as_block(frame: pd.DataFrame, dtypes: set[Any] | None = None) -> Any:
     """Return columns of numbers as one array, as compact or as sparse as they are."""
-    dtypes = set(frame.dtypes.to_numpy())
+    dtypes = dtypes or set(frame.dtypes.to_numpy())
     if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
         return frame_to_sparse(frame)
-    native = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+    native = all(map(is_native, dtypes))
     common = np.result_type(*dtypes) if native and dtypes else np.dtype(float)
     if dtypes != {common}:
-        require_room(*frame.shape, "Joining the columns", common.itemsize)
+        require_room(len(frame), frame.shape[1], "Joining columns", common.itemsize)
     if native:
         return frame.to_numpy(dtype=common)
     block = np.empty(frame.shape, order="F")
@@ -163,17 +169,22 @@ def refuse_disguised_values(codes: Ints, levels: list[Any], name: str) -> None:
         raise ValueError(
             f"Numbers are stored as text in {name}, such as "
             f"{show(_telling_value(levels))}. Convert them with pandas.to_numeric or "
-            "read_csv's decimal, thousands and na_values options, or use C() or the "
-            "category dtype if they are levels."
+            "read_csv's decimal, thousands and na_values options. If they are levels, "
+            "give them the category dtype, or write the term as C(...) alone."
         )
 
 
 def warn_of_similar_levels(levels: list[Any], name: str) -> None:
-    """Warn of levels that differ only in letter case or outer spaces."""
+    """Warn of blank levels, and of those that are hard to tell apart."""
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[level.strip().casefold()].append(level)
+            spellings[normalize("NFC", level.strip().casefold())].append(level)
+    if blank := spellings.pop("", None):
+        warn(
+            f"Blank text, {listing(blank)}, is fitted as a level of {name}. Replace it "
+            "by None if it means a missing value."
+        )
     if alike := [level for same in spellings.values() if same[1:] for level in same]:
         warn(
             f"Levels of {name} differ only in letter case or outer spaces: "
@@ -183,5 +194,6 @@ def warn_of_similar_levels(levels: list[Any], name: str) -> None:
 
 def _telling_value(values: Any) -> Any:
     """Return a value that keeps the column from being read as numbers."""
-    failed = pd.isna(pd.to_numeric(np.asarray(values, dtype=object), errors="coerce"))
-    return values[int(failed.argmax())]
+    words = [value for value in values if not _NUMBER_AS_TEXT.fullmatch(str(value))]
+    suspects = np.array(words or list(values), dtype=object)
+    return suspects[pd.isna(pd.to_numeric(suspects, errors="coerce")).argmax()]

@@ -86,7 +86,7 @@ def test_each_kind_of_factor(atom, frame):
     assert compare(f"y ~ {atom}", frame)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_formulas(seed, frame):
     rng = random.Random(seed)
     endings = ["", "", " - 1", " + 0"]

@@ -23,6 +23,7 @@ def wide_frame(n, p):
     ("short", "long"),
     [
         ("y ~ .", "y ~ a + b + k + g + t"),
+        ("y ~ a  # the dose\n + I(g == '#')", "y ~ a + I(g == '#')"),
         ("y ~ . - g - k", "y ~ a + b + t"),
         ("y ~ . + I(a**2) - 1", "y ~ 0 + a + b + k + g + t + I(a**2)"),
         ("I(y - np.log(b)) ~ .", "I(y - np.log(b)) ~ a + k + g + t"),
@@ -47,6 +48,14 @@ def test_wide_formulas():
     assert_array_equal(typed.exog, frame.iloc[:, 1:])
     assert typed.exog_names == fit("y ~ .", frame).exog_names
     assert typed.exog_names == ["Intercept", *frame.columns[1:]]
+
+
+def test_a_wide_frame_of_mixed_types():
+    frame = wide_frame(5, 300).astype({"x7": "float32"}).copy()
+    frame.insert(0, "id", list("abcde"))
+    frame["spare"] = pd.array([1.0, None, 2.0, 3.0, 4.0], dtype="Float64")
+    model = fit("y ~ . - id - x3 - spare", frame)
+    assert_array_equal(model.exog, frame.drop(columns=["y", "id", "x3", "spare"]))
 
 
 @pytest.mark.parametrize(
@@ -106,9 +115,9 @@ def test_reserved_and_repeated_names(data):
     with pytest.raises(ValueError, match=r"'Intercept'.*Rename"):
         fit("y ~ .", data.rename(columns={"a": "Intercept"}))
     twice = data.rename(columns={"b": "a"})
-    with pytest.raises(ValueError, match="named 'a'. Rename"):
+    with pytest.raises(ValueError, match=r"named 'a'\. Rename"):
         fit("y ~ .", twice)
-    with pytest.raises(ValueError, match="named 'a'. Rename"):
+    with pytest.raises(ValueError, match=r"named 'a'\. Rename"):
         Model(data.y, twice)
     assert_same(fit("y ~ k", twice), fit("y ~ k", data))
 
@@ -192,6 +201,12 @@ def test_identifiers_under_the_dot(data):
 def test_all_pairs_of_20000_columns_are_refused(formula):
     with pytest.raises(DesignTooLargeError, match=r"200 rows and 200,010,000 col.* MB"):
         fit(formula, wide_frame(200, 20_000))
+
+
+def test_a_long_product_is_refused_before_it_is_expanded():
+    frame = wide_frame(5, 60)
+    with pytest.raises(DesignTooLargeError, match="product of terms"):
+        fit(f"y ~ {' * '.join(frame.columns[1:])}", frame)
 
 
 def test_crossed_factors_are_refused_before_they_are_named():

@@ -111,7 +111,7 @@ def test_empty_rows_columns_and_costly_gaps(route, data):
     ["{:.1f}", "{:.0f},5", "1,{:.0f}00.5", "${:.2f}", "{:.1%}", "−{:.2f}", "{:.2f} kg"],
 )
 def test_numbers_as_text_never_become_dummies(route, spelling, data):
-    with pytest.raises(ValueError, match=r"stored as text in column 'b'.*C\(\)"):
+    with pytest.raises(ValueError, match=r"stored as text in column 'b'.*C\("):
         route(data.assign(b=data.b.map(spelling.format)))
 
 
@@ -157,6 +157,8 @@ def test_levels(route, data):
     assert_same(route(data.assign(g=unused)), route(data))
     with pytest.warns(DataWarning, match="column 'g'.*'P ', 'p'"):
         route(data.assign(g=data.g.replace("q", "P ")))
+    with pytest.warns(DataWarning, match="Blank text, ' ', .* column 'g'"):
+        route(data.assign(g=data.g.replace("q", " ")))
 
 
 @routes

@@ -13,6 +13,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import robustsparse as rs
 from robustsparse import DataWarning
 from robustsparse.design import Recipe
 from robustsparse.models.base import Model
@@ -32,7 +33,7 @@ def test_columns_are_matched_by_name(model, data):
     assert_allclose(new_columns(model, data.iloc[7]), columns(model)[[7]])
     assert_allclose(new_columns(model, data.iloc[7].to_dict()), columns(model)[[7]])
     a = data.a  # noqa: F841 (a variable must not stand in for the column)
-    with pytest.raises(ValueError, match="no column 'a'. Did you mean 'A'"):
+    with pytest.raises(ValueError, match=r"no column 'a'\. Did you mean 'A'"):
         new_columns(model, data.rename(columns={"a": "A"}))
     with pytest.raises(TypeError, match="by name"):
         new_columns(model, columns(model))
@@ -157,6 +158,16 @@ slopes = numpy.arange(expected.shape[1])
 numpy.testing.assert_allclose(rows.linear(0, slopes), expected[:9] @ slopes)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "in"], check=True)
+
+
+def test_saved_results_predict_with_the_callers_functions(data, tmp_path):
+    def cube(x):
+        return x**3
+
+    formula = "y ~ C(k, Sum) + cube(a) + center(b) + pd.cut(b, [0, 3, 9])"
+    results = rs.LeastTrimmedSquares.from_formula(formula, data).fit()
+    results.save(tmp_path / "fit", remove_data=True)
+    assert_allclose(rs.load(tmp_path / "fit").predict(data), results.fittedvalues)
 
 
 def test_a_recipe_of_another_format_is_refused(model):
