@@ -6,7 +6,7 @@ from functools import partial
 from robustsparse.report.cells import Grid, Page
 from robustsparse.report.numbers import Number
 
-_TABLE = "border-collapse:collapse;width:100%;margin:0 0 .7em;table-layout:auto"
+_TABLE = "border-collapse:collapse;margin:0 0 .7em;table-layout:auto"
 _CELL = "padding:.15em .6em;white-space:pre;text-align:"
 _RULE = "border-bottom:1px solid"
 
@@ -21,15 +21,10 @@ def render(page: Page) -> str:
         f"{_escape(page.title)}</div>",
     ]
     if page.facts:
-        rows = (
-            "".join(
-                _label(_escape(label)) + _cell("td", _escape(v), True)
-                for label, v in row
-            )
-            for row in page.fact_rows
-        )
+        gutter = '<td style="width:2em"></td>'
+        rows = (gutter.join(map(_fact, row)) for row in page.fact_rows)
         body = "\n".join(f"<tr>{row}</tr>" for row in rows)
-        parts.append(f'<table style="{_TABLE}">\n{body}\n</table>')
+        parts.append(f'<table style="{_TABLE};width:100%">\n{body}\n</table>')
     for grid in page.grids:
         parts.append(_table(grid))
         if grid.caption:
@@ -37,13 +32,19 @@ def render(page: Page) -> str:
     return "\n".join([*parts, *map(_note, page.notes), "</div>"])
 
 
+def _fact(fact: tuple[str, str]) -> str:
+    label, value = map(_escape, fact)
+    return _label(label) + _cell("td", value, right=True)
+
+
 def _table(grid: Grid) -> str:
     numeric = grid.numeric
     names, *rows = grid.aligned(lambda cell, filler: _escape(cell) + _blank(filler))
     header = "".join(map(partial(_cell, 'th scope="col"'), names, numeric))
-    lines = [f'<table style="{_TABLE}">']
+    stretch = ";width:100%" if len(names) > 2 else ""
+    lines = [f'<table style="{_TABLE}{stretch}">']
     if grid.title:
-        style = "caption-side:top;text-align:left;font-style:italic;padding:.3em .6em"
+        style = "caption-side:top;text-align:left;font-style:italic;white-space:pre;padding:.3em .6em"
         lines.append(f'<caption style="{style}">{_escape(grid.title)}</caption>')
     lines.append(
         f'<thead style="border-top:1px solid;{_RULE}"><tr>{header}</tr></thead>'

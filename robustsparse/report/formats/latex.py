@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
-from robustsparse.report.cells import Grid, Page
+from robustsparse.report.cells import Grid, Page, width
 from robustsparse.report.numbers import Number
 
+LINE_EMS = 37  # The width of an article's text, in its small font.
 LINES_PER_PAGE = 46
 ROWS_PER_PAGE = 36  # Leaves room for the heading, rules and a few notes.
 
@@ -40,47 +41,56 @@ def render(page: Page, label: str | None = None) -> str:
     blocks = [_facts(page)] if page.facts else []
     for grid in page.grids:
         blocks += _tabulars(grid)
-    if page.notes:
-        blocks.append(_notes(page.notes))
-
     floats: list[list[str]] = [[]]
     for block in blocks:
         if floats[-1] and len(floats[-1]) + len(block) > LINES_PER_PAGE:
             floats.append([])
-        floats[-1] += block
-    caption = rf"\caption{{{_escape(page.title)}}}"
-    caption += rf"\label{{{label}}}" if label else ""
-    continued = rf"{_escape(page.title)} (continued)\par"
+        floats[-1] += block if floats[-1] else [block[0] + r"\toprule", *block[1:]]
+    if page.notes:
+        if len(floats[-1]) + 2 * len(page.notes) > LINES_PER_PAGE + 4:
+            floats.append([])
+        floats[-1] += _notes(page.notes)
+
+    title = _escape(page.title)
+    caption = rf"\caption{{{title}}}" + (rf"\label{{{label}}}" if label else "")
     lines: list[str] = []
     for body in floats:
-        lines += [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            continued if lines else caption,
-        ]
+        heading = rf"{title} (continued)\par" if lines else caption
+        lines += [r"\begin{table}[htbp]", r"\centering", heading]
         lines += [r"\small\setlength{\tabcolsep}{3pt}\smallskip", *body, r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
 def _facts(page: Page) -> list[str]:
     rows = [[_escape(cell) for fact in row for cell in fact] for row in page.fact_rows]
-    columns = r"@{\qquad}".join(["lr"] * (len(rows[0]) // 2))
-    return _tabular(columns, [*map(_row, rows)])
+    return _tabular("lr" * (len(rows[0]) // 2), [*map(_row, rows)])
 
 
 def _tabulars(grid: Grid) -> list[list[str]]:
     """Return the grid in pieces that each fit on a page."""
-    columns = "".join("r" if numeric else "l" for numeric in grid.numeric)
     names, *cells = grid.aligned(_aligned)
+    columns = ["r" if numeric else "l" for numeric in grid.numeric]
+    plain = grid.aligned(lambda cell, filler: cell + filler)
+    # In ems: a character takes about half of one, and the gap before a column 0.7.
+    labels, *others = (0.5 * max(map(width, c)) for c in zip(*plain, strict=True))
+    taken = sum(others) + 0.7 * len(others)
+    if labels + taken > LINE_EMS > taken + 5:  # Long names wrap.
+        columns[0] = rf"p{{\dimexpr\linewidth-{taken:.1f}em}}"
+        for row in cells:
+            row[0] = r"\raggedright\hangindent1em " + _breakable(row[0])
+    if len(columns) == 2:  # An empty column keeps a lone one near its labels.
+        columns.append("l")
+        names.append("")
+
     head = [_row(names), r"\midrule"]
     if grid.title:
-        title = rf"\multicolumn{{{len(names)}}}{{l}}{{\emph{{{_escape(grid.title)}}}}}"
-        head.insert(0, _row([title]))
+        title = rf"\emph{{{_escape(grid.title)}}}"
+        head.insert(0, _row([rf"\multicolumn{{{len(names)}}}{{@{{}}l}}{{{title}}}"]))
     rows = [_row(row) for row in cells]
     if grid.footer:
         rows.insert(len(grid.body), r"\midrule")
     pieces = [
-        _tabular(columns, head + rows[start : start + ROWS_PER_PAGE])
+        _tabular("".join(columns), head + rows[start : start + ROWS_PER_PAGE])
         for start in range(0, max(len(rows), 1), ROWS_PER_PAGE)
     ]
     if grid.caption:
@@ -89,12 +99,16 @@ def _tabulars(grid: Grid) -> list[list[str]]:
 
 
 def _tabular(columns: str, lines: list[str]) -> list[str]:
+    layout = rf"@{{\extracolsep{{\fill}}}}{columns}@{{}}"
     return [
-        rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}"
-        r"\toprule",
+        rf"\begin{{tabular*}}{{\linewidth}}{{{layout}}}",
         *lines,
         r"\bottomrule\end{tabular*}\par\smallskip",
     ]
+
+
+def _breakable(name: str) -> str:
+    return re.sub(r"\\_|[:.(=]", r"\g<0>\\allowbreak{}", name)
 
 
 def _notes(notes: list[str]) -> list[str]:
@@ -117,7 +131,9 @@ def _aligned(cell: str, filler: str) -> str:
 
 def _escape(text: str) -> str:
     if not isinstance(text, Number):
-        return re.sub(r"-(?=-)|'(?=')", r"\g<0>{}", text.translate(_ESCAPES))
+        text = re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
+        # A quote inside or after a word is an apostrophe, and any other is code.
+        return re.sub(r"(?<!\w)'|'(?![\w ])", r"\\textquotesingle{}", text)
     text = text.replace(",", "{,}").replace("inf", r"\infty").replace("<", "{<}")
     text = re.sub(r"e([-+]\d+)", r"\\mathrm{e}{\1}", text)
     return "$" + re.sub(r"\*+", r"{}^{\g<0>}", text) + "$"
