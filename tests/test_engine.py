@@ -118,3 +118,29 @@ def test_sweeps_on_sparse_residuals_give_the_dense_lasso(
     assert swept.converged.all()
     assert swept.n_selected[-1] > 100
     assert_allclose(swept.coefs.toarray(), dense.coefs.toarray(), atol=1e-6)
+
+
+def test_single_precision_passes_change_no_solution():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 3000)) * np.logspace(-100, 100, 3000)
+    y = X[:, :3] @ np.full(3, 1e100) + rng.standard_normal(60)
+    loss = GaussianLoss(y, np.full(60, 1 / 60), np.zeros(60))
+    problem = Problem(as_matrix(X), loss, MCP(), np.ones(3000))
+    folds = [problem.on_rows(np.arange(60) % 5 != fold) for fold in range(5)]
+    vectors = rng.standard_normal((80, 60))
+
+    def first_trace(problems):
+        tracer = Tracer(problems, tol=1e-10)
+        tracer.advance(tracer.grid())
+        return tracer.traces()[0]
+
+    rough, bounds = problem.matrix.correlate_roughly(vectors)
+    errors = np.abs(rough - vectors @ ((X - X.mean(axis=0)) / X.std(axis=0))).max(
+        axis=1
+    )
+    shared, alone = first_trace([problem, *folds]), first_trace([problem])
+
+    assert (errors > 1e-9).all()
+    assert (errors <= bounds).all()
+    assert shared.converged.all()
+    assert_allclose(shared.coefs.toarray(), alone.coefs.toarray(), atol=1e-8)

@@ -1,9 +1,8 @@
 """The columns that a walk holds in memory."""
 
 import numpy as np
-from scipy import sparse
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Ints
 from robustsparse.design.matrices import Matrix
 from robustsparse.kernels.blocks import Block, Columns
 from robustsparse.solvers.basis import Basis
@@ -21,7 +20,7 @@ DENSE_BYTES = 32 * 2**20
 def quota(matrix: Matrix) -> int:
     """Return how many of the strongest columns to hold."""
     nobs, size = matrix.shape
-    wanted = max(400, size // 16)
+    wanted = max(400, size // 24)
     return (
         wanted if matrix.is_sparse else min(wanted, max(64, DENSE_BYTES // 8 // nobs))
     )
@@ -37,13 +36,10 @@ class Shipment:
             read = matrix.sparse_columns if matrix.is_sparse else matrix.columns
             self.columns = read(self.index)
 
-    def take(self, index: Ints) -> Floats | sparse.csc_array:
-        """Return one walk's columns, for it to keep."""
-        if not self.shared:
-            return self.columns
-        places = np.searchsorted(self.index, index)
+    def places(self, index: Ints) -> Ints:
+        """Return where one walk's columns are."""
         return (
-            self.columns[:, places] if self.matrix.is_sparse else self.columns[places]
+            np.searchsorted(self.index, index) if self.shared else np.arange(index.size)
         )
 
 
@@ -60,15 +56,8 @@ class Candidates:
 
     def add(self, index: Ints, shipment: Shipment) -> None:
         """Append whole groups."""
-        matrix, values = shipment.matrix, shipment.take(index)
-        if isinstance(values, np.ndarray):
-            columns = self._with_dense(self.basis.columns(values, index))
-        else:
-            origin = np.where(matrix.constant, 0.0, matrix.center / matrix.scale)[index]
-            columns = self._with_sparse(
-                *self.basis.sparse_columns(values, origin, index)
-            )
-        self._enter(index, columns)
+        extend = self._with_sparse if shipment.matrix.is_sparse else self._with_dense
+        self._enter(index, extend(index, shipment))
 
     def _enter(self, index: Ints, columns: Columns) -> None:
         self.index = np.concatenate([self.index, index])
@@ -77,21 +66,24 @@ class Candidates:
             columns, self.basis.groups(self.index), bool(self.held.all())
         )
 
-    def _with_dense(self, values: Floats) -> Columns:
-        before = self.index.size
-        after = before + len(values)
-        if before == 0:
-            self._store = values
-        else:
-            if after > len(self._store):
-                capacity = min(2 * after, self.held.size)
-                store = np.empty((capacity, values.shape[1]))
+    def _with_dense(self, index: Ints, shipment: Shipment) -> Columns:
+        before, after = self.index.size, self.index.size + index.size
+        if after > len(self._store):
+            # Pages that are never written cost nothing, and moving house costs much.
+            room = min(2 * after + 4 * quota(shipment.matrix), self.held.size)
+            store = np.empty((room, shipment.matrix.shape[0]))
+            if before:
                 store[:before] = self._store[:before]
-                self._store = store
-            self._store[before:after] = values
+            self._store = store
+        fresh = self._store[before:after]
+        shipment.columns.take(shipment.places(index), axis=0, out=fresh, mode="clip")
+        fresh[:] = self.basis.columns(fresh, index)
         return NO_COLUMNS._replace(dense=self._store[:after])
 
-    def _with_sparse(self, values: sparse.csc_array, shift: Floats) -> Columns:
+    def _with_sparse(self, index: Ints, shipment: Shipment) -> Columns:
+        matrix, scaled = shipment.matrix, shipment.columns[:, shipment.places(index)]
+        origin = matrix.center[index] / matrix.scale[index] * ~matrix.constant[index]
+        values, shift = self.basis.sparse_columns(scaled, origin, index)
         old, values = self.block.columns, values.tocsc()
         return old._replace(
             data=np.concatenate([old.data, values.data]),

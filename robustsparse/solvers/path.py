@@ -146,18 +146,10 @@ class Tracer:
         shipment = Shipment(self.matrix, list(requests.values()))
         scores = thread_map(lambda w: w.speculate(requests[w], shipment), walks, n_jobs)
 
-        asked = {
-            w: part for w, part in zip(walks, scores, strict=True) if part is not None
-        }
-        products: dict[Walk, Floats] = {}
-        if asked:
-            stacked, first = self.matrix.correlate(np.vstack(list(asked.values()))), 0
-            for walk, part in asked.items():
-                products[walk] = stacked[first : first + len(part)]
-                first += len(part)
+        products = self._correlate(dict(zip(walks, scores, strict=True)))
 
         def verify(walk: Walk) -> tuple[int, Ints | None]:
-            solved = walk.verify(products.get(walk))
+            solved = walk.verify(*products.get(walk, (None, 0.0)))
             return solved, walk.request() if walk.busy else None
 
         # Threads only pay where NumPy, not Python, does the checking.
@@ -169,3 +161,21 @@ class Tracer:
             if request is not None
         }
         return sum(solved for solved, _ in verdicts), requests
+
+    def _correlate(
+        self, scores: dict[Walk, Floats | None]
+    ) -> dict[Walk, tuple[Floats, float]]:
+        """Return each walk's products with the matrix, and a bound on their error."""
+        asked = {walk: part for walk, part in scores.items() if part is not None}
+        if not asked:
+            return {}
+        vectors = np.vstack(list(asked.values()))
+        if all(walk.accepts_rough_products for walk in asked):
+            stacked, errors = self.matrix.correlate_roughly(vectors)
+        else:
+            stacked, errors = self.matrix.correlate(vectors), np.zeros(len(vectors))
+        products, first = {}, 0
+        for walk, part in asked.items():
+            rows = slice(first, first + len(part))
+            products[walk], first = (stacked[rows], errors[rows].max()), rows.stop
+        return products

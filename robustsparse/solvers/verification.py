@@ -25,6 +25,29 @@ class Verdict(NamedTuple):
     worst_in_units: Floats
 
 
+def sharpen(
+    gradient: Floats,
+    error: float,
+    stretch: Stretch,
+    alpha: float,
+    candidates: Candidates,
+) -> None:
+    """Make a rough gradient safe to judge by, at `alpha` and above; overwrites it.
+
+    Entries that could matter are recomputed if their column is at hand, and otherwise
+    pushed to the far end of their range. The basis must have no groups.
+    """
+    basis, index = candidates.basis, candidates.index
+    slack = error * basis.factor
+    near = basis.peaks(gradient) + slack > alpha * basis.l1_weight
+    (places,) = (near[index] | stretch.coefs.any(axis=0)).nonzero()
+    if places.size:
+        columns = candidates.block.columns.dense[places]
+        gradient[:, index[places]] = stretch.scores @ columns.T
+    (outside,) = (near & ~candidates.held).nonzero()
+    gradient[:, outside] += np.copysign(slack[outside], gradient[:, outside])
+
+
 def judge(
     stretch: Stretch,
     gradient: Floats | None,

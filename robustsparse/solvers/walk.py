@@ -11,7 +11,7 @@ from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.least_squares import GramStepper, Products
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.stepping import Setup, Start, Stepper, Stretch
-from robustsparse.solvers.verification import Verdict, judge
+from robustsparse.solvers.verification import Verdict, judge, sharpen
 
 # An alpha at which only unpenalised columns can enter.
 NULL_ALPHA = 1e300
@@ -72,6 +72,11 @@ class Walk:
         if np.isnan(self.alpha_max):
             return 1e-10 * self.score_scale
         return max(self.tol * self.tolerance_unit, ROUNDING * self.score_scale)
+
+    @property
+    def accepts_rough_products(self) -> bool:
+        """Whether `verify` can make up for errors in the next products."""
+        return self.basis.leader is None and not np.isnan(self.alpha_max)
 
     @property
     def next_alphas(self) -> Floats:
@@ -143,8 +148,11 @@ class Walk:
         # Centred scores meet Z as they would meet the centred columns.
         return scores - scores.sum(axis=1, keepdims=True) * self.problem.loss.weights
 
-    def verify(self, products: Floats | None) -> int:
-        """Accept solutions up to the first that missed a column; count them."""
+    def verify(self, products: Floats | None, error: float = 0.0) -> int:
+        """Accept solutions up to the first that missed a column; count them.
+
+        `error` bounds that of each product.
+        """
         stretch = self.stretch
         alphas = self.pending[: len(stretch.coefs)].copy()
         if alphas.size == 0:
@@ -154,6 +162,8 @@ class Walk:
         if products is not None and stretch.scores is not None:
             totals = None if self.problem.intercept else stretch.scores.sum(axis=1)
             gradient = self.basis.gradient(products, totals)
+            if error > 0:
+                sharpen(gradient, error, stretch, alphas[-1], self.candidates)
         if np.isnan(self.alpha_max):
             self._begin(stretch, gradient)
             return 0

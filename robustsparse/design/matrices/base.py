@@ -132,6 +132,13 @@ class Matrix(ABC):
         self.passes += 1
         return self._correlate(np.ascontiguousarray(vectors, dtype=float))
 
+    def correlate_roughly(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Return vectors @ Z, and a bound on the error in each of its rows.
+
+        A kind of matrix that gains nothing from lower precision gives bounds of zero.
+        """
+        return self.correlate(vectors), np.zeros(len(vectors))
+
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the mean and SD of Z under each row of weights, which sums to 1.
 

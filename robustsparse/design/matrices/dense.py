@@ -21,6 +21,8 @@ EVERY = slice(None)
 LARGEST_COPY_BYTES = 2**27
 # Fewer rows than this leave syrk short of its full speed.
 GRAM_ROWS = 2048
+# The most terms that are summed in single precision.
+ROUGH_SIDE = 512
 
 
 class DenseMatrix(Matrix):
@@ -121,6 +123,29 @@ class DenseMatrix(Matrix):
         row_strips = strips(n, GRAM_ROWS * count)
         work = n * size * (2 + size // 32)
         return sum_over_rows(add, row_strips, [EVERY], (count, size, size), work)
+
+    def correlate_roughly(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Multiply in single precision, where that repays converting the matrix."""
+        (n, p), k = self.shape, len(vectors)
+        if k < (48 if self._in_place else 12):
+            return super().correlate_roughly(vectors)
+        self.passes += 1
+        center, factor = self.scaling.center, self.scaling.factor
+        units = np.abs(vectors).max(axis=1, keepdims=True)
+        single = (vectors / np.where(units > 0, units, 1.0)).astype(np.float32)
+
+        def add(rows: slice, columns: slice, total: Floats) -> None:
+            tile = self._convert(self.source[rows, columns], center[columns])
+            laid_out = self._as_laid_out(tile)
+            standardize(laid_out, self._by_column, center[columns], factor[columns])
+            total[:, columns] += single[:, rows] @ tile.astype(np.float32)
+
+        tiles = strips(n, ROUGH_SIDE), strips(p, ROUGH_SIDE**2 // min(n, ROUGH_SIDE))
+        product = sum_over_rows(add, *tiles, (k, p), n * p * (1 + k // 8))
+        product *= units
+        # The usual bound for a rounded sum; Z's columns have squared length n.
+        rounding = (ROUGH_SIDE + 8) * 2.0**-24 * np.sqrt(n)
+        return product, rounding * units[:, 0] * np.linalg.norm(single, axis=1)
 
     def _gather(self, index: Ints) -> Floats:
         n = self.shape[0]
