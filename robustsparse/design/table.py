@@ -8,12 +8,12 @@ import pandas as pd
 import scipy.sparse
 
 from robustsparse.arrays import Ints
+from robustsparse.design.memory import require_room
 from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.rows import Rows
 from robustsparse.design.values import as_block, as_numbers, is_native, kind_of
 
 _WORKING_TYPES = (np.float64, np.int64, np.bool_)
-_WIDE = 200
 
 
 def is_table(data: Any) -> bool:
@@ -135,16 +135,16 @@ class Table:
     def _gather(self, names: Sequence[Any]) -> Any:
         frame, positions = self.frame, [self.position[name] for name in names]
         dtypes = {self.dtypes[j] for j in positions}
-        # Selecting by position is slow on a small frame, and on a wide one from
-        # read_csv, which stores each column apart. Reading spare columns costs less.
-        if 2 * len(names) >= len(self.labels) and all(map(is_native, dtypes)):
-            if dtypes.issuperset(self.dtypes):
-                return _take_columns(as_block(frame, dtypes), positions)
-            if len(names) > _WIDE:
-                frame = frame.select_dtypes(list(dtypes))
-                place = {label: j for j, label in enumerate(frame.columns.tolist())}
-                return _take_columns(as_block(frame), [place[name] for name in names])
-        return as_block(frame.take(positions, axis=1), dtypes)
+        if not all(map(is_native, dtypes)):
+            return as_block(frame.take(positions, axis=1), dtypes)
+        if 2 * len(names) >= len(self.labels) and len(set(self.dtypes)) == 1:
+            return _take_columns(frame.to_numpy(), positions)  # often just a view
+        # read_csv stores each column apart. On such a frame every public way to
+        # select columns takes ten times as long as this private one.
+        columns = [frame._get_column_array(j) for j in positions]
+        common = np.result_type(*dtypes)
+        require_room(len(frame), len(columns), "Joining columns", common.itemsize)
+        return np.array(columns, dtype=common).T
 
     def read(self, name: Any, kept: Ints) -> Any:
         """Return a column on the complete rows `kept`, in a type that code can use."""

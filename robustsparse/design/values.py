@@ -117,6 +117,8 @@ def as_block(frame: pd.DataFrame, dtypes: set[Any] | None = None) -> Any:
         require_room(len(frame), frame.shape[1], "Joining columns", common.itemsize)
     if native:
         return frame.to_numpy(dtype=common)
+    if all(dtype.kind in "iuf" for dtype in dtypes):
+        return frame.to_numpy(dtype=float, na_value=np.nan)
     block = np.empty(frame.shape, order="F")
     for j, (label, column) in enumerate(frame.items()):
         block[:, j] = as_numbers(column, f"column {show(label)}")
