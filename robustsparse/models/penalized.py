@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.edits import Watch
 from robustsparse.design.matrices import is_dask_array
 from robustsparse.exceptions import warn
 from robustsparse.models import options
@@ -114,6 +115,7 @@ class PenalizedModel(Model, ABC):
         self._check_select(select)
         options.require_count("repeats", repeats, 1)
         with _blas_for(n_jobs):
+            self._watch.check()
             if alpha is not None:
                 return self._fit_at(check_alpha(alpha), grid, settings)
             judge = self._judge(select, cv, repeats, scoring, settings)
@@ -159,6 +161,7 @@ class PenalizedModel(Model, ABC):
             options.require_share("alpha_min_ratio", alpha_min_ratio)
         self._require_one_gamma("a path")
         with _blas_for(n_jobs):
+            self._watch.check()
             problem = self._problem(settings)
             tracer = self._tracer([problem], settings)
             if grid is None:
@@ -270,6 +273,7 @@ class PenalizedModel(Model, ABC):
         self.penalty_weights = options.read_penalty_weights(
             layout, penalty_weights, unpenalized
         )
+        self._watch = Watch(self.design.matrix)
 
     def _row_weights(self) -> Floats:
         """Return the rows' weights, which sum to one."""

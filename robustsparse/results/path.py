@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.matrices import Matrix
+from robustsparse.design.edits import require_unchanged
 from robustsparse.penalties import check_alpha
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
@@ -208,13 +208,3 @@ def describe_penalty(problem: Problem) -> str:
     name = name if name == "lasso" else name.upper()
     name = name if problem.groups is None else f"group {name}"
     return name if problem.l1_ratio == 1 else f"{name} + ridge"
-
-
-def require_unchanged(matrix: Matrix) -> Matrix:
-    """Return the training predictors, unless their owner has edited them."""
-    if matrix.changed():
-        raise ValueError(
-            "this needs the predictors again, but exog has changed since the model was "
-            "built; restore it, or build and fit the model again"
-        )
-    return matrix

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.design.messages import count, listing, show
 from robustsparse.inference.twins import find_twins
@@ -19,7 +20,6 @@ from robustsparse.results.path import (
     PenalizedPath,
     centered_intercepts,
     describe_penalty,
-    require_unchanged,
 )
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace

@@ -90,6 +90,16 @@ def test_results_stay_right_after_the_data_is_edited():
             needs_exog()
 
 
+def test_edit_before_the_first_fit_is_refused():
+    y, X = simulate(60, 300)
+    model = rs.PenalizedOLS(y, X)
+
+    X[:, 7] += 1
+
+    with pytest.raises(ValueError, match="exog has changed"):
+        model.fit_path()
+
+
 def test_columns_too_large_to_copy_are_read_when_needed(monkeypatch):
     y, X = simulate(200, 8)
     expected = rs.PenalizedOLS(y, X).fit()

@@ -1,5 +1,6 @@
 """The search over alpha and gamma, by cross-validation or by a criterion."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -182,7 +183,8 @@ def search(
         which, best = _best([judge.sign * curve[0] for curve in curves])
         tried = traces[which].alphas
         at_end = best > 0 and tried[best] == fresh[-1] > 0
-        if not at_end or alphas is not None:
+        open_ended = at_end or _ends_level(curves[which][0], best, traces[which])
+        if not open_ended or alphas is not None or tried[-1] != fresh[-1]:
             break
         fresh = tried[-1] * (tried[1] / tried[0]) ** np.arange(1, EXTENSION + 1)
         fresh = fresh[fresh >= floor * tracer.alpha_max]
@@ -228,6 +230,17 @@ def _best(scores: list[Floats]) -> tuple[int, int]:
     limit = least + TIE * abs(least) if np.isfinite(least) else least
     which = next(g for g, values in enumerate(scores) if (values <= limit).any())
     return which, int(np.argmax(scores[which] <= limit))
+
+
+def _ends_level(scores: Floats, best: int, trace: Trace) -> bool:
+    """Tell whether the best score lasts to the end, with columns yet to enter.
+
+    SCAD and MCP stop shrinking, so their curve is flat until the next column does.
+    """
+    if not 1 < scores.size == trace.alphas.size:
+        return False
+    level = math.isclose(scores[-1], scores[best], rel_tol=TIE)
+    return level and trace.n_selected[-1] < trace.coefs.shape[1]
 
 
 def _at_size_limit(scores: Floats, trace: Trace, best: int) -> str | None:
