@@ -41,9 +41,12 @@ class Grid:
         Blank space as wide as the filler, after the cell, lines up the decimal
         points of a column that is set flush right.
         """
-        columns = zip(self.header, *self.rows, strict=True)
-        written = [map(write, cells, _fillers(cells)) for cells in columns]
-        return [list(row) for row in zip(*written, strict=True)]
+        columns = []
+        for cells in zip(self.header, *self.rows, strict=True):
+            fillers = _fillers(cells[: 1 + len(self.body)])
+            fillers += fillers[:1] * len(self.footer)  # Flush, as is the header.
+            columns.append(map(write, cells, fillers))
+        return [list(row) for row in zip(*columns, strict=True)]
 
 
 @record

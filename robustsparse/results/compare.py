@@ -10,13 +10,6 @@ import pandas as pd
 from robustsparse.report.summary import Summary
 from robustsparse.report.tables import SideBySide
 
-# The label of each fact, and the attribute that gives it where a fit has one.
-FACTS = {
-    "Alpha": "alpha",
-    "R²": "rsquared",
-    "AIC": "aic",
-    "BIC": "bic",
-}
 STATISTICS = {"coef": "params", "std err": "bse", "p-value": "pvalues"}
 
 
@@ -96,10 +89,21 @@ def _estimates(fit: Any) -> pd.DataFrame:
 
 
 def _facts(fit: Any) -> dict[str, Any]:
-    facts = {"Observations": int(fit.nobs) if hasattr(fit, "nobs") else None}
-    for label, name in {"Selected": "selected", "Outliers": "outliers"}.items():
-        facts[label] = len(getattr(fit, name)) if hasattr(fit, name) else None
-    return facts | {label: getattr(fit, name, None) for label, name in FACTS.items()}
+    """Return what is known about the whole fit, with None for the rest."""
+
+    def count(name: str) -> int | None:
+        return len(getattr(fit, name)) if hasattr(fit, name) else None
+
+    return {
+        "Observations": int(fit.nobs) if hasattr(fit, "nobs") else None,
+        "Selected columns": count("selected"),
+        "Outliers": count("outliers"),
+        "Alpha": getattr(fit, "alpha", None),
+        "R-squared": getattr(fit, "rsquared", None),
+        "AIC": getattr(fit, "aic", None),
+        # The plain bic of statsmodels' GLM may be on another scale.
+        "BIC": getattr(fit, "bic_llf" if hasattr(fit, "bic_llf") else "bic", None),
+    }
 
 
 def _default_names(fits: Sequence[Any]) -> list[str]:
@@ -107,8 +111,7 @@ def _default_names(fits: Sequence[Any]) -> list[str]:
     names = [type(fit.model).__name__ for fit in fits]
     counts = Counter(names)
     for k, fit in enumerate(fits):
-        penalty = getattr(fit, "penalty", None)
-        if counts[names[k]] > 1 and penalty is not None:
-            names[k] = type(penalty).__name__
+        if counts[names[k]] > 1 and hasattr(fit, "problem"):
+            names[k] = type(fit.problem.penalty).__name__
     distinct = len(set(names)) == len(names)
     return names if distinct else [f"({k}) {name}" for k, name in enumerate(names, 1)]

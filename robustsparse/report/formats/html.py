@@ -8,6 +8,7 @@ from robustsparse.report.numbers import Number
 
 _TABLE = "border-collapse:collapse;margin:0 0 .7em;table-layout:auto"
 _CELL = "padding:.15em .6em;white-space:pre;text-align:"
+_CAPTION = f"{_CELL}left;caption-side:top;font-style:italic"
 _RULE = "border-bottom:1px solid"
 
 
@@ -44,8 +45,7 @@ def _table(grid: Grid) -> str:
     stretch = ";width:100%" if len(names) > 2 else ""
     lines = [f'<table style="{_TABLE}{stretch}">']
     if grid.title:
-        style = "caption-side:top;text-align:left;font-style:italic;white-space:pre;padding:.3em .6em"
-        lines.append(f'<caption style="{style}">{_escape(grid.title)}</caption>')
+        lines.append(f'<caption style="{_CAPTION}">{_escape(grid.title)}</caption>')
     lines.append(
         f'<thead style="border-top:1px solid;{_RULE}"><tr>{header}</tr></thead>'
     )

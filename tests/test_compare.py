@@ -1,0 +1,68 @@
+"""Several fits in one table."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+
+import robustsparse as rs
+from tests.every_model import make_frame
+
+
+def test_rows_are_the_union_of_the_selections():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 300))
+    y = x[:, :4] @ [3, 2, 1, 0.5] + rng.normal(size=60)
+    fits = [
+        rs.PenalizedOLS(y, x, penalty=penalty).fit(alpha)
+        for penalty, alpha in [("mcp", 1.5), ("lasso", 0.3)]
+    ]
+
+    summary = rs.compare(fits)
+
+    coefs = summary.tables[0].frame.xs("coef", level="statistic").astype(float)
+    assert coefs.columns.tolist() == ["MCP", "Lasso"]
+    assert len(fits[0].selected) < len(fits[1].selected)
+    for fit, (_, column) in zip(fits, coefs.items(), strict=True):
+        assert column.dropna().to_dict() == fit.params[fit.params != 0].to_dict()
+    assert coefs.notna().any(axis=1).all()
+
+
+def test_a_raw_high_breakdown_fit_shows_no_errors_or_stars():
+    fit = rs.LeastTrimmedSquares.from_formula("y ~ x", make_frame()).fit()
+
+    raw, both = rs.compare([fit]), rs.compare([fit, fit.reweighted])
+
+    assert not set("(*") & set(raw.as_text())
+    errors = [row for row in both.tables[0].grid().body if not row[0]]
+    assert [(row[1], float(row[2].strip("()"))) for row in errors] == [
+        ("", pytest.approx(error, rel=0.05)) for error in fit.reweighted.bse
+    ]
+
+
+def test_statsmodels_own_results_compare():
+    frame = make_frame().astype({"case": int})
+    fits = [
+        smf.glm("case ~ x", frame, family=sm.families.Binomial()).fit(),
+        smf.rlm("y ~ x", frame).fit(),
+        smf.quantreg("y ~ x", frame).fit(),
+        smf.phreg("time ~ x", frame, status="event").fit(),
+        sm.OLS(frame["y"].to_numpy(), frame[["x"]].to_numpy()).fit(),
+    ]
+
+    summary = rs.compare(fits)
+
+    slopes = summary.tables[0].frame.loc["x", "coef"].tolist()
+    assert slopes[:4] == [np.asarray(fit.params)[-1] for fit in fits[:4]]
+    assert "The responses differ" in summary.as_text()
+
+
+def test_bad_arguments_are_named():
+    model = rs.PenalizedOLS.from_formula("y ~ x", make_frame())
+
+    with pytest.raises(TypeError, match="not a PenalizedOLS"):
+        rs.compare([model])
+    with pytest.raises(ValueError, match="at least one"):
+        rs.compare([])
+    with pytest.raises(ValueError, match="2 names for 1 fits"):
+        rs.compare([model.fit(0.1)], names=["a", "b"])
