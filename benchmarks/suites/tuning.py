@@ -32,6 +32,6 @@ def measure(name):
 
 if __name__ == "__main__":
     print_table(
-        "Milliseconds for an MCP path, and for a fit tuned by ten-fold cross-validation",
+        "Milliseconds for an MCP path, and a fit tuned by ten-fold cross-validation",
         [measure(name) for name in sys.argv[1:] or CASES],
     )
