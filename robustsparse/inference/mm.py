@@ -32,8 +32,9 @@ class MMFit(NamedTuple):
 
 
 def fit_mm(columns: Floats, coef: Floats, refit: Refit) -> MMFit:
-    """Descend from the raw fit `coef` to an S estimate, and on to the efficient fit."""
-    coef, scale, scale_settled = _least_scale(columns, coef)
+    """Descend from the raw fit and its refit to an S estimate, then to the MM fit."""
+    minima = [_least_scale(columns, start) for start in (coef, refit.coef)]
+    coef, scale, scale_settled = min(minima, key=lambda minimum: minimum[1])
     ceiling = max(MAX_INFLATION * refit.scale, LEAST_SCALE)
     if scale > ceiling:
         coef, scale = refit.coef, ceiling
@@ -108,6 +109,7 @@ def _covariance_root(design: Floats, resid: Floats, closeness: Floats) -> Floats
     scores = weights * resid
     spread = np.sqrt(scores @ scores / (nobs - width)) / slopes.mean()
     spread *= 1 + width / nobs * slopes.var() / slopes.mean() ** 2
+    spread *= 1 + (0.8 + 0.2 * width) / nobs  # Set by simulation, for 95% intervals.
     # The floor gives a level whose rows all lost their weight a huge error, not NaN.
     rows = np.vstack([(design * closeness).T, 1e-9 * np.eye(width)])
     triangle = np.linalg.qr(rows, mode="r")

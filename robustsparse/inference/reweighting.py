@@ -152,6 +152,7 @@ def _error_factor(nobs: int, width: int) -> float:
     """Return how much too small the plain standard errors of the kept rows are.
 
     In large samples that is the inverse of the truncated variance: once in the
-    scale, and once because the fit decides which rows are kept.
+    scale, and once because the fit decides which rows are kept. The excess in
+    small samples was set by simulation, to bring 95% intervals to their level.
     """
-    return 1 / truncated_variance(CUTOFF)
+    return (1 + (1.5 + 0.4 * width) / nobs) / truncated_variance(CUTOFF)

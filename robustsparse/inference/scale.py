@@ -1,12 +1,17 @@
 """From the objective of a high-breakdown fit to the standard deviation of the noise."""
 
 import math
+from collections.abc import Sequence
 
 from scipy.special import chdtr, ndtri
 
+# For `small_sample_factor`, fitted to simulations by ``benchmarks/scale_factors.py``.
+TRIMMED = (5.0, 0.0, 0.66, 1.08)
+QUANTILE = (3.69, 0.6, 0.39, 0.95)
+
 
 def truncated_variance(cutoff: float) -> float:
-    """Return the variance of a standard normal variable, given it is within `cutoff`."""
+    """Return the variance of the standard normal's part within `cutoff`."""
     return float(chdtr(3, cutoff**2) / chdtr(1, cutoff**2))
 
 
@@ -25,16 +30,19 @@ def raw_scale(level: float, nobs: int, width: int, keep: int, *, summed: bool) -
         consistency = trimmed_consistency(keep / nobs)
     else:
         consistency = 1 / float(ndtri((1 + (keep - 0.375) / (nobs + 0.25)) / 2))
-    return level * consistency * small_sample_factor(nobs, width, keep, summed=summed)
+    constants = TRIMMED if summed else QUANTILE
+    return level * consistency * small_sample_factor(nobs, width, keep, constants)
 
 
-def small_sample_factor(nobs: int, width: int, keep: int, *, summed: bool) -> float:
+def small_sample_factor(
+    nobs: int, width: int, keep: int, constants: Sequence[float]
+) -> float:
     """Return what makes up for a fit's freedom to choose the rows that suit it.
 
-    The first factor is least squares' own. The constants of the second were fitted
-    to simulated normal data by ``benchmarks/scale_factors.py``.
+    Least squares' own factor is multiplied by one that grows with the share of rows
+    trimmed and with the coefficients per covered row.
     """
-    size, floor, spent, power = (5.0, 0.0, 0.66, 1.0) if summed else (4.0, 0.4, 0.66, 0.8)
-    freedom = ((width - spent) / (keep - width / 2)) ** power
-    trimmed = 1 - keep / nobs
-    return math.sqrt(keep / (keep - width)) * math.exp((size * trimmed + floor) * freedom)
+    slope, floor, discount, power = constants
+    freedom = ((width - discount) / (keep - width / 2)) ** power
+    choice = (slope * (1 - keep / nobs) + floor) * freedom
+    return math.sqrt(keep / (keep - width)) * math.exp(choice)

@@ -1,6 +1,5 @@
 """Least trimmed squares."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,8 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.models.options import require_count
+from robustsparse.parallel import count_workers
 from robustsparse.progress import Progress
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.solvers import trimming
@@ -84,15 +85,16 @@ class LeastTrimmedSquares(HighBreakdownModel):
         """
         if n_starts is None:
             n_starts = trimming.default_starts(self.design.nobs)
-        if not isinstance(n_starts, Integral) or n_starts < 1:
-            raise ValueError(f"n_starts must be a positive integer, not {n_starts!r}")
+        require_count("n_starts", n_starts, 1)
+        require_count("seed", seed, 0)
+        workers = count_workers(n_jobs)
         with Progress("Searching", trimming.STAGES, show=progress) as bar:
             coef, converged = trimming.least_trimmed(
                 self.whitened.columns,
                 self.keep,
                 n_starts=int(n_starts),
                 rng=np.random.default_rng(seed),
-                n_jobs=n_jobs,
+                n_jobs=workers,
                 progress=bar,
             )
         if not converged:

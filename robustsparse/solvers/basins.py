@@ -71,6 +71,7 @@ def concentrate(
     The objective is the root mean square of the `keep` smallest residuals if
     `summed`, and otherwise the largest of them. With no steps, it is only evaluated.
     """
+    columns = np.ascontiguousarray(columns)
     coefs = np.array(coefs, dtype=float, order="C", ndmin=2)
     fits = Fits(coefs, np.empty(len(coefs)), np.empty(len(coefs), dtype=bool))
     work = columns.shape[1] * (len(columns) + 8) ** 2 / 4

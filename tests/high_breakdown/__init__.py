@@ -1,0 +1,1 @@
+"""Tests of least trimmed squares, and of what it shares with least quantile."""
