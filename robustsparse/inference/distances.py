@@ -52,7 +52,9 @@ def robust_distances(predictors: Floats) -> Distances:
             used = np.delete(used, flat.column)
             columns = np.delete(columns, flat.column, axis=0)
         else:
-            return Distances(np.sqrt(squares), np.sqrt(chdtri(used.size, FALSE_RATE)), used)
+            return Distances(
+                np.sqrt(squares), np.sqrt(chdtri(used.size, FALSE_RATE)), used
+            )
     return Distances(np.zeros(nobs), 1.0, used)
 
 
@@ -79,8 +81,13 @@ def _within_groups(columns: Floats, dummies: Floats) -> Floats:
         resid[:] = column
         for step in range(30):
             weights = 1 / np.maximum(np.abs(resid), 0.05 + 0.6**step)
-            totals, pulls = np.bincount(group, weights), np.bincount(group, weights * resid)
-            move = np.linalg.lstsq((patterns * totals) @ patterns.T, patterns @ pulls)[0]
+            totals, pulls = (
+                np.bincount(group, weights),
+                np.bincount(group, weights * resid),
+            )
+            move = np.linalg.lstsq((patterns * totals) @ patterns.T, patterns @ pulls)[
+                0
+            ]
             resid -= (move @ patterns)[group]
     return result / spreads(result)[:, None]
 
@@ -90,7 +97,9 @@ def _smallest_determinant(columns: Floats) -> Floats:
     width, nobs = columns.shape
     rng = np.random.default_rng(0)
     size = max(SAMPLE_ROWS, 20 * width)
-    sample = columns[:, rng.choice(nobs, size, replace=False)] if nobs > size else columns
+    sample = (
+        columns[:, rng.choice(nobs, size, replace=False)] if nobs > size else columns
+    )
     # Small random subsets find tight clusters; central rows work in any dimension.
     starts = [np.abs(sample).max(axis=0), np.einsum("ji,ji->i", sample, sample)]
     starts += list(np.abs(sample))
@@ -100,7 +109,9 @@ def _smallest_determinant(columns: Floats) -> Floats:
         root = np.linalg.pinv(drawn - centre)
         starts.append(((root @ (sample - centre)) ** 2).sum(axis=0))
     tried = sorted((_concentrate(sample, s, 2) for s in starts), key=_volume)[:5]
-    best = min((_concentrate(sample, t.squares(sample), MAX_STEPS) for t in tried), key=_volume)
+    best = min(
+        (_concentrate(sample, t.squares(sample), MAX_STEPS) for t in tried), key=_volume
+    )
     return _concentrate(columns, best.squares(columns), 3).squares(columns)
 
 
@@ -139,7 +150,9 @@ def _concentrate(columns: Floats, squares: Floats, steps: int) -> _Ellipsoid:
     """Fit the half of the rows with the least `squares`, again and again."""
     half, volume = _half(columns), np.inf
     for _ in range(steps):
-        ellipsoid = _Ellipsoid.around(columns[:, np.argpartition(squares, half - 1)[:half]])
+        ellipsoid = _Ellipsoid.around(
+            columns[:, np.argpartition(squares, half - 1)[:half]]
+        )
         if ellipsoid.volume >= volume - 1e-10:
             break
         squares, volume = ellipsoid.squares(columns), ellipsoid.volume

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from scipy.special import chdtr, ndtri
 
 # For `small_sample_factor`, fitted to simulations by ``benchmarks/scale_factors.py``.
-TRIMMED = (5.0, 0.0, 0.66, 1.08)
-QUANTILE = (3.69, 0.6, 0.39, 0.95)
+TRIMMED = (4.83, 0.0, 0.64, 1.08)
+QUANTILE = (3.67, 0.58, 0.42, 1.27)
 
 
 def truncated_variance(cutoff: float) -> float:
@@ -40,9 +40,10 @@ def small_sample_factor(
     """Return what makes up for a fit's freedom to choose the rows that suit it.
 
     Least squares' own factor is multiplied by one that grows with the share of rows
-    trimmed and with the coefficients per covered row.
+    trimmed and with the coefficients per covered row. A minimax fit gains something
+    even with no row trimmed.
     """
-    slope, floor, discount, power = constants
-    freedom = ((width - discount) / (keep - width / 2)) ** power
-    choice = (slope * (1 - keep / nobs) + floor) * freedom
+    trimming, minimax, discount, power = constants
+    freedom = (width - discount) / (keep - width / 2)
+    choice = trimming * (1 - keep / nobs) * freedom**power + minimax * freedom**0.5
     return math.sqrt(keep / (keep - width)) * math.exp(choice)

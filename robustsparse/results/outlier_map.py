@@ -40,7 +40,9 @@ class RobustInfluence(Brief):
     def classes(self) -> pd.Series:
         """Each row's class: regular, vertical outlier, good or bad leverage."""
         far = self.distances.to_numpy() > self.distance_cutoff
-        classes = pd.Categorical.from_codes(self.is_outlier.to_numpy() + 2 * far, CLASSES)
+        classes = pd.Categorical.from_codes(
+            self.is_outlier.to_numpy() + 2 * far, CLASSES
+        )
         return pd.Series(classes, self.distances.index)
 
     def summary_frame(self) -> pd.DataFrame:

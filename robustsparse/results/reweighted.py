@@ -72,6 +72,8 @@ def as_statsmodels(
         cov_kwds={"scale": error_scale**2},
         use_t=True,
     )
-    results.cov_kwds["description"] = "Standard Errors allow for the removal of outliers."
+    results.cov_kwds["description"] = (
+        "Standard Errors allow for the removal of outliers."
+    )
     results.layout, results.recipe = layout, recipe
     return RegressionResultsWrapper(results)

@@ -40,7 +40,11 @@ def test_matches_brute_force_with_ties_and_dummies(seed):
     X = np.column_stack([rng.standard_normal(12), np.arange(12) < rng.integers(1, 6)])
     y = rng.standard_t(2, 12)
     X, y = (X.round(), y.round()) if seed % 2 else (X, y)
-    X, intercept, h = X[:, : seed % 3], seed % 3 == 0 or seed % 5 > 0, rng.integers(5, 12)
+    X, intercept, h = (
+        X[:, : seed % 3],
+        seed % 3 == 0 or seed % 5 > 0,
+        rng.integers(5, 12),
+    )
     design = np.column_stack([np.ones(12), X]) if intercept else X
     subsets = np.array(list(combinations(range(12), h)))
     parts, targets = design[subsets], y[subsets, None]

@@ -30,11 +30,15 @@ def frame():
     return frame.assign(y=y, g=["u", "v"] * 40)
 
 
-@pytest.mark.parametrize(("name", "known"), [("wood", [3, 5, 7, 18]), ("hbk", range(10))])
+@pytest.mark.parametrize(
+    ("name", "known"), [("wood", [3, 5, 7, 18]), ("hbk", range(10))]
+)
 def test_default_fit_flags_the_known_outliers(model, name, known):
     name = f"lts_{name}"
 
-    fit = model.from_formula(reference.read(name)["formula"], reference.frame(name)).fit()
+    fit = model.from_formula(
+        reference.read(name)["formula"], reference.frame(name)
+    ).fit()
 
     assert list(fit.outliers) == list(known)
 
@@ -145,8 +149,12 @@ def test_mm_solves_the_bisquare_equations(model):
     fit = quick_fit(model(y, X)).mm
 
     resid = fit.resid.to_numpy() / fit.scale
-    assert_allclose(fit.weights, np.maximum(1 - (resid / 4.685061) ** 2, 0) ** 2, atol=1e-9)
-    assert_allclose((fit.weights * resid) @ np.column_stack([np.ones(200), X]), 0, atol=1e-6)
+    assert_allclose(
+        fit.weights, np.maximum(1 - (resid / 4.685061) ** 2, 0) ** 2, atol=1e-9
+    )
+    assert_allclose(
+        (fit.weights * resid) @ np.column_stack([np.ones(200), X]), 0, atol=1e-6
+    )
     assert_allclose(np.sqrt(np.diag(fit.cov_params())), fit.bse)
 
 
@@ -231,4 +239,6 @@ def test_refits_pickle(model, frame):
     fit = quick_fit(model.from_formula("y ~ .", frame))
 
     for each in (fit.reweighted, fit.mm, fit):
-        assert_allclose(pickle.loads(pickle.dumps(each)).predict(frame), each.predict(frame))
+        assert_allclose(
+            pickle.loads(pickle.dumps(each)).predict(frame), each.predict(frame)
+        )

@@ -41,7 +41,9 @@ def test_a_step_is_least_squares_on_the_nearest_rows_with_ties_to_the_first(step
     before = np.zeros(4) if steps == 1 else fits.coefs[0]
     sizes = np.abs(columns[-1] - before @ columns[:-1])
     rows = columns[:, np.argsort(sizes.round(10), kind="stable")[:400]]
-    assert_allclose(fits.coefs[0], np.linalg.lstsq(rows[:-1].T, rows[-1])[0], atol=1e-12)
+    assert_allclose(
+        fits.coefs[0], np.linalg.lstsq(rows[:-1].T, rows[-1])[0], atol=1e-12
+    )
     assert fits.settled[0] == (steps > 1)
 
 
