@@ -1,4 +1,4 @@
-"""Branch and bound on the coefficients: can q rows all fit within a target?
+"""Branch and bound on the coefficients, to decide if q rows fit within a target.
 
 A fit is a point v of p + 1 homogeneous coordinates, the last of which is not
 negative, and row i is within a target t when |v @ lines[:, i]| <= t v[p]. Bounded
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.chebyshev import NEGLIGIBLE, ROUNDING
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.outcomes import EXHAUSTED, FOUND, FULL, OPEN, STALLED
 
@@ -38,6 +39,54 @@ class Stack(NamedTuple):
 
 
 @leaf
+def lacks_rank(lines: Floats, stack: Stack, top: int, free: Floats) -> bool:
+    """Tell whether a box's undecided rows leave a coefficient undetermined.
+
+    Overwrites `free`, (p + 1, p), with directions that those rows do not feel.
+    """
+    p = left = lines.shape[0] - 1
+    for k in range(p):
+        for j in range(p):
+            free[k, j] = j == k
+    reach = free[p]
+    for i in range(stack.starts[top], stack.starts[top] + stack.sizes[top]):
+        row, pivot, length = stack.rows[i], 0, 0.0
+        for k in range(left):
+            reach[k] = 0.0
+            for j in range(p):
+                reach[k] += free[k, j] * lines[j, row]
+                length += abs(free[k, j] * lines[j, row])
+            pivot = k if abs(reach[k]) > abs(reach[pivot]) else pivot
+        if abs(reach[pivot]) > NEGLIGIBLE + ROUNDING * length:
+            left -= 1
+            if left == 0:
+                return False
+            for j in range(p):
+                direction = free[pivot, j] / reach[pivot]
+                for k in range(left + 1):
+                    free[k, j] -= reach[k] * direction
+                free[pivot, j] = free[left, j]
+    return True
+
+
+@leaf
+def admits_all(
+    lines: Floats, stack: Stack, top: int, rows: Ints, target: float
+) -> bool:
+    """Tell whether each of `rows` may be within the target somewhere in a box."""
+    p = lines.shape[0] - 1
+    outer = target * (stack.centers[top, p] + stack.radii[top, p])
+    for row in rows:
+        value, width = 0.0, 0.0
+        for j in range(p + 1):
+            value += stack.centers[top, j] * lines[j, row]
+            width += stack.radii[top, j] * abs(lines[j, row])
+        if abs(value) - width > outer:
+            return False
+    return rows.size > 0
+
+
+@leaf
 def choose_side(lines: Floats, stack: Stack, top: int, target: float) -> int:
     """Return the axis that adds most to the widths of the undecided rows."""
     p, start, size = lines.shape[0] - 1, stack.starts[top], stack.sizes[top]
@@ -60,7 +109,7 @@ def count_rows(
     outer: float,
     central: float,
 ) -> tuple[int, int]:
-    """Count the rows that may be inside in half a box, and those inside at its centre."""
+    """Count the rows that may be inside in half a box, and those in at its centre."""
     possible, actual, radius = 0, 0, abs(shift)
     for i in range(values.size):
         size = abs(values[i] + shift * slopes[i])
@@ -95,7 +144,7 @@ def push_half(
         width = stack.widths[source + i] - radius * abs(slopes[i])
         stack.rows[end] = stack.rows[source + i]
         stack.values[end], stack.widths[end] = value, width
-        sure = abs(value) + width <= inner
+        sure = abs(value) + width < inner
         inside += sure
         end += np.uint64((abs(value) - width <= outer) > sure)
     stack.starts[child], stack.sizes[child] = start, end - start
@@ -107,20 +156,22 @@ def search_boxes(
     lines: Floats,
     stack: Stack,
     keep: int,
+    clash: Ints,
     target: float,
     enough: float,
     top: int,
     budget: int,
-    scratch: Floats,
     point: Floats,
 ) -> tuple[int, int, int]:
     """Halve the boxes from `top` down, for about `budget` steps.
 
     Returns the outcome, the top of the stack and the steps taken. `FOUND` overwrites
     `point` with one where `keep` rows are within `enough`, which lies a little above
-    the target so that the halving ends. Overwrites `stack` and `scratch`.
+    the target so that the halving ends. `clash` lists rows that no fit has all within
+    the target, or is empty. Overwrites `stack`.
     """
     p, steps = lines.shape[0] - 1, 0
+    slopes, free = np.empty(lines.shape[1]), np.empty((p + 1, p))
     while top >= 0:
         start, size = stack.starts[top], stack.sizes[top]
         if steps >= budget:
@@ -128,22 +179,31 @@ def search_boxes(
         if top + 1 == stack.sizes.size or start + 2 * size > stack.rows.size:
             return FULL, top, steps
         steps += size + OVERHEAD
+        needed = keep - stack.inside[top]
+        # Without these two tests, dummies would leave endless thin strings of boxes:
+        # along a flat optimum, and out to infinity. Some optimum has full rank.
+        unbounded = stack.centers[top, p] == stack.radii[top, p]
+        if (size == needed and admits_all(lines, stack, top, clash, target)) or (
+            unbounded and lacks_rank(lines, stack, top, free)
+        ):
+            top -= 1
+            continue
         axis = choose_side(lines, stack, top, target)
         radius = stack.radii[top, axis] / 2
         if radius < SMALLEST_SIDE:
             return STALLED, top, steps
         for i in range(size):
-            scratch[i] = lines[axis, np.uint64(stack.rows[np.uint64(start + i)])]
+            slopes[i] = lines[axis, np.uint64(stack.rows[np.uint64(start + i)])]
 
         values = stack.values[start : start + size]
         widths = stack.widths[start : start + size]
-        needed, halves, shift, most = keep - stack.inside[top], 0, 0.0, -1
+        halves, shift, most = 0, 0.0, -1
         for side in range(2):
             move = radius if side else -radius
             middle = stack.centers[top, p] + (axis == p) * move
             outer = target * (middle + stack.radii[top, p] - (axis == p) * radius)
             possible, actual = count_rows(
-                values, widths, scratch, move, outer, enough * middle
+                values, widths, slopes, move, outer, enough * middle
             )
             if actual >= needed:
                 for j in range(p + 1):
@@ -155,7 +215,7 @@ def search_boxes(
 
         # The more promising half goes on top, and the box's own place is filled last.
         for place in range(halves - 1, -1, -1):
-            push_half(stack, top, top + place, axis, shift, target, scratch)
+            push_half(stack, top, top + place, axis, shift, target, slopes)
             shift = -shift
         top += halves - 1
     return EXHAUSTED, top, steps

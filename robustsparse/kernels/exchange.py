@@ -69,12 +69,15 @@ def refit(
 
 
 @kernel
-def exchange_search(columns: Floats, keep: int, patience: int, coef: Floats) -> float:
+def exchange_search(
+    columns: Floats, keep: int, moves: int, patience: int, coef: Floats
+) -> float:
     """Lower the `keep`-th smallest absolute residual, and return it.
 
     A move refits the nearest rows by minimax. When that gains nothing, up to
     `patience` rows of the reference are left out in turn, so that others can take
-    their place. Residuals should be of order one. Overwrites `coef`.
+    their place. It makes at most `moves` moves. Residuals should be of order one.
+    Overwrites `coef`.
     """
     p, nobs = coef.size, columns.shape[1]
     width = padded(keep + p + 1)
@@ -86,26 +89,27 @@ def exchange_search(columns: Floats, keep: int, patience: int, coef: Floats) -> 
         trial[j] = coef[j]
 
     best, failures = np.inf, 0
-    for _ in range(200 * (p + 1)):
+    none = np.int64(0)  # The column of zeros. A literal would compile `refit` twice.
+    for move in range(moves + 1):
         absolute_residuals(columns, trial, sizes)
         edge = kth_smallest(sizes, keep - 1, spare)
-        if edge < best * BETTER:
+        improved = edge < best * BETTER
+        if improved:
             best, failures = edge, 0
             for j in range(p):
                 coef[j] = trial[j]
+        if move == moves or not (improved or failures < patience):
+            break
+        if improved:
             list_nearest(sizes, edge, rows)
-            refit(columns, rows, np.int64(0), np.inf, tableau, support, scratch, trial)
-        elif failures < patience:
+            refit(columns, rows, none, np.inf, tableau, support, scratch, trial)
+        else:
             without = support[failures]
             refit(columns, rows, without, np.inf, tableau, reference, scratch, trial)
             absolute_residuals(columns, trial, sizes)
-            if without > 0:
+            if without != none:
                 sizes[rows[without - 1]] = np.inf
             list_nearest(sizes, kth_smallest(sizes, keep - 1, spare), others)
-            refit(
-                columns, others, np.int64(0), best, tableau, reference, scratch, trial
-            )
+            refit(columns, others, none, best, tableau, reference, scratch, trial)
             failures += 1
-        else:
-            break
     return best

@@ -1,4 +1,4 @@
-"""Branch and bound on which rows are inliers: can q rows all fit within a target?
+"""Branch and bound on the inliers, to decide if q rows fit within a target.
 
 A node at depth d has d rows that are in, and candidates that may yet join them. It
 owns a tableau (see `chebyshev`) whose columns are the column of zeros, the rows that

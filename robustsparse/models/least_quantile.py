@@ -10,7 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.arrays import Floats
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
-from robustsparse.parallel import count_workers
+from robustsparse.parallel import count_workers, serial_blas
 from robustsparse.progress import Progress
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.solvers.least_quantile.methods import METHODS, Options, solve
@@ -116,12 +116,12 @@ class LeastQuantile(HighBreakdownModel):
             seed=seed,
             n_jobs=count_workers(n_jobs),
         )
-        with Progress("Searching", show=progress) as bar:
+        with Progress("Searching", show=progress) as bar, serial_blas():
             solution = solve(QuantileProblem(self.whitened, self.keep), options, bar)
         if not solution.converged and solution.status != "time_limit":
             warn(
-                "The fit is not a local minimum of the objective, probably because "
-                "rounding hides the way down. Check the data for extreme values.",
+                "The fit was still improving when its refits ran out. Pass its params "
+                "as start_params to go on.",
                 ConvergenceWarning,
             )
 

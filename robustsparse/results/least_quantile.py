@@ -43,6 +43,7 @@ class LeastQuantileResults(HighBreakdownResults):
         The method that was asked for.
     converged : bool
         Whether `params` was checked to be the minimax fit of the rows that it covers.
+        A time limit leaves no time for the check.
     trace : ndarray
         The numbers of `history`.
     """

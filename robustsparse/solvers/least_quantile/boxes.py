@@ -4,17 +4,17 @@ from collections.abc import Generator
 
 import numpy as np
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.boxes import Stack, search_boxes
 from robustsparse.kernels.outcomes import FOUND, OPEN, STALLED
 from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, stages
-from robustsparse.solvers.least_quantile.problem import Bounds, QuantileProblem
+from robustsparse.solvers.least_quantile.problem import Bounds, Fit, QuantileProblem
 
 # A box is its centre and its radius along each axis.
 Box = tuple[Floats, Floats]
 
 # The central box holds the fits within this many objectives of the best one.
-REACH = 4.0
+REACH = 8.0
 # The stack's room, in boxes and in copies of all rows. Boxes that overflow it wait
 # without their lists of rows.
 DEPTH = 400
@@ -62,14 +62,13 @@ class _Space:
 
     def __init__(self, goal: Goal) -> None:
         problem = goal.bounds.problem
-        moments = problem.inlier_moments(goal.origin)
         self.goal, self.keep = goal, problem.keep
-        self.rotation = np.linalg.inv(np.linalg.cholesky(moments))
+        self.rotation = _choose_axes(problem, goal.origin)
         self.lines = problem.around(goal.origin)
         self.lines[:-1] = -self.rotation @ self.lines[:-1]
         self.magnitudes = np.abs(self.lines) * (1 + SAFETY)
         self.stack = _allocate(*self.lines.shape)
-        self.scratch, self.point = np.empty(problem.nobs), np.empty(len(self.lines))
+        self.point = np.empty(len(self.lines))
 
     def clear(self, waiting: list[Box]) -> Generator[int, None, bool]:
         """Show that no fit in these boxes is within the target, and say if it did."""
@@ -78,17 +77,18 @@ class _Space:
             self._plant(*waiting.pop())
             yield self.lines.size
             target, outcome, top = goal.target, OPEN, 0
+            clash = _clashing_rows(goal)
             # What a box knows of its rows holds for one target only.
             while outcome == OPEN and target == goal.target:
                 outcome, top, steps = search_boxes(
                     self.lines,
                     stack,
                     self.keep,
+                    clash,
                     target,
                     goal.enough,
                     top,
                     TURN // ROW_STEPS,
-                    self.scratch,
                     self.point,
                 )
                 if outcome == FOUND:
@@ -108,6 +108,36 @@ class _Space:
         stack.rows[:nobs] = np.arange(nobs)
         stack.values[:nobs] = center @ self.lines
         stack.widths[:nobs] = (radii + SAFETY * np.abs(center)) @ self.magnitudes
+
+
+def _choose_axes(problem: QuantileProblem, fit: Fit) -> Floats:
+    """Return a map that whitens `fit`'s inliers, and turns far rows along the axes.
+
+    A cluster of far rows is then decided by halving one side, and not all of them.
+    """
+    whitening = np.linalg.inv(np.linalg.cholesky(problem.inlier_moments(fit)))
+    design = whitening @ problem.sample[:-1]
+    design /= 1 + np.linalg.norm(design, axis=0) / 1000
+    return np.linalg.eigh(design @ design.T)[1].T @ whitening
+
+
+def _clashing_rows(goal: Goal) -> Ints:
+    """Return rows of the best fit's reference that cannot all be within the target.
+
+    Weights that cancel their rows of the design, and not their residuals, prove it.
+    With ties there may be no such weights at hand, and then no rows are returned.
+    """
+    problem, best = goal.bounds.problem, goal.bounds.best
+    resid = problem.residuals(best.coef)
+    rows = np.flatnonzero(np.abs(np.abs(resid) / best.objective - 1) < 1e-9)
+    if not 0 < rows.size <= problem.width + 1:
+        return rows[:0]
+    design = problem.columns[:-1, rows]
+    weights = np.linalg.svd(design)[2][-1]
+    weights[np.abs(weights) < 1e-11] = 0.0
+    level = abs(weights @ resid[rows]) / np.abs(weights).sum() / goal.origin.objective
+    proven = level > goal.target and np.abs(design @ weights).max() < 1e-12
+    return rows[(weights != 0) & proven]
 
 
 def _outer_boxes(width: int) -> list[Box]:

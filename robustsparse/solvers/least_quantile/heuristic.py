@@ -16,7 +16,7 @@ from robustsparse.solvers.least_quantile.problem import Bounds, Fit, QuantilePro
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-N_STARTS = 40
+MOST_STARTS = 500
 N_BASINS = 5
 # A basin is worth annealing while its objective is within this factor of the best.
 PROMISING = 1.5
@@ -58,7 +58,7 @@ def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) 
         problem.columns,
         problem.keep,
         summed=False,
-        n_starts=N_STARTS,
+        n_starts=_count_starts(problem),
         count=N_BASINS,
         rng=rng,
         n_jobs=n_jobs,
@@ -72,6 +72,11 @@ def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) 
     descend(bounds, starts, n_jobs)
     for _ in range(KICK_ROUNDS):
         kick(bounds, rng, n_jobs)
+
+
+def heuristic_steps(problem: QuantileProblem) -> int:
+    """Estimate the work of `run_heuristic`, in the steps of the exact searches."""
+    return 400 * problem.columns.size + 4000 * (problem.width + 2) ** 3 + 2_000_000
 
 
 def descend(bounds: Bounds, starts: Sequence[Fit], n_jobs: int | None = 1) -> None:
@@ -97,6 +102,12 @@ def kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
         for move in moves
     ]
     _anneal(bounds, descents, min(WIDEST, COOLING * size), n_jobs)
+
+
+def _count_starts(problem: QuantileProblem) -> int:
+    """Return more starts where clean ones are rarer, or the rest costs more."""
+    by_width = 12 * 2 ** min(problem.width / 2, 10)
+    return int(min(max(by_width, problem.nobs / 4, 40), MOST_STARTS))
 
 
 def _anneal(

@@ -7,11 +7,15 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
-from robustsparse.solvers.least_quantile.heuristic import descend, run_heuristic
+from robustsparse.solvers.least_quantile.heuristic import (
+    descend,
+    heuristic_steps,
+    run_heuristic,
+)
 from robustsparse.solvers.least_quantile.milp import SOLVER_GAP, solve_milp
-from robustsparse.solvers.least_quantile.polish import is_minimax, polish
+from robustsparse.solvers.least_quantile.polish import polish
 from robustsparse.solvers.least_quantile.problem import Bounds, QuantileProblem
-from robustsparse.solvers.least_quantile.proof import enter_runners, race
+from robustsparse.solvers.least_quantile.proof import RESTART_SHARE, enter_runners, race
 
 METHODS = ("auto", "subgradient", "exact", "milp")
 # The steps that "auto" may spend on a proof: three to five seconds.
@@ -22,6 +26,7 @@ STEPS_PER_SECOND = 1e10
 MILP_SECONDS = 60.0
 # The widest gap that counts as closed. Rounding can leave more than `PROOF_GAP`.
 OPTIMAL_GAP = 1e-6
+SETTLING_ROUNDS = 5
 
 
 class Options(NamedTuple):
@@ -68,10 +73,7 @@ def solve(problem: QuantileProblem, options: Options, progress: Progress) -> Sol
     elif bounds.seconds_left <= 0 and status in ("heuristic", "stalled", "work_limit"):
         status = "time_limit"
 
-    converged = is_minimax(problem, bounds.best)
-    if not converged and status != "time_limit":
-        bounds.offer(polish(problem, bounds.best, exchanges=False))
-        converged = is_minimax(problem, bounds.best)
+    converged = status == "optimal" or _settle(bounds)
     bounds.record()
     history = np.array(bounds.history)
     return Solution(bounds.best.coef, bounds.lower, status, converged, history, big_m)
@@ -114,12 +116,27 @@ def _prove(bounds: Bounds, options: Options, rng: np.random.Generator) -> str:
         return "optimal"
     if bounds.within(options.gap):
         return "gap_reached"
-    # With no proof in sight, the time that the user gave goes on a better fit.
-    while options.time_limit not in (None, np.inf) and bounds.may_continue():
+    if alive:
+        return "work_limit"
+
+    # With no proof in sight, look for a better fit: briefly, or for the time given.
+    restarts = RESTART_SHARE * AUTO_STEPS // heuristic_steps(bounds.problem)
+    if options.time_limit is not None and options.time_limit < np.inf:
+        restarts = np.inf
+    while restarts > 0 and bounds.may_continue():
         restart()
-    if not runners:
-        return "heuristic"
-    return "work_limit" if alive else "stalled"
+        restarts -= 1
+    return "stalled" if runners else "heuristic"
+
+
+def _settle(bounds: Bounds) -> bool:
+    """Refit the best fit's rows by minimax, and tell whether that comes to an end."""
+    for _ in range(SETTLING_ROUNDS if bounds.seconds_left > 0 else 0):
+        before = bounds.best
+        bounds.offer(polish(bounds.problem, before, exchanges=False))
+        if bounds.best is before:
+            return True
+    return False
 
 
 def _milp_status(bounds: Bounds, gap: float) -> str:

@@ -9,6 +9,8 @@ from robustsparse.solvers.least_quantile.problem import Fit, QuantileProblem
 # The window holds this many rows for each coefficient, on each side of rank q.
 WINDOW = 12
 MAX_ROUNDS = 50
+# The multiplications that one search of a window may take, roughly.
+SEARCH_WORK = 1e8
 
 
 def polish(problem: QuantileProblem, fit: Fit, *, exchanges: bool = True) -> Fit:
@@ -37,20 +39,13 @@ def polish(problem: QuantileProblem, fit: Fit, *, exchanges: bool = True) -> Fit
     return fit
 
 
-def is_minimax(problem: QuantileProblem, fit: Fit) -> bool:
-    """Tell whether no other fit brings the same q rows closer."""
-    if problem.is_exact(fit):
-        return True
-    return _search_window(problem, fit, WINDOW * problem.width, 0)[0] > 1 - 1e-7
-
-
 def minimax_fit(columns: Floats) -> Floats:
     """Return the coefficients whose largest absolute residual is least.
 
     `columns` is (p + 1, n), with a response of order one.
     """
     coef = np.zeros(len(columns) - 1)
-    exchange_search(np.ascontiguousarray(columns), columns.shape[1], 0, coef)
+    exchange_search(np.ascontiguousarray(columns), columns.shape[1], 1, 0, coef)
     return coef
 
 
@@ -61,9 +56,13 @@ def _search_window(
     resid = problem.residuals(fit.coef)
     first = max(problem.keep - reach, 0)
     last = min(problem.keep + reach, problem.nobs)
-    rows = np.argpartition(np.abs(resid), (first, last - 1))[first:last]
+    sizes = np.abs(resid)
+    rows = np.argpartition(sizes, last - 1)[:last]
+    rows = rows[np.argpartition(sizes[rows], first)[first:]]
     window = problem.columns.take(rows, axis=1)
     window[-1] = resid[rows] / fit.objective
     change = np.zeros(problem.width)
-    level = exchange_search(window, problem.keep - first, patience, change)
+    keep = problem.keep - first
+    moves = max(1, int(SEARCH_WORK / (4 * keep * (problem.width + 4) ** 2)))
+    level = exchange_search(window, keep, moves, patience, change)
     return level, fit.coef + fit.objective * change

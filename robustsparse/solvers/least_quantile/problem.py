@@ -43,6 +43,11 @@ class QuantileProblem(NamedTuple):
         """The number of coefficients."""
         return len(self.columns) - 1
 
+    @property
+    def sample(self) -> Floats:
+        """Enough evenly spaced rows of `columns` to choose directions of search by."""
+        return self.columns[:, :: 1 + self.nobs // (200 * self.width)]
+
     def residuals(self, coef: Floats) -> Floats:
         """Return the signed residual of each row."""
         return self.whitened.residuals(coef)
@@ -67,10 +72,9 @@ class QuantileProblem(NamedTuple):
     def inlier_moments(self, fit: Fit) -> Floats:
         """Return the design's second moments over the rows that `fit` covers.
 
-        They only set directions of search, so a sample does, and a ridge keeps them
-        invertible.
+        They come from `sample`, and a ridge keeps them invertible.
         """
-        sample = self.columns[:, :: 1 + self.nobs // (200 * self.width)]
+        sample = self.sample
         covered = np.abs(sample[-1] - fit.coef @ sample[:-1]) <= 1.001 * fit.objective
         design = sample[:-1, covered]
         moments = design @ design.T / max(design.shape[1], 1)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from robustsparse.solvers.least_quantile.boxes import box_search, least_box_steps
 from robustsparse.solvers.least_quantile.goal import TURN, Search
+from robustsparse.solvers.least_quantile.heuristic import heuristic_steps
 from robustsparse.solvers.least_quantile.problem import Bounds
 from robustsparse.solvers.least_quantile.subsets import (
     least_subset_steps,
@@ -44,7 +45,7 @@ def enter_runners(bounds: Bounds, gap: float, reach: float) -> list[Runner]:
     runners = [
         Runner(subset_search(bounds, gap), subsets, subsets * deepening),
         Runner(staged_subset_search(bounds, gap), subsets, 3 * subsets + TURN, 0.25),
-        Runner(box_search(bounds, gap), boxes, 5 * boxes + TURN),
+        Runner(box_search(bounds, gap), boxes, 3 * boxes + TURN),
     ]
     return [runner for runner in runners if runner.least <= reach]
 
@@ -60,7 +61,7 @@ def race(
 
     Returns False if instead they all give up.
     """
-    restart_steps = 600 * bounds.problem.columns.size + 3_000_000
+    restart_steps = heuristic_steps(bounds.problem)
     runners, steps, restarts = list(runners), 0, 1
     while not bounds.within(gap) and steps < budget and bounds.may_continue():
         if not runners:

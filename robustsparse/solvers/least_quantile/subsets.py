@@ -12,7 +12,6 @@ from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, stages
 from robustsparse.solvers.least_quantile.polish import minimax_fit
 from robustsparse.solvers.least_quantile.problem import Bounds, QuantileProblem
 
-
 # The most that the tableaus may take, in bytes.
 MEMORY = 2**28
 
