@@ -1,9 +1,11 @@
 """Regression with too many predictors, bad rows, or both."""
 
 from robustsparse.exceptions import DataWarning, DesignTooLargeError
+from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
 from robustsparse.models.ols import PenalizedOLS
+from robustsparse.models.phreg import PenalizedPHReg
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots import plot_bounds, plot_penalties
 from robustsparse.results.compare import compare
@@ -18,7 +20,9 @@ __all__ = [
     "Lasso",
     "LeastQuantile",
     "LeastTrimmedSquares",
+    "PenalizedGLM",
     "PenalizedOLS",
+    "PenalizedPHReg",
     "__version__",
     "compare",
     "load",

@@ -53,6 +53,12 @@ class NewRows:
     _exog: Any
     _recipe: "Recipe"
 
+    @property
+    def offset(self) -> Floats | float:
+        """The known part of the linear predictor: any offset and log exposure."""
+        exposure = self.per_row.get("exposure", 1.0)
+        return self.per_row.get("offset", 0.0) + np.log(exposure)
+
     def linear(self, intercept: ArrayLike, slopes: Any) -> Floats:
         """Return intercept + X @ slopes, with NaN for incomplete rows.
 

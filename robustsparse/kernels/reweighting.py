@@ -49,6 +49,7 @@ from robustsparse.kernels.surrogate import (
     fill_panel,
     minimize,
     set_damping,
+    set_feedback,
 )
 
 # Why the kernel returned.
@@ -141,12 +142,18 @@ def evaluate(state: State, block: Block, response: Response, point: Floats) -> f
 
 @leaf
 def renew_hessian(
-    state: State, block: Block, response: Response, point: Floats
+    state: State,
+    block: Block,
+    response: Response,
+    point: Floats,
+    alpha: float,
+    shape: Shape,
 ) -> None:
     """Take the Hessian at a point from now on; its rows are left to fill."""
     predict(state, block, point)
     expand(response, state.linear, state.surrogate.at)
     state.surrogate.numbers[MASS] = total(state.surrogate.at.working)
+    set_feedback(state.q, state.surrogate, response, point, alpha, shape)
     forget_factor(state.q, state.newton)
     state.q.counts[FILLED], state.counts[AGE], state.numbers[WASTE] = 0, 0, 0.0
     state.counts[RENEWALS] += 1
@@ -242,7 +249,10 @@ def step(
     work = 2.0 * size * (nobs + 2 * size) + 20.0 * nobs
     before = numbers[LOSS] + penalty(q, point, alpha, shape)
     rounding = 1e-12 * (abs(before) + (0.0 if response.kind == HUBER else mass))
-    if loss + penalty(q, trial, alpha, shape) <= before + rounding:
+    left = worst_violation(q, trial, alpha, shape)
+    descends = loss + penalty(q, trial, alpha, shape) <= before + rounding
+    # The way to a fixed point may lead uphill, if it is a saddle at fixed curvatures.
+    if descends or (left < 0.9 * worst and surrogate.feedback.size > 0):
         promote_spare(history)
         numbers[LOSS], counts[KNOWN] = loss, min(counts[KNOWN] + 1, DEPTH)
         counts[AGE] += 1
@@ -250,7 +260,7 @@ def step(
         if (
             counts[STEPS] > 3
             and counts[KNOWN] > 2
-            and worst_violation(q, trial, alpha, shape) > 0.5 * worst
+            and left > 0.5 * worst
             and reverses(history, size)
         ):
             damping = max(4.0 * damping, 1e-2 * mass)
@@ -258,7 +268,7 @@ def step(
             damping = 0.5 * damping if damping > 1e-3 * mass else 0.0
         numbers[WASTE] += work * (counts[STEPS] > 1)
         if numbers[WASTE] > size * size * (nobs + size) / 6.0:
-            renew_hessian(state, block, response, trial)
+            renew_hessian(state, block, response, trial, alpha, shape)
     else:
         counts[REJECTS] += 1
         restore(q, point)
@@ -266,7 +276,7 @@ def step(
         if counts[KNOWN] > 1:
             counts[KNOWN] = 1
         elif counts[AGE] > 0:
-            renew_hessian(state, block, response, point)
+            renew_hessian(state, block, response, point, alpha, shape)
         else:
             damping = max(4.0 * damping, 1e-2 * mass)
     set_damping(q, newton, surrogate, damping)
@@ -341,7 +351,7 @@ def follow(
     if counts[KNOWN] == 0:
         numbers[LOSS], counts[KNOWN] = evaluate(state, block, response, point), 1
         if counts[AGE] < 0:
-            renew_hessian(state, block, response, point)
+            renew_hessian(state, block, response, point, alphas[index], shape)
     while index < alphas.size:
         if work > WORK_LIMIT:
             return index, PAUSED

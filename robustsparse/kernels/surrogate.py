@@ -4,6 +4,7 @@ The Hessian is that of some earlier point, plus `DAMPING` on the diagonal. The i
 is eliminated from it, which centres each column at its weighted mean.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,9 @@ from robustsparse.kernels.losses import Expansion, Response, hessian_product
 from robustsparse.kernels.mixing import COEF, CURVATURE, GRADIENT
 from robustsparse.kernels.newton import Newton, forget_factor
 from robustsparse.kernels.panels import PANEL, combine, cross, total
-from robustsparse.kernels.penalties import Shape
-from robustsparse.kernels.quadratic import FILLED, SIZE, Quadratic
-from robustsparse.kernels.vectors import add_multiple
+from robustsparse.kernels.penalties import Shape, piece
+from robustsparse.kernels.quadratic import FILLED, SIZE, Quadratic, norm
+from robustsparse.kernels.vectors import add_multiple, dot
 
 # Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
 MASS, DAMPING = range(2)
@@ -32,6 +33,7 @@ class Surrogate(NamedTuple):
     at: Expansion  # Where the Hessian was taken.
     has_intercept: bool
     means: Floats  # Per slot; zero without an intercept.
+    feedback: Floats  # Per row, or empty: the Hessian gains its outer product.
     numbers: Floats
     products: Floats  # (PANEL, n), scratch.
     one: Floats  # The number 1, as the coefficient of a single column.
@@ -47,7 +49,7 @@ def fill_panel(
     spare: Floats,
 ) -> None:
     """Compute the next few rows of the Hessian; `spare` has a value per row."""
-    at, has_intercept, means, numbers, products, one = surrogate
+    at, has_intercept, means, feedback, numbers, products, one = surrogate
     first = q.counts[FILLED]
     stop = min(first + PANEL, q.counts[SIZE])
     for slot in range(first, stop):
@@ -56,12 +58,47 @@ def fill_panel(
         hessian_product(response, at, spare, product)
         means[slot] = total(product) / numbers[MASS] if has_intercept else 0.0
         add_multiple(-means[slot], at.working, product, product.size)
+        size = feedback.size
+        add_multiple(dot(feedback, spare, size), feedback, product, size)
     cross(columns, column_of[:stop], products[: stop - first], q.gram[first:stop])
     for slot in range(first, stop):
         q.gram[slot, slot] += numbers[DAMPING]
         for other in range(slot):
             q.gram[other, slot] = q.gram[slot, other]
     q.counts[FILLED] = stop
+
+
+@leaf
+def set_feedback(
+    q: Quadratic,
+    surrogate: Surrogate,
+    response: Response,
+    point: Floats,
+    alpha: float,
+    shape: Shape,
+) -> None:
+    """Model how the binomial's curvatures fall as the coefficients grow.
+
+    That restores some of the penalty, and can hold a fit that would be a saddle point
+    at fixed curvatures. A stiffness along the gradient of log(MASS) stands for it.
+    """
+    relief = 0.0  # Each |b| times the slope that its penalty has shed so far.
+    for j in range(q.counts[SIZE]):
+        length, curvature = (
+            norm(point[COEF, 1:], j, q.width[j]),
+            point[CURVATURE, 1 + j],
+        )
+        concavity = piece(curvature * length, alpha * q.l1_weight[j], shape)[2]
+        relief += concavity * curvature * length * length
+    feedback, mass = surrogate.feedback, surrogate.numbers[MASS]
+    score, working = surrogate.at.score, surrogate.at.working
+    for i in range(feedback.size):
+        mean = response.endog[i] - score[i] / (response.weights[i] + 1e-300)
+        feedback[i] = working[i] * (1.0 - 2.0 * mean)
+    center = total(feedback) / mass if surrogate.has_intercept else 0.0
+    factor = math.sqrt(2.0 * relief) / mass
+    for i in range(feedback.size):
+        feedback[i] = factor * (feedback[i] - center * working[i])
 
 
 @leaf

@@ -384,7 +384,12 @@ class PenalizedModel(Model, ABC):
         solution = replace(
             solution, converged=solution.converged | (solution.kkt <= tol)
         )
-        converged = self._warn_of([*traces, solution], path if traces else None)
+        # With columns enough to saturate any response, a path is bound to end. That
+        # only needs a note, if tuning turned back before the end.
+        nobs, size = path.problem.matrix.shape
+        foreseen = tuning and not tuning.at_edge and 2 * size > nobs
+        ended = path if traces and not foreseen else None
+        converged = self._warn_of([*traces, solution], ended)
         reached = solution.alphas[0] == alpha
         if not reached and not (traces and path.stop):
             warn(f"The path ended early: {solution.stop}.", self._stop_warning)

@@ -94,17 +94,7 @@ class Results(Brief):
             The new rows' offsets, if the model has them. By default, the column
             whose name the model was given.
         """
-        if which not in ("mean", "linear"):
-            raise ValueError(f'which must be "mean" or "linear", not {which!r}')
-        if new is not None:
-            linear = self._predict(new, offset)
-        elif offset is None:
-            linear = self._by_row(self.linear)
-        else:
-            raise ValueError("offset belongs to new rows; pass those too")
-        if which == "linear":
-            return linear
-        return pd.Series(self._mean(linear.to_numpy()), index=linear.index)
+        return self._predict(new, which, {"offset": offset})
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
@@ -204,15 +194,30 @@ class Results(Brief):
             notes=self._notes(),
         )
 
-    def _predict(self, new: Any, offset: Any) -> pd.Series:
-        """Return the linear predictor of new rows."""
-        rows = self.model.design.recipe.read(new, per_row={"offset": offset})
-        linear = rows.linear(self.intercept, self.slopes)
-        return pd.Series(linear + rows.per_row.get("offset", 0.0), index=rows.index)
+    def _predict(self, new: Any, which: str, shifts: dict[str, Any]) -> pd.Series:
+        """Predict rows, given the per-row options that shift their linear predictor."""
+        check_prediction(new, which, shifts)
+        if new is None:
+            index, linear = self.model.design.index, self.linear
+        else:
+            rows = self.model.design.recipe.read(new, per_row=shifts)
+            index = rows.index
+            linear = rows.linear(self.intercept, self.slopes) + rows.offset
+        values = linear if which == "linear" else self._mean(linear)
+        return pd.Series(values, index=index, copy=True)
 
     def _by_row(self, values: Any) -> pd.Series:
         """Label a value for each training row."""
         return pd.Series(values, index=self.model.design.index, copy=True)
+
+
+def check_prediction(new: Any, which: str, per_row: dict[str, Any]) -> None:
+    """Refuse arguments of `predict` that do not go together."""
+    if which not in ("mean", "linear"):
+        raise ValueError(f'which must be "mean" or "linear", not {which!r}')
+    for option, value in per_row.items():
+        if new is None and value is not None:
+            raise ValueError(f"{option} belongs to new rows; pass those too")
 
 
 def coefficient_frame(

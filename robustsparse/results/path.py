@@ -12,8 +12,10 @@ from robustsparse.penalties import check_alpha
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
+from robustsparse.results.base import check_prediction
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.tuning.held_out import Fold
 
 
 @record
@@ -119,19 +121,7 @@ class PenalizedPath(Brief):
         offset : array or str, optional
             The new rows' offsets, if the model has them.
         """
-        if which not in ("mean", "linear"):
-            raise ValueError(f'which must be "mean" or "linear", not {which!r}')
-        if new is not None:
-            index, linear = self._predict(new, offset)
-        elif offset is None:
-            matrix = require_unchanged(self.problem.matrix)
-            level = centered_intercepts(self.problem, self.trace)
-            linear = matrix.multiply(self.trace.coefs) + level[:, None]
-            index, linear = self.model.design.index, linear + self.problem.loss.offset
-        else:
-            raise ValueError("offset belongs to new rows; pass those too")
-        values = linear if which == "linear" else self.model._mean(linear)
-        return pd.DataFrame(values.T, index, self._alpha_index, copy=False)
+        return self._predict(new, which, {"offset": offset})
 
     def plot(
         self, *, alpha: float | None = None, max_labels: int = 10, ax: Any = None
@@ -161,11 +151,19 @@ class PenalizedPath(Brief):
     def __len__(self) -> int:
         return self.alphas.size
 
-    def _predict(self, new: Any, offset: Any) -> tuple[pd.Index, Floats]:
-        """Return the labels of new rows, and their linear predictor at each alpha."""
-        rows = self.model.design.recipe.read(new, per_row={"offset": offset})
-        linear = rows.linear(*self._on_data_scale)
-        return rows.index, linear + rows.per_row.get("offset", 0.0)
+    def _predict(self, new: Any, which: str, shifts: dict[str, Any]) -> pd.DataFrame:
+        """Predict rows, given the per-row options that shift their linear predictor."""
+        check_prediction(new, which, shifts)
+        if new is None:
+            matrix = require_unchanged(self.problem.matrix)
+            level = centered_intercepts(self.problem, self.trace)
+            linear = matrix.multiply(self.trace.coefs) + level[:, None]
+            index, linear = self.model.design.index, linear + self.problem.loss.offset
+        else:
+            rows = self.model.design.recipe.read(new, per_row=shifts)
+            index, linear = rows.index, rows.linear(*self._on_data_scale) + rows.offset
+        values = linear if which == "linear" else self.model._mean(linear)
+        return pd.DataFrame(values.T, index, self._alpha_index, copy=False)
 
     def _headline(self) -> Facts:
         sizes = self.n_selected
@@ -195,7 +193,7 @@ class PenalizedPath(Brief):
         return self.model._tracer([self.problem], self.settings)
 
 
-def centered_intercepts(problem: Problem, trace: Trace) -> Floats:
+def centered_intercepts(problem: Problem, trace: Trace | Fold) -> Floats:
     """Return the linear predictor at the columns' means, for each alpha."""
     if problem.loss.has_intercept:
         return trace.intercepts

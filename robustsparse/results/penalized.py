@@ -203,9 +203,11 @@ class PenalizedResults(Results):
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
         matrix = require_unchanged(self.problem.matrix)
-        pieces = map_held_out(
-            lambda rows, linear: (rows, linear[0]), matrix, self.tuning.folds, None
-        )
+        folds = [
+            replace(fold, intercepts=centered_intercepts(self.problem, fold))
+            for fold in self.tuning.folds
+        ]
+        pieces = map_held_out(lambda rows, eta: (rows, eta[0]), matrix, folds, None)
         rows, linear = map(np.concatenate, zip(*pieces, strict=True))
         means = self._mean(linear + self.problem.loss.offset[rows])
         tests = np.bincount(rows, minlength=self.nobs)
@@ -343,6 +345,10 @@ class PenalizedResults(Results):
         edge = self.tuning and self.tuning.at_edge
         if edge == "grid":
             notes.append("The best alpha is the smallest that was tried.")
+        if edge == "stop":
+            notes.append(
+                "The best alpha is the last that every path reached before it ended."
+            )
         if edge == "size":
             notes.append(
                 "The criterion chose the largest model allowed, of about n / log(n) "

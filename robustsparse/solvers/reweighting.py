@@ -5,7 +5,7 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.kernels import reweighting
 from robustsparse.kernels.blocks import Block
-from robustsparse.kernels.losses import HUBER, Response, new_expansion
+from robustsparse.kernels.losses import BINOMIAL, HUBER, Response, new_expansion
 from robustsparse.kernels.mixing import COEF, DEPTH, History
 from robustsparse.kernels.panels import PANEL
 from robustsparse.kernels.quadratic import SIZE
@@ -26,7 +26,7 @@ from robustsparse.solvers.stepping import Setup, Start, Stretch
 from robustsparse.solvers.workspace import Workspace
 
 # Evaluations of the loss at one alpha. A fit that needs more is going round in circles.
-MOST_STEPS = 1_000
+MOST_STEPS = 300
 
 
 class ReweightingStepper:
@@ -103,7 +103,7 @@ class ReweightingStepper:
         self.workspace, n = Workspace(), self.response.endog.size
         counts, numbers = np.zeros(8, np.int64), np.zeros(4)
         counts[AGE], numbers[LAST_ALPHA] = -1, np.inf
-        none = np.empty(0)
+        none, bends = np.empty(0), self.setup.shape.concavity > 0
         self.state = State(
             self.workspace.quadratic,
             self.workspace.newton,
@@ -112,6 +112,7 @@ class ReweightingStepper:
                 new_expansion(self.response),
                 self.setup.intercept,
                 none,
+                np.empty(n if bends and self.response.kind == BINOMIAL else 0),
                 np.zeros(2),
                 np.empty((PANEL, n)),
                 np.ones(1),

@@ -21,6 +21,12 @@ class BaselineHazard(NamedTuple):
     time: Floats
     log_increment: Floats  # Of the cumulative hazard, at a linear predictor of zero.
 
+    def log_cumulative(self, stratum: int, times: Floats) -> Floats:
+        """Return the logarithm of a stratum's cumulative hazard at `times`."""
+        own = slice(*np.searchsorted(self.stratum, [stratum, stratum + 1]))
+        totals = np.logaddexp.accumulate(np.append(-np.inf, self.log_increment[own]))
+        return totals[np.searchsorted(self.time[own], times, side="right")]
+
 
 @dataclass(frozen=True, eq=False)
 class CoxLoss(SmoothLoss):
@@ -63,13 +69,12 @@ class CoxLoss(SmoothLoss):
 
     def llf(self, linear: Floats) -> float:
         """Return the log partial likelihood, with weights scaled to a mean of one."""
-        nobs = np.count_nonzero(self.weights)
-        return float(nobs * self.partial_likelihood(linear, nobs))
+        return self.partial_likelihood(linear, int(np.count_nonzero(self.weights)))
 
     def partial_likelihood(self, linear: Floats, total_weight: float) -> float:
-        """Return the log partial likelihood per unit of weight, given the total."""
-        deaths = self.risk_sets.death_weight.sum()
-        return float(-self._expand(linear)[0] - deaths * np.log(total_weight))
+        """Return the log partial likelihood with weights scaled to a total."""
+        rescaling = self.risk_sets.death_weight.sum() * np.log(total_weight)
+        return float(-total_weight * (self._expand(linear)[0] + rescaling))
 
     def baseline_hazard(self, linear: Floats) -> BaselineHazard:
         """Return Breslow's estimate, with Efron's correction if ties follow him."""

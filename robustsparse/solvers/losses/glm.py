@@ -40,6 +40,10 @@ class BinomialLoss(SmoothLoss):
         limit = LARGEST_SCORED_LOGIT
         return 2 * np.log1p(np.exp(np.clip(against, -limit, limit)))
 
+    def unit_deviance(self, linear: Floats) -> Floats:
+        """Return unit deviances, however extreme."""
+        return 2 * np.logaddexp(0, (1 - 2 * self.response) * (linear + self.offset))
+
     def llf(self, linear: Floats) -> float:
         """Return the log-likelihood, with weights scaled to a mean of one."""
         return -int(np.count_nonzero(self.weights)) * self.value(linear)

@@ -70,6 +70,21 @@ class SmoothLoss(Loss):
         """Return the loss at one linear predictor, which is zero at a perfect fit."""
         return self._expand(linear)[0] - self.floor()
 
+    def unit_deviance(self, linear: Floats) -> Floats:
+        """Return `deviance` without any bound that cross-validation puts on it."""
+        return self.deviance(linear)
+
+    def null_value(self) -> float:
+        """Return the least loss of a constant, plus the offset."""
+        linear = np.full(self.weights.size, self.origin())
+        for _ in range(100):
+            at = self._expand(linear)[1]
+            step = at.score.sum() / at.working.sum()
+            linear += np.clip(step, -1, 1)
+            if abs(step) < 1e-8:
+                break
+        return self.value(linear)
+
     def score(self, linear: Floats) -> Floats:
         """Return minus the gradient in `linear`, row weights included."""
         return np.apply_along_axis(lambda row: self._expand(row)[1].score, -1, linear)

@@ -42,7 +42,7 @@ class Tuning:
         The position of its gamma among the gammas, and of its alpha on the path.
     at_edge : str or None
         "grid" if the best alpha is the smallest tried, "size" if a larger model than
-        the best was not allowed.
+        the best was not allowed, "stop" if a path ended just after the best.
     folds : list of Fold
         Each fold's one solution at the chosen pair.
     """
@@ -197,6 +197,9 @@ def search(
     scored = [(trace, size) for trace, size in zip(traces, sizes, strict=False)]
     gammas = [whole.penalty.gamma or np.nan for whole in wholes]
     chosen = slice(index, index + 1)
+    edge = "grid" if at_end else _at_size_limit(mean, traces[which], best)
+    if best == mean.size - 1 and any(trace.stop for trace in traces[which::width]):
+        edge = edge or "stop"
     tuning = Tuning(
         select=select,
         label=judge.label,
@@ -208,7 +211,7 @@ def search(
         chosen=sum(sizes[:which]) + index,
         which=which,
         index=index,
-        at_edge="grid" if at_end else _at_size_limit(mean, traces[which], best),
+        at_edge=edge,
         n_folds=len(parts),
         folds=_folds(
             problems[which::width], traces[which::width], judge.splits, chosen

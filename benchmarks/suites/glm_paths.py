@@ -1,0 +1,203 @@
+"""Logistic, Poisson and Cox paths beside skglm, pycasso and glmnet, on one thread.
+
+Every side gets the same standardised columns and the same 100 alphas. Each side's KKT
+residual is computed here, for the problem that it solves, and divided by alpha_max.
+We measure gamma against each column's curvature and the peers do not, so they get
+gamma divided by the curvature of the null model: the same concavity at the start.
+
+Arguments, if any, are words that a row's name must contain.
+"""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import pycasso
+from scipy.signal import lfilter
+from scipy.special import expit
+from skglm import datafits, penalties, solvers
+
+import robustsparse as rs
+from benchmarks.harness import geometric_mean, print_table, run_r, timed
+
+TOL = 1e-4
+GAMMAS = {"mcp": 3.0, "scad": 3.7, "lasso": None}
+SHAPES = {"wide": (500, 5_000), "tall": (20_000, 100)}
+GLMNET = """
+suppressMessages(library(glmnet)); glmnet.control(fdev = 0, devmax = 1)
+if ("{family}" == "cox") y <- survival::Surv(y, status)
+run <- timed(function()
+  glmnet(X, y, family = "{family}", lambda = alphas, cox.ties = "breslow"))
+give(seconds = run$seconds, coefs = run$value$beta,
+     intercepts = if (is.null(run$value$a0)) 0 * run$value$lambda else run$value$a0)
+"""
+
+
+class Case:
+    """Columns with autoregressive correlation 0.5, of which ten have an effect."""
+
+    def __init__(self, family, n, p):
+        rng = np.random.default_rng(0)
+        exog = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(n, p)))
+        self.family, self.exog = family, (exog - exog.mean(0)) / exog.std(0)
+        linear = self.exog[:, :: p // 10] @ np.resize([0.5, -0.5], 10)
+        self.status = 1.0 * (rng.random(n) < 0.7)
+        if family == "binomial":
+            self.endog = 1.0 * (rng.random(n) < expit(linear))
+        elif family == "poisson":
+            self.endog = 1.0 * rng.poisson(np.exp(linear / 2))
+        else:
+            self.endog = rng.exponential(np.exp(-linear))
+
+    def score_and_weights(self, linear):
+        if self.family == "binomial":
+            mean = expit(linear)
+            return self.endog - mean, np.maximum(mean * (1 - mean), 1e-4)
+        risk = np.exp(linear)
+        if self.family == "poisson":
+            return self.endog - risk, risk
+        order = np.argsort(self.endog)
+        at_risk = np.cumsum(risk[order][::-1])[::-1]
+        risk[order] *= np.cumsum(self.status[order] / at_risk)
+        return self.status - risk, risk
+
+    def null_curvature(self):
+        mean = self.endog.mean()
+        by_family = {"binomial": mean * (1 - mean), "poisson": mean}
+        return by_family.get(self.family, self.status.mean())
+
+    def kkt(self, penalty, gamma, alphas, intercepts, coefs, *, rescaled=False):
+        worst, n, squares = 0.0, len(self.endog), self.exog**2
+        for alpha, intercept, coef in zip(alphas, intercepts, coefs, strict=True):
+            score, weights = self.score_and_weights(intercept + self.exog @ coef)
+            gradient = score @ self.exog / n
+            size = np.abs(coef) * (weights @ squares / n if rescaled else 1.0)
+            slope = np.full(coef.size, alpha)
+            if penalty == "mcp":
+                slope = np.maximum(alpha - size / gamma, 0)
+            elif penalty == "scad":
+                slope = np.clip((gamma * alpha - size) / (gamma - 1), 0, alpha)
+            violation = np.abs(gradient - np.sign(coef) * slope) - alpha * (coef == 0)
+            worst = max(worst, violation.max(), abs(score.mean()))
+        return worst / alphas[0]
+
+
+def ours(case, penalty, alphas, tol):
+    if case.family == "cox":
+        model = partial(rs.PenalizedPHReg, status=case.status)
+    else:
+        model = partial(rs.PenalizedGLM, family=case.family)
+    return model(case.endog, case.exog, penalty=penalty).fit_path(alphas, tol=tol)
+
+
+def time_ours(case, penalty, alphas, tol):
+    seconds, path = timed(lambda: ours(case, penalty, alphas, tol), budget=0.5)
+    params = path.params
+    intercepts = params.pop("Intercept") if "Intercept" in params else 0 * alphas
+    solution = alphas, intercepts, params.to_numpy()
+    return seconds, case.kkt(penalty, GAMMAS[penalty], *solution, rescaled=True)
+
+
+def grid(case, penalty):
+    """Return the default grid, or one that stops where our fit nears saturation."""
+    path = ours(case, penalty, None, TOL)
+    if len(path.alphas) == 100:
+        return path.alphas
+    return np.geomspace(path.alphas[0], path.alphas[-3], 100)
+
+
+def glmnet(case, penalty, gamma, alphas):
+    data = {"X": case.exog, "y": case.endog, "status": case.status, "alphas": alphas}
+    out = run_r(GLMNET.format(family=case.family), **data)
+    coefs = out["coefs"].reshape(-1, case.exog.shape[1])
+    return out["seconds"][0], out["intercepts"], coefs
+
+
+def picasso(case, penalty, gamma, alphas):
+    def run():
+        solver = pycasso.Solver(
+            case.exog, case.endog, alphas, case.family, penalty, gamma, fast_mode=True
+        )
+        solver.train()
+        return solver.coef()
+
+    seconds, result = timed(run)
+    return seconds, result["intercept"], result["beta"]
+
+
+def skglm(case, penalty, gamma, alphas):
+    cox, exog = case.family == "cox", np.asfortranarray(case.exog)
+    endog, datafit = case.endog, datafits.Poisson()
+    if cox:
+        endog, datafit = np.column_stack([endog, case.status]), datafits.Cox()
+    elif case.family == "binomial":
+        endog, datafit = 2 * endog - 1, datafits.Logistic()
+    shape = {"mcp": penalties.MCPenalty, "scad": penalties.SCAD}[penalty]
+    solver = solvers.ProxNewton(tol=TOL * alphas[0], fit_intercept=not cox)
+    p = exog.shape[1]
+
+    def run(alphas):
+        coef, linear, path = np.zeros(p + (not cox)), np.zeros(len(exog)), []
+        for alpha in alphas:
+            solver.solve(exog, endog, datafit, shape(alpha, gamma), coef, linear)
+            path.append(coef.copy())
+        return np.array(path)
+
+    run(alphas[:2])
+    seconds, path = timed(lambda: run(alphas))
+    return seconds, path[:, p:].sum(axis=1), path[:, :p]
+
+
+def compare(name, case, penalty):
+    alphas = grid(case, penalty)
+    peers = [glmnet] if penalty == "lasso" else [skglm, picasso]
+    gamma = GAMMAS[penalty]
+    if gamma:  # skglm and pycasso refuse a gamma below the penalty's least.
+        gamma = max(gamma / case.null_curvature(), gamma)
+    row, finished = {"case": name, "last alpha / first": alphas[-1] / alphas[0]}, []
+    for peer in peers:
+        label = "pycasso" if peer is picasso else peer.__name__
+        if peer is picasso and case.family == "cox":
+            row[label] = "no Cox model"
+            continue
+        seconds, intercepts, coefs = peer(case, penalty, gamma, alphas)
+        if len(coefs) < len(alphas):
+            row[label] = f"stops at alpha {len(coefs)}"
+        elif not np.isfinite(coefs).all():
+            row[label] = "diverges"
+        else:
+            kkt = case.kkt(penalty, gamma, alphas, intercepts, coefs)
+            row[label] = f"{seconds:.3g} ({kkt:.0e})"
+            finished.append((seconds, kkt))
+    fastest, its_kkt = min(finished, default=(np.nan, TOL))
+    seconds, kkt = time_ours(case, penalty, alphas, min(TOL, its_kkt))
+    row["ours"] = f"{seconds:.3g} ({kkt:.0e})"
+    row["ours, default tol"] = time_ours(case, penalty, alphas, 1e-5)[0]
+    return row | {"speed-up": fastest / seconds}
+
+
+def main(words):
+    warnings.simplefilter("ignore")  # The tables show who stopped or fell short.
+    for title, names in [("MCP and SCAD", ["mcp", "scad"]), ("Lasso", ["lasso"])]:
+        rows = [
+            compare(name, Case(family, n, p), penalty)
+            for family in ["binomial", "poisson", "cox"]
+            for shape, (n, p) in SHAPES.items()
+            for penalty in names
+            for name in [f"{family}, {penalty}, {shape} ({n:,} × {p:,})"]
+            if all(word in name for word in words)
+        ]
+        if rows:
+            ratios = [row["speed-up"] for row in rows if np.isfinite(row["speed-up"])]
+            print_table(
+                f"{title}: seconds for 100 alphas (KKT residual). Our tol is {TOL:g}, "
+                "or the fastest finishing peer's residual if that is less. The "
+                "speed-up over that peer has a geometric mean of "
+                f"{geometric_mean(ratios):.1f}.",
+                rows,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

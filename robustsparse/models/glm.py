@@ -1,0 +1,172 @@
+"""Penalised logistic and Poisson regression."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.design.messages import count, show
+from robustsparse.models.likelihood import LikelihoodModel
+from robustsparse.penalties import Penalty
+from robustsparse.results.glm import PenalizedGLMPath, PenalizedGLMResults
+from robustsparse.solvers.losses.glm import BinomialLoss, PoissonLoss
+from robustsparse.solvers.tuning.outcomes import AUC, MISCLASSIFICATION
+from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
+
+LOSSES: dict[str, type[BinomialLoss | PoissonLoss]] = {
+    "binomial": BinomialLoss,
+    "poisson": PoissonLoss,
+}
+# The names of statsmodels' classes for each family and its canonical link.
+CANONICAL = {("Binomial", "Logit"): "binomial", ("Poisson", "Log"): "poisson"}
+
+
+class PenalizedGLM(LikelihoodModel):
+    """Logistic or Poisson regression with an MCP, SCAD or lasso penalty.
+
+    With b the coefficients of the standardised columns, the fit is stationary for::
+
+        deviance / (2 n) + sum_j [P(v_j |b_j|; l1_j) / v_j + l2_j v_j b_j**2 / 2]
+
+    where l1 and l2 are as in `PenalizedOLS`, and v_j is the loss's curvature along
+    column j at the fit itself, held fixed. So gamma means what it does for least
+    squares, and the fit is the fixed point of R's ncvreg.
+
+    Parameters
+    ----------
+    endog : array_like
+        Counts, or two classes. The event is 1, True, the later category of a
+        categorical, or else the label that sorts last.
+    exog : array_like
+        The predictors: a frame, or a dense, sparse, memory-mapped or Dask array.
+    family : {"binomial", "poisson"} or statsmodels family
+        The link is the logit or the logarithm.
+    exposure : array_like, optional
+        For counts, what each row's rate is multiplied by.
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
+        As in `PenalizedOLS`.
+    weights, offset, standardize, intercept, missing, missing_code
+        As in `PenalizedOLS`.
+
+    References
+    ----------
+    Breheny and Huang (2011), for the rescaling by curvature.
+
+    Examples
+    --------
+    >>> fit = PenalizedGLM.from_formula("case ~ .", data, family="binomial").fit()
+    >>> fit.predict(new), fit.ratios()
+    """
+
+    _results_class = PenalizedGLMResults
+    _path_class = PenalizedGLMPath
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        family: Any = "binomial",
+        exposure: Any = None,
+        penalty: str | Penalty = "mcp",
+        gamma: float | Sequence[float] | None = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        standardize: bool = True,
+        intercept: bool = True,
+        missing: str = "raise",
+        missing_code: float | None = None,
+    ) -> None:
+        self.family = _read_family(family)
+        binary = self.family == "binomial"
+        if binary and exposure is not None:
+            raise ValueError('exposure is for counts; pass family="poisson", or offset')
+        super().__init__(
+            endog,
+            exog,
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
+            per_row={"weights": weights, "offset": offset, "exposure": exposure},
+            response="binary" if binary else "numeric",
+        )
+        if not binary:
+            self._check_counts()
+        self._set_penalty(
+            penalty=penalty,
+            gamma=gamma,
+            l1_ratio=l1_ratio,
+            unpenalized=unpenalized,
+            penalty_weights=penalty_weights,
+            groups=groups,
+            standardize=standardize,
+        )
+
+    @property
+    def _scorings(self) -> Mapping[str, Scoring]:  # type: ignore[override]
+        scorings: dict[str, Scoring] = {"deviance": RowScoring("deviance")}
+        if self.family == "binomial":
+            scorings |= {"auc": AUC, "misclassification": MISCLASSIFICATION}
+        return scorings
+
+    @property
+    def _ratio_name(self) -> str:
+        return "odds ratio" if self.family == "binomial" else "rate ratio"
+
+    def _make_loss(self) -> BinomialLoss | PoissonLoss:
+        exposure = self.design.per_row.get("exposure", 1.0)
+        offset = self._row_offset() + np.log(exposure)
+        if np.ptp(offset) == 0:
+            self._warn_if_constant_response()
+        return LOSSES[self.family](self.endog, self._row_weights(), offset)
+
+    def _mean(self, linear: Floats) -> Floats:
+        return LOSSES[self.family].mean(linear)
+
+    def _events(self) -> Bools:
+        return self.endog > 0
+
+    def _check_training_rows(self, train: Bools) -> None:
+        levels, events = self.design.endog_levels, self._events()
+        if levels and np.ptp(self.endog[train]) == 0:
+            raise ValueError(
+                f"A fold has only one class to train on: {show(levels[0])} has "
+                f"{count((~events).sum(), 'row')} and {show(levels[1])} has "
+                f'{events.sum():,}. Use other folds, select="bic" or a given alpha.'
+            )
+        super()._check_training_rows(train)
+
+    def _check_counts(self) -> None:
+        title = f"the response {show(self.endog_names)}"
+        (negative,) = (self.endog < 0).nonzero()
+        if negative.size:
+            first = negative[0]
+            raise ValueError(
+                f"A count cannot be negative, but {title} is in "
+                f"{count(negative.size, 'row')}, such as {self.endog[first]:g} in row "
+                f"{show(self.design.index[first])}."
+            )
+        if not self.endog.any():
+            raise ValueError(f"There is no rate to estimate: {title} is always zero.")
+
+
+def _read_family(family: Any) -> str:
+    """Return the name of a family that is given by name or as statsmodels' object."""
+    if isinstance(family, str) and family.lower() in LOSSES:
+        return family.lower()
+    shown = repr(family)
+    if hasattr(family, "link") and not isinstance(family, type):
+        names = type(family).__name__, type(family.link).__name__
+        if names in CANONICAL:
+            return CANONICAL[names]
+        shown = "{} with the {} link".format(*names)
+    raise ValueError(
+        'family must be "binomial" or "poisson", or statsmodels\' Binomial() or '
+        f"Poisson() with its default link, not {shown}; for a normal response use "
+        "PenalizedOLS"
+    )

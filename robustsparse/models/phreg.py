@@ -1,0 +1,154 @@
+"""Penalised Cox regression."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.design.messages import count, show
+from robustsparse.models.likelihood import LikelihoodModel
+from robustsparse.models.options import Settings
+from robustsparse.penalties import Penalty
+from robustsparse.results.phreg import PenalizedPHRegResults
+from robustsparse.solvers.losses.cox import CoxLoss
+from robustsparse.solvers.survival import SurvivalTimes
+from robustsparse.solvers.tuning.outcomes import CONCORDANCE, PARTIAL_DEVIANCE
+from robustsparse.solvers.tuning.scoring import Scoring
+from robustsparse.solvers.tuning.search import Judge
+
+
+class PenalizedPHReg(LikelihoodModel):
+    """Cox's proportional hazards model with an MCP, SCAD or lasso penalty.
+
+    The fit is that of `PenalizedGLM`, with minus the log partial likelihood over n
+    as the loss. There is no intercept.
+
+    Parameters
+    ----------
+    endog : array_like
+        The time of each row's event or censoring.
+    exog : array_like
+        The predictors: a frame, or a dense, sparse, memory-mapped or Dask array.
+    status : array_like, optional
+        1 or True for an event, 0 or False for censoring. By default, all are events.
+    entry : array_like, optional
+        When each row came under observation. It is at risk after `entry`, up to and
+        including its time.
+    strata : array_like, optional
+        Labels of groups of rows that each have a baseline hazard of their own.
+    ties : {"breslow", "efron"}
+        The rule for events at the same time.
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
+        As in `PenalizedOLS`.
+    weights, offset, standardize, missing, missing_code
+        As in `PenalizedOLS`.
+
+    References
+    ----------
+    Cox (1972) for the model, Breheny and Huang (2011) for the rescaled penalty, and
+    Verweij and van Houwelingen (1993) for its cross-validation.
+
+    Examples
+    --------
+    >>> fit = PenalizedPHReg.from_formula("time ~ .", data, status="died").fit()
+    >>> fit.hazard_ratios, fit.predict_survival(new)
+    """
+
+    _results_class = PenalizedPHRegResults
+    _scorings: ClassVar[Mapping[str, Scoring]] = {
+        "deviance": PARTIAL_DEVIANCE,
+        "concordance": CONCORDANCE,
+    }
+    _ratio_name = "hazard ratio"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        status: Any = None,
+        entry: Any = None,
+        strata: Any = None,
+        ties: str = "breslow",
+        penalty: str | Penalty = "mcp",
+        gamma: float | Sequence[float] | None = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        standardize: bool = True,
+        missing: str = "raise",
+        missing_code: float | None = None,
+    ) -> None:
+        if ties not in ("breslow", "efron"):
+            raise ValueError(f'ties must be "breslow" or "efron", not {ties!r}')
+        self.ties = ties
+        super().__init__(
+            endog,
+            exog,
+            intercept="absorbed",
+            missing=missing,
+            missing_code=missing_code,
+            per_row={
+                "status": status,
+                "entry": entry,
+                "strata": strata,
+                "weights": weights,
+                "offset": offset,
+            },
+        )
+        self._check_times()
+        self._set_penalty(
+            penalty=penalty,
+            gamma=gamma,
+            l1_ratio=l1_ratio,
+            unpenalized=unpenalized,
+            penalty_weights=penalty_weights,
+            groups=groups,
+            standardize=standardize,
+        )
+
+    def _make_loss(self) -> CoxLoss:
+        status, per_row = self._events().astype(float), self.design.per_row
+        times = SurvivalTimes(
+            self.endog,
+            status,
+            entry=per_row.get("entry"),
+            strata=per_row.get("strata"),
+            efron=self.ties == "efron",
+        )
+        return CoxLoss(status, self._row_weights(), self._row_offset(), times)
+
+    def _mean(self, linear: Floats) -> Floats:
+        return np.exp(linear)
+
+    def _events(self) -> Bools:
+        return self.design.per_row.get("status", np.ones(self.design.nobs)) > 0
+
+    def _judge(
+        self, select: str, cv: Any, repeats: int, scoring: Any, settings: Settings
+    ) -> Judge:
+        if callable(scoring):
+            raise ValueError(
+                f"scoring must be one of {list(self._scorings)}: a function of "
+                "observed and predicted values cannot allow for censoring"
+            )
+        return super()._judge(select, cv, repeats, scoring, settings)
+
+    def _check_times(self) -> None:
+        if not self._events().any():
+            raise ValueError(
+                "There are no events: status is 0, censored, in every row."
+            )
+        entry = self.design.per_row.get("entry")
+        wrong = self.endog < 0 if entry is None else self.endog <= entry
+        if wrong.any():
+            rule = "cannot be negative" if entry is None else "must be later than entry"
+            raise ValueError(
+                f"The time {show(self.endog_names)} {rule}, which fails in "
+                f"{count(wrong.sum(), 'row')}; the first is row "
+                f"{show(self.design.index[wrong.argmax()])}."
+            )

@@ -1,0 +1,93 @@
+"""What the results of the binomial, Poisson and Cox models share."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from robustsparse.arrays import Floats
+from robustsparse.design.messages import listing
+from robustsparse.exceptions import warn
+from robustsparse.inference.separation import runaway_columns
+from robustsparse.records import kept, record
+from robustsparse.results.penalized import PenalizedResults
+from robustsparse.solvers.losses.smooth import SmoothLoss
+
+# The search for runaway coefficients holds this many entries of columns at most.
+LARGEST_SEARCH = 2**25
+
+
+@record
+class LikelihoodResults(PenalizedResults):
+    """A penalised fit whose coefficients are logarithms of ratios."""
+
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the selected columns' odds, rate or hazard ratios per unit.
+
+        Their intervals are at level ``1 - alpha``.
+        """
+        limits = self.conf_int(alpha).loc[self.selected].to_numpy().T
+        frame = self._ratios.to_frame()
+        frame[f"[{alpha / 2:g}"], frame[f"{1 - alpha / 2:g}]"] = _ratio(limits)
+        return frame
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the summary's numbers, with intervals at level ``1 - alpha``."""
+        frame = super().summary_frame(alpha)
+        frame.insert(1, self.model._ratio_name, self._ratios)
+        return frame
+
+    def refit(self) -> Self:
+        """Return the fit on the selected columns alone, with no penalty."""
+        return super().refit()._warn_if_diverging()
+
+    @kept
+    def diverging(self) -> pd.Index:
+        """The selected columns that separate some rows, and have no finite estimate."""
+        loss, matrix = self._loss, self.problem.matrix
+        if not 0 < self.df_model * self.nobs <= LARGEST_SEARCH or self.kkt > 1e-6:
+            return self.selected[:0]
+        # Where a penalty holds a coefficient back, the gradient is far from zero.
+        slack = 1e-6 * (self.path.alpha_max or loss.score_scale)
+        (free,) = (np.abs(self.gradient[self.support]) <= slack).nonzero()
+        if free.size == 0:
+            return self.selected[:0]
+        index = self.support[free, None]
+        linear, intercept = self.linear - loss.offset, self.problem.intercept
+        columns = self.selected_columns[free] - intercept * matrix.center[index]
+        columns /= matrix.scale[index]
+        return self.selected[free[runaway_columns(loss, columns, linear, intercept)]]
+
+    @property
+    def _loss(self) -> SmoothLoss:
+        assert isinstance(self.problem.loss, SmoothLoss)
+        return self.problem.loss
+
+    @property
+    def _ratios(self) -> pd.Series:
+        values = _ratio(self.slopes[self.support])
+        return pd.Series(values, self.selected, name=self.model._ratio_name)
+
+    def _divergence_note(self) -> str:
+        return (
+            f"There is no finite estimate for {listing(self.diverging.tolist())}: some "
+            "rows are separated, so the likelihood rises without end. The coefficients "
+            "shown are where it stopped rising measurably. Merge rare levels, or "
+            "penalise these columns with a ridge part or the lasso."
+        )
+
+    def _warn_if_diverging(self) -> Self:
+        if len(self.diverging):
+            warn(self._divergence_note(), ConvergenceWarning)
+        return self
+
+    def _notes(self) -> list[str]:
+        notes = [self._divergence_note()] if len(self.diverging) else []
+        return [*notes, *super()._notes()]
+
+
+def _ratio(coefs: Floats) -> Floats:
+    # A column in tiny units can have a ratio beyond the range of a float.
+    with np.errstate(over="ignore"):
+        return np.exp(coefs)

@@ -1,0 +1,177 @@
+"""The results of penalised Cox regression."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.records import kept, lazy, record
+from robustsparse.report import plots
+from robustsparse.report.summary import Facts
+from robustsparse.results.base import check_prediction
+from robustsparse.results.likelihood import LikelihoodResults
+from robustsparse.solvers.losses.cox import BaselineHazard, CoxLoss
+
+# A cumulative hazard of e^7 already leaves a survival of exactly zero.
+CERTAIN_DEATH = 7.0
+
+
+@record
+class PenalizedPHRegResults(LikelihoodResults):
+    """A penalised Cox fit. Weights count as if their mean were one.
+
+    `predict` and `fittedvalues` give the hazard relative to a row of zeros, and `llf`
+    is the log partial likelihood.
+    """
+
+    @kept
+    def n_events(self) -> int:
+        """The number of rows that end in an event."""
+        return int(self._loss.response.sum())
+
+    @kept
+    def concordance(self) -> float:
+        """Harrell's C on the training rows, over pairs within a stratum."""
+        loss = self._loss
+        return float(loss.times.concordance(self.linear[None], loss.weights)[0])
+
+    @lazy
+    def hazard_ratios(self) -> pd.Series:
+        """The selected columns' hazard ratios, per unit of each."""
+        return self._ratios
+
+    @lazy
+    def resid(self) -> pd.Series:
+        """Martingale residuals: each row's events, less the number expected."""
+        loss = self._loss
+        return self._by_row(loss.score(self.linear - loss.offset) / loss.weights)
+
+    @lazy
+    def resid_deviance(self) -> pd.Series:
+        """Martingale residuals, transformed to be nearly symmetric."""
+        squares = self._loss.deviance(self.linear - self._loss.offset)
+        return self._by_row(np.copysign(np.sqrt(np.maximum(squares, 0)), self.resid))
+
+    @lazy
+    def baseline_cumulative_hazard(self) -> pd.DataFrame:
+        """The cumulative hazard of a row of zeros, with a column per stratum."""
+        times, labels = np.unique(self._baseline.time), self._stratum_labels
+        logs = [self._baseline.log_cumulative(k, times) for k in range(len(labels))]
+        return pd.DataFrame(np.exp(logs).T, pd.Index(times, name="time"), labels)
+
+    def predict_survival(
+        self,
+        new: Any = None,
+        times: ArrayLike | None = None,
+        *,
+        strata: Any = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """Return survival probabilities, with a row per time and a column per subject.
+
+        Parameters
+        ----------
+        new : DataFrame or array, optional
+            The subjects; the training rows by default. One with a missing value
+            gives NaN.
+        times : array_like, optional
+            By default, every time at which a training row had an event. A curve stays
+            level after its stratum's last event.
+        strata, offset : array or str, optional
+            The new rows' values, if the model has them. By default, the columns
+            whose names the model was given.
+        """
+        per_row = {"strata": strata, "offset": offset}
+        check_prediction(new, "mean", per_row)
+        if new is None:
+            codes = self._loss.times.strata
+            return self._curves(self.linear, codes, self.model.design.index, times)
+        rows = self.model.design.recipe.read(new, per_row=per_row)
+        linear = rows.linear(self.intercept, self.slopes) + rows.offset
+        codes = rows.per_row.get("strata", np.zeros(linear.size, np.int64))
+        return self._curves(linear, codes, rows.index, times)
+
+    def plot_survival(
+        self, new: Any = None, *, strata: Any = None, offset: Any = None, ax: Any = None
+    ) -> Any:
+        """Draw predicted survival curves, and return the figure.
+
+        There is a curve for each row of `new`, or without it, for the mean linear
+        predictor of each stratum. See `predict_survival` for the other parameters.
+        """
+        check_prediction(new, "mean", {"strata": strata, "offset": offset})
+        if new is None:
+            labels = self._stratum_labels
+            curves = self._curves(self._stratum_means, np.arange(len(labels)), labels)
+        else:
+            curves = self.predict_survival(new, strata=strata, offset=offset)
+        return plots.plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
+
+    def plot_diagnostics(self, *, ax: Any = None) -> Any:
+        """Draw four views of the deviance residuals, and return the figure."""
+        return plots.plot_diagnostics(
+            self.linear,
+            self._standard_resid(),
+            self.model.design.index,
+            xlabel="Linear predictor",
+            ylabel="Deviance residual",
+            ax=ax,
+        )
+
+    def _standard_resid(self) -> Floats:
+        return self.resid_deviance.to_numpy()
+
+    def _facts(self) -> Facts:
+        response, rows, *others = super()._facts()
+        n_strata = len(self._stratum_labels)
+        return [
+            response,
+            rows,
+            ("Events", self.n_events),
+            ("Strata", n_strata if n_strata > 1 else None),
+            ("Ties", self.model.ties.capitalize()),
+            *others,
+        ]
+
+    def _fit_facts(self) -> Facts:
+        _, *criteria = super()._fit_facts()
+        return [
+            ("Concordance", self.concordance),
+            ("Log partial likelihood", self.llf),
+            *criteria,
+        ]
+
+    @property
+    def _loss(self) -> CoxLoss:
+        assert isinstance(self.problem.loss, CoxLoss)
+        return self.problem.loss
+
+    @kept
+    def _baseline(self) -> BaselineHazard:
+        return self._loss.baseline_hazard(self.linear - self._loss.offset)
+
+    @kept
+    def _stratum_means(self) -> Floats:
+        codes, weights = self._loss.times.strata, self._loss.weights
+        return np.bincount(codes, weights * self.linear) / np.bincount(codes, weights)
+
+    @property
+    def _stratum_labels(self) -> pd.Index:
+        return pd.Index(self.model.design.recipe.option_levels.get("strata", ["all"]))
+
+    def _curves(
+        self, linear: Floats, codes: Ints, labels: pd.Index, times: Any = None
+    ) -> pd.DataFrame:
+        if times is None:
+            times = np.unique(self._baseline.time)
+        times = np.atleast_1d(np.asarray(times, dtype=float))
+        if times.ndim != 1 or np.isnan(times).any():
+            raise ValueError("times must be a list of numbers, with none missing")
+        values = np.full((linear.size, times.size), np.nan)
+        for code in np.unique(codes[codes >= 0]):
+            rows = codes == code
+            logs = linear[rows, None] + self._baseline.log_cumulative(code, times)
+            values[rows] = np.exp(-np.exp(np.minimum(logs, CERTAIN_DEATH)))
+        return pd.DataFrame(values.T, pd.Index(times, name="time"), labels, copy=False)

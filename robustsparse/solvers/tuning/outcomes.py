@@ -1,0 +1,63 @@
+"""Held-out scores for binary and survival outcomes."""
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.solvers.losses.base import Loss
+from robustsparse.solvers.losses.cox import CoxLoss
+from robustsparse.solvers.survival import SurvivalTimes
+from robustsparse.solvers.tuning.held_out import Fold
+from robustsparse.solvers.tuning.scoring import FoldScoring, RowScoring
+
+
+def area_under_curve(events: Floats, linear: Floats, weights: Floats) -> Floats:
+    """Return the AUC of each row of `linear`; NaN if a class is absent."""
+    # It is the concordance when the events happen at once and the others never.
+    return SurvivalTimes(1 - events, events).concordance(linear, weights)
+
+
+def _misclassified(loss: Loss, linear: Floats) -> Floats:
+    return 1.0 * ((linear + loss.offset > 0) != loss.response)
+
+
+def _auc(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
+    rows = fold.test
+    events, weights = loss.response[rows], loss.weights[rows]
+    scores = area_under_curve(events, linear[:, rows] + loss.offset[rows], weights)
+    return scores, (weights @ events) * (weights @ (1 - events)) / weights.sum()
+
+
+def _partial_deviance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
+    """Score what the test rows add to the training rows' partial likelihood.
+
+    This is the rule of Verweij and van Houwelingen (1993). The test rows alone would
+    make risk sets too small to use.
+    """
+    training = fold.training
+    assert isinstance(loss, CoxLoss)
+    assert isinstance(training, CoxLoss)
+    weights = loss.weights * loss.weights.size
+    trained, tested = weights[training.weights > 0].sum(), weights[fold.test].sum()
+    used = training.weights * trained
+    used[fold.test] = weights[fold.test]
+    both = loss if used.all() else loss.reweighted(used / used.sum())
+    added = [
+        both.partial_likelihood(row, trained + tested)
+        - training.partial_likelihood(row, trained)
+        for row in linear
+    ]
+    return -2 * np.array(added) / tested, tested
+
+
+def _concordance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
+    assert isinstance(loss, CoxLoss)
+    weights = np.zeros(loss.weights.size)
+    weights[fold.test] = loss.weights[fold.test]
+    scores = loss.times.concordance(linear + loss.offset, weights)
+    return scores, 0.0 if np.isnan(scores[0]) else float(weights @ loss.response)
+
+
+MISCLASSIFICATION = RowScoring("misclassification", errors=_misclassified)
+AUC = FoldScoring("AUC", greater_is_better=True, score=_auc)
+PARTIAL_DEVIANCE = FoldScoring("partial deviance", score=_partial_deviance)
+CONCORDANCE = FoldScoring("concordance", greater_is_better=True, score=_concordance)
