@@ -118,9 +118,17 @@ def plot_cv(
 
 def _alpha_axis(ax: Any, alphas: Floats) -> None:
     """Run alpha downwards on a log scale, so that the model grows to the right."""
+    from matplotlib import ticker
+
     positive = alphas[alphas > 0]
     if len(positive) == len(alphas):
         ax.set_xscale("log")
+        # Matplotlib's own labels run together on a range of about one decade.
+        decades = np.ptp(np.log10(alphas))
+        steps = (1, 2, 5) if decades < 2.5 else (1,)
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=9))
+        ax.xaxis.set_major_formatter("{x:.3g}")
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     elif len(positive):
         ax.set_xscale("symlog", linthresh=positive.min(), linscale=0.2)
     if alphas.max() > alphas.min():

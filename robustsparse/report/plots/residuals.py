@@ -173,7 +173,7 @@ class _Rows:
             ax.scatter(
                 x[shown],
                 y[shown],
-                s=size,
+                s=size * (1.7 if marker == "^" else 1),  # A triangle looks small.
                 color=color,
                 marker=marker,
                 alpha=opacity if len(opacity) > 1 else opacity[0],
@@ -193,7 +193,7 @@ class _Rows:
         size = np.abs(self.resid)
         extreme = np.flatnonzero(known & (size > (self.cutoff or 2)))
         taken: list[tuple[float, float, float]] = []  # Middle, half width and height.
-        letter = 5 / 72 * ax.figure.dpi / ax.bbox.width
+        letter, line = np.array([5, 9]) / 72 * ax.figure.dpi / ax.bbox.size
         properties = canvas.verbatim()
         for row in extreme[np.argsort(-size[extreme])[: 2 * MAX_LABELS]]:
             text = canvas.short(self.labels[row])
@@ -202,16 +202,17 @@ class _Rows:
             half = letter * (len(text) + 1) / 2
             middle = across - half if leftward else across + half
             if len(taken) == MAX_LABELS or any(
-                abs(middle - m) < half + h and abs(up - u) < 0.05 for m, h, u in taken
+                abs(middle - m) < half + h and abs(up - u) < line for m, h, u in taken
             ):
                 continue
             taken.append((middle, half, up))
             ax.annotate(
                 text,
                 (x[row], y[row]),
-                (-4 if leftward else 4, 2),
+                (-5 if leftward else 5, 0),
                 textcoords="offset points",
                 ha="right" if leftward else "left",
+                va="center",
                 fontsize="x-small",
                 **properties,
             )
