@@ -28,12 +28,12 @@ from robustsparse.solvers.path import LEAD_IN_FLOOR, N_ALPHAS, Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.criteria import CRITERIA
 from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
+from robustsparse.solvers.tuning.outcome import Tuning
 from robustsparse.solvers.tuning.scoring import RowScoring, Scoring, from_callable
 from robustsparse.solvers.tuning.search import (
     Criterion,
     CrossValidation,
     Judge,
-    Tuning,
     search,
     take_steps,
 )
@@ -234,7 +234,7 @@ class PenalizedModel(Model, ABC):
         splits = make_splits(cv, repeats, self.design, strata, settings.seed)
         for split in splits:
             self._check_training_rows(split.train)
-        return CrossValidation(measure, splits, settings.n_jobs)
+        return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
 
     def _results(
         self,

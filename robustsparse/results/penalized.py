@@ -24,7 +24,7 @@ from robustsparse.results.path import (
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.held_out import map_held_out
-from robustsparse.solvers.tuning.search import Tuning
+from robustsparse.solvers.tuning.outcome import Tuning
 
 # Selected columns are copied at once if they have no more entries than this, or than
 # a sixteenth of a dense matrix.
@@ -182,17 +182,21 @@ class PenalizedResults(Results):
         """The Bayesian criterion, counting the non-zero slopes and any intercept."""
         return float(np.log(self.nobs) * self._n_params - 2 * self.llf)
 
-    @lazy
+    @kept
     def cv(self) -> pd.DataFrame | None:
         """The score of each alpha and gamma tried; None if alpha was given."""
         if (tuning := self.tuning) is None:
             return None
+        se = tuning.se
+        if tuning.owes_errors:
+            require_unchanged(self.problem.matrix)
+            se = tuning.standard_errors(self.problem)
         return pd.DataFrame(
             {
                 "alpha": tuning.alphas,
                 "gamma": tuning.gammas,
                 "mean": tuning.mean,
-                "se": tuning.se,
+                "se": se,
                 "n_selected": tuning.n_selected,
             }
         )

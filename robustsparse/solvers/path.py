@@ -9,7 +9,11 @@ from robustsparse.parallel import thread_map
 from robustsparse.solvers.basis import make_bases
 from robustsparse.solvers.candidates import Shipment, quota
 from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.products import prefers_products, reduce_to_products
+from robustsparse.solvers.products import (
+    HeldOutProducts,
+    prefers_products,
+    reduce_to_products,
+)
 from robustsparse.solvers.walk import Walk
 
 N_ALPHAS = 100
@@ -39,13 +43,14 @@ class Tracer:
         problems = list(problems)
         self.matrix, self.n_jobs = problems[0].matrix, n_jobs
         limits = (tol, max_iter, max_selected)
+        self._held_out: list[HeldOutProducts | None] = [None] * len(problems)
         if prefers_products(problems[0]):
+            reduced = reduce_to_products(problems)
             self.walks = [
                 Walk(problem, basis, *limits, products)
-                for problem, (basis, products) in zip(
-                    problems, reduce_to_products(problems), strict=True
-                )
+                for problem, (basis, products, _) in zip(problems, reduced, strict=True)
             ]
+            self._held_out = [held_out for *_, held_out in reduced]
         else:
             self.walks = [
                 Walk(problem, basis, *limits)
@@ -102,7 +107,11 @@ class Tracer:
 
     def traces(self) -> list[Trace]:
         """Return each problem's solutions so far."""
-        return [walk.trace(self._lead_in or 0) for walk in self.walks]
+        traces = [walk.trace(self._lead_in or 0) for walk in self.walks]
+        return [
+            held_out.score(trace) if held_out else trace
+            for trace, held_out in zip(traces, self._held_out, strict=True)
+        ]
 
     def solve(
         self, alpha: float, trace: Trace, index: int, which: int = 0, tol: float = 1e-8

@@ -48,7 +48,8 @@ class Trace:
     The linear predictor, less any offset, is `intercepts + matrix.multiply(coefs)`.
     `coefs` and `intercepts` are thus on the scale of the matrix's standardised columns,
     also for a problem without an intercept. `kkt` is relative to `alpha_max`. `stop`
-    says why the path has fewer alphas than were asked for.
+    says why the path has fewer alphas than were asked for. `held_out` is the weighted
+    sum of deviances on the rows that a fold lacks, where that needs no pass over them.
     """
 
     alphas: Floats
@@ -60,6 +61,7 @@ class Trace:
     converged: Bools
     alpha_max: float
     stop: str | None = None
+    held_out: Floats | None = None
 
     @property
     def n_selected(self) -> Ints:

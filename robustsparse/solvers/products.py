@@ -1,6 +1,7 @@
 """Least squares problems reduced to cross-products, in one pass for all folds."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from robustsparse.arrays import Floats
 from robustsparse.solvers.basis import Basis
 from robustsparse.solvers.least_squares import Products
 from robustsparse.solvers.losses.gaussian import GaussianLoss
-from robustsparse.solvers.problem import Problem
+from robustsparse.solvers.problem import Problem, Trace
 
 # With fewer columns than this, all their products cost less than screening does.
 FEW_COLUMNS = 200
@@ -16,6 +17,27 @@ MOST_COLUMNS = 2500
 
 # A column's variance on some rows counts as zero below this share of its mean square.
 CONSTANT_SHARE = 1e-13
+
+# Folds of a matrix this tall and this large are scored from their products too.
+TALL_RATIO, TALL_CELLS = 10, 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutProducts:
+    """The weighted products of [Z, 1, (y - level) / unit] on the rows a fold lacks."""
+
+    sums: Floats
+    level: float
+    unit: float
+
+    def score(self, trace: Trace) -> Trace:
+        """Return the trace with its weighted sums of squared errors on those rows."""
+        vectors = np.empty((trace.alphas.size, len(self.sums)))
+        vectors[:, :-2] = trace.coefs.toarray()
+        vectors[:, -2], vectors[:, -1] = trace.intercepts - self.level, -self.unit
+        vectors /= self.unit
+        squares = np.vecdot(vectors @ self.sums, vectors)
+        return replace(trace, held_out=squares * self.unit * self.unit)
 
 
 def prefers_products(problem: Problem) -> bool:
@@ -25,7 +47,9 @@ def prefers_products(problem: Problem) -> bool:
     return isinstance(problem.loss, GaussianLoss) and size <= limit
 
 
-def reduce_to_products(problems: list[Problem]) -> list[tuple[Basis, Products]]:
+def reduce_to_products(
+    problems: list[Problem],
+) -> list[tuple[Basis, Products, HeldOutProducts | None]]:
     """Return each problem's basis and the products of its usable columns."""
     first = problems[0]
     whole = first.parent or first.loss
@@ -37,28 +61,33 @@ def reduce_to_products(problems: list[Problem]) -> list[tuple[Basis, Products]]:
 
     reduced = {}
     distinct = list({id(problem.loss): problem for problem in problems}.values())
-    for problem, sums in _sums(distinct, whole.weights, extra):
-        reduced[id(problem.loss)] = _standardize(problem, sums, level, unit)
+    nobs, size = first.matrix.shape
+    tall = nobs >= TALL_RATIO * size and nobs * size > TALL_CELLS
+    for problem, sums, rest in _sums(distinct, whole.weights, extra):
+        held_out = (
+            HeldOutProducts(rest, level, unit) if tall and rest is not None else None
+        )
+        reduced[id(problem.loss)] = *_standardize(problem, sums, level, unit), held_out
     return [reduced[id(problem.loss)] for problem in problems]
 
 
 def _sums(
     problems: list[Problem], weights: Floats, extra: Floats
-) -> Iterator[tuple[Problem, Floats]]:
-    """Yield each problem with the products of [Z, 1, y] over its rows.
+) -> Iterator[tuple[Problem, Floats, Floats | None]]:
+    """Yield each problem with the products of [Z, 1, y] over its rows, and the rest.
 
     Problems whose held-out rows do not overlap share a pass.
     """
     matrix = problems[0].matrix
     uneven = weights if weights.min() < weights.max() else None
     if len(problems) == 1 and problems[0].parent is None:
-        yield problems[0], matrix.gram(extra, uneven)[0]
+        yield problems[0], matrix.gram(extra, uneven)[0], None
         return
     while problems:
         labels = np.zeros(weights.size, np.int64)
         served, later = [], []
         for problem in problems:
-            held_out = (problem.loss.weights == 0) & (weights > 0)
+            (held_out,) = ((problem.loss.weights == 0) & (weights > 0)).nonzero()
             if labels[held_out].any():
                 later.append(problem)
             else:
@@ -67,7 +96,10 @@ def _sums(
         parts = matrix.gram(extra, uneven, labels)
         total = parts.sum(axis=0)
         for label, problem in enumerate(served, start=1):
-            yield problem, total - parts[label] if label < len(parts) else total.copy()
+            if problem.parent is None or label >= len(parts):
+                yield problem, total.copy(), None
+            else:
+                yield problem, total - parts[label], parts[label]
         problems = later
 
 

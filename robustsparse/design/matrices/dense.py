@@ -188,6 +188,12 @@ class DenseMatrix(Matrix):
         self.gathers += 1
         product = np.empty((len(slopes), n))
         fill = None if fill is None else fill[index]
+        # Multiplying by zeros is cheaper than picking most of the columns out of rows.
+        padding_pays = index.size * (2 if len(slopes) > 3 else 8) > p > index.size
+        if self._in_place and not self._by_column and padding_pays:
+            padded = np.zeros((len(slopes), p))
+            padded[:, index] = slopes
+            index, slopes = np.arange(p), padded
 
         def multiply(rows: slice) -> None:
             if self._in_place and index.size == p:

@@ -18,6 +18,8 @@ Value = TypeVar("Value")
 
 # Entries of gathered columns held at once.
 GATHER = 2**24
+# With no more entries than this, finding the columns in use costs more than it saves.
+SMALL = 2**16
 # The predictions for this many rows stay in cache while they are scored.
 PIECE_ROWS = 1500
 MOST_PIECES = 16
@@ -36,6 +38,23 @@ class Fold:
         """Return the linear predictor of all rows, less any offset, at each alpha."""
         return matrix.multiply(self.coefs) + self.intercepts[:, None]
 
+    def take(self, steps: slice) -> "Fold":
+        """Return the fold at a run of its alphas."""
+        coefs = take_rows(self.coefs, steps)
+        return Fold(self.training, self.test, self.intercepts[steps], coefs)
+
+
+def take_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
+    """Return a run of rows, in a third of the time that indexing takes."""
+    if steps.stop - steps.start == coefs.shape[0]:
+        return coefs
+    pointers = coefs.indptr[steps.start : steps.stop + 1]
+    entries = slice(pointers[0], pointers[-1])
+    return sparse.csr_array(
+        (coefs.data[entries], coefs.indices[entries], pointers - pointers[0]),
+        shape=(pointers.size - 1, coefs.shape[1]),
+    )
+
 
 def map_held_out(
     function: Callable[[Ints, Floats], Value],
@@ -50,10 +69,12 @@ def map_held_out(
     nobs, size = matrix.shape
     if matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS):
         return _by_rows(function, matrix, folds, n_jobs)
-    return [
-        function(fold.test, linear)
-        for fold, linear in zip(folds, _by_columns(matrix, folds), strict=True)
-    ]
+    if nobs * size <= SMALL:
+        z = matrix.columns(np.arange(size))
+        linears = [f.coefs @ z.take(f.test, 1) + f.intercepts[:, None] for f in folds]
+    else:
+        linears = _by_columns(matrix, folds)
+    return [function(f.test, linear) for f, linear in zip(folds, linears, strict=True)]
 
 
 def _by_rows(

@@ -6,67 +6,23 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
-from robustsparse.records import record
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.criteria import criterion
 from robustsparse.solvers.tuning.folds import Split
-from robustsparse.solvers.tuning.held_out import Fold
-from robustsparse.solvers.tuning.scoring import Scoring
+from robustsparse.solvers.tuning.held_out import Fold, take_rows
+from robustsparse.solvers.tuning.outcome import Tuning
+from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
 
 # Alphas added each time that the best one is the grid's last.
-EXTENSION = 20
+EXTENSION = 33
 # Scores that differ by less than this share are equal, so rounding picks no alpha.
 TIE = 1e-10
-
-
-@record
-class Tuning:
-    """The scores of a search, and its choice.
-
-    Attributes
-    ----------
-    select, label : str
-        The rule, and the name of what it scores.
-    alphas, gammas, mean, se, n_selected : ndarray
-        A value for each pair tried, one gamma after another. NaN stands for a gamma
-        that the lasso lacks, an error that a criterion lacks, and a model too large
-        for a criterion.
-    chosen : int
-        The position of the chosen pair in those arrays.
-    which, index : int
-        The position of its gamma among the gammas, and of its alpha on the path.
-    at_edge : str or None
-        "grid" if the best alpha is the smallest tried, "size" if a larger model than
-        the best was not allowed, "stop" if a path ended just after the best.
-    folds : list of Fold
-        Each fold's one solution at the chosen pair.
-    """
-
-    select: str
-    label: str
-    alphas: Floats
-    gammas: Floats
-    mean: Floats
-    se: Floats
-    n_selected: Ints
-    chosen: int
-    which: int
-    index: int
-    at_edge: str | None
-    n_folds: int
-    folds: list[Fold]
-
-    row_data = ("folds",)
-
-    @property
-    def score(self) -> float:
-        """The score of the chosen pair."""
-        return float(self.mean[self.chosen])
+# Products lose the digits of a held-out error below this share of the largest.
+CANCELLATION = 1e-7
 
 
 class Judge(Protocol):
@@ -113,11 +69,16 @@ class Criterion:
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """Judges by the folds' predictions for rows that they did not see."""
+    """Judges by the folds' predictions for rows that they did not see.
+
+    The engine may know the folds' held-out deviance without reading their rows. Unless
+    the rule `needs_errors`, that saves a pass and leaves the standard errors NaN.
+    """
 
     scoring: Scoring
     splits: Sequence[Split]
     n_jobs: int | None
+    needs_errors: bool = True
 
     @property
     def label(self) -> str:
@@ -133,9 +94,26 @@ class CrossValidation:
         self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return the mean score and its standard error."""
+        if (known := self._known_mean(problems[0], traces[1:], steps)) is not None:
+            return known, np.full(known.size, np.nan)
         folds = _folds(problems, traces, self.splits, steps)
         mean, se = self.scoring.curve(problems[0], folds, self.n_jobs)
         return np.where(np.isnan(mean), self.sign * np.inf, mean), se
+
+    def _known_mean(
+        self, problem: Problem, traces: Sequence[Trace], steps: slice
+    ) -> Floats | None:
+        sums = [t.held_out[: steps.stop] for t in traces if t.held_out is not None]
+        if (
+            self.needs_errors
+            or len(sums) < len(traces)
+            or self.scoring != RowScoring(self.label)
+            or any(np.count_nonzero(~train) != test.size for train, test in self.splits)
+        ):
+            return None
+        weight = sum(problem.loss.weights[test].sum() for _, test in self.splits)
+        mean = np.sum(sums, axis=0) / weight
+        return mean[steps] if mean.min() > CANCELLATION * mean.max() else None
 
 
 class Search(NamedTuple):
@@ -194,9 +172,8 @@ def search(
     if select == "cv1se":
         index = int(np.argmax(judge.sign * (mean - mean[best]) <= se[best]))
     sizes = [curve.shape[1] for curve in curves]
-    scored = [(trace, size) for trace, size in zip(traces, sizes, strict=False)]
+    scored = list(zip(traces[:width], sizes, strict=True))
     gammas = [whole.penalty.gamma or np.nan for whole in wholes]
-    chosen = slice(index, index + 1)
     edge = "grid" if at_end else _at_size_limit(mean, traces[which], best)
     if best == mean.size - 1 and any(trace.stop for trace in traces[which::width]):
         edge = edge or "stop"
@@ -213,9 +190,10 @@ def search(
         index=index,
         at_edge=edge,
         n_folds=len(parts),
-        folds=_folds(
-            problems[which::width], traces[which::width], judge.splits, chosen
-        ),
+        fold_paths=[
+            _folds(problems[g::width], traces[g::width], judge.splits, slice(0, size))
+            for g, size in enumerate(sizes)
+        ],
     )
     return Search(tuning, tracer, traces)
 
@@ -259,9 +237,7 @@ def _folds(
     steps: slice,
 ) -> list[Fold]:
     return [
-        Fold(
-            problem.loss, split.test, trace.intercepts[steps], _rows(trace.coefs, steps)
-        )
+        Fold(problem.loss, split.test, trace.intercepts, trace.coefs).take(steps)
         for problem, trace, split in zip(problems[1:], traces[1:], splits, strict=True)
     ]
 
@@ -273,8 +249,4 @@ def take_steps(trace: Trace, steps: slice) -> Trace:
         for name, values in vars(trace).items()
         if isinstance(values, np.ndarray)
     }
-    return replace(trace, coefs=_rows(trace.coefs, steps), **arrays)
-
-
-def _rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
-    return coefs if steps.stop - steps.start == coefs.shape[0] else coefs[steps]
+    return replace(trace, coefs=take_rows(trace.coefs, steps), **arrays)
