@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -33,8 +33,28 @@ def thread_map(
     workers = min(count_workers(n_jobs), len(items))
     if workers <= 1:
         return [function(item) for item in items]
+    abandoned = threading.Event()
+    flags = (*_worker.abandoned, abandoned)  # An outer map may be abandoned too.
+
+    def run(item: Item) -> Value:
+        _worker.abandoned = flags
+        checkpoint()
+        return function(item)
+
     with serial_blas(), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, items))
+        try:
+            return list(pool.map(run, items))
+        finally:
+            abandoned.set()
+
+
+def checkpoint() -> None:
+    """End this thread's task if its `thread_map` has failed or been interrupted.
+
+    Only the main thread hears Ctrl-C, so a long task calls this between its kernels.
+    """
+    if any(flag.is_set() for flag in _worker.abandoned):
+        raise CancelledError
 
 
 def backend_is_chosen() -> bool:
@@ -64,6 +84,12 @@ def blas_threads() -> int:
     )
 
 
+class _Worker(threading.local):
+    """For each map that this thread works for, a flag set once nobody waits for it."""
+
+    abandoned: tuple[threading.Event, ...] = ()
+
+
 class _SerialBlas:
     """Counts the fits that want BLAS on one thread, since the setting is global."""
 
@@ -88,5 +114,6 @@ def serial_blas() -> Iterator[None]:
                 _SerialBlas.limiter.restore_original_limits()
 
 
+_worker = _Worker()
 _cores = cache(joblib.cpu_count)
 _controller = cache(ThreadpoolController)

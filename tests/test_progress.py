@@ -2,12 +2,15 @@
 
 import pickle
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import pytest
 
 from robustsparse import progress
+from robustsparse.parallel import checkpoint, thread_map
 from robustsparse.progress import Progress
 
 
@@ -75,3 +78,26 @@ def test_compiling_our_kernels_is_announced_once(at_prompt, capsys, monkeypatch)
     compile_in("robustsparse.kernels.vectors")
     compile_in("robustsparse.kernels.vectors")
     assert capsys.readouterr().err.count("compiling") == 1
+
+
+def test_an_interrupt_ends_the_tasks_that_are_running():
+    started, finished = threading.Event(), []
+
+    def long_task(_):
+        for _ in range(3000):
+            started.set()
+            checkpoint()
+            time.sleep(0.01)
+        finished.append(True)
+
+    def task(interrupts):
+        if not interrupts:
+            return thread_map(long_task, range(2), 2)
+        started.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        thread_map(task, [True, False], 2)
+
+    assert not finished
+    assert thread_map(lambda _: checkpoint(), range(2), 2) == [None, None]

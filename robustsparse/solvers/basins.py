@@ -13,7 +13,7 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.concentration import concentration_steps, elemental_fits
-from robustsparse.parallel import thread_map
+from robustsparse.parallel import checkpoint, thread_map
 from robustsparse.solvers.whitening import medians, spreads
 
 STARTS_PER_SAMPLE = 100
@@ -81,6 +81,7 @@ def concentrate(
     def run(first: int) -> None:
         part = Fits(*(values[first : first + batch] for values in fits))
         for done in range(0, max(steps, 1), stride):
+            checkpoint()
             concentration_steps(columns, keep, summed, min(stride, steps - done), *part)
             if part.settled.all():
                 break

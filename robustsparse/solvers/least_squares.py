@@ -7,6 +7,7 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.least_squares import Rows, follow
+from robustsparse.parallel import checkpoint
 from robustsparse.solvers.sparse_sweeps import follow_by_sweeps, prefers_sweeps
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 from robustsparse.solvers.workspace import Workspace
@@ -91,6 +92,7 @@ def _follow(
     resids = np.empty((alphas.size, rows.resid.size))
     done, cramped = 0, True
     while cramped:
+        checkpoint()
         solved, cramped = follow(
             workspace.quadratic,
             workspace.newton,

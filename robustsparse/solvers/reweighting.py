@@ -22,6 +22,7 @@ from robustsparse.kernels.reweighting import (
     State,
 )
 from robustsparse.kernels.surrogate import Surrogate
+from robustsparse.parallel import checkpoint
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 from robustsparse.solvers.workspace import Workspace
 
@@ -67,6 +68,7 @@ class ReweightingStepper:
         )
         done, status = 0, PAUSED
         while status in (PAUSED, CRAMPED):
+            checkpoint()
             done, status = reweighting.follow(
                 self.state,
                 block,

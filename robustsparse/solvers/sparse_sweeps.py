@@ -6,6 +6,7 @@ from scipy import sparse
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.sparse_sweeps import sweep_residuals
+from robustsparse.parallel import checkpoint
 from robustsparse.solvers.stepping import Setup
 
 # Entries read after which a stretch ends, so that a wave of threads can see Ctrl-C.
@@ -57,6 +58,7 @@ def follow_by_sweeps(
             order, worst = firsts[entered], np.inf
             # Only a sweep that moves nothing vouches for the point that it leaves.
             while worst > tolerance and steps < setup.max_iter:
+                checkpoint()
                 worst = sweep_residuals(
                     *(block, weighted, means, order, alpha, setup.shape),
                     *(tolerance, float(weights @ resid), coef, resid, spare),
