@@ -1,0 +1,254 @@
+"""A simplex method with long steps for the check loss with a weighted l1 penalty.
+
+A vertex pins as many residuals at zero as it has active columns. Each step frees a
+pinned row whose score is out of bounds, or a column whose gradient exceeds its
+penalty, and goes to the lowest point on that edge however many kinks it passes, as
+Barrodale and Roberts did. With a ridge the lowest point may lie between kinks; then
+there are more columns than pinned rows, and Newton steps use the spare freedom.
+"""
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.kernels.blocks import Columns, add_column, correlate
+from robustsparse.kernels.check_basis import (
+    COLUMN,
+    ROW,
+    Basis,
+    read_inverse,
+    subtract_solution,
+)
+from robustsparse.kernels.check_state import (
+    MOVED,
+    OPTIMAL,
+    PAUSED,
+    ROUNDING,
+    STALE,
+    STUCK,
+    TOLERANCE,
+    Edge,
+    Rows,
+    Terms,
+    View,
+    entry,
+    load,
+    put_on_side,
+)
+from robustsparse.kernels.check_step import take_step
+from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.penalties import Shape, derivative
+from robustsparse.kernels.vectors import add_multiple, dot
+
+
+@kernel
+def pivot(
+    columns: Columns,
+    rows: Rows,
+    terms: Terms,
+    basis: Basis,
+    view: View,
+    shape: Shape,
+    reweight: bool,
+    band: float,
+    max_steps: int,
+) -> tuple[int, int]:
+    """Minimise within the view; return the reason for stopping and the steps taken.
+
+    With `reweight`, each optimum sets the penalty's slopes anew, until they settle.
+    A step is refused if the near rows would stray by more than `band`, in root mean
+    square. Updates all state but `rows.fitted` and the gradient outside the view.
+    """
+    load(columns, rows, basis, view)
+    freed = view.vectors[0]
+    retries, is_fresh = 0, True
+    for steps in range(max_steps):
+        if max(basis.size[COLUMN], basis.size[ROW]) == basis.members.shape[1]:
+            return STALE, steps
+        imbalance, error, descent = _balance(rows, terms, basis, view)
+        kind, which, sense = -1, -1, 1.0
+        if descent == 0.0:
+            kind, which, sense, descent, imbalance = _price(rows, terms, basis, view)
+        if not error <= max(ROUNDING, 1e-4 * imbalance):
+            retries += 1
+            if retries > 3:
+                return STUCK, steps
+            continue
+        retries = 0
+        if descent == 0.0:
+            _remove_jitter(rows, terms, basis)
+            if reweight and _reweight(terms, view.working, shape):
+                continue
+            return OPTIMAL, steps
+        if kind == ROW:
+            read_inverse(basis, ROW, which, freed)
+        elif kind == COLUMN:
+            values = view.vectors[2, ROW]
+            for slot in range(basis.size[ROW]):
+                values[slot] = view.pinned[slot, which]
+            subtract_solution(basis, ROW, values, freed)
+            freed[COLUMN, basis.size[COLUMN]] = 1.0
+        edge = Edge(kind, which, sense, descent)
+        status = take_step(columns, rows, terms, basis, view, edge, band, is_fresh)
+        if status != MOVED:
+            return status, steps
+        is_fresh = False
+    return PAUSED, max_steps
+
+
+@kernel
+def settle(
+    columns: Columns, rows: Rows, terms: Terms, basis: Basis, is_working: Bools
+) -> int:
+    """Recompute the fit on all rows and the gradient outside the working columns.
+
+    Returns the number of rows and columns that were found on the wrong side of zero.
+    """
+    n_columns = basis.size[COLUMN]
+    for slot in range(basis.size[ROW]):
+        i = basis.members[ROW, slot]
+        rows.fitted[i] = rows.target[i]
+        for j in basis.members[COLUMN, :n_columns]:
+            rows.fitted[i] -= terms.coef[j] * entry(columns, j, i)
+    # A step of iterative refinement undoes the pinned rows' drift from zero.
+    for slot in range(basis.size[ROW]):
+        drift = rows.fitted[basis.members[ROW, slot]]
+        for place in range(n_columns):
+            j = basis.members[COLUMN, place]
+            terms.coef[j] += drift * basis.inverse[1, slot, place]
+
+    level, size, wrong = terms.coef[0], 1.0, 0
+    for i in range(rows.fitted.size):
+        rows.fitted[i] = 0.0
+    for j in basis.members[COLUMN, :n_columns]:
+        size += abs(terms.coef[j])
+        if j > 0:
+            level += add_column(columns, j - 1, terms.coef[j], rows.fitted)
+    for j in basis.members[COLUMN, :n_columns]:
+        if terms.sign[j] * terms.coef[j] < -ROUNDING * size:
+            terms.sign[j] = -terms.sign[j]
+            wrong += 1
+    total = 0.0
+    for i in range(rows.fitted.size):
+        rows.fitted[i] += level
+        if rows.side[i] * (rows.target[i] - rows.fitted[i]) < -ROUNDING * size:
+            change = put_on_side(rows, i, -rows.side[i])
+            if change != 0.0:
+                wrong += 1
+                for j in range(is_working.size):
+                    if is_working[j]:
+                        terms.gradient[j] += change * entry(columns, j, i)
+        total += rows.score[i]
+    terms.gradient[0] = total
+    for j in range(1, is_working.size):
+        if not is_working[j]:
+            terms.gradient[j] = correlate(columns, j - 1, rows.score, total)
+    _remove_jitter(rows, terms, basis)
+    return wrong
+
+
+@kernel
+def set_slopes(terms: Terms, coef: Floats, shape: Shape) -> None:
+    """Replace the penalty by its tangent at `coef`."""
+    for j in range(coef.size):
+        terms.slope[j] = derivative(abs(coef[j]), terms.l1[j], shape)
+
+
+@leaf
+def _forces(terms: Terms, basis: Basis, out: Floats) -> None:
+    """Fill `out` with each active column's gradient less its penalty's."""
+    for slot in range(basis.size[COLUMN]):
+        j = basis.members[COLUMN, slot]
+        pull = terms.sign[j] * terms.slope[j] + terms.l2[j] * terms.coef[j]
+        out[slot] = terms.gradient[j] - pull
+
+
+@leaf
+def _balance(
+    rows: Rows, terms: Terms, basis: Basis, view: View
+) -> tuple[float, float, float]:
+    """Give the pinned rows the scores that best balance the active columns' forces.
+
+    Only the correction is solved for, so errors in the inverse do not accumulate.
+    Returns the largest force left, the largest part of one that is mere error, and
+    the rate of descent along the Newton step (0 if none is due), which is left in
+    the first of `view.vectors`.
+    """
+    newton, force = view.vectors[0], view.vectors[2, COLUMN]
+    width = view.working.size
+    _forces(terms, basis, force)
+    subtract_solution(basis, COLUMN, force, newton)
+    for at in range(width):
+        view.across[at] = 0.0
+    for slot in range(basis.size[ROW]):
+        rows.score[basis.members[ROW, slot]] += newton[ROW, slot]
+        add_multiple(newton[ROW, slot], view.pinned[slot], view.across, width)
+    for at in range(width):
+        terms.gradient[view.working[at]] += view.across[at]
+
+    _forces(terms, basis, force)
+    spare = basis.size[COLUMN] > basis.size[ROW]
+    largest, error, descent = 0.0, 0.0, 0.0
+    for slot in range(basis.size[COLUMN]):
+        move = -newton[COLUMN, slot] if spare else 0.0
+        newton[COLUMN, slot] = move
+        explained = move * terms.l2[basis.members[COLUMN, slot]]
+        largest = max(largest, abs(explained))
+        error = max(abs(force[slot] - explained), error)
+        descent += explained * move
+    return largest, error, descent if largest > TOLERANCE else 0.0
+
+
+@leaf
+def _price(
+    rows: Rows, terms: Terms, basis: Basis, view: View
+) -> tuple[int, int, float, float, float]:
+    """Choose the edge that descends most steeply, and never by its position.
+
+    Returns its kind, its slot (a row) or place in the view (a column), the sign of
+    the move, and the rate of descent per unit of that move and per unit of length.
+    """
+    kind, which, sense, descent, steepest = -1, -1, 1.0, 0.0, 0.0
+    total = 1.0
+    for slot in range(basis.size[ROW]):
+        i, edge = basis.members[ROW, slot], basis.inverse[1, slot]
+        length = dot(edge, edge, basis.size[COLUMN])
+        total += length
+        above = rows.score[i] - rows.weights[i] * rows.q
+        excess = max(above, -above - rows.weights[i])
+        rate = excess / length**0.5
+        if rate > max(TOLERANCE, steepest):
+            kind, which, descent, steepest = ROW, slot, excess, rate
+            sense = -1.0 if above > 0.0 else 1.0
+    # A column's edge has about this length, if the column is like noise.
+    length = total**0.5
+    for at in range(view.working.size):
+        j = view.working[at]
+        excess = abs(terms.gradient[j]) - terms.slope[j]
+        if terms.sign[j] == 0.0 and excess > max(TOLERANCE, steepest * length):
+            kind, which, descent, steepest = COLUMN, at, excess, excess / length
+            sense = 1.0 if terms.gradient[j] > 0.0 else -1.0
+    return kind, which, sense, descent, steepest
+
+
+@leaf
+def _remove_jitter(rows: Rows, terms: Terms, basis: Basis) -> None:
+    """Set `terms.exact`; a column that only the jitter made active gets zero."""
+    active = basis.members[COLUMN, : basis.size[COLUMN]]
+    for j in range(terms.coef.size):
+        terms.exact[j] = terms.coef[j]
+    for slot in range(basis.size[ROW]):
+        jitter = rows.jitter[basis.members[ROW, slot]]
+        for place in range(active.size):
+            terms.exact[active[place]] -= jitter * basis.inverse[1, slot, place]
+    for j in active:
+        if abs(terms.exact[j]) <= TOLERANCE:
+            terms.exact[j] = 0.0
+
+
+@leaf
+def _reweight(terms: Terms, working: Ints, shape: Shape) -> bool:
+    """Set each slope to the penalty's at the coefficient; tell whether any moved."""
+    moved = False
+    for j in working:
+        slope = derivative(abs(terms.exact[j]), terms.l1[j], shape)
+        moved |= abs(slope - terms.slope[j]) > TOLERANCE
+        terms.slope[j] = slope
+    return moved

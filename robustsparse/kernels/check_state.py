@@ -1,0 +1,165 @@
+"""The state of the check loss's simplex method, and its access to the data.
+
+Column 0 is the intercept, and column j + 1 is the block's column j.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.blocks import Columns
+from robustsparse.kernels.check_basis import (
+    COLUMN,
+    ROW,
+    Basis,
+)
+from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.kinks import Kinks
+
+# STALE asks for the basis to be inverted afresh; STUCK says that it is too inaccurate
+# to go on with; STRAYED says that the view has too few rows.
+MOVED, OPTIMAL, PAUSED, STALE, STUCK, STRAYED = range(6)
+
+# Gradients and residuals are of order one, so these are relative.
+TOLERANCE = 1e-11
+ROUNDING = 1e-13
+
+RESID, ORIGIN, SIDE, COST, CHANGE, GAP, SPEED = range(7)
+N_LINES = 7
+
+
+class Rows(NamedTuple):
+    """The rows' data and state.
+
+    `side` is the residual's sign, and 0 on pinned rows. `score` is the weight times
+    q or q - 1 by side; on pinned rows it is the dual variable. `target` is the
+    response plus `jitter`, which breaks ties so that no vertex is degenerate.
+    """
+
+    q: float
+    target: Floats
+    jitter: Floats
+    weights: Floats
+    fitted: Floats
+    side: Floats
+    score: Floats
+
+
+class Terms(NamedTuple):
+    """The columns' state.
+
+    `exact` is `coef` at the same vertex without the jitter. `sign` is 0 unless the
+    column is active. `slope` is the l1 penalty in force, and `l1` its value at zero.
+    """
+
+    coef: Floats
+    exact: Floats
+    sign: Floats
+    gradient: Floats
+    slope: Floats
+    l1: Floats
+    l2: Floats
+
+
+class View(NamedTuple):
+    """The rows that may change side and the columns that may enter, both ascending.
+
+    The rest is scratch space. `places` locates the pinned rows in `near`. `active` has
+    the active columns on the near rows, and `pinned` the pinned rows in the working
+    columns. Each of the `lines` has an entry per near row and then per active column.
+    `vectors` holds the edge, the vector of what blocks it, and a spare.
+    """
+
+    near: Ints
+    working: Ints
+    places: Ints
+    active: Floats
+    pinned: Floats
+    lines: Floats
+    across: Floats
+    vectors: Floats
+    kinks: Kinks
+
+
+class Edge(NamedTuple):
+    """A direction of descent, with its sign and its rate.
+
+    It frees the pinned row in slot `which`, or the working column at `which`, as `kind`
+    says. A Newton step frees nothing, and has the kind -1.
+    """
+
+    kind: int
+    which: int
+    sense: float
+    descent: float
+
+
+@kernel
+def gather(columns: Columns, basis: Basis, out: Floats) -> None:
+    """Fill `out` with the pinned rows' values in the active columns."""
+    for slot in range(out.shape[0]):
+        for place in range(out.shape[1]):
+            j = basis.members[COLUMN, place]
+            out[slot, place] = entry(columns, j, basis.members[ROW, slot])
+
+
+@leaf
+def load(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
+    lines = view.lines
+    for at in range(view.near.size):
+        i = view.near[at]
+        lines[RESID, at] = rows.target[i] - rows.fitted[i]
+        lines[ORIGIN, at] = lines[RESID, at]
+        lines[SIDE, at], lines[COST, at] = rows.side[i], rows.weights[i]
+    for slot in range(basis.size[COLUMN]):
+        read_column(columns, basis.members[COLUMN, slot], view.near, view.active[slot])
+    for slot in range(basis.size[ROW]):
+        i = basis.members[ROW, slot]
+        view.places[slot] = _find(view.near, np.int64(0), view.near.size, i)
+        read_row(columns, i, view.working, view.pinned[slot])
+
+
+@leaf
+def put_on_side(rows: Rows, i: int, side: float) -> float:
+    """Set a row's side and score, and return the change in its score."""
+    score = rows.weights[i] * (rows.q if side > 0.0 else rows.q - 1.0)
+    change = score - rows.score[i]
+    rows.side[i], rows.score[i] = side, score
+    return change
+
+
+@leaf
+def entry(columns: Columns, j: int, i: int) -> float:
+    if j == 0:
+        return 1.0
+    if columns.dense.shape[0] > 0:
+        return columns.dense[j - 1, i]
+    stop = columns.pointers[j]
+    at = _find(columns.rows, columns.pointers[j - 1], stop, i)
+    stored = columns.data[at] if at < stop and columns.rows[at] == i else 0.0
+    return stored - columns.shift[j - 1]
+
+
+@leaf
+def read_column(columns: Columns, j: int, near: Ints, out: Floats) -> None:
+    for at in range(near.size):
+        out[at] = entry(columns, j, near[at])
+
+
+@leaf
+def read_row(columns: Columns, i: int, working: Ints, out: Floats) -> None:
+    for at in range(working.size):
+        out[at] = entry(columns, working[at], i)
+
+
+@leaf
+def _find(ascending: Ints, start: int, stop: int, value: int) -> int:
+    """Return the first place in a range that holds at least `value`."""
+    while start < stop:
+        middle = (start + stop) >> 1
+        if ascending[middle] < value:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
