@@ -214,7 +214,7 @@ def _price(
         above = rows.score[i] - rows.weights[i] * rows.q
         excess = max(above, -above - rows.weights[i])
         rate = excess / length**0.5
-        if rate > max(TOLERANCE, steepest):
+        if excess > 10.0 * ROUNDING and rate > max(ROUNDING, steepest):
             kind, which, descent, steepest = ROW, slot, excess, rate
             sense = -1.0 if above > 0.0 else 1.0
     # A column's edge has about this length, if the column is like noise.

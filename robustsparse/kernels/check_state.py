@@ -106,6 +106,7 @@ def gather(columns: Columns, basis: Basis, out: Floats) -> None:
 
 @leaf
 def load(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
+    """Fill the view's scratch space from the state."""
     lines = view.lines
     for at in range(view.near.size):
         i = view.near[at]
@@ -131,6 +132,7 @@ def put_on_side(rows: Rows, i: int, side: float) -> float:
 
 @leaf
 def entry(columns: Columns, j: int, i: int) -> float:
+    """Return column j's value in row i."""
     if j == 0:
         return 1.0
     if columns.dense.shape[0] > 0:
@@ -143,12 +145,14 @@ def entry(columns: Columns, j: int, i: int) -> float:
 
 @leaf
 def read_column(columns: Columns, j: int, near: Ints, out: Floats) -> None:
+    """Fill `out` with column j on the near rows."""
     for at in range(near.size):
         out[at] = entry(columns, j, near[at])
 
 
 @leaf
 def read_row(columns: Columns, i: int, working: Ints, out: Floats) -> None:
+    """Fill `out` with row i in the working columns."""
     for at in range(working.size):
         out[at] = entry(columns, working[at], i)
 

@@ -60,7 +60,7 @@ def take_step(
         basis.members[COLUMN, width] = view.working[which]
         read_column(columns, view.working[which], view.near, view.active[width])
         width += 1
-    step, blocker, passed, curvature = _search(
+    step, blocker, passed = _search(
         terms, basis, view, width, sense, descent
     )
     step *= sense
@@ -92,7 +92,7 @@ def take_step(
     elif kind == ROW:
         _turn_row(columns, rows, terms, view, view.places[which], -sense)
     if kind >= 0 or blocker >= 0:
-        _rebase(columns, rows, terms, basis, view, kind, which, blocker, curvature)
+        _rebase(columns, rows, terms, basis, view, kind, which, blocker)
     return MOVED
 
 
@@ -104,11 +104,8 @@ def _search(
     width: int,
     sense: float,
     descent: float,
-) -> tuple[float, int, int, float]:
-    """Search along `sense` times the direction in the first `width` slots.
-
-    Returns what `line_search` does, and the curvature.
-    """
+) -> tuple[float, int, int]:
+    """Search along `sense` times the direction in the first `width` slots."""
     lines, move, count = view.lines, view.vectors[0, COLUMN], view.near.size
     change, gap, speed = lines[CHANGE], lines[GAP], lines[SPEED]
     resid, side = lines[RESID], lines[SIDE]
@@ -128,10 +125,9 @@ def _search(
     # the rounding.
     descent -= min(descent / 2.0, ROUNDING) if curvature == 0.0 else 0.0
     size = count + basis.size[COLUMN]
-    step, blocker, passed = line_search(
+    return line_search(
         gap, speed, lines[COST], size, descent, curvature, view.kinks
     )
-    return step, blocker, passed, curvature
 
 
 @leaf
@@ -172,12 +168,19 @@ def _rebase(
     kind: int,
     which: int,
     blocker: int,
-    curvature: float,
 ) -> None:
     """Update the basis for what a step freed, and for what stopped it."""
     freed, blocked, count = view.vectors[0], view.vectors[1], view.near.size
     values, pivots = view.vectors[2, COLUMN], view.vectors[2, ROW]
     width = basis.size[COLUMN]
+    # The first pivot is the edge's curvature. Reading it off the inverse, errors and
+    # all, keeps those errors from multiplying.
+    if kind == ROW:
+        pivots[0] = -freed[ROW, which]
+    elif kind == COLUMN:
+        pivots[0] = terms.l2[view.working[which]]
+        for slot in range(basis.size[ROW]):
+            pivots[0] += view.pinned[slot, which] * freed[ROW, slot]
     if blocker >= count:
         slot = blocker - count
         read_inverse(basis, COLUMN, slot, blocked)
@@ -197,7 +200,6 @@ def _rebase(
         clear(blocked[COLUMN])
         clear(blocked[ROW])
         pivots[1], pivots[2] = 0.0, 1.0
-    pivots[0] = curvature
     if kind < 0:
         clear(freed[COLUMN])
         clear(freed[ROW])
