@@ -9,17 +9,23 @@ from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.simplex import SimplexStepper
 from robustsparse.solvers.stepping import Setup, Stepper
 
+# A residual under this share of the scale, or of its row's values, is rounding error.
+INTERPOLATED, ROUNDING = 1e-9, 1e-15
+
 
 @dataclass(frozen=True, eq=False)
 class CheckLoss(Loss):
     """The weighted mean of r (q - [r < 0]) over the residuals r.
 
-    `scale` has the units of the response. The penalty is `scale` P(|b| / `scale`), and
-    the likelihood is that of an asymmetric Laplace density of height 1 / `scale`.
+    `scale` is one over the errors' density at their q-th quantile. That density is the
+    loss's expected curvature, and gamma and the ridge are measured against it: the
+    penalty is `scale` P(|b| / `scale`), so the response's units change nothing.
     """
 
     q: float
     scale: float
+
+    rescales_penalty = True
 
     def stepper(self, setup: Setup) -> Stepper:
         """Return an exact solver."""
@@ -30,3 +36,23 @@ class CheckLoss(Loss):
         """Return each row's check loss."""
         resid = self.response - self.offset - linear
         return resid * (self.q - (resid < 0))
+
+    def llf(self, linear: Floats) -> float:
+        """Return the asymmetric Laplace log-likelihood, of height 1 / `scale`.
+
+        At that height twice its differences are chi-squared. Fitting the height to
+        each model instead would let one wild response flatten every difference.
+        """
+        width = self.q * (1.0 - self.q) * self.scale
+        loss = self.deviance(linear) @ self.weights
+        return float(-np.count_nonzero(self.weights) * (np.log(self.scale) + loss / width))
+
+    def score(self, linear: Floats) -> Floats:
+        """Return the weights times q - [r < 0], which is 0 for interpolated rows."""
+        resid = self.response - self.offset - linear
+        rounding = INTERPOLATED * self.scale + ROUNDING * np.abs(self.response)
+        return self.weights * (self.q - (resid < 0)) * (np.abs(resid) > rounding)
+
+    def working_weights(self, linear: Floats) -> Floats:
+        """Return the weights times the errors' density, the same for every row."""
+        return self.weights / self.scale

@@ -1,0 +1,61 @@
+"""Huber's loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from robustsparse.arrays import Floats
+from robustsparse.kernels.losses import HUBER, Response
+from robustsparse.solvers.losses.smooth import NO_RISK_SETS, SmoothLoss
+
+
+@dataclass(frozen=True, eq=False)
+class HuberLoss(SmoothLoss):
+    """Half the squared residual up to `t` times `scale`, and linear beyond."""
+
+    t: float
+    scale: float
+
+    kind = HUBER
+    rescales_penalty = False
+
+    @property
+    def threshold(self) -> float:
+        """Where the loss turns linear, in the units of the response."""
+        return float(self.t * self.scale)
+
+    @property
+    def score_scale(self) -> float:
+        """The scale, or the threshold if that is less."""
+        return min(self.scale, self.threshold)
+
+    def origin(self) -> float:
+        """Return the median of the rows that have weight."""
+        return float(np.median((self.response - self.offset)[self.weights > 0]))
+
+    def least_loss(self, null_loss: float) -> float:
+        """Never end a path: a close fit has finite coefficients."""
+        return -np.inf
+
+    def for_kernels(self, origin: float = 0.0) -> Response:
+        """Return the loss as kernels take it, with `origin` taken off the response."""
+        target, weights = self.response - self.offset - origin, np.array(self.weights)
+        offset = np.zeros(target.size)
+        return Response(HUBER, target, weights, offset, self.threshold, NO_RISK_SETS)
+
+    def deviance(self, linear: Floats) -> Floats:
+        """Return twice each row's loss, which for a small residual is its square."""
+        return self._deviance(linear, 1.0)
+
+    def llf(self, linear: Floats) -> float:
+        """Return the log-likelihood of the density proportional to exp(-loss / scale²)."""
+        t = self.t
+        area = np.sqrt(2 * np.pi) * (2 * ndtr(t) - 1) + 2 * np.exp(-t * t / 2) / t
+        loss = self._deviance(linear, self.scale) @ self.weights / 2
+        return float(-np.count_nonzero(self.weights) * (np.log(self.scale * area) + loss))
+
+    def _deviance(self, linear: Floats, unit: float) -> Floats:
+        sizes = np.abs(self.response - self.offset - linear) / unit
+        clipped = np.minimum(sizes, self.threshold / unit)
+        return clipped * (2.0 * sizes - clipped)

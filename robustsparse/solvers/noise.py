@@ -1,0 +1,102 @@
+"""The spread of the errors, from a sparse median regression that needs no tuning.
+
+The check loss's gradient at the truth does not depend on the errors' scale, so an alpha
+that keeps noise out is known beforehand, also for more columns than rows.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.design.matrices import Matrix
+from robustsparse.penalties import MCP
+from robustsparse.solvers.losses.quantile import INTERPOLATED, ROUNDING, CheckLoss
+from robustsparse.solvers.path import Tracer
+from robustsparse.solvers.problem import Problem
+
+NORMAL_MAD = float(ndtri(0.75))
+# Some noise is let in, since a missed effect inflates the scale far more than a false
+# one deflates it. This many columns are expected on each side.
+FALSE_ENTRIES = 3
+MAX_ROUNDS = 5
+
+
+class Noise:
+    """Weighted residuals, less the `n_fitted` that a median regression interpolates.
+
+    Residuals up to `rounding` count as zero. The scale is at most `ceiling` if most do.
+    """
+
+    def __init__(
+        self,
+        resid: Floats,
+        weights: Floats,
+        n_fitted: int,
+        rounding: float,
+        ceiling: float,
+    ) -> None:
+        order = np.argsort(np.abs(resid))[min(n_fitted, resid.size - 1) :]
+        self.resid, self.weights = resid[order], weights[order]
+        sizes = np.abs(self.resid)
+        self.scale = _quantile(sizes, self.weights, 0.5) / NORMAL_MAD
+        misses = sizes > rounding
+        self.is_degenerate = bool(misses.any() and self.scale <= rounding)
+        if self.is_degenerate:
+            typical = _quantile(sizes[misses], self.weights[misses], 0.5)
+            self.scale = min(typical * self.weights[misses].sum() / NORMAL_MAD, ceiling)
+        elif not misses.any():
+            self.scale = ceiling if ceiling < np.inf else 1.0
+
+    def sparsity(self, q: float) -> float:
+        """Return one over the density at the q-th quantile.
+
+        It is a difference quotient of quantiles, with Hall and Sheather's bandwidth.
+        Ties would make it zero, so it is at least a fifth of a normal density's.
+        """
+        z = ndtri(q)
+        height = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        cube = 1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / self.resid.size
+        low, high = max(q - np.cbrt(cube), q / 2), min(q + np.cbrt(cube), (1 + q) / 2)
+        order = np.argsort(self.resid)
+        ascending, weights = self.resid[order], self.weights[order]
+        rise = _quantile(ascending, weights, high) - _quantile(ascending, weights, low)
+        return float(max(rise / (high - low), self.scale / height / 5))
+
+
+def estimate_noise(
+    matrix: Matrix, target: Floats, weights: Floats, penalized: Bools, intercept: bool
+) -> Noise:
+    """Fit the median by MCP, at the scale of the last fit, until that stops falling."""
+    weights = weights / weights.sum()
+    order = np.argsort(target)
+    center = _quantile(target[order], weights[order], 0.5) if intercept else 0.0
+    target = target - center
+    rounding = ROUNDING * abs(center)
+    noise = Noise(target, weights, 0, rounding, np.inf)
+    rounding += INTERPOLATED * noise.scale
+
+    usable = ~matrix.constant
+    size = max(np.count_nonzero(penalized & usable), 1)
+    z = -ndtri(min(FALSE_ENTRIES / size, 0.5))
+    alpha = abs(z) * np.sqrt(weights @ weights) / 2
+    most = int(np.count_nonzero(~penalized & usable)) + max(target.size // 3, 1)
+    for _ in range(MAX_ROUNDS):
+        # A normal density's height is about 1 / (2.5 SD).
+        loss = CheckLoss(target, weights, np.zeros(target.size), 0.5, 2.5 * noise.scale)
+        problem = Problem(matrix, loss, MCP(), 1.0 * penalized, intercept=intercept)
+        tracer = Tracer([problem], max_selected=most, n_jobs=1)
+        tracer.advance(np.linspace(max(tracer.alpha_max, alpha), alpha, 6))
+        (trace,) = tracer.traces()
+        fitted = trace.intercepts[-1] + matrix.multiply(trace.coefs[[-1]])[0]
+        last, n_fitted = noise.scale, int(trace.n_selected[-1]) + intercept
+        noise = Noise(target - fitted, weights, n_fitted, rounding, last)
+        # With many rows, the penalty's bias is too small to be worth another round.
+        if noise.scale > 0.8 * last or alpha * last < 0.05 * noise.scale:
+            break
+    return noise
+
+
+def _quantile(ascending: Floats, weights: Floats, share: float) -> float:
+    """Interpolate a weighted quantile, so that rounding in the weights cannot move it."""
+    midpoints = np.cumsum(weights) - weights / 2
+    return float(np.interp(share * weights.sum(), midpoints, ascending))
