@@ -7,8 +7,8 @@ Barrodale and Roberts did. With a ridge the lowest point may lie between kinks; 
 there are more columns than pinned rows, and Newton steps use the spare freedom.
 """
 
-from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.kernels.blocks import Columns, add_column, correlate
+from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.blocks import Columns
 from robustsparse.kernels.check_basis import (
     COLUMN,
     ROW,
@@ -28,17 +28,15 @@ from robustsparse.kernels.check_state import (
     Rows,
     Terms,
     View,
-    entry,
     load,
-    put_on_side,
 )
 from robustsparse.kernels.check_step import take_step
-from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.jit import inlined, leaf
 from robustsparse.kernels.penalties import Shape, derivative
 from robustsparse.kernels.vectors import add_multiple, dot
 
 
-@kernel
+@inlined
 def pivot(
     columns: Columns,
     rows: Rows,
@@ -73,7 +71,7 @@ def pivot(
             continue
         retries = 0
         if descent == 0.0:
-            _remove_jitter(rows, terms, basis)
+            remove_jitter(rows, terms, basis)
             if reweight and _reweight(terms, view.working, shape):
                 continue
             return OPTIMAL, steps
@@ -91,64 +89,6 @@ def pivot(
             return status, steps
         is_fresh = False
     return PAUSED, max_steps
-
-
-@kernel
-def settle(
-    columns: Columns, rows: Rows, terms: Terms, basis: Basis, is_working: Bools
-) -> int:
-    """Recompute the fit on all rows and the gradient outside the working columns.
-
-    Returns the number of rows and columns that were found on the wrong side of zero.
-    """
-    n_columns = basis.size[COLUMN]
-    for slot in range(basis.size[ROW]):
-        i = basis.members[ROW, slot]
-        rows.fitted[i] = rows.target[i]
-        for j in basis.members[COLUMN, :n_columns]:
-            rows.fitted[i] -= terms.coef[j] * entry(columns, j, i)
-    # A step of iterative refinement undoes the pinned rows' drift from zero.
-    for slot in range(basis.size[ROW]):
-        drift = rows.fitted[basis.members[ROW, slot]]
-        for place in range(n_columns):
-            j = basis.members[COLUMN, place]
-            terms.coef[j] += drift * basis.inverse[1, slot, place]
-
-    level, size, wrong = terms.coef[0], 1.0, 0
-    for i in range(rows.fitted.size):
-        rows.fitted[i] = 0.0
-    for j in basis.members[COLUMN, :n_columns]:
-        size += abs(terms.coef[j])
-        if j > 0:
-            level += add_column(columns, j - 1, terms.coef[j], rows.fitted)
-    for j in basis.members[COLUMN, :n_columns]:
-        if terms.sign[j] * terms.coef[j] < -ROUNDING * size:
-            terms.sign[j] = -terms.sign[j]
-            wrong += 1
-    total = 0.0
-    for i in range(rows.fitted.size):
-        rows.fitted[i] += level
-        if rows.side[i] * (rows.target[i] - rows.fitted[i]) < -ROUNDING * size:
-            change = put_on_side(rows, i, -rows.side[i])
-            if change != 0.0:
-                wrong += 1
-                for j in range(is_working.size):
-                    if is_working[j]:
-                        terms.gradient[j] += change * entry(columns, j, i)
-        total += rows.score[i]
-    terms.gradient[0] = total
-    for j in range(1, is_working.size):
-        if not is_working[j]:
-            terms.gradient[j] = correlate(columns, j - 1, rows.score, total)
-    _remove_jitter(rows, terms, basis)
-    return wrong
-
-
-@kernel
-def set_slopes(terms: Terms, coef: Floats, shape: Shape) -> None:
-    """Replace the penalty by its tangent at `coef`."""
-    for j in range(coef.size):
-        terms.slope[j] = derivative(abs(coef[j]), terms.l1[j], shape)
 
 
 @leaf
@@ -229,7 +169,7 @@ def _price(
 
 
 @leaf
-def _remove_jitter(rows: Rows, terms: Terms, basis: Basis) -> None:
+def remove_jitter(rows: Rows, terms: Terms, basis: Basis) -> None:
     """Set `terms.exact`; a column that only the jitter made active gets zero."""
     active = basis.members[COLUMN, : basis.size[COLUMN]]
     for j in range(terms.coef.size):

@@ -60,9 +60,7 @@ def take_step(
         basis.members[COLUMN, width] = view.working[which]
         read_column(columns, view.working[which], view.near, view.active[width])
         width += 1
-    step, blocker, passed = _search(
-        terms, basis, view, width, sense, descent
-    )
+    step, blocker, passed = _search(terms, basis, view, width, sense, descent)
     step *= sense
     resid, origin, change = lines[RESID], lines[ORIGIN], lines[CHANGE]
     leak, move = 0.0, view.vectors[0, COLUMN]
@@ -125,9 +123,7 @@ def _search(
     # the rounding.
     descent -= min(descent / 2.0, ROUNDING) if curvature == 0.0 else 0.0
     size = count + basis.size[COLUMN]
-    return line_search(
-        gap, speed, lines[COST], size, descent, curvature, view.kinks
-    )
+    return line_search(gap, speed, lines[COST], size, descent, curvature, view.kinks)
 
 
 @leaf
@@ -209,15 +205,15 @@ def _rebase(
     if kind == ROW:
         last = remove(basis, ROW, which)
         view.places[which] = view.places[last]
-        _copy(view.pinned[last], view.pinned[which])
+        _copy(view.pinned[last], view.pinned[which], view.working.size)
     if blocker >= count:
         slot = blocker - count
         j = basis.members[COLUMN, slot]
         terms.coef[j] = terms.sign[j] = 0.0
-        _copy(view.active[remove(basis, COLUMN, slot)], view.active[slot])
+        _copy(view.active[remove(basis, COLUMN, slot)], view.active[slot], count)
 
 
 @leaf
-def _copy(source: Floats, target: Floats) -> None:
-    for i in range(source.size):
+def _copy(source: Floats, target: Floats, size: int) -> None:
+    for i in range(size):
         target[i] = source[i]

@@ -2,23 +2,26 @@
 
 The lasso is one linear programme per alpha. SCAD and MCP repeat it, each time with
 the penalty replaced by its tangent at the last solution, until that changes nothing.
-The kernel sees only the columns near entry and the rows near the fit; this module
-chooses them, and checks its answer against the rest.
 """
 
 import numpy as np
 from scipy import sparse
 
-from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels import check_simplex as simplex
+from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block, Columns
-from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
+from robustsparse.kernels.check_basis import COLUMN, Basis
+from robustsparse.kernels.check_screening import (
+    WORK_LIMIT,
+    Screen,
+    set_penalty,
+    settle,
+    solve,
+)
 from robustsparse.kernels.check_state import (
     N_LINES,
     OPTIMAL,
     ROUNDING,
     STALE,
-    STRAYED,
     STUCK,
     Rows,
     Terms,
@@ -29,25 +32,28 @@ from robustsparse.kernels.kinks import Kinks
 from robustsparse.kernels.penalties import Shape
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 
+# Relative to a typical response. It only decides between vertices that tie to within
+# this; the coefficients are then those of the response itself.
 JITTER = 1e-10
-# A column is worked on once its gradient reaches this share of its penalty.
-NEAR_ENTRY = 0.85
-# Multiplications between returns to Python, or to the engine: about 0.1 s.
-WORK_LIMIT = 3e8
-A, B, C, D = 2.0, 1.0, 4, 200
-STATS = np.zeros(4)
+# Fresh inverses that may fail to help before an alpha is left unconverged.
+MAX_FAILURES = 20
 
 
 class SimplexStepper:
-    """Minimises the penalised check loss; `scale` is the unit of the penalty's knots."""
+    """Minimises the check loss plus `scale` P(|b| / `scale`).
+
+    Each programme is convex, so any basis will do as a start. `Start` gives only the
+    point of the first tangent.
+    """
 
     def __init__(
         self, target: Floats, weights: Floats, q: float, scale: float, setup: Setup
     ) -> None:
         self.setup, self.scale = setup, scale
-        self.kept = np.flatnonzero(weights)
-        # The kernel's tolerances assume a typical response of about one.
-        sample = target[self.kept[:: 1 + self.kept.size // 2000]]
+        kept = np.flatnonzero(weights)
+        self.nobs = kept.size
+        # The kernels' tolerances assume a typical response of about one.
+        sample = target[kept[:: 1 + kept.size // 2000]]
         self.center = _median(sample) if setup.intercept else 0.0
         sizes = np.abs(sample - self.center)
         self.unit = _median(sizes[sizes > 0]) if sizes.any() else scale
@@ -55,45 +61,49 @@ class SimplexStepper:
         stretch = self.unit / scale
         self.shape = Shape(setup.shape.bend / stretch, setup.shape.concavity * stretch)
 
-        jitter = np.zeros(target.size)
-        noise = np.random.default_rng(0).uniform(-1.0, 1.0, self.kept.size)
-        jitter[self.kept] = JITTER * noise
-        target = self.target + jitter
-        side = np.where(target < 0.0, -1.0, 1.0)
-        score = weights * (q - (side < 0.0))
-        fitted = np.zeros(target.size)
-        self.rows = Rows(q, target, jitter, np.array(weights), fitted, side, score)
+        jitter, fitted, side, score, before, moved = np.zeros((6, target.size))
+        jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
+        self.rows = Rows(
+            float(q), self.target + jitter, jitter, weights.copy(), fitted, side, score
+        )
         self.terms = Terms(*np.zeros((len(Terms._fields), 0)))
-        self.basis = _empty_basis(32, has_ridge=False)
-        self.moved = np.zeros(target.size)
-        self.work = 0.0
+        self.screen = Screen(np.zeros(0, bool), before, moved, np.full(1, 1e-3))
+        self.basis = _empty_basis(0, has_ridge=False)
+        self._go_to_zero()
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
     ) -> Stretch:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
+        coefs = np.empty((alphas.size, self.terms.coef.size))
+        scores = np.empty((alphas.size, self.target.size))
+        losses = np.empty(alphas.size)
         coef = np.append(0.0, start.coef / self.unit)
-        coefs, losses, scores = [], [], []
-        for alpha in alphas:
-            self._set_penalty(block, alpha, coef)
-            # The basis may be far from `start`: a tangent must not be taken on the way.
-            if not coefs and self.shape.concavity:
-                self._solve(reweight=False)
-            self._solve(reweight=self.shape.concavity > 0.0)
-            coef = self.terms.exact.copy()
-            coefs.append(coef)
-            losses.append(self._loss())
-            scores.append(self._scores())
-            if self.work > WORK_LIMIT:
+        is_concave, has_ridge = self.shape.concavity > 0, block.groups.l2_weight.any()
+        count, work = 0, 0.0
+        for alpha in alphas.tolist():
+            ridge = alpha * (self.unit / self.scale) if has_ridge else 0.0
+            set_penalty(self.terms, block.groups, alpha, ridge, coef, self.shape)
+            if has_ridge:
+                self._invert()
+            # The basis may be far from `start`: no tangent may be taken on the way.
+            if count == 0 and is_concave:
+                work += self._solve(scores[count], reweight=False)
+            work += self._solve(scores[count], reweight=is_concave)
+            coef = coefs[count] = self.terms.exact
+            losses[count] = (self.target - self.rows.fitted) @ scores[count]
+            count += 1
+            if work > WORK_LIMIT:
                 break
-        solutions = np.array(coefs) * self.unit
+        if coef.size == 1:
+            self._share_ties(scores)
         return Stretch(
-            intercepts=solutions[:, 0] + self.center,
-            coefs=solutions[:, 1:].copy(),
-            losses=np.array(losses) * self.unit,
-            scores=np.array(scores),
-            curvature=np.full((len(coefs), coef.size - 1), 1.0 / self.scale),
+            intercepts=coefs[:count, 0] * self.unit + self.center,
+            coefs=coefs[:count, 1:] * self.unit,
+            losses=np.maximum(losses[:count], 0.0) * self.unit,
+            scores=scores[:count],
+            curvature=np.full((count, coef.size - 1), 1.0 / self.scale),
         )
 
     def _adopt(self, block: Block) -> None:
@@ -103,160 +113,103 @@ class SimplexStepper:
         table = np.zeros((len(Terms._fields), size))
         table[:, : self.terms.coef.size] = self.terms
         self.terms = Terms(*table)
-        nothing = np.zeros(size, dtype=bool)
-        simplex.settle(self.columns, self.rows, self.terms, self.basis, nothing)
-        self.work = 0.0
+        self.screen = self.screen._replace(is_working=np.zeros(size, bool))
+        self.space = _new_space(self.nobs, size, self.basis)
+        self._settle()
 
-    def _set_penalty(self, block: Block, alpha: float, coef: Floats) -> None:
-        self.terms.l1[1:] = alpha * block.groups.l1_weight
-        self.terms.l2[1:] = alpha * self.unit / self.scale * block.groups.l2_weight
-        simplex.set_slopes(self.terms, coef, self.shape)
-        if self.basis.has_ridge or self.terms.l2.any():
-            self._refactor()
-
-    def _solve(self, *, reweight: bool) -> None:
-        """Pivot until nothing in the block is violated, or the steps run out."""
-        rows, terms = self.rows, self.terms
-        is_working = terms.sign != 0.0
-        before, band = rows.fitted.copy(), self._band()
-        steps = failures = 0
-        while failures < 10:
-            is_working |= np.abs(terms.gradient) >= NEAR_ENTRY * terms.slope
-            is_working[0] = self.setup.intercept
-            near = self._near_rows(band)
-            view = _new_view(near, np.flatnonzero(is_working), self.basis)
-            allowed = self.setup.max_iter * (view.working.size + 1) - steps
-            cost = (self.basis.size[COLUMN] + 10) * (near.size + 2 * view.working.size)
-            is_whole = near.size == self.kept.size
-            status, taken = simplex.pivot(
-                self.columns, rows, terms, self.basis, view, self.shape, reweight,
-                np.inf if is_whole else band, min(allowed, int(WORK_LIMIT / cost) + 10),
+    def _solve(self, scores: Floats, *, reweight: bool) -> float:
+        """Pivot to the optimum or the limit on steps, fill `scores`, return the work."""
+        allowed, failures, work, resume = self.setup.max_iter, 0, 0.0, False
+        while True:
+            status, steps, done = solve(
+                self.columns, self.rows, self.terms, self.basis, self.space,
+                self.screen, self.shape, bool(self.setup.intercept), reweight, resume,
+                allowed, scores,
             )  # fmt: skip
-            STATS[:] += (1, taken, taken * near.size, status == STRAYED)
-            steps += taken
-            self.work += taken * cost + rows.fitted.size * terms.coef.size
-            failed = status == STUCK
-            failed |= status == STRAYED and is_whole
-            failures = failures + 1 if failed and taken < 10 else 0
-            if failed or status == STALE:
-                self._refactor()
-            wrong = simplex.settle(self.columns, rows, terms, self.basis, is_working)
-            outside = (np.abs(terms.gradient) > terms.slope)[1:] & ~is_working[1:]
-            if status == OPTIMAL and not wrong and not outside.any():
-                break
-            if taken >= allowed:
-                break
-            if status == STRAYED or wrong:
-                band *= 2.0 if status == STRAYED else 1.25
-        if band < np.inf:
-            self.moved = np.abs(rows.fitted - before)
+            allowed, work, resume = allowed - steps, work + done, True
+            if status in (STALE, STUCK):
+                self._invert()
+                self._settle()
+                failures += status == STUCK and steps < 10
+                allowed *= failures < MAX_FAILURES
+            elif status == OPTIMAL or allowed <= 0:
+                return work
 
-    def _band(self) -> float:
-        """Guess how far the fit will move: only rows that near can change side."""
-        least = C * int(self.basis.size[COLUMN]) + D
-        if self.kept.size < 4 * least:
-            return np.inf
-        stride = 1 + least // 50
-        sample = self.kept[::stride]
-        distances = np.abs(self.rows.target[sample] - self.rows.fitted[sample])
-        floor = np.partition(distances, least // stride)[least // stride]
-        return max(floor, A * np.sqrt(self.moved**2 @ self.rows.weights), 1e-3 * JITTER)
+    def _settle(self) -> None:
+        settle(self.columns, self.rows, self.terms, self.basis, self.screen.is_working)
 
-    def _near_rows(self, band: float) -> Ints:
-        if band == np.inf:
-            return self.kept
-        rows = self.rows
-        is_near = np.abs(rows.target - rows.fitted) <= band + B * self.moved
-        is_near[self.basis.members[ROW, : self.basis.size[ROW]]] = True
-        return np.flatnonzero(is_near & (rows.weights > 0.0))
-
-    def _refactor(self) -> None:
+    def _invert(self) -> None:
         """Invert the basis afresh, for the present ridge and with room to grow."""
-        old, terms = self.basis, self.terms
+        old = self.basis
         width, height = old.size
-        values = np.empty((height, width))
-        gather(self.columns, old, values)
-        self.basis = new = _empty_basis(width + width // 4 + 32, bool(terms.l2.any()))
+        ridge = self.terms.l2[old.members[COLUMN, :width]]
+        self.basis = new = _empty_basis(width, bool(self.terms.l2.any()))
+        self.space = _new_space(self.nobs, self.terms.coef.size, new)
         if width > height and not new.has_ridge:
-            self._restart()
+            # Without its ridge, a point between kinks is no vertex.
+            self._go_to_zero()
+            self._settle()
             return
-        new.size[:] = old.size
-        new.members[:, :width] = old.members[:, :width]
+        new.size[:], new.members[:, :width] = old.size, old.members[:, :width]
+        values = np.empty((height, width))
+        gather(self.columns, new, values)
         if width == height:
-            inverse = np.linalg.inv(values)
-            new.inverse[1, :width, :width] = inverse.T
+            mixed = new.inverse[1, :width, :width] = np.linalg.inv(values).T
             if new.has_ridge:
-                ridge = terms.l2[old.members[COLUMN, :width]]
-                new.inverse[2, :width, :width] = -(inverse.T * ridge) @ inverse
+                new.inverse[2, :width, :width] = -(mixed * ridge) @ mixed.T
             return
-        system = np.diag(
-            np.append(terms.l2[old.members[COLUMN, :width]], np.zeros(height))
-        )
+        system = np.diag(np.append(ridge, np.zeros(height)))
         system[width:, :width], system[:width, width:] = values, values.T
         inverse = np.linalg.inv(system)
         new.inverse[0, :width, :width] = inverse[:width, :width]
         new.inverse[1, :height, :width] = inverse[width:, :width]
         new.inverse[2, :height, :height] = inverse[width:, width:]
 
-    def _restart(self) -> None:
-        """Go back to zero: without its ridge, a point between kinks is no vertex."""
-        rows, terms = self.rows, self.terms
-        terms.coef[:] = terms.sign[:] = 0.0
+    def _go_to_zero(self) -> None:
+        rows = self.rows
+        self.terms.coef[:] = self.terms.sign[:] = self.screen.is_working[:] = 0
         rows.side[:] = np.where(rows.target < 0.0, -1.0, 1.0)
         rows.score[:] = rows.weights * (rows.q - (rows.side < 0.0))
-        nothing = np.zeros(terms.coef.size, dtype=bool)
-        simplex.settle(self.columns, rows, terms, self.basis, nothing)
 
-    def _loss(self) -> float:
-        resid = self.target - self.rows.fitted
-        return float(resid @ self.rows.score)
-
-    def _scores(self) -> Floats:
-        """Return scores that are a subgradient even if the steps ran out."""
-        rows, scores = self.rows, self.rows.score.copy()
-        pinned = self.basis.members[ROW, : self.basis.size[ROW]]
-        upper = rows.q * rows.weights[pinned]
-        scores[pinned] = np.minimum(
-            np.maximum(scores[pinned], upper - rows.weights[pinned]), upper
-        )
-        if self.terms.coef.size == 1:
-            # Rows tied at the quantile share alike, or their order would set alpha_max.
-            tied = np.abs(self.target - self.terms.exact[0]) <= ROUNDING
-            weights = rows.weights[tied]
-            if weights.any():
-                total = scores[tied].sum() if self.setup.intercept else 0.0
-                scores[tied] = total * weights / weights.sum()
-        return scores
+    def _share_ties(self, scores: Floats) -> None:
+        """Score rows tied at the null fit alike, lest their order set `alpha_max`."""
+        tied = np.abs(self.target - self.terms.exact[0]) <= ROUNDING
+        weights = self.rows.weights[tied]
+        if weights.any():
+            total = scores[0, tied].sum() if self.setup.intercept else 0.0
+            scores[:, tied] = total * weights / weights.sum()
 
 
 def _median(values: Floats) -> float:
     return float(np.partition(values, values.size // 2)[values.size // 2])
 
 
-def _empty_basis(capacity: int, has_ridge: bool) -> Basis:
+def _empty_basis(size: int, has_ridge: bool) -> Basis:
+    capacity = size + size // 4 + 32
     members = np.zeros((2, capacity), dtype=np.int64)
     inverse = np.zeros((3, capacity, capacity))
     return Basis(np.zeros(2, dtype=np.int64), members, inverse, has_ridge)
 
 
-def _new_view(near: Ints, working: Ints, basis: Basis) -> View:
+def _new_space(nobs: int, n_columns: int, basis: Basis) -> View:
+    """Make room for any view; pages that no view reaches cost no memory."""
     capacity = basis.members.shape[1]
-    size = near.size + capacity + 1
+    size = nobs + capacity + 1
     return View(
-        near,
-        working,
-        np.empty(capacity, dtype=np.int64),
-        np.empty((capacity, near.size)),
-        np.empty((capacity, working.size)),
-        np.empty((N_LINES, size)),
-        np.empty(working.size),
-        np.zeros((3, 2, capacity)),
-        Kinks(np.empty(size), np.empty(size), np.empty(size, dtype=np.int64)),
+        near=np.empty(nobs, np.int64),
+        working=np.empty(n_columns, np.int64),
+        places=np.empty(capacity, np.int64),
+        active=np.empty((capacity, nobs)),
+        pinned=np.empty((capacity, n_columns)),
+        lines=np.empty((N_LINES, size)),
+        across=np.empty(n_columns),
+        vectors=np.zeros((3, 2, capacity)),
+        kinks=Kinks(np.empty(size), np.empty(size), np.empty(size, np.int64)),
     )
 
 
 def _with_sorted_rows(columns: Columns, nobs: int) -> Columns:
-    """Sort each sparse column by row, since the kernel looks single entries up."""
+    """Sort each sparse column by row, since the kernels look single entries up."""
     if columns.dense.shape[0] or not columns.data.size:
         return columns
     parts = columns.data, columns.rows, columns.pointers
