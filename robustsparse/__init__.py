@@ -6,6 +6,8 @@ from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.phreg import PenalizedPHReg
+from robustsparse.models.quantreg import PenalizedQuantReg
+from robustsparse.models.rlm import PenalizedRLM
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots import plot_bounds, plot_penalties
 from robustsparse.results.compare import compare
@@ -23,6 +25,8 @@ __all__ = [
     "PenalizedGLM",
     "PenalizedOLS",
     "PenalizedPHReg",
+    "PenalizedQuantReg",
+    "PenalizedRLM",
     "__version__",
     "compare",
     "load",

@@ -196,7 +196,7 @@ def _choose_rows(rows: Rows, basis: Basis, screen: Screen, near: Ints) -> int:
             if distance <= band + screen.moved[i] and rows.weights[i] > 0.0:
                 near[count] = i
                 count += 1
-        if count >= min(least, near.size):
+        if count >= least or band == np.inf:
             return count
         screen.band[0] *= 1.3 * least / max(count - basis.size[ROW], 1)
 

@@ -3,20 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
-from robustsparse.arrays import Floats
 from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.ols import SQUARED_ERROR, PenalizedOLSResults
-from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.losses.gaussian import GaussianLoss
 from robustsparse.solvers.tuning.criteria import CRITERIA
-from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
-
-
-def _absolute_errors(loss: Loss, linear: Floats) -> Floats:
-    return np.abs(loss.response - loss.offset - linear)
+from robustsparse.solvers.tuning.scoring import RowScoring, Scoring, absolute_errors
 
 
 class PenalizedOLS(PenalizedModel):
@@ -74,7 +66,7 @@ class PenalizedOLS(PenalizedModel):
     _criteria = CRITERIA
     _scorings: ClassVar[Mapping[str, Scoring]] = {
         "mse": RowScoring(SQUARED_ERROR),
-        "mae": RowScoring("mean absolute error", errors=_absolute_errors),
+        "mae": RowScoring("mean absolute error", errors=absolute_errors),
         "deviance": RowScoring(SQUARED_ERROR),
     }
 

@@ -97,6 +97,6 @@ def estimate_noise(
 
 
 def _quantile(ascending: Floats, weights: Floats, share: float) -> float:
-    """Interpolate a weighted quantile, so that rounding in the weights cannot move it."""
+    """Interpolate a weighted quantile, so that it is continuous in the weights."""
     midpoints = np.cumsum(weights) - weights / 2
     return float(np.interp(share * weights.sum(), midpoints, ascending))

@@ -118,7 +118,7 @@ class SimplexStepper:
         self._settle()
 
     def _solve(self, scores: Floats, *, reweight: bool) -> float:
-        """Pivot to the optimum or the limit on steps, fill `scores`, return the work."""
+        """Pivot to the optimum or the step limit, fill `scores`, return the work."""
         allowed, failures, work, resume = self.setup.max_iter, 0, 0.0, False
         while True:
             status, steps, done = solve(

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.losses import HUBER, Response
+from robustsparse.solvers.losses.quantile import FARTHEST
 from robustsparse.solvers.losses.smooth import NO_RISK_SETS, SmoothLoss
 
 
@@ -49,7 +50,7 @@ class HuberLoss(SmoothLoss):
         return self._deviance(linear, 1.0)
 
     def llf(self, linear: Floats) -> float:
-        """Return the log-likelihood of the density proportional to exp(-loss / scale²)."""
+        """Return the log-likelihood of a density that goes as exp(-loss / scale²)."""
         t = self.t
         area = np.sqrt(2 * np.pi) * (2 * ndtr(t) - 1) + 2 * np.exp(-t * t / 2) / t
         loss = self._deviance(linear, self.scale) @ self.weights / 2
@@ -58,6 +59,7 @@ class HuberLoss(SmoothLoss):
         )
 
     def _deviance(self, linear: Floats, unit: float) -> Floats:
-        sizes = np.abs(self.response - self.offset - linear) / unit
+        resid = self.response - self.offset - linear
+        sizes = np.minimum(np.abs(resid), FARTHEST * self.scale) / unit
         clipped = np.minimum(sizes, self.threshold / unit)
         return clipped * (2.0 * sizes - clipped)

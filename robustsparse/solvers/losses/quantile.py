@@ -11,6 +11,8 @@ from robustsparse.solvers.stepping import Setup, Stepper
 
 # A residual under this share of the scale, or of its row's values, is rounding error.
 INTERPOLATED, ROUNDING = 1e-9, 1e-15
+# Scores count a residual as at most this many scales, or it would round the rest away.
+FARTHEST = 1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ class CheckLoss(Loss):
 
     def deviance(self, linear: Floats) -> Floats:
         """Return each row's check loss."""
-        resid = self.response - self.offset - linear
+        limit = FARTHEST * self.scale
+        resid = np.clip(self.response - self.offset - linear, -limit, limit)
         return resid * (self.q - (resid < 0))
 
     def llf(self, linear: Floats) -> float:

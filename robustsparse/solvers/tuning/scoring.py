@@ -32,6 +32,11 @@ def deviance(loss: Loss, linear: Floats) -> Floats:
     return loss.deviance(linear)
 
 
+def absolute_errors(loss: Loss, linear: Floats) -> Floats:
+    """Return each row's absolute residual."""
+    return np.abs(loss.response - loss.offset - linear)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RowScoring(Scoring):
     """The weighted mean of an error per row; the standard error is over rows.

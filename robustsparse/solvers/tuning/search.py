@@ -208,7 +208,11 @@ def _best(scores: list[Floats]) -> tuple[int, int]:
             "criterion, or its score is not finite"
         )
     least = known.min()
-    limit = least + TIE * abs(least) if np.isfinite(least) else least
+    limit = least
+    if np.isfinite(least):
+        # A wild response adds a constant, which must not make all the scores tie.
+        size = min(abs(least), known.max() - least)
+        limit += TIE * size + 4 * np.spacing(abs(least))
     which = next(g for g, values in enumerate(scores) if (values <= limit).any())
     return which, int(np.argmax(scores[which] <= limit))
 

@@ -1,0 +1,25 @@
+"""What penalised Huber and quantile regression share."""
+
+from robustsparse.models.penalized import PenalizedModel
+from robustsparse.solvers.noise import Noise, estimate_noise
+
+
+class HeavyTailedModel(PenalizedModel):
+    """A penalised model whose loss is linear in its tails, and needs a robust scale."""
+
+    def _estimate_noise(self) -> Noise:
+        return estimate_noise(
+            self.design.matrix,
+            self.endog - self._row_offset(),
+            self._row_weights(),
+            penalized=self.penalty_weights > 0,
+            intercept=self.design.intercept is not None,
+        )
+
+    def _check_select(self, select: str) -> None:
+        if select == "gcv":
+            raise ValueError(
+                f'select="gcv" estimates squared error, which {type(self).__name__} '
+                'does not minimise; use "cv", "cv1se", "aic", "bic" or "ebic"'
+            )
+        super()._check_select(select)

@@ -1,0 +1,108 @@
+"""The results of penalised Huber and quantile regression."""
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Floats
+from robustsparse.records import kept, lazy, record
+from robustsparse.report.summary import Facts
+from robustsparse.results.penalized import PenalizedResults
+from robustsparse.solvers.losses.huber import HuberLoss
+from robustsparse.solvers.losses.quantile import INTERPOLATED, CheckLoss
+from robustsparse.solvers.noise import Noise
+
+
+@record
+class PenalizedRLMResults(PenalizedResults):
+    """A penalised Huber fit."""
+
+    @property
+    def scale(self) -> float:
+        """The errors' scale, which was held fixed along the path and in the folds."""
+        return float(self._loss.scale)
+
+    @property
+    def threshold(self) -> float:
+        """The size of residual beyond which the loss is linear: `t` times `scale`."""
+        return self._loss.threshold
+
+    @lazy
+    def weights(self) -> pd.Series:
+        """Each row's Huber weight: 1 up to the threshold, then threshold / |resid|."""
+        sizes = np.abs(self._loss.response - self.linear)
+        return self._by_row(self.threshold / np.maximum(sizes, self.threshold))
+
+    @property
+    def _loss(self) -> HuberLoss:
+        assert isinstance(self.problem.loss, HuberLoss)
+        return self.problem.loss
+
+    @kept
+    def _n_downweighted(self) -> int:
+        return int(np.count_nonzero(self.weights.to_numpy() < 1))
+
+    def _standard_resid(self) -> Floats:
+        return (self._loss.response - self.linear) / self.scale
+
+    def _fit_facts(self) -> Facts:
+        return [
+            ("Scale", self.scale),
+            ("Huber threshold", self.threshold),
+            ("Rows downweighted", self._n_downweighted),
+            *super()._fit_facts(),
+        ]
+
+
+@record
+class PenalizedQuantRegResults(PenalizedResults):
+    """A penalised quantile regression."""
+
+    @property
+    def q(self) -> float:
+        """The quantile that is fitted."""
+        return self._loss.q
+
+    @property
+    def sparsity(self) -> float:
+        """One over the errors' density at their quantile; the unit of gamma's knots."""
+        return self._loss.scale
+
+    @kept
+    def prsquared(self) -> float:
+        """One less the ratio of the check loss to that of the fit with no columns.
+
+        This is the pseudo R-squared of Koenker and Machado (1999).
+        """
+        loss, level = self._loss, 0.0
+        if self.problem.intercept:
+            target = loss.response - loss.offset
+            level = np.quantile(
+                target, self.q, weights=loss.weights, method="inverted_cdf"
+            )
+        null = float(loss.deviance(np.full(1, level)) @ loss.weights)
+        fitted = float(loss.deviance(self.linear - loss.offset) @ loss.weights)
+        return 1 - fitted / null if null else np.nan
+
+    @property
+    def _loss(self) -> CheckLoss:
+        assert isinstance(self.problem.loss, CheckLoss)
+        return self.problem.loss
+
+    def _standard_resid(self) -> Floats:
+        loss = self._loss
+        resid = loss.response - self.linear
+        rounding = INTERPOLATED * loss.scale
+        about_median = resid - np.median(resid)
+        noise = Noise(about_median, loss.weights, self._n_params, rounding, loss.scale)
+        return resid / noise.scale
+
+    def _headline(self) -> Facts:
+        return [("Quantile", self.q), *super()._headline()]
+
+    def _fit_facts(self) -> Facts:
+        return [
+            ("Quantile", self.q),
+            ("Pseudo R-squared", self.prsquared),
+            ("Sparsity (1 / density)", self.sparsity),
+            *super()._fit_facts(),
+        ]
