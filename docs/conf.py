@@ -12,9 +12,10 @@ default_role = "code"
 # The generated tables have no titles; pages take them in with {include}.
 exclude_patterns = ["figures"]
 
-autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_default_options = {"members": True}
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+napoleon_use_param = False  # Types such as "array of shape (n,)" are prose, not links.
 
 html_theme = "furo"
 html_title = f"{project} {release}"

@@ -50,7 +50,10 @@ def compare(
         raise ValueError(f"there are {len(names)} names for {len(fits)} fits")
 
     estimates = [_estimates(fit) for fit in fits]
-    variables = list(dict.fromkeys(name for e in estimates for name in e.index))
+    used = {name for e in estimates for name in e.index}
+    # In the designs' own order, so that a factor's levels stay together.
+    every = dict.fromkeys(name for fit in fits for name in _param_names(fit))
+    variables = [name for name in every if name in used]
     numbers = np.column_stack(
         [e.reindex(variables).to_numpy().ravel() for e in estimates]
     )
@@ -74,16 +77,21 @@ def compare(
     return Summary(title=title, tables=[SideBySide(frame=frame)], notes=notes)
 
 
+def _param_names(fit: Any) -> list[str]:
+    labelled = isinstance(fit.params, pd.Series)
+    return list(
+        map(str, fit.params.index.tolist() if labelled else fit.model.exog_names)
+    )
+
+
 def _estimates(fit: Any) -> pd.DataFrame:
     """Return the coefficient, error and p-value of each variable that a fit uses."""
-    labelled = isinstance(fit.params, pd.Series)
-    index = fit.params.index if labelled else fit.model.exog_names
     frame = pd.DataFrame(
         {
             key: np.asarray(getattr(fit, name), float)
             for key, name in STATISTICS.items()
         },
-        index=[str(name) for name in index],
+        index=_param_names(fit),
     )
     return frame[frame["coef"] != 0] if hasattr(fit, "selected") else frame
 

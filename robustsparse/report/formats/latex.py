@@ -71,9 +71,8 @@ def _tabulars(grid: Grid) -> list[list[str]]:
     names, *cells = grid.aligned(_aligned)
     columns = ["r" if numeric else "l" for numeric in grid.numeric]
     plain = grid.aligned(lambda cell, filler: cell + filler)
-    # In ems: a character takes about half of one, and the gap before a column 0.7.
-    labels, *others = (0.5 * max(map(width, c)) for c in zip(*plain, strict=True))
-    taken = sum(others) + 0.7 * len(others)
+    labels, *others = (max(map(_ems, column)) for column in zip(*plain, strict=True))
+    taken = sum(others) + 0.7 * len(others)  # With the gaps between them.
     if labels + taken > LINE_EMS > taken + 5:  # Long names wrap.
         columns[0] = rf"p{{\dimexpr\linewidth-{taken:.1f}em}}"
         for row in cells:
@@ -105,6 +104,11 @@ def _tabular(columns: str, lines: list[str]) -> list[str]:
         *lines,
         r"\bottomrule\end{tabular*}\par\smallskip",
     ]
+
+
+def _ems(text: str) -> float:
+    """Estimate the width of typeset text."""
+    return 0.52 * width(text) + 0.2 * sum(char.isupper() for char in text)
 
 
 def _breakable(name: str) -> str:
