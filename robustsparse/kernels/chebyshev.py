@@ -172,12 +172,13 @@ def fit_minimax(
 ) -> float:
     """Fit the first `members` columns, and return the level that was reached.
 
-    Stops early once the level reaches `limit`. Should the exchanges cycle, it
-    returns NaN. Updates the first `size` columns of `tableau`, with `reference` and
-    `signs`, and overwrites three lines of `scratch`, which is as wide.
+    Stops early once the level reaches `limit`, or if rounding makes the exchanges
+    cycle; the level is a lower bound even then. Updates the first `size` columns of
+    `tableau`, with `reference` and `signs`, and overwrites three lines of `scratch`,
+    which is as wide.
     """
     resid = scratch[2]
-    for _ in range(100 * signs.size):
+    for _ in range(50 * signs.size):
         level = reference_level(tableau, reference)
         if level >= limit:
             return level
@@ -186,10 +187,10 @@ def fit_minimax(
         for i in range(members):
             if abs(resid[i]) > largest:
                 worst, largest = i, abs(resid[i])
-        if largest <= level + OVERSHOOT * (1.0 + level):
+        if largest <= level + OVERSHOOT * (1.0 + level) or worst == reference[-1]:
             return level
         if not raise_rank(tableau, size, reference, signs, worst):
             exchange(
                 tableau, size, reference, signs, worst, resid[worst], level, scratch
             )
-    return np.nan
+    return reference_level(tableau, reference)

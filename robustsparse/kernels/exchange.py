@@ -10,7 +10,6 @@ from robustsparse.kernels.chebyshev import (
     fill_residuals,
     fit_minimax,
     padded,
-    reference_level,
 )
 from robustsparse.kernels.concentration import absolute_residuals
 from robustsparse.kernels.jit import kernel, leaf
@@ -43,8 +42,8 @@ def refit(
     reference: Ints,
     scratch: Floats,
     coef: Floats,
-) -> float:
-    """Overwrite `coef` with the minimax fit to `rows`, and return its level.
+) -> None:
+    """Overwrite `coef` with the minimax fit to `rows`.
 
     The row in tableau column `without` is left out; column i + 1 is `rows[i]`. The
     fit is abandoned once its level reaches `limit`.
@@ -62,10 +61,9 @@ def refit(
     size = members + p
     level = fit_minimax(tableau, size, members, reference, signs, limit, scratch)
     resid = scratch[2]
-    fill_residuals(tableau, size, signs, reference_level(tableau, reference), resid)
+    fill_residuals(tableau, size, signs, level, resid)
     for k in range(p):
         coef[k] = resid[members + k]
-    return level
 
 
 @kernel

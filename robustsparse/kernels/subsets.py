@@ -203,8 +203,6 @@ def examine(
     level = fit_minimax(tableau, size, depth + 1, reference, signs, target, scratch)
     if level >= target:
         return EXHAUSTED
-    if level != level:  # Undecided, so the caller must look at it.
-        return FOUND
 
     rate_rows(tableau, size, reference, signs, level, target, scratch)
     if is_deficient(signs):

@@ -15,6 +15,7 @@ from robustsparse.progress import Progress
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.solvers.least_quantile.methods import METHODS, Options, solve
 from robustsparse.solvers.least_quantile.problem import QuantileProblem
+from robustsparse.solvers.whitening import CAP
 
 
 class LeastQuantile(HighBreakdownModel):
@@ -155,7 +156,11 @@ class LeastQuantile(HighBreakdownModel):
             raise ValueError(
                 f"start_params must hold {len(names)} finite numbers, for {list(names)}"
             )
-        return self.to_coef(params)
+        with np.errstate(over="ignore", invalid="ignore"):
+            coef = self.to_coef(params)
+        if not (np.abs(coef) < CAP).all():
+            raise ValueError("start_params is too large for the scale of the data")
+        return coef
 
 
 def _check_options(method: Any, time_limit: Any, gap: Any, warm_start: Any) -> None:

@@ -148,15 +148,19 @@ def whiten(
     return Whitened(columns, intercept, center, scale, rotation)
 
 
+def pull_in(design: Floats, radius: float) -> Floats:
+    """Return the transposed `design` with its longer rows shrunk to `radius`."""
+    lengths = np.sqrt(np.einsum("ji,ji->i", design, design))
+    return design * (radius / np.maximum(lengths, radius))
+
+
 def _bounded_triangle(design: Floats) -> Floats:
     """Return R of the design's QR, with far rows pulled in, per root of a row.
 
     Shrinking rows keeps the rank, and stops a few from deciding the directions.
     """
     width, nobs = design.shape
-    lengths = np.sqrt(np.einsum("ji,ji->i", design, design))
-    radius = 3 * np.sqrt(width)
-    shrunk = design * (radius / np.maximum(lengths, radius))
+    shrunk = pull_in(design, 3 * np.sqrt(width))
     factored = lapack.dgeqrf(shrunk.T, overwrite_a=True)[0]
     return np.triu(factored[:width]) / np.sqrt(nobs)
 

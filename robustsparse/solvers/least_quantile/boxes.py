@@ -9,6 +9,7 @@ from robustsparse.kernels.boxes import Stack, search_boxes
 from robustsparse.kernels.outcomes import FOUND, OPEN, STALLED
 from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, stages
 from robustsparse.solvers.least_quantile.problem import Bounds, Fit, QuantileProblem
+from robustsparse.solvers.whitening import pull_in
 
 # A box is its centre and its radius along each axis.
 Box = tuple[Floats, Floats]
@@ -116,8 +117,7 @@ def _choose_axes(problem: QuantileProblem, fit: Fit) -> Floats:
     A cluster of far rows is then decided by halving one side, and not all of them.
     """
     whitening = np.linalg.inv(np.linalg.cholesky(problem.inlier_moments(fit)))
-    design = whitening @ problem.sample[:-1]
-    design /= 1 + np.linalg.norm(design, axis=0) / 1000
+    design = pull_in(whitening @ problem.sample[:-1], 1000.0)
     return np.linalg.eigh(design @ design.T)[1].T @ whitening
 
 

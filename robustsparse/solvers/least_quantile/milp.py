@@ -4,6 +4,7 @@
 
 The constants M_i are the least that admit every fit whose fitted values are within
 a distance M of the start's. So its bound holds among those fits, and not for all.
+It is solved once for each of the `blocks`, which in all takes far fewer nodes.
 """
 
 from typing import Any
@@ -12,77 +13,118 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats
+from robustsparse.solvers.least_quantile.blocks import block_quotas, deal_rows
 from robustsparse.solvers.least_quantile.polish import minimax_fit, polish
 from robustsparse.solvers.least_quantile.problem import Bounds
 
 # The range of M, in objectives of the start. HiGHS takes 1 - 1e-6 for a whole number,
 # so a larger M would let rows that are out pass for rows that are in.
-LEAST_M, GREATEST_M = 100.0, 2000.0
+LEAST_M, GREATEST_M = 50.0, 2000.0
 # What the solver's own tolerances can leave of a closed gap.
 SOLVER_GAP = 1e-4
+# With more blocks than this, no proof is in sight, and they only slow the way to fits.
+MOST_BLOCKS = 8
+# A status of `scipy.optimize.milp`.
 INFEASIBLE = 2
 
 
 def solve_milp(bounds: Bounds, gap: float) -> float:
     """Improve `bounds` by integer programming, and return the M behind its bound.
 
-    Nothing that the solver reports of its fit is trusted: its rows are refitted. If
-    the result contradicts its bound, or stays clear of it, the programme was badly
-    scaled, and is solved again around the better fit.
+    If the best fit contradicts the bound, or stays clear of it, the programme was
+    badly placed or scaled. It is then solved again around that fit.
     """
-    problem, big_m = bounds.problem, np.nan
+    big_m = np.nan
     while bounds.may_continue():
-        start = bounds.best
-        columns = problem.around(start)
-        reach = float(np.clip(4 * np.abs(columns[-1]).max(), LEAST_M, GREATEST_M))
-        columns = columns[:, np.abs(columns[-1]) <= reach + 1]
-        big_m = reach * start.objective
-
-        result = _call_solver(columns, problem.keep, reach, gap, bounds.seconds_left)
-        if result.x is not None:
-            chosen = np.argsort(-result.x[len(columns) :])[: problem.keep]
-            change = start.objective * minimax_fit(columns[:, chosen])
-            found = problem.evaluate(start.coef + change)
-            bounds.offer(polish(problem, found, exchanges=False))
-        level = 1 - gap if result.status == INFEASIBLE else result.mip_dual_bound
-        lower, upper = (level or 0.0) * start.objective, bounds.best.objective
+        programme = Programme(bounds)
+        big_m = programme.reach * programme.start.objective
+        lower, upper = programme.solve(gap), bounds.best.objective
         sound = lower <= upper * (1 + SOLVER_GAP)
         closed = lower >= upper * (1 - gap - SOLVER_GAP)
-        improved = upper < start.objective * (1 - SOLVER_GAP)
+        improved = upper < programme.start.objective * (1 - SOLVER_GAP)
         if sound and (closed or not improved or bounds.seconds_left <= 0):
             bounds.prove(min(lower, bounds.target(0.0)))
             break
     return big_m
 
 
-def _call_solver(
-    columns: Floats, keep: int, reach: float, gap: float, seconds: float
-) -> Any:
-    """Solve for the change of the coefficients, then t, then z."""
-    from scipy import optimize  # Slow to import, and only this method needs it.
+class Programme:
+    """The programme around the best fit so far, in units of its objective.
 
-    design, resid = columns[:-1].T, columns[-1]
-    nobs, width = design.shape
-    ones = np.ones((nobs, 1))
-    above, below = np.maximum(reach + resid, 0), np.maximum(reach - resid, 0)
-    matrix = sparse.block_array(
-        [
-            [-design, -ones, sparse.diags_array(above)],
-            [design, -ones, sparse.diags_array(below)],
-            [None, None, sparse.coo_array(ones.T)],
-        ]
-    )
-    lowest = np.append(np.full(2 * nobs, -np.inf), keep)
-    highest = np.concatenate([above - resid, below + resid, [keep]])
-    counts = [width, 1, nobs]
-    return optimize.milp(
-        np.repeat([0.0, 1.0, 0.0], counts),
-        integrality=np.repeat([0, 0, 1], counts),
-        # HiGHS takes no start, so the start's objective cuts off all worse fits.
-        bounds=optimize.Bounds(
-            np.repeat([-np.inf, 0.0, 0.0], counts),
-            np.repeat([np.inf, 1 - gap, 1.0], counts),
-        ),
-        constraints=optimize.LinearConstraint(matrix, lowest, highest),
-        options={"time_limit": max(seconds, 0.0), "mip_rel_gap": gap},
-    )
+    Its variables are the change of the coefficients, then t, then z.
+    """
+
+    def __init__(self, bounds: Bounds) -> None:
+        problem = bounds.problem
+        self.bounds, self.start = bounds, bounds.best
+        columns = problem.around(self.start)
+        sizes = np.abs(columns[-1])
+        self.reach = float(np.clip(2 * sizes.max(), LEAST_M, GREATEST_M))
+        self.columns = columns[:, sizes <= self.reach + 1]
+        self.quotas = block_quotas(problem.keep, problem.width)
+        if self.quotas.size > MOST_BLOCKS:
+            self.quotas = np.array([problem.keep])
+        self.matrix, self.highest = self._constraints()
+
+    def solve(self, gap: float) -> float:
+        """Offer every fit found to the bounds, and return the lower bound."""
+        levels = np.zeros(self.quotas.size)
+        for block in range(self.quotas.size):
+            if not self.bounds.may_continue():
+                break
+            # HiGHS takes no start, so the best objective cuts off all worse fits.
+            cutoff = self.bounds.target(gap) / self.start.objective
+            result = self._solve_block(block, cutoff, gap)
+            if result.x is not None:
+                self._refit(result.x[len(self.columns) :])
+            proven = cutoff if result.status == INFEASIBLE else result.mip_dual_bound
+            levels[block] = proven or 0.0
+        return float(levels.min()) * self.start.objective
+
+    def _constraints(self) -> tuple[Any, Floats]:
+        """Return the residuals' rows and their limits, then the counts' rows."""
+        design, resid = self.columns[:-1].T, self.columns[-1]
+        ones = np.ones((resid.size, 1))
+        above = np.maximum(self.reach + resid, 0)
+        below = np.maximum(self.reach - resid, 0)
+        members = deal_rows(resid, self.quotas) == np.arange(self.quotas.size)[:, None]
+        matrix = sparse.block_array(
+            [
+                [-design, -ones, sparse.diags_array(above)],
+                [design, -ones, sparse.diags_array(below)],
+                [None, None, sparse.coo_array(np.vstack([ones.T, members]))],
+            ]
+        )
+        return matrix, np.append(above - resid, below + resid)
+
+    def _solve_block(self, block: int, cutoff: float, gap: float) -> Any:
+        """Solve the case in which `block` is the first to meet its quota."""
+        from scipy import optimize  # Slow to import, and only this method needs it.
+
+        keep, turn = self.bounds.problem.keep, np.arange(self.quotas.size)
+        least = np.where(turn == block, self.quotas, 0)
+        most = np.where(turn < block, self.quotas - 1, keep)
+        lowest = np.concatenate([np.full(self.highest.size, -np.inf), [keep], least])
+        highest = np.concatenate([self.highest, [keep], most])
+        counts = [len(self.columns) - 1, 1, self.columns.shape[1]]
+        return optimize.milp(
+            np.repeat([0.0, 1.0, 0.0], counts),
+            integrality=np.repeat([0, 0, 1], counts),
+            bounds=optimize.Bounds(
+                np.repeat([-np.inf, 0.0, 0.0], counts),
+                np.repeat([np.inf, cutoff, 1.0], counts),
+            ),
+            constraints=optimize.LinearConstraint(self.matrix, lowest, highest),
+            options={
+                "time_limit": max(self.bounds.seconds_left, 0.0),
+                "mip_rel_gap": gap,
+            },
+        )
+
+    def _refit(self, included: Floats) -> None:
+        """Trust only the solver's choice of rows, and fit those afresh."""
+        problem, start = self.bounds.problem, self.start
+        rows = np.argsort(-included)[: problem.keep]
+        change = start.objective * minimax_fit(self.columns[:, rows])
+        found = problem.evaluate(start.coef + change)
+        self.bounds.offer(polish(problem, found, exchanges=False))

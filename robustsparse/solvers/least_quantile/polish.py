@@ -4,6 +4,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.exchange import BETTER, exchange_search
+from robustsparse.parallel import checkpoint
 from robustsparse.solvers.least_quantile.problem import Fit, QuantileProblem
 
 # The window holds this many rows for each coefficient, on each side of rank q.
@@ -22,6 +23,7 @@ def polish(problem: QuantileProblem, fit: Fit, *, exchanges: bool = True) -> Fit
     reach = WINDOW * problem.width
     patience = problem.width + 1 if exchanges else 0
     for _ in range(MAX_ROUNDS):
+        checkpoint()
         if problem.is_exact(fit):
             break
         level, coef = _search_window(problem, fit, reach, patience)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import SILENT, Progress
-from robustsparse.solvers.whitening import Whitened
+from robustsparse.solvers.whitening import Whitened, pull_in
 
 # A proof shows that no fit is better by this share of the objective.
 PROOF_GAP = 1e-8
@@ -72,11 +72,12 @@ class QuantileProblem(NamedTuple):
     def inlier_moments(self, fit: Fit) -> Floats:
         """Return the design's second moments over the rows that `fit` covers.
 
-        They come from `sample`, and a ridge keeps them invertible.
+        They come from `sample`, with far rows pulled in so that a few cannot decide
+        them, and a ridge keeps them invertible.
         """
         sample = self.sample
         covered = np.abs(sample[-1] - fit.coef @ sample[:-1]) <= 1.001 * fit.objective
-        design = sample[:-1, covered]
+        design = pull_in(sample[:-1, covered], 10 * np.sqrt(self.width))
         moments = design @ design.T / max(design.shape[1], 1)
         return moments + np.diag(1e-6 * moments.diagonal() + 1e-4)
 

@@ -8,12 +8,15 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.chebyshev import LANES
 from robustsparse.kernels.outcomes import EXHAUSTED, FOUND, FULL
 from robustsparse.kernels.subsets import OVERHEAD, ROW, Blocks, Nodes, search_subsets
+from robustsparse.solvers.least_quantile.blocks import block_quotas, deal_rows
 from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, stages
 from robustsparse.solvers.least_quantile.polish import minimax_fit
 from robustsparse.solvers.least_quantile.problem import Bounds, QuantileProblem
 
 # The most that the tableaus may take, in bytes.
 MEMORY = 2**28
+# There is room at first for this many rows past the quota, and it doubles as needed.
+SPARE_DEPTH = 8
 
 
 def least_subset_steps(problem: QuantileProblem) -> float:
@@ -21,7 +24,7 @@ def least_subset_steps(problem: QuantileProblem) -> float:
 
     No set of p rows can be ruled out, so those of p + 1 in a block are all visited.
     """
-    quotas, slots = _quotas(problem), problem.width + 1
+    quotas, slots = block_quotas(problem.keep, problem.width), problem.width + 1
     spare = problem.nobs // quotas.size - int(quotas[-1])
     nodes = quotas.size * min(math.comb(max(spare, 0) + slots, slots), 10**100)
     return float(nodes * (problem.nobs + OVERHEAD) * (slots + 2))
@@ -46,10 +49,10 @@ def _search_blocks(goal: Goal) -> Search:
     """Search block by block, until the goal is reached, stale, or too big to hold."""
     problem = goal.bounds.problem
     columns = problem.around(goal.origin)
-    quotas = _quotas(problem)
-    block_of = _deal_rows(np.abs(columns[-1]), quotas)
+    quotas = block_quotas(problem.keep, problem.width)
+    block_of = deal_rows(columns[-1], quotas)
     limits = np.bincount(block_of)
-    room = int(quotas[0]) + 8
+    room = int(quotas[0]) + SPARE_DEPTH
     if room * columns.nbytes > MEMORY:
         return
     nodes = _allocate(problem, quotas.size, room)
@@ -75,28 +78,6 @@ def _search_blocks(goal: Goal) -> Search:
                 return
         limits[block] = quota - 1
     goal.reach()
-
-
-def _quotas(problem: QuantileProblem) -> Ints:
-    """Return each block's quota. Blocks that all fall short hold under q inliers.
-
-    A quota of about p + 2 is the least that can prune: any p rows fit exactly.
-    """
-    short = problem.keep - 1
-    count = max(1, round(short / (problem.width + 1)))
-    return 1 + (short + np.arange(count)[::-1]) // count
-
-
-def _deal_rows(sizes: Floats, quotas: Ints) -> Ints:
-    """Return each row's block, with like shares of large residuals in every block."""
-    nobs = sizes.size
-    edges = np.cumsum(quotas) * nobs // quotas.sum()
-    counts = np.diff(edges, prepend=0)
-    places = np.concatenate([(np.arange(count) + 0.5) / count for count in counts])
-    dealt = np.repeat(np.arange(counts.size), counts)[np.argsort(places, kind="stable")]
-    block_of = np.empty(nobs, dtype=np.int64)
-    block_of[np.argsort(sizes, kind="stable")] = dealt
-    return block_of
 
 
 def _allocate(problem: QuantileProblem, n_blocks: int, depth: int) -> Nodes:
