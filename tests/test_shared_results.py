@@ -1,7 +1,6 @@
 """Every model's results save, pickle, tabulate, plot and show themselves."""
 
 import inspect
-import io
 import json
 import pickle
 import subprocess
@@ -10,12 +9,16 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import statsmodels.formula.api as smf
 from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
+from sklearn.model_selection import KFold
+from statsmodels.genmod.families import Poisson
 from statsmodels.iolib.summary2 import summary_col
 from traitlets.config import Config
 
@@ -45,6 +48,11 @@ pickle.dump([answers(read(path)) for path in sys.argv[1:]], sys.stdout.buffer)
 @pytest.fixture(params=MODELS)
 def fit(request):
     return shared_fit(request.param)
+
+
+def saved_shapes(path):
+    with np.load(path, allow_pickle=False) as members:
+        return [members[name].shape for name in members if name != "results.json"]
 
 
 def test_a_new_process_gives_the_same_summary_and_predictions(tmp_path):
@@ -90,8 +98,7 @@ def test_remove_data_leaves_no_training_row(fit, tmp_path):
 
     with zipfile.ZipFile(tmp_path / "fit") as archive:
         manifest, *arrays = map(archive.read, archive.namelist())
-    shapes = [np.load(io.BytesIO(array), allow_pickle=False).shape for array in arrays]
-    assert not [shape for shape in shapes if N_ROWS in shape]
+    assert not [shape for shape in saved_shapes(tmp_path / "fit") if N_ROWS in shape]
     assert manifest.count(b"patient") < N_ROWS / 2  # Outliers keep their labels.
     assert json.loads(manifest)["version"] == 1
     assert not any(b"robustsparse" in array for array in arrays)  # No pickles of ours.
@@ -182,3 +189,52 @@ def test_completion_and_help_compute_nothing(name, shell, monkeypatch):
             assert shell.object_inspect_text(target)
 
     assert computed == []
+
+
+def halve(values):
+    return values / 2
+
+
+def varied_fits(folder):
+    """Yield a name, a fit and new rows, for each unusual kind of state."""
+    frame = make_frame()
+    y, x = frame["y"].to_numpy(), np.random.default_rng(0).normal(size=(N_ROWS, 120))
+    np.save(folder / "x.npy", x)
+    ols, glm = rs.PenalizedOLS.from_formula, rs.PenalizedGLM.from_formula
+    formula = (
+        "np.exp(y / 9) ~ halve(x) * C(g, Sum) + bs(s, 4, lower_bound=0, upper_bound=1)"
+    )
+    cox = {"status": "event", "strata": "g", "ties": "efron"}
+    fits = {
+        "formula": lambda: ols(formula, frame, groups="terms").fit(),
+        "options": lambda: ols("y ~ x + g", frame, weights="s", offset="time").fit(),
+        "gammas": lambda: ols("y ~ x + s", frame, gamma=[2, 5]).fit(cv=KFold(3)),
+        "refit": lambda: ols("y ~ x + s", frame).fit(select="bic").refit(),
+        "family": lambda: glm("event ~ x", frame, family=Poisson(), exposure="s").fit(),
+        "strata": lambda: rs.PenalizedPHReg.from_formula(
+            "time ~ x", frame, **cox
+        ).fit(),
+        "mm": lambda: make_fit("LeastTrimmedSquares").mm,
+    }
+    matrices = {
+        "sparse": scipy.sparse.csr_array(x * (x > 1)),
+        "memmap": np.load(folder / "x.npy", mmap_mode="r"),
+        "dask": dask.array.from_array(x),
+    }
+    for name, fit in fits.items():
+        yield name, fit(), NEW
+    for name, matrix in matrices.items():
+        yield name, rs.PenalizedOLS(y + 3 * x[:, 0], matrix).fit(0.6), x[:5]
+
+
+def test_every_kind_of_option_and_data_saves(tmp_path):
+    for name, fit, new in varied_fits(tmp_path):
+        for remove_data in (False, True):
+            fit.save(tmp_path / "fit", remove_data=remove_data)
+            loaded = rs.load(tmp_path / "fit")
+
+            assert loaded.summary(0.2).as_csv() == fit.summary(0.2).as_csv(), name
+            assert loaded.predict(new).equals(fit.predict(new)), name
+            shapes = saved_shapes(tmp_path / "fit")
+            assert any(N_ROWS in shape for shape in shapes) != remove_data, name
+            assert (N_ROWS, 120) not in shapes, name  # Nothing from disk or Dask.

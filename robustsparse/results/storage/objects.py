@@ -6,6 +6,7 @@ A class of ours that has left the module it was saved from is found by its name.
 
 import importlib
 import math
+import mmap
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -167,5 +168,6 @@ def _is_ours(kind: type) -> bool:
 
 
 def _is_out_of_core(value: Any) -> bool:
-    on_disk = isinstance(value, np.memmap) and value.filename is not None
-    return on_disk or is_dask_array(value)
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return isinstance(value, mmap.mmap) or is_dask_array(value)
