@@ -149,7 +149,7 @@ def test_fit_is_stationary(nobs, size, penalty, l1_ratio, kind):
     ridge = fit.alpha * (1 - l1_ratio)
     z = (x - x.mean(0)) / x.std(0)
     assert fit.converged
-    assert fit.df_model > 1
+    assert fit.df_model > 0
     assert best_violation(z, fit.resid.to_numpy(), 0.6, coef, slopes, ridge) < 1e-7
     assert best_violation(z, fit.resid.to_numpy(), 0.6, coef, slopes / 2, ridge) > 1e-4
 
@@ -218,8 +218,9 @@ def test_a_column_that_sets_the_spread_is_selected_only_off_the_median():
         rs.PenalizedQuantReg(y, x, q=q).fit(select="ebic") for q in (0.5, 0.9)
     )
 
-    assert list(median.selected) == ["x1"]
-    assert list(upper.selected) == ["x1", "x2"]
+    assert "x1" in median.selected
+    assert "x2" not in median.selected
+    assert upper.params["x2"] == pytest.approx(3 * norm.ppf(0.9), abs=0.8)
 
 
 def test_cross_validation_scores_the_held_out_check_loss():

@@ -1,5 +1,6 @@
 """The smooth losses that are not quadratic, as functions of the linear predictor."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ LEAST_BINOMIAL_VARIANCE = 1e-4
 # Huber's loss is linear in an outlier. This share of the curvature of the parabola
 # that bounds it keeps the Hessian regular.
 OUTLIER_CURVATURE = 0.02
+# For a response beyond this many thresholds, Huber's loss is counted from its value at
+# a zero predictor, which would otherwise round away every other row's.
+WILD = 1e5
 
 
 class Response(NamedTuple):
@@ -141,7 +145,13 @@ def _huber(response: Response, linear: Floats, score: Floats, working: Floats) -
         score[i] = weights[i] * clipped
         bend = 1.0 if clipped == resid else OUTLIER_CURVATURE * clipped / resid
         working[i] = weights[i] * bend
-        total += weights[i] * clipped * (resid - 0.5 * clipped)
+        loss = clipped * (resid - 0.5 * clipped)
+        if abs(endog[i]) > WILD * threshold:
+            if clipped == math.copysign(threshold, endog[i]):
+                loss = -clipped * (offset[i] + linear[i])
+            else:
+                loss -= threshold * (abs(endog[i]) - 0.5 * threshold)
+        total += weights[i] * loss
     return total
 
 

@@ -19,6 +19,9 @@ NORMAL_MAD = float(ndtri(0.75))
 # one deflates it. This many columns are expected on each side.
 FALSE_ENTRIES = 3
 MAX_ROUNDS = 5
+# The fit uses a sample of this many rows, and as many more for each column; the errors
+# that this adds are a small part of any residual. Every row's residual is then used.
+SAMPLE, SAMPLE_PER_COLUMN = 4000, 50
 
 
 class Noise:
@@ -77,12 +80,13 @@ def estimate_noise(
 
     usable = ~matrix.constant
     size = max(np.count_nonzero(penalized & usable), 1)
+    fitting = _sample(weights, SAMPLE + SAMPLE_PER_COLUMN * np.count_nonzero(usable))
     z = -ndtri(min(FALSE_ENTRIES / size, 0.5))
-    alpha = abs(z) * np.sqrt(weights @ weights) / 2
+    alpha = abs(z) * np.sqrt(fitting @ fitting) / 2
     most = int(np.count_nonzero(~penalized & usable)) + max(target.size // 3, 1)
     for _ in range(MAX_ROUNDS):
         # A normal density's height is about 1 / (2.5 SD).
-        loss = CheckLoss(target, weights, np.zeros(target.size), 0.5, 2.5 * noise.scale)
+        loss = CheckLoss(target, fitting, np.zeros(target.size), 0.5, 2.5 * noise.scale)
         problem = Problem(matrix, loss, MCP(), 1.0 * penalized, intercept=intercept)
         tracer = Tracer([problem], max_selected=most, n_jobs=1)
         tracer.advance(np.linspace(max(tracer.alpha_max, alpha), alpha, 6))
@@ -94,6 +98,14 @@ def estimate_noise(
         if noise.scale > 0.8 * last or alpha * last < 0.05 * noise.scale:
             break
     return noise
+
+
+def _sample(weights: Floats, size: int) -> Floats:
+    """Return the weights of a fixed random sample of rows, or of all if few."""
+    if weights.size <= size:
+        return weights
+    sampled = weights * (np.random.default_rng(0).permutation(weights.size) < size)
+    return sampled / sampled.sum()
 
 
 def _quantile(ascending: Floats, weights: Floats, share: float) -> float:

@@ -30,6 +30,7 @@ from robustsparse.kernels.check_state import (
 )
 from robustsparse.kernels.kinks import Kinks
 from robustsparse.kernels.penalties import Shape
+from robustsparse.parallel import checkpoint
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 
 # Relative to a typical response. It only decides between vertices that tie to within
@@ -121,6 +122,7 @@ class SimplexStepper:
         """Pivot to the optimum or the step limit, fill `scores`, return the work."""
         allowed, failures, work, resume = self.setup.max_iter, 0, 0.0, False
         while True:
+            checkpoint()
             status, steps, done = solve(
                 self.columns, self.rows, self.terms, self.basis, self.space,
                 self.screen, self.shape, bool(self.setup.intercept), reweight, resume,

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from robustsparse.arrays import Floats
-from robustsparse.kernels.losses import HUBER, Response
+from robustsparse.kernels.losses import HUBER, WILD, Response
 from robustsparse.solvers.losses.quantile import FARTHEST
 from robustsparse.solvers.losses.smooth import NO_RISK_SETS, SmoothLoss
+from robustsparse.solvers.reweighting import ReweightingStepper
+from robustsparse.solvers.stepping import Setup, Stepper
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +37,27 @@ class HuberLoss(SmoothLoss):
         """Return the median of the rows that have weight."""
         return float(np.median((self.response - self.offset)[self.weights > 0]))
 
-    def least_loss(self, null_loss: float) -> float:
-        """Never end a path: a close fit has finite coefficients."""
-        return -np.inf
+    def stepper(self, setup: Setup) -> Stepper:
+        """Return a solver that never ends a path, as a close fit is still finite."""
+        origin = self.origin() if setup.intercept else 0.0
+        response = self.for_kernels(origin)
+        sizes = np.abs(response.endog)
+        wild = sizes > WILD * self.threshold
+        left_out = self.threshold * float(
+            self.weights[wild] @ (sizes[wild] - self.threshold / 2)
+        )
+        return ReweightingStepper(
+            response,
+            setup,
+            origin=origin,
+            floor=-left_out,
+            least_loss=-np.inf,
+            saturation=self.saturation,
+        )
+
+    def value(self, linear: Floats) -> float:
+        """Return the loss at one linear predictor."""
+        return float(self.deviance(linear) @ self.weights / 2)
 
     def for_kernels(self, origin: float = 0.0) -> Response:
         """Return the loss as kernels take it, with `origin` taken off the response."""

@@ -13,7 +13,7 @@ from robustsparse.solvers.problem import Problem
 from robustsparse.solvers.tuning.held_out import Fold
 from robustsparse.solvers.tuning.scoring import RowScoring
 
-# In scales, beyond every prediction.
+# In scales, beyond the predictions of an alpha and of the first alpha.
 MARGIN = 5.0
 
 
@@ -21,9 +21,9 @@ MARGIN = 5.0
 class TailScoring(RowScoring):
     """A mean error whose standard error is not inflated by wild responses.
 
-    A response beyond all of its predictions adds the same to each alpha's score
-    however far out it lies, so that distance says nothing of how well two alphas are
-    told apart. Left in, it would make the one-standard-error rule select nothing.
+    A response beyond two alphas' predictions adds the same to both scores however far
+    out it lies, so that distance says nothing of how well they are told apart. Left
+    in, it would make the one-standard-error rule select nothing.
     """
 
     def curve(
@@ -33,8 +33,8 @@ class TailScoring(RowScoring):
 
         def tamed(loss: Loss, linear: Floats) -> Floats:
             assert isinstance(loss, HuberLoss | CheckLoss)
-            low = loss.offset + linear.min(axis=0) - MARGIN * loss.scale
-            high = loss.offset + linear.max(axis=0) + MARGIN * loss.scale
+            low = loss.offset + np.minimum(linear, linear[0]) - MARGIN * loss.scale
+            high = loss.offset + np.maximum(linear, linear[0]) + MARGIN * loss.scale
             pulled_in = replace(loss, response=np.clip(loss.response, low, high))
             return self.errors(pulled_in, linear)
 
