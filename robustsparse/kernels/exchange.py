@@ -36,7 +36,7 @@ def list_nearest(sizes: Floats, edge: float, rows: Ints) -> None:
 def refit(
     columns: Floats,
     rows: Ints,
-    without: int,
+    without: np.int64,
     limit: float,
     tableau: Floats,
     reference: Ints,

@@ -155,7 +155,7 @@ def choose_row(nodes: Nodes, depth: int, blocks: Blocks, keep: int) -> int:
         return 0
     p = tableau.shape[0] - 3
     bonus = IN_BLOCK if depth < blocks.quota else 0.0
-    chosen, best = depth + 1, -np.inf
+    chosen, best = np.int64(0), -np.inf
     for i in range(np.uint64(depth + 1), np.uint64(size)):
         block = blocks.of_row[np.uint64(tableau[p + ROW, i])]
         priority = tableau[p + PRIORITY, i] + (block == blocks.current) * bonus
@@ -164,7 +164,7 @@ def choose_row(nodes: Nodes, depth: int, blocks: Blocks, keep: int) -> int:
     # Some optimal fit has inliers of full rank, so other sets need no visit.
     if best < INDEPENDENT and is_deficient(nodes.signs[depth]):
         return 0
-    return chosen
+    return int(chosen)
 
 
 @leaf

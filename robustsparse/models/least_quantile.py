@@ -167,7 +167,9 @@ def _check_options(method: Any, time_limit: Any, gap: Any, warm_start: Any) -> N
     if method not in METHODS:
         listed = ", ".join(map(repr, METHODS))
         raise ValueError(f"method must be one of {listed}, not {method!r}")
-    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
+    if time_limit is not None and not (
+        isinstance(time_limit, Real) and float(time_limit) > 0
+    ):
         raise ValueError(
             f"time_limit must be a positive number of seconds, not {time_limit!r}"
         )

@@ -138,7 +138,7 @@ def _anneal(
 
 def _metric(problem: QuantileProblem, fit: Fit) -> Floats:
     """Return the matrix that turns a subgradient into a step, for `fit`'s inliers."""
-    return np.linalg.inv(problem.inlier_moments(fit))
+    return np.asarray(np.linalg.inv(problem.inlier_moments(fit)), dtype=float)
 
 
 def _map(

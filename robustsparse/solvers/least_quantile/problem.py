@@ -63,7 +63,7 @@ class QuantileProblem(NamedTuple):
         if fit.objective > ROUNDING_AT_MOST:
             return False
         on_plane = np.abs(self.residuals(fit.coef)) <= self.whitened.rounding(fit.coef)
-        return np.count_nonzero(on_plane) >= self.keep
+        return bool(np.count_nonzero(on_plane) >= self.keep)
 
     def around(self, fit: Fit) -> Floats:
         """Return `columns` for the change from `fit`, in units of its objective."""
