@@ -8,6 +8,7 @@ from robustsparse.report import numbers
 from robustsparse.report.cells import Grid, printable
 from robustsparse.report.numbers import Number
 
+ESTIMATES = ("coef", "debiased", "std err")
 P_VALUES = ("P>|t|", "P>|z|")
 
 
@@ -15,7 +16,7 @@ P_VALUES = ("P>|t|", "P>|z|")
 class Table:
     """A table of numbers or text, whose index labels the rows.
 
-    A column's name sets how it prints. ``coef``, ``std err`` and the ends of an
+    A column's name sets how it prints. The `ESTIMATES` and the ends of an
     interval, ``[0.025`` and ``0.975]``, share their decimals. ``P>|t|`` and
     ``P>|z|`` get stars. ``mfdr`` is a probability. NaN prints as a blank.
 
@@ -39,7 +40,7 @@ class Table:
         names = [printable(name) for name in frame.columns]
         columns = [_format_column(name, column) for name, column in frame.items()]
         if "coef" in names:
-            estimates = [names.index(n) for n in ("coef", "std err") if n in names]
+            estimates = [names.index(n) for n in ESTIMATES if n in names]
             ends = [j for j, n in enumerate(names) if n[:1] == "[" or n[-1:] == "]"]
             block = frame.iloc[:, estimates + ends].to_numpy(dtype=float)
             rows = numbers.format_block(block, leading=len(estimates))

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.edits import require_unchanged
+from robustsparse.inference.mfdr import path_rates
 from robustsparse.penalties import check_alpha
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
@@ -100,6 +101,16 @@ class PenalizedPath(Brief):
         """The last position up to which the path is locally convex; -1 if none."""
         return int(np.append(self.convex, False).argmin()) - 1
 
+    @property
+    def expected_false(self) -> Floats:
+        """How many of each alpha's selections would be independent of the response."""
+        return self._false_discoveries[0]
+
+    @property
+    def mfdr(self) -> Floats:
+        """The marginal false discovery rate: `expected_false` over the selections."""
+        return self._false_discoveries[1]
+
     def at(self, alpha: float) -> Any:
         """Return the results at `alpha`, solved from the nearest larger one."""
         alpha = check_alpha(alpha)
@@ -175,6 +186,11 @@ class PenalizedPath(Brief):
             ("Converged", self.converged.all()),
             ("Ended early", self.stop),
         ]
+
+    @kept
+    def _false_discoveries(self) -> tuple[Floats, Floats]:
+        require_unchanged(self.problem.matrix)
+        return path_rates(self.problem, self.trace)
 
     @lazy
     def _on_data_scale(self) -> tuple[Floats, sparse.csr_array]:

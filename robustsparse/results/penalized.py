@@ -15,7 +15,7 @@ from robustsparse.inference.twins import find_twins
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts
-from robustsparse.results.base import Results
+from robustsparse.results.inferential import InferentialResults
 from robustsparse.results.path import (
     PenalizedPath,
     centered_intercepts,
@@ -33,7 +33,7 @@ MOST_TWINS_NAMED = 5
 
 
 @record
-class PenalizedResults(Results):
+class PenalizedResults(InferentialResults):
     """A penalised fit.
 
     Attributes
@@ -332,7 +332,7 @@ class PenalizedResults(Results):
         ]
 
     def _notes(self) -> list[str]:
-        original, notes = self.refit_of or self, []
+        original, notes = self.refit_of or self, super()._notes()
         if twins := original.twins:
             named = list(twins.items())[:MOST_TWINS_NAMED]
             pairs = "; ".join(f"{show(j)} with {listing(k, 3)}" for j, k in named)

@@ -24,6 +24,8 @@ class Loss(ABC):
     rescales_penalty: ClassVar[bool] = False
     # False if shifting the linear predictor changes nothing.
     has_intercept: ClassVar[bool] = True
+    # Whether the loss is a log-likelihood with no scale to estimate.
+    is_likelihood: ClassVar[bool] = False
     row_data: ClassVar[tuple[str, ...]] = ("response", "weights", "offset")
 
     def reweighted(self, weights: Floats) -> Self:
@@ -34,6 +36,10 @@ class Loss(ABC):
     def score_scale(self) -> float:
         """The rough size of one row's score, above zero; tolerances scale with it."""
         return 1.0
+
+    def curvature(self, linear: Floats) -> Floats:
+        """Return each row's expected second derivative, on which inference rests."""
+        return self.working_weights(linear)
 
     @abstractmethod
     def stepper(self, setup: Setup) -> Stepper:

@@ -35,6 +35,7 @@ class CoxLoss(SmoothLoss):
     times: SurvivalTimes
 
     kind: ClassVar[int] = COX
+    is_likelihood: ClassVar[bool] = True
     has_intercept: ClassVar[bool] = False
     saturation: ClassVar[str] = (
         "the fit is saturated: it puts the deaths in order almost without error, and "

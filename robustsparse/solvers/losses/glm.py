@@ -19,6 +19,7 @@ class BinomialLoss(SmoothLoss):
     """Half the mean deviance of a 0/1 response."""
 
     kind: ClassVar[int] = BINOMIAL
+    is_likelihood: ClassVar[bool] = True
     saturation: ClassVar[str] = (
         "the classes are separated, or nearly: the deviance fell under "
         f"{SATURATED_SHARE:.0%} of the null deviance"
@@ -54,6 +55,7 @@ class PoissonLoss(SmoothLoss):
     """Half the mean deviance of counts."""
 
     kind: ClassVar[int] = POISSON
+    is_likelihood: ClassVar[bool] = True
     saturation: ClassVar[str] = (
         "the fit is saturated: the deviance fell under "
         f"{SATURATED_SHARE:.0%} of the null deviance"

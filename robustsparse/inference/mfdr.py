@@ -1,0 +1,155 @@
+"""Marginal false discovery rates (Breheny, 2019; Miller and Breheny, 2023).
+
+They count as false only a column that is independent of the response, and so not one
+that is correlated with a true effect. A group counts as one discovery.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc, ndtr, ndtri
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.design.matrices.tiling import strips
+from robustsparse.inference.core import group_labels
+from robustsparse.inference.quadratic import noise_length
+from robustsparse.solvers.basis import Basis, make_basis
+from robustsparse.solvers.problem import Problem, Trace
+
+# The normal density underflows beyond this.
+FARTHEST = 39.0
+BINS_PER_BANDWIDTH, MOST_BINS = 40, 2**16
+BATCH = 2**22
+
+
+def local_rates(
+    problem: Problem, solution: Trace, linear: Floats, gradient: Floats
+) -> Floats:
+    """Return each column's local rate, or NaN if the penalty does not choose it.
+
+    `gradient` is the score at `linear` times the matrix's standardised columns.
+    """
+    loss, basis = problem.loss, make_basis(problem)
+    groups = _Groups(problem, basis)
+    rates = np.full(gradient.size, np.nan)
+    # This divisor is ncvreg's.
+    df = np.count_nonzero(loss.weights) - solution.coefs.nnz + 1
+    if groups.ranks.size < 2 or df <= 0:
+        return rates
+    ((noise, curvature),) = _spreads(problem, basis, linear[None], np.array([df]))
+    if noise == 0:
+        return rates
+    totals = loss.score(linear).sum(keepdims=True)
+    pulls = basis.gradient(gradient[None].copy(), totals)[0, groups.columns]
+    coefs = basis.from_matrix_scale(solution.coefs.toarray()[0])[1][groups.columns]
+    curvature = groups.mean(curvature)[groups.of]
+    statistics = (pulls + curvature * coefs) / (noise * np.sqrt(curvature))
+    if groups.ranks.size < statistics.size:
+        # A group's statistic has no sign, so it counts once with each.
+        tails = chdtrc(groups.ranks, np.bincount(groups.of, statistics**2))
+        statistics = np.minimum(-ndtri(tails / 2), FARTHEST)
+        ratios = _null_share(np.append(statistics, -statistics))[groups.of]
+    else:
+        ratios = _null_share(statistics)
+    rates[groups.columns] = ratios
+    return rates
+
+
+def path_rates(problem: Problem, trace: Trace) -> tuple[Floats, Floats]:
+    """Return the expected number of false selections, and their share, at each alpha."""
+    loss, basis = problem.loss, make_basis(problem)
+    groups = _Groups(problem, basis)
+    df = np.count_nonzero(loss.weights) - trace.n_selected - problem.intercept
+    weights = groups.mean(basis.l1_weight)
+    (kinds, ranks), counts = np.unique(
+        [weights, groups.ranks], axis=1, return_counts=True
+    )
+    group_of = np.full(basis.usable.size, -1)
+    group_of[groups.columns] = groups.of
+    expected, selected = np.empty((2, df.size))
+    for batch in strips(df.size, max(BATCH // max(problem.matrix.shape), 8)):
+        linear = problem.matrix.multiply(trace.coefs[batch])
+        linear += trace.intercepts[batch, None]
+        spreads = _spreads(problem, basis, linear, np.maximum(df[batch], 1))
+        for step, (noise, curvature) in enumerate(spreads, batch.start):
+            chosen = group_of[
+                trace.coefs.indices[slice(*trace.coefs.indptr[step:][:2])]
+            ]
+            selected[step] = np.unique(chosen[chosen >= 0]).size
+            reach = trace.alphas[step] / noise if noise else np.inf
+            if np.ndim(curvature):
+                sizes = reach * weights / np.sqrt(groups.mean(curvature))
+                expected[step] = _tails(groups.ranks, sizes).sum()
+            else:
+                expected[step] = _tails(ranks, reach * kinds / curvature**0.5) @ counts
+    # With no residuals left to judge by, every selection may be false.
+    expected = np.where(df > 0, np.minimum(expected, selected), selected)
+    return expected, expected / np.maximum(selected, 1)
+
+
+class _Groups:
+    """The penalised `columns`, the group that each is `of`, and the groups' `ranks`."""
+
+    def __init__(self, problem: Problem, basis: Basis) -> None:
+        self.columns = np.flatnonzero((problem.penalty_weights > 0) & basis.usable)
+        self.of, self.ranks = np.arange(self.columns.size), np.ones(self.columns.size)
+        if basis.rotation is not None:
+            labels = group_labels(problem)[self.columns]
+            self.of = np.unique(labels, return_inverse=True)[1]
+            real = abs(basis.rotation).sum(axis=0)[self.columns] > 0
+            self.ranks = np.bincount(self.of, real)
+
+    def mean(self, values: Floats | float) -> Floats:
+        """Return each group's mean of a value for every column."""
+        if np.ndim(values) == 0:
+            return np.full(self.ranks.size, values)
+        return np.bincount(self.of, np.take(values, self.columns)) / np.bincount(
+            self.of
+        )
+
+
+def _spreads(
+    problem: Problem, basis: Basis, linears: Floats, df: Ints
+) -> Iterator[tuple[float, Floats | float]]:
+    """Yield each fit's noise and curvature; a column's score has SD noise √curvature."""
+    loss = problem.loss
+    weights = np.array([loss.curvature(linear) for linear in linears])
+    masses = weights.sum(axis=1)
+    if not loss.is_likelihood:  # Its curvature is the same for every row.
+        for linear, row, mass, left in zip(linears, weights, masses, df, strict=True):
+            yield noise_length(loss, loss.score(linear), row) / np.sqrt(left), mass
+        return
+    means, sds = problem.matrix.moments(weights / masses[:, None])
+    for mass, mean, sd in zip(masses, means, sds, strict=True):
+        curvature = mass * (np.hypot(sd, mean - basis.shift) * basis.factor) ** 2
+        noise = np.count_nonzero(loss.weights) ** -0.5
+        yield noise, np.maximum(curvature, np.finfo(float).tiny)
+
+
+def _tails(ranks: Floats, lengths: Floats) -> Floats:
+    """Return the chance that a standard normal vector is longer than each length."""
+    if ranks.max(initial=1) == 1:
+        return 2 * ndtr(-lengths)
+    return chdtrc(ranks, np.minimum(lengths, 1e100) ** 2)
+
+
+def _null_share(statistics: Floats) -> Floats:
+    """Return the normal density over the statistics' own kernel density, up to 1."""
+    statistics = np.clip(statistics, -1e100, 1e100)
+    lower, upper = np.quantile(statistics, [0.25, 0.75])
+    sd = statistics.std(ddof=1)
+    spread = min(sd, (upper - lower) / 1.34) or sd or 1.0
+    bandwidth = 0.9 * spread * statistics.size**-0.2
+    # Statistics beyond this have no share, and add nothing to the others' density.
+    reach = FARTHEST + 6 * bandwidth
+    near = np.clip(statistics, -reach, reach)
+    step = max(bandwidth / BINS_PER_BANDWIDTH, np.ptp(near) / MOST_BINS)
+    places = (near - near.min()) / step
+    bins = places.astype(np.int64)
+    shares, size = places - bins, bins.max() + 2
+    counts = np.bincount(bins, 1 - shares, size) + np.bincount(bins + 1, shares, size)
+    half = int(6 * bandwidth / step) + 1
+    kernel = np.exp(-0.5 * (np.arange(-half, half + 1) * step / bandwidth) ** 2)
+    sums = np.convolve(counts, kernel)[half:-half]
+    density = (sums[bins] * (1 - shares) + sums[bins + 1] * shares) / bandwidth
+    return np.minimum(np.exp(-0.5 * near**2) * statistics.size / density, 1.0)

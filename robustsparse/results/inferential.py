@@ -1,0 +1,197 @@
+"""What a penalised fit says about its own uncertainty."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.design.edits import require_unchanged
+from robustsparse.design.messages import count
+from robustsparse.inference import influence
+from robustsparse.inference.evidence import Evidence, weigh
+from robustsparse.inference.mfdr import local_rates
+from robustsparse.inference.quadratic import Point
+from robustsparse.records import kept, lazy
+from robustsparse.results.base import Results, coefficient_frame
+from robustsparse.results.influence import Influence
+from robustsparse.results.path import PenalizedPath
+from robustsparse.results.stability import Stability, assess_stability
+from robustsparse.solvers.problem import Trace
+
+
+class InferentialResults(Results):
+    """The inference of `PenalizedResults`, which a refit shares with its original.
+
+    Columns that were not selected have NaN for all but `mfdr`.
+    """
+
+    path: PenalizedPath
+    solution: Trace
+    refit_of: Any
+
+    if TYPE_CHECKING:
+
+        @property
+        def support(self) -> Ints: ...
+        @property
+        def gradient(self) -> Floats: ...
+        @property
+        def selected_columns(self) -> Floats: ...
+
+    @lazy
+    def debiased(self) -> pd.Series:
+        """Estimates without the penalty, beside the columns that have clear effects."""
+        return self._by_param(self._evidence.estimates[0])
+
+    @lazy
+    def bse(self) -> pd.Series:
+        """The standard errors of `debiased`. They alone do not allow for selection."""
+        return self._by_param(self._evidence.errors[0])
+
+    @lazy
+    def tvalues(self) -> pd.Series:
+        """`debiased` over `bse`."""
+        return self._by_param(self._evidence.statistics[0])
+
+    @lazy
+    def pvalues(self) -> pd.Series:
+        """P-values that allow for the search, and for columns that could stand in.
+
+        Those of the intercept and of unpenalised columns have no search to allow for.
+        """
+        return self._by_param(self._evidence.pvalues())
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return intervals at level ``1 - alpha``, given that a column was selected.
+
+        They reach further towards zero the weaker the evidence, and always hold
+        `params`.
+        """
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+        lower, upper = map(self._arrange, self._evidence.limits(alpha))
+        params = self.params.to_numpy()
+        limits = np.column_stack([np.minimum(lower, params), np.maximum(upper, params)])
+        return pd.DataFrame(limits, self.params.index)
+
+    @lazy
+    def mfdr(self) -> pd.Series:
+        """Each penalised column's local marginal false discovery rate.
+
+        That is the estimated chance that it is independent of the response.
+        """
+        return self.model.design.layout.label(np.nan, self._local_rates)
+
+    def stability(
+        self,
+        n_subsamples: int = 100,
+        *,
+        threshold: float = 0.8,
+        max_selected: int | None = None,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Stability:
+        """Return how often half of the rows select each column, at this fit's alpha.
+
+        Parameters
+        ----------
+        n_subsamples : int
+            The number of halves, which come in complementary pairs.
+        threshold : float
+            The frequency from which a column is stable; above 0.5.
+        max_selected : int, optional
+            End each half's path before it has more slopes than this. The bound on
+            false selections falls with its square.
+        seed, n_jobs, progress
+            As in `fit`. The halves run on a joblib backend if one is chosen.
+
+        Returns
+        -------
+        Stability
+            With `frequency`, `selected` and `expected_false`.
+        """
+        settings = replace(
+            self.path.settings,
+            max_selected=max_selected,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        alpha = float((self.refit_of or self).solution.alphas[0])
+        return assess_stability(self.path, alpha, n_subsamples, threshold, settings)
+
+    def get_influence(self) -> Influence:
+        """Return each row's leverage, studentised residual and Cook's distance."""
+        return self._influence
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the summary's numbers, with intervals at level ``1 - alpha``."""
+        evidence, shown = self._evidence, self._reported()
+        statistic = "t" if np.isfinite(evidence.df) else "z"
+        frame = coefficient_frame(self, alpha, statistic)[shown]
+        if evidence.n_searched and "std err" in frame:
+            frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
+            if not np.isnan(rates := self.mfdr.to_numpy()[shown]).all():
+                frame.insert(frame.shape[1] - 2, "mfdr", rates)
+        return frame
+
+    def _notes(self) -> list[str]:
+        evidence = self._evidence
+        if np.isnan(evidence.errors[0]).all():
+            return [
+                "There are no standard errors: the data cannot fix the coefficients."
+            ]
+        if not evidence.n_searched:
+            return ["Standard errors are classical, as no column was penalised."]
+        return [
+            "Tests and intervals are debiased, and allow for the search over "
+            f"{count(evidence.n_searched, 'column')} and for stand-ins."
+        ]
+
+    @kept
+    def _evidence(self) -> Evidence:
+        if self.refit_of is not None:
+            return self.refit_of._evidence
+        problem, solution = self.path.problem, self.solution
+        require_unchanged(problem.matrix)
+        level = float(solution.intercepts[0]) * problem.intercept
+        point = Point(level, solution.coefs.data, self.linear - problem.loss.offset)
+        return weigh(problem, float(solution.alphas[0]), self.support, point)
+
+    @kept
+    def _local_rates(self) -> Floats:
+        if self.refit_of is not None:
+            return self.refit_of._local_rates
+        problem = self.path.problem
+        require_unchanged(problem.matrix)
+        linear = self.linear - problem.loss.offset
+        return local_rates(problem, self.solution, linear, self.gradient)
+
+    @lazy
+    def _influence(self) -> Influence:
+        problem, loss = self.path.problem, self.path.problem.loss
+        linear, strength = self.linear - loss.offset, self.solution.alphas[0]
+        ridge = (
+            strength * (1 - problem.l1_ratio) * problem.penalty_weights[self.support]
+        )
+        hat = influence.leverages(problem, self.selected_columns, linear, ridge)
+        df = round(np.count_nonzero(loss.weights) - hat.sum(), 6)
+        scaled = influence.scaled_residuals(problem, linear, df)
+        return Influence(
+            resid=self.resid,
+            resid_standardized=self._by_row(scaled),
+            hat_matrix_diag=self._by_row(hat),
+            df_resid=np.inf if loss.is_likelihood else df,
+        )
+
+    def _arrange(self, values: Floats) -> Floats:
+        """Spread values for the intercept and the selected slopes over `params`."""
+        slopes = np.full(self.slopes.size, np.nan)
+        slopes[(self.refit_of or self).support] = values[1:]
+        return self.model.design.layout.arrange(values[0], slopes)
+
+    def _by_param(self, values: Floats) -> pd.Series:
+        return pd.Series(self._arrange(values), self.params.index)

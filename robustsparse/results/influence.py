@@ -1,0 +1,89 @@
+"""Each row's leverage and influence in a penalised fit."""
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.records import lazy, record
+from robustsparse.report.summary import Brief, Facts
+
+
+@record
+class Influence(Brief):
+    """Regression diagnostics, with the selected columns taken as given.
+
+    A row with leverage 1 is fitted exactly, and its other measures are NaN.
+
+    Attributes
+    ----------
+    resid : Series
+        The fit's residuals.
+    resid_standardized : Series
+        Each row's score over its standard deviation. That is the residual over the
+        scale for least squares, and Pearson's residual for a likelihood.
+    hat_matrix_diag : Series
+        Leverage in the weighted least squares problem of the selected columns.
+    df_resid : float
+        The degrees of freedom of the scale; infinite if it is known.
+    """
+
+    resid: pd.Series
+    resid_standardized: pd.Series
+    hat_matrix_diag: pd.Series
+    df_resid: float
+
+    @lazy
+    def resid_studentized(self) -> pd.Series:
+        """Standardised residuals, corrected for leverage."""
+        return self.resid_standardized / np.sqrt(self._left)
+
+    @property
+    def resid_studentized_internal(self) -> pd.Series:
+        """The same as `resid_studentized`."""
+        return self.resid_studentized
+
+    @lazy
+    def resid_studentized_external(self) -> pd.Series:
+        """Studentised residuals, with a scale that leaves each row out."""
+        if self.df_resid <= 1:
+            return self.resid_studentized * np.nan
+        share = (1 - self.resid_studentized**2 / self.df_resid) / (
+            1 - 1 / self.df_resid
+        )
+        return self.resid_studentized / np.sqrt(share.clip(lower=0))
+
+    @lazy
+    def cooks_distance(self) -> pd.Series:
+        """How far the coefficients would move without each row, by one Newton step."""
+        hat = self.hat_matrix_diag
+        return self.resid_studentized**2 * hat / self._left / max(hat.sum(), 1.0)
+
+    @lazy
+    def dffits(self) -> pd.Series:
+        """How far each row moves its own fitted value, in standard errors."""
+        odds = self.hat_matrix_diag / self._left
+        return self.resid_studentized_external * np.sqrt(odds)
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return the measures side by side, with a row for each row fitted."""
+        columns = {
+            "resid": self.resid,
+            "standard_resid": self.resid_studentized,
+            "student_resid": self.resid_studentized_external,
+            "hat_diag": self.hat_matrix_diag,
+            "cooks_d": self.cooks_distance,
+            "dffits": self.dffits,
+        }
+        arrays = {name: column.array for name, column in columns.items()}
+        return pd.DataFrame(arrays, self.resid.index)
+
+    @property
+    def _left(self) -> pd.Series:
+        return 1 - self.hat_matrix_diag.where(self.hat_matrix_diag < 1)
+
+    def _headline(self) -> Facts:
+        return [
+            ("Observations", len(self.resid)),
+            ("Largest leverage", self.hat_matrix_diag.max()),
+            ("Largest studentised residual", self.resid_studentized.abs().max()),
+            ("Largest Cook's distance", self.cooks_distance.max()),
+        ]

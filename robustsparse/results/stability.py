@@ -1,0 +1,151 @@
+"""How often half-samples select each column."""
+
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from robustsparse.design.edits import require_unchanged
+from robustsparse.exceptions import warn
+from robustsparse.inference import stability
+from robustsparse.inference.core import group_labels, searched
+from robustsparse.progress import Progress
+from robustsparse.records import lazy, record
+from robustsparse.report.summary import Brief, Facts
+from robustsparse.results.path import PenalizedPath
+
+LEAST_ROWS = 4
+
+
+@record
+class Stability(Brief):
+    """The columns that half-samples of the rows select.
+
+    Attributes
+    ----------
+    frequency : Series
+        The share of half-samples that selected each penalised column.
+    threshold : float
+        The frequency from which a column counts as stable.
+    mean_selected : float
+        The mean number of penalised columns, or of groups, that a half selected.
+    n_choices : int
+        The number of columns, or of groups, that it chose among.
+    n_subsamples : int
+    n_stopped : int
+        The halves whose path ended before the fit's alpha, because it saturated or
+        reached `max_selected`. Their last selection counts.
+    """
+
+    frequency: pd.Series
+    threshold: float
+    mean_selected: float
+    n_choices: int
+    n_subsamples: int
+    n_stopped: int
+
+    @lazy
+    def selected(self) -> pd.Index:
+        """The names of the stable columns."""
+        return self.frequency.index[self.frequency >= self.threshold]
+
+    @property
+    def expected_false(self) -> float:
+        """A bound on the expected number of noise columns, or groups, in `selected`.
+
+        It assumes that the noise columns are exchangeable, and that the selection is
+        no worse than chance.
+        """
+        return stability.false_selection_bound(
+            self.mean_selected, self.n_choices, self.threshold
+        )
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return the columns ever selected, from the most frequent."""
+        ranked = self.frequency.sort_values(ascending=False, kind="stable")
+        ranked = ranked[ranked > 0]
+        return pd.DataFrame({"frequency": ranked, "stable": ranked >= self.threshold})
+
+    def _headline(self) -> Facts:
+        return [
+            ("Half-samples", self.n_subsamples),
+            ("Ended early", self.n_stopped or None),
+            ("Mean selected", self.mean_selected),
+            ("Threshold", self.threshold),
+            ("Stable columns", len(self.selected)),
+            ("Expected false, at most", self.expected_false),
+        ]
+
+
+def assess_stability(
+    path: PenalizedPath,
+    alpha: float,
+    n_subsamples: int,
+    threshold: float,
+    settings: Any,
+) -> Stability:
+    """Follow a path down to `alpha` on half-samples, with the model's own solver."""
+    if (
+        not (isinstance(n_subsamples, Integral) and n_subsamples > 0)
+        or n_subsamples % 2
+    ):
+        raise ValueError(
+            "n_subsamples must be a positive even integer, as halves come in pairs, "
+            f"not {n_subsamples!r}"
+        )
+    if not (isinstance(threshold, Real) and 0.5 < threshold <= 1):
+        raise ValueError(
+            f"threshold must be above 0.5 and at most 1, not {threshold!r}"
+        )
+    model, problem = path.model, path.problem
+    nobs, size = require_unchanged(problem.matrix).shape
+    if nobs < LEAST_ROWS:
+        raise ValueError(
+            f"half-samples need at least {LEAST_ROWS} rows, but n = {nobs}"
+        )
+    strata = model._fold_strata()
+    halves = stability.draw_halves(
+        np.zeros(nobs, np.int64) if strata is None else strata,
+        n_subsamples // 2,
+        np.random.default_rng(settings.seed),
+    )
+    for half in halves:
+        model._check_training_rows(half)
+    alphas = np.append(path.alphas[path.alphas > alpha], alpha)
+    with Progress("Fitting half-samples", n_subsamples, settings.progress) as bar:
+        traces = stability.follow_halves(
+            problem, halves, alphas, partial(model._tracer, settings=settings), bar.tick
+        )
+    if failed := sum(not trace.converged.all() for trace in traces):
+        warn(
+            f"The paths of {failed} of {n_subsamples} half-samples did not converge. "
+            "Fit again with a larger max_iter or tol.",
+            ConvergenceWarning,
+        )
+    most, penalized, groups = (
+        settings.max_selected,
+        searched(problem),
+        group_labels(problem),
+    )
+    chosen = [stability.last_selection(trace, most) for trace in traces]
+    counts = np.bincount(np.concatenate(chosen), minlength=size)
+    sizes = [np.unique(groups[index[penalized[index]]]).size for index in chosen]
+    largest = size if most is None else most
+    return Stability(
+        frequency=pd.Series(
+            counts[penalized] / n_subsamples,
+            model.design.names[penalized],
+            name="frequency",
+        ),
+        threshold=float(threshold),
+        mean_selected=float(np.mean(sizes)),
+        n_choices=np.unique(groups[penalized]).size,
+        n_subsamples=int(n_subsamples),
+        n_stopped=sum(
+            t.alphas.size < alphas.size or bool(t.n_selected.max() > largest)
+            for t in traces
+        ),
+    )
