@@ -114,7 +114,7 @@ def test_remove_data_leaves_no_training_row(fit, tmp_path):
 def test_summary_col_takes_our_results_beside_its_own(fit):
     ols = smf.ols("y ~ x", make_frame()).fit()
 
-    table = summary_col([fit, ols]).tables[0]
+    table = summary_col([fit, ols], stars=True).tables[0]
 
     row = table.index.get_loc("x")
     assert table.iloc[row, 0].rstrip("*") == f"{fit.params['x']:.4f}"

@@ -75,7 +75,7 @@ class Evidence:
 
 
 def weigh(problem: Problem, alpha: float, support: Ints, point: Point) -> Evidence:
-    """Return the evidence on a fit whose `point` has a coefficient per selected column."""
+    """Return the evidence on a fit; `point` has the coefficients of the `support`."""
     pool, point = start(problem, support, point)
     penalized = searched(problem)
     count = int(np.count_nonzero(penalized)) if alpha > 0 else 0

@@ -56,7 +56,7 @@ def local_rates(
 
 
 def path_rates(problem: Problem, trace: Trace) -> tuple[Floats, Floats]:
-    """Return the expected number of false selections, and their share, at each alpha."""
+    """Return each alpha's expected number of false selections, and their share."""
     loss, basis = problem.loss, make_basis(problem)
     groups = _Groups(problem, basis)
     df = np.count_nonzero(loss.weights) - trace.n_selected - problem.intercept
@@ -111,7 +111,7 @@ class _Groups:
 def _spreads(
     problem: Problem, basis: Basis, linears: Floats, df: Ints
 ) -> Iterator[tuple[float, Floats | float]]:
-    """Yield each fit's noise and curvature; a column's score has SD noise √curvature."""
+    """Yield each fit's noise and curvature; a score has the SD noise √curvature."""
     loss = problem.loss
     weights = np.array([loss.curvature(linear) for linear in linears])
     masses = weights.sum(axis=1)

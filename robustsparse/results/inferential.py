@@ -34,11 +34,11 @@ class InferentialResults(Results):
     if TYPE_CHECKING:
 
         @property
-        def support(self) -> Ints: ...
+        def support(self) -> Ints: ...  # noqa: D102
         @property
-        def gradient(self) -> Floats: ...
+        def gradient(self) -> Floats: ...  # noqa: D102
         @property
-        def selected_columns(self) -> Floats: ...
+        def selected_columns(self) -> Floats: ...  # noqa: D102
 
     @lazy
     def debiased(self) -> pd.Series:

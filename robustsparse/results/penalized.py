@@ -332,7 +332,7 @@ class PenalizedResults(InferentialResults):
         ]
 
     def _notes(self) -> list[str]:
-        original, notes = self.refit_of or self, super()._notes()
+        original, notes = self.refit_of or self, []
         if twins := original.twins:
             named = list(twins.items())[:MOST_TWINS_NAMED]
             pairs = "; ".join(f"{show(j)} with {listing(k, 3)}" for j, k in named)
@@ -365,7 +365,7 @@ class PenalizedResults(InferentialResults):
                 "This fit, or one that led to it, did not converge or did not reach "
                 f"its alpha. Its own optimality residual is {self.kkt:.2g}."
             )
-        return notes
+        return [*notes, *super()._notes()]
 
     # Shared plumbing.
 

@@ -84,8 +84,9 @@ def test_results_stay_right_after_the_data_is_edited():
     for name in ("params", "resid", "gradient", "convex", "rsquared"):
         assert_allclose(getattr(fit, name), getattr(expected, name))
     assert_allclose(fit.refit().params, expected.refit().params)
-    assert str(fit.summary()) == str(expected.summary())
-    for needs_exog in (fit.path.predict, lambda: fit.path.at(0.2), fit.model.fit):
+    assert_allclose(fit.get_influence().dffits, expected.get_influence().dffits)
+    again = (fit.path.predict, lambda: fit.path.at(0.2), fit.model.fit)
+    for needs_exog in (*again, fit.summary, fit.stability):
         with pytest.raises(ValueError, match="exog has changed"):
             needs_exog()
 

@@ -59,6 +59,11 @@ class HuberLoss(SmoothLoss):
         """Return the loss at one linear predictor."""
         return float(self.deviance(linear) @ self.weights / 2)
 
+    def curvature(self, linear: Floats) -> Floats:
+        """Return the weights times the share of rows where the loss is quadratic."""
+        inside = np.abs(self.response - self.offset - linear) <= self.threshold
+        return self.weights * max(self.weights @ inside, self.weights.max())
+
     def for_kernels(self, origin: float = 0.0) -> Response:
         """Return the loss as kernels take it, with `origin` taken off the response."""
         target, weights = self.response - self.offset - origin, np.array(self.weights)
