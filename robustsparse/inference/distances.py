@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import chdtr, chdtri, fdtri
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.solvers.whitening import CAP, medians, spreads
+from robustsparse.parallel import serial_blas
+from robustsparse.solvers.whitening import CAP, medians, spreads, triangle_of
 
 # The share of normally distributed rows that count as leverage points.
 FALSE_RATE = 0.025
@@ -30,6 +31,7 @@ class _Flat(Exception):
         self.column = int(np.flatnonzero(np.abs(normal) > 1e-4)[-1])
 
 
+@serial_blas()
 def robust_distances(predictors: Floats) -> Distances:
     """Measure how far each row of the (d, n) `predictors` is from most of them.
 
@@ -125,7 +127,7 @@ class _Ellipsoid(NamedTuple):
     @classmethod
     def around(cls, rows: Floats) -> "_Ellipsoid":
         centre = rows.mean(axis=1, keepdims=True)
-        triangle = np.linalg.qr((rows - centre).T, mode="r")
+        triangle = triangle_of(rows - centre)
         _, sizes, axes = np.linalg.svd(triangle / np.sqrt(rows.shape[1] - 1))
         # Far outliers among the rows can drown the short axes, but not prove them flat.
         if sizes[-1] < 1e-7 and sizes[0] < 1e4:

@@ -6,6 +6,8 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.inference.reweighting import Refit
+from robustsparse.parallel import serial_blas
+from robustsparse.solvers.whitening import triangle_of
 
 # Tukey's bisquare gives a scale with 50% breakdown at the first cutoff, and a fit with
 # 95% efficiency under normal errors at the second.
@@ -31,6 +33,7 @@ class MMFit(NamedTuple):
     converged: bool
 
 
+@serial_blas()
 def fit_mm(columns: Floats, coef: Floats, refit: Refit) -> MMFit:
     """Descend from the raw fit and its refit to an S estimate, then to the MM fit."""
     minima = [_least_scale(columns, start) for start in (coef, refit.coef)]
@@ -111,6 +114,5 @@ def _covariance_root(design: Floats, resid: Floats, closeness: Floats) -> Floats
     spread *= 1 + width / nobs * slopes.var() / slopes.mean() ** 2
     spread *= 1 + (0.8 + 0.2 * width) / nobs  # Set by simulation, for 95% intervals.
     # The floor gives a level whose rows all lost their weight a huge error, not NaN.
-    rows = np.vstack([(design * closeness).T, 1e-9 * np.eye(width)])
-    triangle = np.linalg.qr(rows, mode="r")
+    triangle = triangle_of(np.hstack([design * closeness, 1e-9 * np.eye(width)]))
     return spread * np.sqrt(weights.mean()) * np.linalg.inv(triangle).T

@@ -5,16 +5,19 @@ from scipy.special import betaln, ndtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.inference.scale import truncated_variance
+from robustsparse.parallel import serial_blas
 from robustsparse.records import record
+from robustsparse.solvers.whitening import triangle_of
 
 # A residual beyond this many standard deviations marks an outlier: 1.2% of clean rows.
 CUTOFF = 2.5
 # A row that the fit has not seen gets a wider cutoff for its leverage, up to this
 # leverage. Without a limit, a bad row could get in just by lying far enough away.
 LEVERAGE_ALLOWED = 1.0
-# The second try's first cutoff, as a share of the usual one, and the log odds that
-# its outcome needs in order to be preferred.
+# The second try's first cutoff, as a share of the usual one; and what its outcome needs
+# to be preferred: a scale under this share of the first's, and these log odds.
 NARROWING = 0.4
+MASKED_SCALE = 0.8
 EVIDENCE = 2.0
 MAX_ROUNDS = 50
 
@@ -46,6 +49,7 @@ class Refit:
     row_data = ("inliers",)
 
 
+@serial_blas()
 def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refit:
     """Flag rows by the raw fit `coef` and its scale, then by refits of the rest.
 
@@ -58,24 +62,32 @@ def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refi
     least = min(keep, (nobs + width + 1) // 2)
     sizes = np.abs(columns[-1] - coef @ columns[:-1])
     excess = sizes / (CUTOFF * raw_scale * np.sqrt(1 + width / keep))
-    wide = _settle(columns, excess, least)
-    narrow = _settle(columns, excess / NARROWING, least)
-    return narrow if _log_odds(columns, narrow, wide) > EVIDENCE else wide
+    lengths = np.einsum("ji,ji->i", columns[:-1], columns[:-1])
 
+    def settle(excess: Floats, largest_scale: float) -> Refit:
+        """Alternate between fitting rows and testing them, until the flags hold."""
+        seen = set()
+        for _ in range(MAX_ROUNDS):
+            inliers = excess <= 1
+            if np.count_nonzero(inliers) < least:
+                inliers = excess <= np.partition(excess, least - 1)[least - 1]
+            # A row on the edge can go in and out for ever, so any repeat is the end.
+            flags = np.packbits(inliers).tobytes()
+            if flags in seen:
+                break
+            seen.add(flags)
+            refit = fit_rows(columns, coef, inliers)
+            if refit.scale > largest_scale:
+                break
+            excess = _excess(columns, lengths, refit)
+        return refit
 
-def _settle(columns: Floats, first_excess: Floats, least: int) -> Refit:
-    """Alternate between fitting rows and testing them, until the flags hold."""
-    excess, seen = first_excess, set()
-    for _ in range(MAX_ROUNDS):
-        inliers = excess <= max(1.0, np.partition(excess, least - 1)[least - 1])
-        # A row on the edge can go in and out for ever, so any repeat ends the loop.
-        flags = np.packbits(inliers).tobytes()
-        if flags in seen:
-            break
-        seen.add(flags)
-        refit = fit_rows(columns, inliers, first_excess)
-        excess = _excess(columns, refit)
-    return refit
+    wide = settle(excess, np.inf)
+    largest_scale = MASKED_SCALE * wide.scale
+    narrow = settle(excess / NARROWING, largest_scale)
+    if narrow.scale < largest_scale and _log_odds(columns, narrow, wide) > EVIDENCE:
+        return narrow
+    return wide
 
 
 def _log_odds(columns: Floats, narrow: Refit, wide: Refit) -> float:
@@ -87,7 +99,7 @@ def _log_odds(columns: Floats, narrow: Refit, wide: Refit) -> float:
     """
     disputed = columns[:, wide.inliers & ~narrow.inliers]
     count = disputed.shape[1]
-    if wide.df_resid <= narrow.df_resid or min(narrow.scale, wide.scale) == 0:
+    if wide.df_resid <= narrow.df_resid or narrow.scale == 0:
         return -np.inf
     resid = (disputed[-1] - narrow.coef @ disputed[:-1]) / narrow.scale
     above = np.count_nonzero(resid > 0)
@@ -100,25 +112,28 @@ def _log_odds(columns: Floats, narrow: Refit, wide: Refit) -> float:
     )
 
 
-def fit_rows(columns: Floats, inliers: Bools, raw_sizes: Floats) -> Refit:
-    """Fit the marked rows, adding the nearest others if they leave the rank short."""
-    width = len(columns) - 1
+def fit_rows(columns: Floats, coef: Floats, inliers: Bools) -> Refit:
+    """Fit the marked rows, adding those nearest `coef` if the rank falls short."""
+    width = len(coef)
     inliers = inliers.copy()
     while True:
-        triangle = np.linalg.qr(columns[:, inliers].T, mode="r")
+        rows = columns.compress(inliers, axis=1)
+        rows[-1] -= coef @ rows[:-1]
+        triangle = triangle_of(rows)
         _, values, directions = np.linalg.svd(triangle[:width, :width])
-        if len(values) == width and values[-1] > 1e-7:
+        if values[-1] > 1e-7:
             break
         reach = np.abs(directions[-1] @ columns[:-1])
-        candidates = np.flatnonzero((reach > 1e-6) & ~inliers)
-        if not candidates.size:
+        others = np.flatnonzero((reach > 1e-6) & ~inliers)
+        if not others.size:
             break
-        inliers[candidates[np.argmin(raw_sizes[candidates])]] = True
+        sizes = np.abs(columns[-1, others] - coef @ columns[:-1, others])
+        inliers[others[sizes.argmin()]] = True
     root = np.linalg.inv(triangle[:width, :width]).T
     df_resid = int(inliers.sum()) - width
     spread = abs(triangle[width, width]) / np.sqrt(df_resid)
     return Refit(
-        coef=triangle[:width, width] @ root,
+        coef=coef + triangle[:width, width] @ root,
         root=root,
         scale=spread / np.sqrt(truncated_variance(CUTOFF)),
         error_scale=spread * _error_factor(inliers.size, width),
@@ -133,19 +148,27 @@ def leverages(design: Floats, root: Floats) -> Floats:
     return np.einsum("ji,ji->i", rotated, rotated)
 
 
-def _excess(columns: Floats, refit: Refit) -> Floats:
-    """Return each row's residual over the largest that would pass."""
-    sizes = np.abs(columns[-1] - refit.coef @ columns[:-1])
-    leverage = leverages(columns[:-1], refit.root)
-    df, limit = refit.df_resid, stdtrit(refit.df_resid, ndtr(CUTOFF))
+def _excess(columns: Floats, lengths: Floats, refit: Refit) -> Floats:
+    """Return each row's residual over the largest that would pass.
+
+    `lengths`, the rows' squared norms, bound their leverages. Those are computed
+    only for the rows whose test they could decide.
+    """
+    df, level = refit.df_resid, ndtr(CUTOFF)
+    outer = stdtrit(df, level) ** 2
     # The same test for a row inside the fit, whose residual is also in the scale.
-    inner = stdtrit(max(df - 1, 1), ndtr(CUTOFF)) ** 2
-    variances = np.where(
-        refit.inliers,
-        np.maximum(1 - leverage, 1e-12) * inner * df / (df - 1 + inner),
-        (1 + np.minimum(leverage, LEVERAGE_ALLOWED)) * limit**2,
+    inner = stdtrit(max(df - 1, 1), level) ** 2
+    inner *= df / (df - 1 + inner)
+    sizes = np.abs(columns[-1] - refit.coef @ columns[:-1]) / max(refit.scale, 1e-15)
+    squares = sizes * sizes / np.where(refit.inliers, inner, outer)
+    rows = np.flatnonzero(np.abs(squares - 1) <= lengths * np.sum(refit.root**2))
+    leverage = leverages(columns[:-1].take(rows, axis=1), refit.root)
+    squares[rows] /= np.where(
+        refit.inliers[rows],
+        np.maximum(1 - leverage, 1e-12),
+        1 + np.minimum(leverage, LEVERAGE_ALLOWED),
     )
-    return sizes / (max(refit.scale, 1e-15) * np.sqrt(variances))
+    return np.sqrt(squares)
 
 
 def _error_factor(nobs: int, width: int) -> float:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from scipy.special import chdtr, ndtri
 
 # For `small_sample_factor`, fitted to simulations by ``benchmarks/scale_factors.py``.
-TRIMMED = (4.83, 0.0, 0.64, 1.08)
-QUANTILE = (3.67, 0.58, 0.42, 1.27)
+TRIMMED = (4.84, 0.0, 0.61, 1.11)
+QUANTILE = (3.84, 0.49, 0.40, 1.21)
 
 
 def truncated_variance(cutoff: float) -> float:

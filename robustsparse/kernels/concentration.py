@@ -161,7 +161,7 @@ def concentration_steps(
     gram, factor = np.empty((width + 1, width + 1)), np.empty((width + 1, width + 1))
     block = np.empty((width + 1, BLOCK))
     entering, leaving = np.empty(nobs + 1, np.int64), np.empty(nobs + 1, np.int64)
-    inside = np.empty(nobs, np.int64)
+    inside = np.empty(nobs, np.uint8)
     for start in range(coefs.shape[0]):
         for j in range(width):
             coef[j] = coefs[start, j]
@@ -196,8 +196,6 @@ def concentration_steps(
             rebuild = step < 2
             while True:
                 if rebuild:
-                    for i in range(nobs):
-                        inside[i] = 0
                     for j in range(width + 1):
                         peak[j] = 0.0
                         for k in range(j + 1):
@@ -207,9 +205,13 @@ def concentration_steps(
                     now = np.int64(sizes[i] < edge)
                     if sizes[i] == edge and spare > 0:
                         now, spare = 1, spare - 1
-                    entering[entered] = leaving[left] = i
-                    entered += np.uint64(now > inside[i])
-                    left += np.uint64(now < inside[i])
+                    if rebuild:
+                        entering[entered] = i
+                        entered += np.uint64(now)
+                    elif now != inside[i]:
+                        entering[entered] = leaving[left] = i
+                        entered += np.uint64(now)
+                        left += np.uint64(1 - now)
                     inside[i] = now
                 add_rows(columns, entering, np.int64(entered), 1.0, block, gram)
                 for j in range(width + 1):

@@ -10,6 +10,7 @@ import pandas as pd
 from robustsparse.arrays import Floats
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
+from robustsparse.parallel import serial_blas
 from robustsparse.solvers.whitening import whiten
 
 # Among fewer rows than this, no majority can outvote a bad one.
@@ -106,13 +107,14 @@ class HighBreakdownModel(Model):
             "linear": linear,
         }
 
+    @serial_blas()
     def _raw_fields(self, coef: Floats, *, summed: bool) -> dict[str, Any]:
         """Return the fields of `HighBreakdownResults`, less `converged`.
 
         The objective is computed afresh from the data as given. Warns of an exact fit.
         """
         whitened, keep = self.whitened, self.keep
-        on_plane = np.abs(whitened.residuals(coef)) <= whitened.rounding(coef)
+        on_plane = whitened.on_plane(coef)
         exact = np.count_nonzero(on_plane) >= keep
         if exact:
             if not whitened.columns[-1, on_plane].any():

@@ -84,7 +84,7 @@ class HighBreakdownResults(Results):
 
     @lazy
     def reweighted(self) -> Any:
-        """statsmodels' OLS results on the rows that are not `outliers`.
+        """Least squares without the `outliers`, as statsmodels' OLS results.
 
         Its standard errors allow for the data having chosen those rows, so they are
         larger than a plain refit's. Its `predict` reads new data as ours does.
@@ -209,8 +209,7 @@ class HighBreakdownResults(Results):
         if not self.exact_fit:
             scale = self.raw_scale / whitened.unit
             return reweight(whitened.columns, self.coef, self.model.keep, scale)
-        sizes = np.abs(whitened.residuals(self.coef))
-        refit = fit_rows(whitened.columns, sizes <= whitened.rounding(self.coef), sizes)
+        refit = fit_rows(whitened.columns, self.coef, whitened.on_plane(self.coef))
         return replace(refit, scale=0.0, error_scale=0.0)
 
     @kept

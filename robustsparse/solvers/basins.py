@@ -7,13 +7,15 @@ they drew more than their share of outliers; and the fits carried from one sampl
 to the next must differ.
 """
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.concentration import concentration_steps, elemental_fits
-from robustsparse.parallel import checkpoint, thread_map
+from robustsparse.parallel import checkpoint, serial_blas, thread_map
 from robustsparse.solvers.whitening import medians, spreads
 
 STARTS_PER_SAMPLE = 100
@@ -22,7 +24,7 @@ GROWTH = 6
 # In multiplications, roughly: what is worth a thread, and what one call may take
 # before Python must get the chance to see Ctrl-C.
 THREAD_WORK = 1e7
-CALL_WORK = 5e8
+CALL_WORK = 4e8
 
 
 class Fits(NamedTuple):
@@ -39,7 +41,9 @@ class Fits(NamedTuple):
         """Return up to `count` fits, best first, one of each objective."""
         order = np.argsort(self.objectives, kind="stable")
         ranked = self.objectives[order]
-        order = order[np.append(True, ranked[1:] > ranked[:-1] * (1 + 1e-11))][:count]
+        fresh = np.ones(order.size, dtype=bool)
+        fresh[1:] = ranked[1:] > ranked[:-1] * (1 + 1e-11)
+        order = order[fresh][:count]
         return Fits(self.coefs[order], self.objectives[order], self.settled[order])
 
 
@@ -74,19 +78,22 @@ def concentrate(
     columns = np.ascontiguousarray(columns)
     coefs = np.array(coefs, dtype=float, order="C", ndmin=2)
     fits = Fits(coefs, np.empty(len(coefs)), np.empty(len(coefs), dtype=bool))
-    work = columns.shape[1] * (len(columns) + 8) ** 2 / 4
-    stride = max(1, int(CALL_WORK / work))
-    batch = max(1, int(THREAD_WORK / (work * min(steps + 1, 10))))
+    # Only the first steps rebuild the cross-products; later ones cost a pass each.
+    one_pass = columns.shape[1] * (len(columns) + 8)
+    work = one_pass * (min(steps, 20) + 1 + min(steps, 3) * len(columns) / 4)
+    batch, stride = max(1, int(THREAD_WORK / work)), max(10, int(CALL_WORK / one_pass))
 
-    def run(first: int) -> None:
-        part = Fits(*(values[first : first + batch] for values in fits))
-        for done in range(0, max(steps, 1), stride):
-            checkpoint()
-            concentration_steps(columns, keep, summed, min(stride, steps - done), *part)
-            if part.settled.all():
-                break
+    def run(steps: int, first: int) -> None:
+        part = (values[first : first + batch] for values in fits)
+        concentration_steps(columns, keep, summed, steps, *part)
 
-    thread_map(run, range(0, len(coefs), batch), n_jobs)
+    firsts = list(range(0, len(coefs), batch))
+    for done in range(0, max(steps, 1), stride):
+        checkpoint()
+        thread_map(partial(run, min(stride, steps - done)), firsts, n_jobs)
+        firsts = [i for i in firsts if not fits.settled[i : i + batch].all()]
+        if not firsts:
+            break
     return fits
 
 
@@ -120,6 +127,7 @@ def central_starts(columns: Floats) -> Floats:
     return np.linalg.solve(grams[:, :, :-1], grams[:, :, -1:])[:, :, 0]
 
 
+@serial_blas()
 def find_basins(
     columns: Floats,
     keep: int,
@@ -147,41 +155,38 @@ def find_basins(
     """
     nobs = columns.shape[1]
     size = max(300, 25 * (len(columns) - 1))
-    size = nobs if 2 * size > nobs else size
-    n_samples = 1 if size == nobs else -(-max(n_starts, 1) // STARTS_PER_SAMPLE)
+    sampled = nobs >= 2 * size
+    size = size if sampled else nobs
+    n_samples = math.ceil(max(n_starts, 1) / STARTS_PER_SAMPLE) if sampled else 1
+    carried = min(count, max(4, 2 * count // n_samples))
+    improve = partial(concentrate, summed=summed, n_jobs=n_jobs)
 
-    def explore(rng: np.random.Generator) -> Floats:
+    def explore() -> Floats:
         sample, covered = subsample(columns, keep, size, rng)
-        drawn = random_starts(sample, -(-n_starts // n_samples), rng)
-        jobs = n_jobs if n_samples == 1 else 1
-        if size < nobs:  # A start through clean rows rarely begins among the worst.
-            fits = concentrate(sample, covered, drawn, summed=summed, steps=0)
+        drawn = random_starts(sample, math.ceil(n_starts / n_samples), rng)
+        if sampled:  # A start through clean rows rarely begins among the worst.
+            fits = improve(sample, covered, drawn, steps=0)
             drawn = fits.best(max(count, len(drawn) // 4)).coefs
-        fits = concentrate(sample, covered, drawn, summed=summed, steps=2, n_jobs=jobs)
-        starts = np.vstack([central_starts(sample), fits.best(3 * count).coefs])
-        fits = concentrate(sample, covered, starts, summed=summed, steps=5, n_jobs=jobs)
-        return distinct(sample, covered, fits, count).coefs
+        drawn = improve(sample, covered, drawn, steps=2).best(3 * carried).coefs
+        starts = np.vstack([central_starts(sample), drawn])
+        fits = improve(sample, covered, starts, steps=5)
+        return distinct(sample, covered, fits, carried).coefs
 
-    if n_samples == 1:
-        coefs = explore(rng)
-    else:
-        coefs = np.vstack(thread_map(explore, rng.spawn(n_samples), n_jobs))
-    sampled = size < nobs
+    coefs = np.vstack([explore() for _ in range(n_samples)])
     while True:
         size = nobs if 2 * GROWTH * size > nobs else GROWTH * size
         sample, covered = subsample(columns, keep, size, rng)
-        fits = concentrate(
-            sample, covered, coefs, summed=summed, steps=2, n_jobs=n_jobs
+        fits = distinct(
+            sample, covered, improve(sample, covered, coefs, steps=2), count
         )
-        fits = distinct(sample, covered, fits, count)
+        coefs = fits.coefs
         if size == nobs:
             break
-        coefs = fits.coefs
-    mended = seat_rare_levels(columns, keep, fits.coefs[0], rng) if sampled else None
+    mended = seat_rare_levels(columns, keep, coefs[0], rng) if sampled else None
     if mended is None:
         return fits
-    mended_fits = concentrate(columns, keep, mended, summed=summed, steps=2)
-    return distinct(columns, keep, join(mended_fits, fits), count)
+    fits = join(improve(columns, keep, mended, steps=2), fits)
+    return distinct(columns, keep, fits, count)
 
 
 def seat_rare_levels(
@@ -238,7 +243,7 @@ def distinct(columns: Floats, keep: int, fits: Fits, count: int) -> Fits:
     """
     fits = fits.best(len(fits.coefs))
     stride = max(1, columns.shape[1] // (20 * len(columns) + 200))
-    sample = columns[:, ::stride]
+    sample = np.ascontiguousarray(columns[:, ::stride])
     rank = (keep - 1) // stride
     with np.errstate(over="ignore", invalid="ignore"):
         resid = sample[-1] - fits.coefs @ sample[:-1]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.parallel import serial_blas
 from robustsparse.progress import SILENT, Progress
 from robustsparse.solvers.basins import (
     Fits,
@@ -11,6 +12,7 @@ from robustsparse.solvers.basins import (
     find_basins,
     join,
 )
+from robustsparse.solvers.whitening import triangle_of
 
 # A basin holds many shallow minima, a few standard errors apart. Random kicks of
 # these sizes, in standard errors, lead from the first one found to the deepest.
@@ -24,6 +26,7 @@ def default_starts(nobs: int) -> int:
     return max(500, min(3000, 150_000 // nobs))
 
 
+@serial_blas()
 def least_trimmed(
     columns: Floats,
     keep: int,
@@ -55,8 +58,8 @@ def least_trimmed(
     fits = settle(fits.coefs[hopeful]).best(1)
     progress.tick()
 
-    # The minima differ by about 1 / n of the objective, so large samples need few kicks.
-    tries = min(40, 8000 // nobs)
+    # The minima differ less as n grows, so large samples need few kicks.
+    tries = min(40, 12_000 // nobs)
     errors = _error_root(columns, keep, fits.coefs[0])
     for size in KICKS:
         count = tries or int(size <= 1.5 if nobs < 50_000 else size == 1.0)
@@ -75,13 +78,14 @@ def least_trimmed(
 
 def _error_root(columns: Floats, keep: int, coef: Floats) -> Floats:
     """Return about a root of the fit's covariance, per unit of its objective."""
-    design = columns[:-1, covered_rows(columns, keep, coef)]
+    design = columns[:-1].take(covered_rows(columns, keep, coef), axis=1)
     values, vectors = np.linalg.eigh(design @ design.T)
     return 7 * (vectors / np.sqrt(np.maximum(values, 1.0))).T
 
 
 def _solve_covered(columns: Floats, keep: int, coef: Floats) -> Floats:
-    """Refit the covered rows without normal equations, which lose digits."""
-    rows = columns[:, covered_rows(columns, keep, coef)]
-    resid = rows[-1] - coef @ rows[:-1]
-    return coef + np.linalg.lstsq(rows[:-1].T, resid, rcond=1e-14)[0]
+    """Refit the covered rows, with more digits than the kernel's updates keep."""
+    rows = columns.take(covered_rows(columns, keep, coef), axis=1)
+    rows[-1] -= coef @ rows[:-1]
+    triangle = triangle_of(rows)[:-1]
+    return coef + np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], rcond=1e-14)[0]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
+from robustsparse.parallel import serial_blas
 
 # Values are capped this many spreads from the centre, so that squares stay finite.
 CAP = 1e100
@@ -54,6 +55,10 @@ class Whitened:
         offsets = weights @ np.abs(self.center / self.scale)
         return 1e-12 * (sizes + 1) + 8 * EPS * offsets
 
+    def on_plane(self, coef: Floats) -> Bools:
+        """Mark the rows that a fit passes through, up to rounding."""
+        return np.abs(self.residuals(coef)) <= self.rounding(coef)
+
     def to_params(self, coef: Floats) -> Floats:
         """Return a fit in the data's units, with any intercept first."""
         params = self.to_changes(coef)
@@ -95,6 +100,24 @@ def spreads(deviations: Floats, rank: int | None = None) -> Floats:
     return result
 
 
+def triangle_of(columns: Floats) -> Floats:
+    """Return R in the QR factorisation of the tall matrix ``columns.T``.
+
+    Cholesky's factor of the cross-products is the same and far cheaper, and is used
+    unless it would lose more than four digits. Threads only slow such narrow work,
+    so callers run under `serial_blas`.
+    """
+    gram = columns @ columns.T
+    triangle, failed = lapack.dpotrf(gram)
+    if not failed and (triangle.diagonal() ** 2 > 1e-4 * gram.diagonal()).all():
+        return triangle
+    factored = lapack.dgeqrf(columns.T)[0][: len(columns)]
+    triangle[:] = 0.0
+    triangle[: len(factored)] = np.triu(factored)
+    return triangle
+
+
+@serial_blas()
 def whiten(
     predictors: Floats,
     response: Floats,
@@ -160,9 +183,7 @@ def _bounded_triangle(design: Floats) -> Floats:
     Shrinking rows keeps the rank, and stops a few from deciding the directions.
     """
     width, nobs = design.shape
-    shrunk = pull_in(design, 3 * np.sqrt(width))
-    factored = lapack.dgeqrf(shrunk.T, overwrite_a=True)[0]
-    return np.triu(factored[:width]) / np.sqrt(nobs)
+    return triangle_of(pull_in(design, 3 * np.sqrt(width))) / np.sqrt(nobs)
 
 
 def _check_rank(triangle: Floats, rounding: Floats, names: list[str]) -> None:
