@@ -31,6 +31,7 @@ from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
 from robustsparse.solvers.tuning.outcome import Tuning
 from robustsparse.solvers.tuning.scoring import RowScoring, Scoring, from_callable
 from robustsparse.solvers.tuning.search import (
+    OVERFITTED,
     Criterion,
     CrossValidation,
     Judge,
@@ -423,8 +424,9 @@ class PenalizedModel(Model, ABC):
 
 
 def _is_full(path: PenalizedPath) -> bool:
-    """Tell whether the path ended where the user's `max_selected` asked it to."""
-    return str(path.stop).startswith(f"more than {path.settings.max_selected} ")
+    """Tell whether the path went as far as `max_selected` or the tuning asked."""
+    reasons = f"more than {path.settings.max_selected} ", OVERFITTED
+    return str(path.stop).startswith(reasons)
 
 
 def _blas_for(n_jobs: int | None) -> AbstractContextManager[None]:

@@ -17,13 +17,12 @@ NO_COLUMNS = Columns(
 DENSE_BYTES = 32 * 2**20
 
 
-def quota(matrix: Matrix) -> int:
-    """Return how many of the strongest columns to hold."""
+def quota(matrix: Matrix, walks: int = 1) -> int:
+    """Return how many of the strongest columns each of so many walks should hold."""
     nobs, size = matrix.shape
     wanted = max(400, size // 24)
-    return (
-        wanted if matrix.is_sparse else min(wanted, max(64, DENSE_BYTES // 8 // nobs))
-    )
+    room = min(DENSE_BYTES, 5 * DENSE_BYTES // walks)
+    return wanted if matrix.is_sparse else min(wanted, max(64, room // 8 // nobs))
 
 
 class Shipment:

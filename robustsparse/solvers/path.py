@@ -18,7 +18,7 @@ from robustsparse.solvers.walk import Walk
 
 N_ALPHAS = 100
 # Candidate columns that the walks of one wave may hold between them.
-WAVE_BYTES = 2**30
+WAVE_BYTES = 3 * 2**29
 # A lead-in follows the grid's spacing down to this share of alpha_max, then jumps.
 LEAD_IN_FLOOR = 1e-5
 
@@ -100,6 +100,8 @@ class Tracer:
             width = len(self.walks)
         for first in range(0, len(self.walks), width):
             wave = self.walks[first : first + width]
+            for walk in wave:
+                walk.share_with(len(wave))
             self._run(wave, self.n_jobs, tick)
             if len(wave) < len(self.walks):
                 for walk in wave:

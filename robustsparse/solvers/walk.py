@@ -19,6 +19,8 @@ NULL_ALPHA = 1e300
 ROUNDING = 1e-14
 # A column is no candidate if its pull is below this share of the stretch's last alpha.
 FAR = 0.3
+# Entries of the gradients that one pass may return, to all walks together.
+SHARED_GRADIENTS = 3 * 2**24
 
 
 class Walk:
@@ -55,6 +57,7 @@ class Walk:
         self.intercept, self.coef = 0.0, np.zeros(basis.usable.size)
         self.pulls: Floats | None = None
         self.advanced = False
+        self.share_with(1)
 
         self.alpha_max = self.kkt_unit = self.tolerance_unit = np.nan
         self.pending = np.array([NULL_ALPHA])
@@ -85,8 +88,14 @@ class Walk:
             return self.pending
         nobs, size = self.problem.matrix.shape
         # On a small matrix a round costs more in Python than a rollback wastes.
-        span = 25 if nobs * size < 2**20 else 17
+        span = min(25 if nobs * size < 2**20 else 17, self.longest_span)
         return self.pending[: max(2, min(span, 2**23 // max(nobs, size // 2)))]
+
+    def share_with(self, count: int) -> None:
+        """Keep to the memory that is due to one of `count` walks in step."""
+        matrix = self.problem.matrix
+        self.quota = quota(matrix, count)
+        self.longest_span = SHARED_GRADIENTS // max(count * matrix.shape[1], 1)
 
     def fork(self, intercept: float, coef: Floats, tol: float) -> "Walk":
         """Return a new walk from a solution on the matrix's scale."""
@@ -113,7 +122,7 @@ class Walk:
         if self.candidates.block.complete:
             return self.candidates.index[:0]
         basis, selected = self.basis, np.count_nonzero(self.coef)
-        most = quota(self.problem.matrix) + selected
+        most = self.quota + selected
         # Stale candidates go only after progress, so that rolling back always ends.
         if self.advanced and self.candidates.index.size > 3 * most:
             self.unload()

@@ -221,8 +221,8 @@ class DenseMatrix(Matrix):
         if self._by_column:
             height = min(n, max(1024, TILE // max(p, 1)))
             return strips(n, height), strips(p, TILE // max(height, 1))
-        width = min(p, max(512, TILE // max(n, 1)))
-        return strips(n, TILE // max(width, 1)), strips(p, width)
+        width = min(p, max(TILE // 64, TILE // max(n, 1)))
+        return strips(n, max(128, TILE // max(width, 1))), strips(p, width)
 
     def _convert(self, stored: np.ndarray, fill: Floats, spare: int = 0) -> Floats:
         """Copy part of X to float64 in its own order, with `spare` columns after it."""

@@ -23,6 +23,14 @@ EXTENSION = 33
 TIE = 1e-10
 # Products lose the digits of a held-out error below this share of the largest.
 CANCELLATION = 1e-7
+# On a wide matrix of this many entries, the overfitted end of the grid would take most
+# of the time and memory. Its alphas are then scored a few at a time, to stop before it.
+HUGE = 2**27
+LEG = 9
+OVERFITTED = (
+    "on a design this large, tuning stops once much larger models clearly score worse; "
+    "give alphas to go further"
+)
 
 
 class Judge(Protocol):
@@ -136,7 +144,7 @@ def search(
     """Trace `wholes`, which differ in gamma, with their folds, and choose a fit.
 
     The default grid grows while its last alpha is the best, down to `floor` times
-    `alpha_max`.
+    `alpha_max`. On a huge matrix it is left once every gamma overfits.
     """
     parts = [wholes[0].on_rows(split.train) for split in judge.splits]
     problems = [*wholes]
@@ -145,19 +153,24 @@ def search(
     fresh = tracer.grid() if alphas is None else alphas
     curves = [np.empty((2, 0))] * width
     label = "Cross-validating" if parts else "Following the path"
+    nobs, size = wholes[0].matrix.shape
+    in_legs = alphas is None and size > nobs and nobs * size >= HUGE
     while fresh.size:
         with Progress(label, fresh.size * len(problems), progress) as bar:
-            tracer.advance(fresh, bar.tick)
-        traces = tracer.traces()
-        for g in range(width):
-            # A path that ends early ends the curve: its fold has no later score.
-            shortest = min(traces[g::width], key=lambda trace: trace.alphas.size)
-            steps = slice(curves[g].shape[1], shortest.alphas.size)
-            if steps.stop == 0:
-                raise ValueError(f"tuning has no fit to score: {shortest.stop}")
-            if steps.start < steps.stop:
-                more = judge.curve(problems[g::width], traces[g::width], steps)
-                curves[g] = np.hstack([curves[g], more])
+            step = LEG if in_legs else fresh.size
+            for first in range(0, fresh.size, step):
+                tracer.advance(fresh[first : first + step], bar.tick)
+                traces = tracer.traces()
+                curves = [
+                    _extended(curve, judge, problems[g::width], traces[g::width])
+                    for g, curve in enumerate(curves)
+                ]
+                if first + step < fresh.size and all(
+                    _overfits(judge.sign * mean, se, trace)
+                    for (mean, se), trace in zip(curves, traces, strict=False)
+                ):
+                    traces = [replace(t, stop=t.stop or OVERFITTED) for t in traces]
+                    break
         which, best = _best([judge.sign * curve[0] for curve in curves])
         tried = traces[which].alphas
         at_end = best > 0 and tried[best] == fresh[-1] > 0
@@ -196,6 +209,29 @@ def search(
         ],
     )
     return Search(tuning, tracer, traces)
+
+
+def _extended(
+    curve: Floats, judge: Judge, problems: Sequence[Problem], traces: Sequence[Trace]
+) -> Floats:
+    """Return one gamma's scores and errors, with those of its new solutions added."""
+    # A path that ends early ends the curve: its fold has no later score.
+    shortest = min(traces, key=lambda trace: trace.alphas.size)
+    steps = slice(curve.shape[1], shortest.alphas.size)
+    if steps.stop == 0:
+        raise ValueError(f"tuning has no fit to score: {shortest.stop}")
+    if steps.start == steps.stop:
+        return curve
+    return np.hstack([curve, judge.curve(problems, traces, steps)])
+
+
+def _overfits(scores: Floats, se: Floats, trace: Trace) -> bool:
+    """Tell whether the last model is far larger than the best, and clearly worse."""
+    best = np.argmin(np.where(np.isnan(scores), np.inf, scores))
+    larger = trace.n_selected[scores.size - 1] >= 2 * trace.n_selected[best] + 100
+    # Scores share their rows, so they differ by far less than their own error.
+    margin = np.nan_to_num(se[best]) / 2
+    return bool(larger and not scores[-1] <= scores[best] + margin)
 
 
 def _best(scores: list[Floats]) -> tuple[int, int]:
