@@ -276,3 +276,15 @@ def test_groups_are_refused_with_the_reason():
     x, y = simulate(20, 3)
     with pytest.raises(ValueError, match=r"cone programme.*PenalizedRLM"):
         rs.PenalizedQuantReg(y, x, groups=[0, 0, 1])
+
+
+def test_a_wide_search_ends_early_says_so_and_chooses_the_same():
+    x, y = simulate(70, 100)
+    model = rs.PenalizedQuantReg(y, x)
+
+    fit = model.fit(cv=4)
+    whole = model.fit(cv=4, alphas=model.fit_path().alphas)
+
+    assert len(fit.cv) < len(whole.cv)
+    assert "more than 35 columns" in str(fit.summary())
+    assert_allclose(fit.params, whole.params)

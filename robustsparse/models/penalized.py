@@ -207,10 +207,9 @@ class PenalizedModel(Model, ABC):
         tol, max_iter, n_jobs = settings.tol, settings.max_iter, settings.n_jobs
         has_folds = problems[-1].parent is not None
         # A Dask array stays where it is, and the folds share each pass over it.
-        if has_folds and backend_is_chosen() and not is_dask_array(self.exog):
-            return SpreadTracer(problems, tol=tol, max_iter=max_iter, n_jobs=n_jobs)
+        spread = has_folds and backend_is_chosen() and not is_dask_array(self.exog)
         most = settings.max_selected
-        return Tracer(
+        return (SpreadTracer if spread else Tracer)(
             problems, tol=tol, max_iter=max_iter, max_selected=most, n_jobs=n_jobs
         )
 

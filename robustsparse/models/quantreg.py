@@ -1,17 +1,25 @@
 """Penalised quantile regression."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
+from robustsparse.arrays import Floats
 from robustsparse.models import options
 from robustsparse.models.heavy_tails import HeavyTailedModel
+from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import (
     PenalizedQuantRegResults,
 )
+from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.quantile import CheckLoss
 from robustsparse.solvers.tuning.scoring import Scoring
+from robustsparse.solvers.tuning.search import Judge
 from robustsparse.solvers.tuning.tails import TailScoring
+
+# Tuning may always go this far, however few the rows.
+FEW_COLUMNS = 25
 
 
 class PenalizedQuantReg(HeavyTailedModel):
@@ -110,3 +118,18 @@ class PenalizedQuantReg(HeavyTailedModel):
         sparsity = self._estimate_noise().sparsity(self.q)
         weights, offset = self._row_weights(), self._row_offset()
         return CheckLoss(self.endog, weights, offset, self.q, sparsity)
+
+    def _tune(
+        self, judge: Judge, select: str, grid: Floats | None, settings: Settings
+    ) -> PenalizedResults:
+        """End a wide SCAD or MCP search once it interpolates half of the rows.
+
+        Such fits are unshrunk and far past the best, yet take most of the time.
+        """
+        nobs, size = self.design.matrix.shape
+        concave = self.penalties[0].shape.concavity > 0 and self.l1_ratio == 1
+        if concave and grid is None and size >= nobs:
+            free = int((self.penalty_weights == 0).sum())
+            most = free + max((nobs - free) // 2, FEW_COLUMNS)
+            settings = replace(settings, max_selected=most)
+        return super()._tune(judge, select, grid, settings)

@@ -28,7 +28,7 @@ class PenalizedRLMResults(PenalizedResults):
 
     @lazy
     def weights(self) -> pd.Series:
-        """Each row's Huber weight: 1 up to the threshold, then threshold / |resid|."""
+        """Each row's Huber weight: 1 up to the threshold, and less beyond it."""
         sizes = np.abs(self._loss.response - self.linear)
         return self._by_row(self.threshold / np.maximum(sizes, self.threshold))
 

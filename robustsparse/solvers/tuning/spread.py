@@ -20,12 +20,17 @@ class SpreadTracer(Tracer):
         *,
         tol: float,
         max_iter: int,
+        max_selected: int | None,
         n_jobs: int | None,
     ) -> None:
         whole = [problem for problem in problems if problem.parent is None]
-        super().__init__(whole, tol=tol, max_iter=max_iter, n_jobs=n_jobs)
+        super().__init__(
+            whole, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=n_jobs
+        )
         self._folds = problems[len(whole) :]
-        self._start = partial(Tracer, tol=tol, max_iter=max_iter, n_jobs=1)
+        self._start = partial(
+            Tracer, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=1
+        )
         self._alphas = np.empty(0)
         self._fold_traces: list[Trace] = []
 
