@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.ols import SQUARED_ERROR, PenalizedOLSResults
@@ -108,4 +110,10 @@ class PenalizedOLS(PenalizedModel):
 
     def _make_loss(self) -> GaussianLoss:
         self._warn_if_constant_response()
+        spread = np.ptp(self.endog - self._row_offset())
+        if spread and not 1e-153 < spread < 1e153:
+            raise ValueError(
+                f"The response {self.endog_names} spans {spread:.3g}, whose square is "
+                "beyond floating point. Change its units, or look for a wild value."
+            )
         return GaussianLoss(self.endog, self._row_weights(), self._row_offset())

@@ -1,6 +1,6 @@
 """Checks of the options that penalised models share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -67,7 +67,7 @@ def read_penalties(penalty: str | Penalty, gamma: Any) -> list[Penalty]:
         if gamma is not None:
             raise ValueError(f"{penalty!r} has its own gamma; drop gamma={gamma!r}")
         return [penalty]
-    several = isinstance(gamma, Iterable) and not isinstance(gamma, str)
+    several = np.iterable(gamma) and not isinstance(gamma, str)
     penalties = [make_penalty(penalty, g) for g in (gamma if several else [gamma])]
     if not penalties:
         raise ValueError("gamma must be a number or a list of numbers, not empty")

@@ -23,13 +23,19 @@ from robustsparse.penalties import Penalty, check_alpha
 from robustsparse.progress import Progress
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
+from robustsparse.solvers.convergence import check_converged
 from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.path import LEAD_IN_FLOOR, N_ALPHAS, Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.criteria import CRITERIA
 from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
 from robustsparse.solvers.tuning.outcome import Tuning
-from robustsparse.solvers.tuning.scoring import RowScoring, Scoring, from_callable
+from robustsparse.solvers.tuning.scoring import (
+    RowScoring,
+    Scoring,
+    from_callable,
+    require_less_is_better,
+)
 from robustsparse.solvers.tuning.search import (
     OVERFITTED,
     Criterion,
@@ -42,6 +48,7 @@ from robustsparse.solvers.tuning.spread import SpreadTracer
 
 TOL = 1e-5
 POLISH_TOL = 1e-8
+FINE_TOL = 1e-11
 MAX_ITER = 100_000
 
 
@@ -58,6 +65,13 @@ class PenalizedModel(Model, ABC):
     _scorings: ClassVar[Mapping[str, Scoring]] = {"deviance": RowScoring("deviance")}
     _criteria: ClassVar[Sequence[str]] = ("aic", "bic", "ebic")
     _stop_warning: ClassVar[type[Warning]] = ConvergenceWarning
+
+    penalties: list[Penalty]
+    penalty_weights: Floats
+    l1_ratio: float
+    groups: Ints | None
+    standardize: bool
+    _watch: Watch
 
     def fit(
         self,
@@ -222,6 +236,8 @@ class PenalizedModel(Model, ABC):
                 raise ValueError(f"scoring is for cross-validation, not for {select!r}")
             return Criterion(select)
         if callable(scoring):
+            if self.design.intercept is not None:  # Else it may not predict a mean.
+                require_less_is_better(scoring, self.endog)
             measure: Scoring = from_callable(scoring, self._mean)
         elif scoring is None or scoring in list(self._scorings):
             measure = self._scorings[scoring or next(iter(self._scorings))]
@@ -350,6 +366,9 @@ class PenalizedModel(Model, ABC):
             settings.tol,
             settings.progress,
         )
+        if tuning.at_edge == "floor" and settings.tol > FINE_TOL:
+            # One effect dwarfs others, which only a finer search can see.
+            return self._tune(judge, select, grid, replace(settings, tol=FINE_TOL))
         path = self._path_class(
             model=self,
             problem=wholes[tuning.which],
@@ -408,18 +427,7 @@ class PenalizedModel(Model, ABC):
         """Warn once of an early end, and once of unconverged fits; True if none is."""
         if path and path.stop and not _is_full(path):
             warn(f"The path ended early: {path.stop}.", self._stop_warning)
-        if all(trace.converged.all() for trace in traces):
-            return True
-        failed = np.unique(np.concatenate([t.alphas[~t.converged] for t in traces]))
-        listed = ", ".join(f"{alpha:.4g}" for alpha in failed[::-1][:5])
-        more = f" and {failed.size - 5} smaller" if failed.size > 5 else ""
-        worst = max(trace.kkt.max(initial=0) for trace in traces)
-        warn(
-            f"The fit did not converge at alpha = {listed}{more}; the largest "
-            f"optimality residual is {worst:.2g}. Raise max_iter or tol.",
-            ConvergenceWarning,
-        )
-        return False
+        return check_converged(traces)
 
 
 def _is_full(path: PenalizedPath) -> bool:

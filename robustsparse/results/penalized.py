@@ -30,6 +30,14 @@ from robustsparse.solvers.tuning.outcome import Tuning
 # a sixteenth of a dense matrix.
 SMALL_COPY = 2**20
 MOST_TWINS_NAMED = 5
+EDGE_NOTES = {
+    "grid": "The best alpha is the smallest that was tried.",
+    "floor": "The largest effect dwarfs the residuals, and weaker ones may be lost in "
+    "its rounding error. Leave it unpenalised.",
+    "stop": "The best alpha is the last that every path reached before it ended.",
+    "size": "The criterion chose the largest model allowed, of about n / log(n) "
+    'columns. With so many columns, prefer select="cv" or "ebic".',
+}
 
 
 @record
@@ -346,18 +354,8 @@ class PenalizedResults(InferentialResults):
                 "The objective is not locally convex here, so other selections may fit "
                 "as well. A larger gamma or a ridge part steadies the fit."
             )
-        edge = self.tuning and self.tuning.at_edge
-        if edge == "grid":
-            notes.append("The best alpha is the smallest that was tried.")
-        if edge == "stop":
-            notes.append(
-                "The best alpha is the last that every path reached before it ended."
-            )
-        if edge == "size":
-            notes.append(
-                "The criterion chose the largest model allowed, of about n / log(n) "
-                'columns. With so many columns, prefer select="cv" or "ebic".'
-            )
+        if self.tuning and self.tuning.at_edge:
+            notes.append(EDGE_NOTES[self.tuning.at_edge])
         if stop := self.path.stop or self.solution.stop:
             notes.append(f"The path ended early: {stop}.")
         if not self.converged:

@@ -21,6 +21,8 @@ N_ALPHAS = 100
 WAVE_BYTES = 3 * 2**29
 # A lead-in follows the grid's spacing down to this share of alpha_max, then jumps.
 LEAD_IN_FLOOR = 1e-5
+# On the products of fewer columns, a path is quicker than handing it to a thread.
+FEW_FOR_THREADS = 128
 
 
 class Tracer:
@@ -155,6 +157,8 @@ class Tracer:
     ) -> tuple[int, dict[Walk, Ints]]:
         walks = list(requests)
         shipment = Shipment(self.matrix, list(requests.values()))
+        if not walks[0].needs_rows and self.matrix.shape[1] < FEW_FOR_THREADS:
+            n_jobs = 1
         scores = thread_map(lambda w: w.speculate(requests[w], shipment), walks, n_jobs)
 
         products = self._correlate(dict(zip(walks, scores, strict=True)))

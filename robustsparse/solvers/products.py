@@ -87,7 +87,7 @@ def _sums(
         labels = np.zeros(weights.size, np.int64)
         served, later = [], []
         for problem in problems:
-            (held_out,) = ((problem.loss.weights == 0) & (weights > 0)).nonzero()
+            held_out = np.flatnonzero((problem.loss.weights == 0) & (weights > 0))
             if labels[held_out].any():
                 later.append(problem)
             else:

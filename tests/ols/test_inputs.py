@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from sklearn.metrics import r2_score
 
 import robustsparse as rs
 from tests.ols.support import simulate
@@ -62,6 +63,7 @@ def test_wrong_model_option(data, options, message):
         ({"repeats": 0}, "repeats must be an integer, at least 1"),
         ({"scoring": "auc"}, "scoring must be one of"),
         ({"scoring": "mae", "select": "bic"}, "scoring is for cross-validation"),
+        ({"scoring": r2_score}, "less is better"),
         ({"tol": 0}, "tol must be above 0"),
         ({"max_iter": 0}, "max_iter must be"),
         ({"n_jobs": 0}, "n_jobs must be"),
@@ -113,6 +115,14 @@ def test_units_change_nothing(shape, factor, select):
     assert_allclose(scaled_y.params / factor, expected.params, atol=1e-7)
     assert_allclose(scaled_x.slopes * factor, expected.slopes, atol=1e-7)
     assert scaled_y.rsquared == pytest.approx(expected.rsquared)
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_response_whose_square_is_out_of_range(factor):
+    y, X = simulate(30, 5)
+
+    with pytest.raises(ValueError, match="beyond floating point"):
+        rs.PenalizedOLS(y * factor, X).fit()
 
 
 @pytest.mark.parametrize("shape", [(3000, 10), (50, 400)], ids=["tall", "wide"])

@@ -188,6 +188,26 @@ def test_grid_grows_while_its_last_alpha_is_the_best():
     assert_allclose(np.diff(np.log(fit.cv["alpha"])), np.log(0.05) / 99)
 
 
+@pytest.mark.parametrize("size", [12, 200])
+@pytest.mark.parametrize("penalty", ["mcp", "lasso"])
+def test_effects_are_found_beside_one_that_dwarfs_them(size, penalty):
+    y, X = simulate(60, size)
+
+    fit = rs.PenalizedOLS(y + 1e7 * X[:, 9], X, penalty=penalty).fit(cv=3)
+
+    assert {"x1", "x2", "x3", "x4", "x10"} <= set(fit.selected)
+    assert fit.resid.std() < 1.5
+
+
+def test_noise_free_response_is_recovered_exactly():
+    _, X = simulate(60, 200)
+
+    fit = rs.PenalizedOLS(X[:, :3] @ [1, 2, 3], X).fit(cv=3)
+
+    assert list(fit.selected) == ["x1", "x2", "x3"]
+    assert_allclose(fit.slopes[:3], [1, 2, 3])
+
+
 def test_best_alpha_at_the_end_of_the_users_grid_is_reported():
     with pytest.warns(rs.DataWarning, match="smallest of those given"):
         fit = rs.PenalizedOLS(*simulate(60, 8)).fit(alphas=[1.5, 1.0])

@@ -14,7 +14,7 @@ BATCH = 2**22
 def path_llf(problem: Problem, trace: Trace) -> Floats:
     """Return the log-likelihood at each alpha."""
     step = max(1, BATCH // problem.matrix.shape[0])
-    llf = []
+    llf: list[float] = []
     for first in range(0, trace.alphas.size, step):
         rows = slice(first, first + step)
         linears = problem.matrix.multiply(trace.coefs[rows])
@@ -52,5 +52,5 @@ def largest_size(problem: Problem) -> int:
     varying = ~problem.matrix.constant
     if np.count_nonzero(varying) < nobs - 1:
         return size
-    free = np.count_nonzero(varying & (problem.penalty_weights == 0))
+    free = int(np.count_nonzero(varying & (problem.penalty_weights == 0)))
     return free + max(0, min(int((nobs - free) / np.log(nobs + 1)), nobs - free - 2))

@@ -43,7 +43,7 @@ def make_splits(
     if not hasattr(cv, "shape"):
         cv = list(cv)
         if cv and isinstance(cv[0], tuple | list):
-            return [_from_positions(*pair, design.nobs) for pair in cv]
+            return [_from_positions(train, test, design.nobs) for train, test in cv]
     labels, distinct = pd.factorize(design.align(cv, "cv"), sort=True)
     if len(distinct) < 2:
         raise ValueError("cv puts every row in one fold; it needs at least 2 folds")

@@ -27,7 +27,8 @@ class Tuning:
         The position of its gamma among the gammas, and of its alpha on the path.
     at_edge : str or None
         "grid" if the best alpha is the smallest tried, "size" if a larger model than
-        the best was not allowed, "stop" if a path ended just after the best.
+        the best was not allowed, "stop" if a path ended just after the best,
+        "floor" if the tolerance kept the grid from effects that may yet be real.
     fold_paths : list of list of Fold
         For each gamma, each fold's solutions at the alphas that were scored.
     """

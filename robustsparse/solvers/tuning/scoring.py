@@ -124,3 +124,16 @@ def from_callable(
         return np.array(scores), loss.weights[fold.test].sum()
 
     return FoldScoring(getattr(error, "__name__", "error"), score=score)
+
+
+def require_less_is_better(
+    error: Callable[[Floats, Floats], float], response: Floats
+) -> None:
+    """Refuse a score such as R-squared, whose minimum would pick the worst fit."""
+    observed = np.sort(response)
+    close = (observed + observed.mean()) / 2
+    if error(observed, close) > error(observed, close[::-1]):
+        raise ValueError(
+            "scoring must be an error, of which less is better, but it is higher for "
+            "good predictions than for bad ones; negate it"
+        )

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
@@ -31,6 +32,8 @@ OVERFITTED = (
     "on a design this large, tuning stops once much larger models clearly score worse; "
     "give alphas to go further"
 )
+# A fit is exact once gradients are below this share of alpha_max.
+EXACT_FIT = 1e-11
 
 
 class Judge(Protocol):
@@ -151,7 +154,7 @@ def search(
     problems += [replace(part, penalty=w.penalty) for part in parts for w in wholes]
     tracer, width = start(problems), len(wholes)
     fresh = tracer.grid() if alphas is None else alphas
-    curves = [np.empty((2, 0))] * width
+    planned, curves = fresh.size, [np.empty((2, 0))] * width
     label = "Cross-validating" if parts else "Following the path"
     nobs, size = wholes[0].matrix.shape
     in_legs = alphas is None and size > nobs and nobs * size >= HUGE
@@ -174,8 +177,10 @@ def search(
         which, best = _best([judge.sign * curve[0] for curve in curves])
         tried = traces[which].alphas
         at_end = best > 0 and tried[best] == fresh[-1] > 0
-        open_ended = at_end or _ends_level(curves[which][0], best, traces[which])
-        if not open_ended or alphas is not None or tried[-1] != fresh[-1]:
+        if alphas is not None or tried[-1] != fresh[-1]:
+            break
+        scores, last = curves[which][0], (wholes[which], traces[which])
+        if not (at_end or (_ends_level(scores, tried, best) and _hides_effects(*last))):
             break
         fresh = tried[-1] * (tried[1] / tried[0]) ** np.arange(1, EXTENSION + 1)
         fresh = fresh[fresh >= floor * tracer.alpha_max]
@@ -188,6 +193,10 @@ def search(
     scored = list(zip(traces[:width], sizes, strict=True))
     gammas = [whole.penalty.gamma or np.nan for whole in wholes]
     edge = "grid" if at_end else _at_size_limit(mean, traces[which], best)
+    # Within a hundred tolerances of zero, the solver's slack blurs the curve.
+    blurred = tried.size > planned and tried[best] < 100 * floor * tracer.alpha_max
+    if (blurred or not fresh.size) and _hides_effects(wholes[which], traces[which]):
+        edge = "floor"
     if best == mean.size - 1 and any(trace.stop for trace in traces[which::width]):
         edge = edge or "stop"
     tuning = Tuning(
@@ -253,15 +262,24 @@ def _best(scores: list[Floats]) -> tuple[int, int]:
     return which, int(np.argmax(scores[which] <= limit))
 
 
-def _ends_level(scores: Floats, best: int, trace: Trace) -> bool:
-    """Tell whether the best score lasts to the end, with columns yet to enter.
+def _ends_level(scores: Floats, alphas: Floats, best: int) -> bool:
+    """Tell whether the best score lasts to the end of the grid.
 
-    SCAD and MCP stop shrinking, so their curve is flat until the next column does.
+    SCAD and MCP stop shrinking, so their curve is flat until the next column enters.
     """
-    if not 1 < scores.size == trace.alphas.size:
+    whole = 1 < scores.size == alphas.size
+    return whole and math.isclose(scores[-1], scores[best], rel_tol=TIE)
+
+
+def _hides_effects(problem: Problem, trace: Trace) -> bool:
+    """Tell whether the last alpha could keep out a column that is more than noise."""
+    if trace.n_selected[-1] >= np.count_nonzero(~problem.matrix.constant):
         return False
-    level = math.isclose(scores[-1], scores[best], rel_tol=TIE)
-    return level and trace.n_selected[-1] < trace.coefs.shape[1]
+    last = take_steps(trace, slice(trace.alphas.size - 1, trace.alphas.size))
+    linear = problem.matrix.multiply(last.coefs)[0] + last.intercepts[0]
+    # This is the standard deviation of the gradient of a column of noise.
+    noise = dnrm2(problem.loss.score(linear))
+    return EXACT_FIT * trace.alpha_max < noise < last.alphas[0] * problem.l1_ratio
 
 
 def _at_size_limit(scores: Floats, trace: Trace, best: int) -> str | None:
@@ -284,7 +302,7 @@ def _folds(
 
 def take_steps(trace: Trace, steps: slice) -> Trace:
     """Return a run of a trace's solutions."""
-    arrays = {
+    arrays: dict[str, Any] = {
         name: values[steps]
         for name, values in vars(trace).items()
         if isinstance(values, np.ndarray)
