@@ -42,9 +42,9 @@ from robustsparse.solvers.tuning.search import (
     CrossValidation,
     Judge,
     search,
-    take_steps,
 )
 from robustsparse.solvers.tuning.spread import SpreadTracer
+from robustsparse.solvers.tuning.steps import take_steps
 
 TOL = 1e-5
 POLISH_TOL = 1e-8

@@ -13,6 +13,7 @@ from robustsparse.design.matrices.dense import DenseMatrix
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.parallel import thread_map
 from robustsparse.solvers.losses.base import Loss
+from robustsparse.solvers.tuning.steps import take_rows
 
 Value = TypeVar("Value")
 
@@ -42,18 +43,6 @@ class Fold:
         """Return the fold at a run of its alphas."""
         coefs = take_rows(self.coefs, steps)
         return Fold(self.training, self.test, self.intercepts[steps], coefs)
-
-
-def take_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
-    """Return a run of rows, in a third of the time that indexing takes."""
-    if steps.stop - steps.start == coefs.shape[0]:
-        return coefs
-    pointers = coefs.indptr[steps.start : steps.stop + 1]
-    entries = slice(pointers[0], pointers[-1])
-    return sparse.csr_array(
-        (coefs.data[entries], coefs.indices[entries], pointers - pointers[0]),
-        shape=(pointers.size - 1, coefs.shape[1]),
-    )
 
 
 def map_held_out(

@@ -1,27 +1,25 @@
 """The search over alpha and gamma, by cross-validation or by a criterion."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.tuning import rules
 from robustsparse.solvers.tuning.criteria import criterion
 from robustsparse.solvers.tuning.folds import Split
-from robustsparse.solvers.tuning.held_out import Fold, take_rows
+from robustsparse.solvers.tuning.held_out import Fold
 from robustsparse.solvers.tuning.outcome import Tuning
 from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
+from robustsparse.solvers.tuning.steps import take_steps
 
 # Alphas added each time that the best one is the grid's last.
 EXTENSION = 33
-# Scores that differ by less than this share are equal, so rounding picks no alpha.
-TIE = 1e-10
 # Products lose the digits of a held-out error below this share of the largest.
 CANCELLATION = 1e-7
 # On a wide matrix of this many entries, the overfitted end of the grid would take most
@@ -32,8 +30,6 @@ OVERFITTED = (
     "on a design this large, tuning stops once much larger models clearly score worse; "
     "give alphas to go further"
 )
-# A fit is exact once gradients are below this share of alpha_max.
-EXACT_FIT = 1e-11
 
 
 class Judge(Protocol):
@@ -169,18 +165,21 @@ def search(
                     for g, curve in enumerate(curves)
                 ]
                 if first + step < fresh.size and all(
-                    _overfits(judge.sign * mean, se, trace)
+                    rules.overfits(judge.sign * mean, se, trace)
                     for (mean, se), trace in zip(curves, traces, strict=False)
                 ):
                     traces = [replace(t, stop=t.stop or OVERFITTED) for t in traces]
                     break
-        which, best = _best([judge.sign * curve[0] for curve in curves])
+        which, best = rules.best_pair([judge.sign * curve[0] for curve in curves])
         tried = traces[which].alphas
         at_end = best > 0 and tried[best] == fresh[-1] > 0
         if alphas is not None or tried[-1] != fresh[-1]:
             break
         scores, last = curves[which][0], (wholes[which], traces[which])
-        if not (at_end or (_ends_level(scores, tried, best) and _hides_effects(*last))):
+        if not (
+            at_end
+            or (rules.ends_level(scores, tried, best) and rules.hides_effects(*last))
+        ):
             break
         fresh = tried[-1] * (tried[1] / tried[0]) ** np.arange(1, EXTENSION + 1)
         fresh = fresh[fresh >= floor * tracer.alpha_max]
@@ -192,10 +191,12 @@ def search(
     sizes = [curve.shape[1] for curve in curves]
     scored = list(zip(traces[:width], sizes, strict=True))
     gammas = [whole.penalty.gamma or np.nan for whole in wholes]
-    edge = "grid" if at_end else _at_size_limit(mean, traces[which], best)
+    edge = "grid" if at_end else rules.at_size_limit(mean, traces[which], best)
     # Within a hundred tolerances of zero, the solver's slack blurs the curve.
     blurred = tried.size > planned and tried[best] < 100 * floor * tracer.alpha_max
-    if (blurred or not fresh.size) and _hides_effects(wholes[which], traces[which]):
+    if (blurred or not fresh.size) and rules.hides_effects(
+        wholes[which], traces[which]
+    ):
         edge = "floor"
     if best == mean.size - 1 and any(trace.stop for trace in traces[which::width]):
         edge = edge or "stop"
@@ -234,60 +235,6 @@ def _extended(
     return np.hstack([curve, judge.curve(problems, traces, steps)])
 
 
-def _overfits(scores: Floats, se: Floats, trace: Trace) -> bool:
-    """Tell whether the last model is far larger than the best, and clearly worse."""
-    best = np.argmin(np.where(np.isnan(scores), np.inf, scores))
-    larger = trace.n_selected[scores.size - 1] >= 2 * trace.n_selected[best] + 100
-    # Scores share their rows, so they differ by far less than their own error.
-    margin = np.nan_to_num(se[best]) / 2
-    return bool(larger and not scores[-1] <= scores[best] + margin)
-
-
-def _best(scores: list[Floats]) -> tuple[int, int]:
-    """Return the first gamma and alpha with the least score."""
-    known = np.concatenate(scores)
-    known = known[~np.isnan(known)]
-    if not (known < np.inf).any():
-        raise ValueError(
-            "no alpha has a score to compare: each model is too large for the "
-            "criterion, or its score is not finite"
-        )
-    least = known.min()
-    limit = least
-    if np.isfinite(least):
-        # A wild response adds a constant, which must not make all the scores tie.
-        size = min(abs(least), known.max() - least)
-        limit += TIE * size + 4 * np.spacing(abs(least))
-    which = next(g for g, values in enumerate(scores) if (values <= limit).any())
-    return which, int(np.argmax(scores[which] <= limit))
-
-
-def _ends_level(scores: Floats, alphas: Floats, best: int) -> bool:
-    """Tell whether the best score lasts to the end of the grid.
-
-    SCAD and MCP stop shrinking, so their curve is flat until the next column enters.
-    """
-    whole = 1 < scores.size == alphas.size
-    return whole and math.isclose(scores[-1], scores[best], rel_tol=TIE)
-
-
-def _hides_effects(problem: Problem, trace: Trace) -> bool:
-    """Tell whether the last alpha could keep out a column that is more than noise."""
-    if trace.n_selected[-1] >= np.count_nonzero(~problem.matrix.constant):
-        return False
-    last = take_steps(trace, slice(trace.alphas.size - 1, trace.alphas.size))
-    linear = problem.matrix.multiply(last.coefs)[0] + last.intercepts[0]
-    # This is the standard deviation of the gradient of a column of noise.
-    noise = dnrm2(problem.loss.score(linear))
-    return EXACT_FIT * trace.alpha_max < noise < last.alphas[0] * problem.l1_ratio
-
-
-def _at_size_limit(scores: Floats, trace: Trace, best: int) -> str | None:
-    """Tell whether no model larger than the best was allowed, though some exist."""
-    larger = scores[trace.n_selected[: scores.size] > trace.n_selected[best]]
-    return "size" if larger.size and np.isnan(larger).all() else None
-
-
 def _folds(
     problems: Sequence[Problem],
     traces: Sequence[Trace],
@@ -298,13 +245,3 @@ def _folds(
         Fold(problem.loss, split.test, trace.intercepts, trace.coefs).take(steps)
         for problem, trace, split in zip(problems[1:], traces[1:], splits, strict=True)
     ]
-
-
-def take_steps(trace: Trace, steps: slice) -> Trace:
-    """Return a run of a trace's solutions."""
-    arrays: dict[str, Any] = {
-        name: values[steps]
-        for name, values in vars(trace).items()
-        if isinstance(values, np.ndarray)
-    }
-    return replace(trace, coefs=take_rows(trace.coefs, steps), **arrays)
