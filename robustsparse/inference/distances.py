@@ -32,20 +32,26 @@ class _Flat(Exception):
 
 
 @serial_blas()
-def robust_distances(predictors: Floats) -> Distances:
+def robust_distances(predictors: Floats, term_of: Ints | None = None) -> Distances:
     """Measure how far each row of the (d, n) `predictors` is from most of them.
 
     Dummies would put half of the rows on a plane, and every other row infinitely
     far. So distances are taken in the continuous columns, less what a median
     regression on the dummies explains (Maronna and Yohai, 2000): a row is compared
-    with its own group.
+    with its own group. Columns that lie along a curve are left out, since its bends
+    would pass for outliers: powers of another column, and the several columns of one
+    term, such as a spline.
     """
     nobs = predictors.shape[1]
     with np.errstate(over="ignore"):
         centred = predictors - medians(predictors)[:, None]
         columns = np.clip(centred / spreads(centred)[:, None], -CAP, CAP)
     dummies = np.array([np.unique(column).size <= 3 for column in columns], dtype=bool)
-    used = np.flatnonzero(~dummies & ~_is_patchy(columns, dummies))
+    eligible = ~dummies & ~_is_patchy(columns, dummies)
+    if term_of is not None:
+        eligible &= np.bincount(term_of)[term_of] == 1
+    used = np.flatnonzero(eligible)
+    used = used[~_is_transform(columns[used, :: nobs // SAMPLE_ROWS + 1])]
     columns = _within_groups(columns[used], columns[dummies])
     while used.size:
         try:
@@ -70,6 +76,18 @@ def _is_patchy(centred: Floats, dummies: Bools) -> Bools:
             if np.count_nonzero(group) >= max(5, nobs / 4):
                 patchy |= np.ptp(centred[:, group], axis=1) == 0
     return patchy
+
+
+def _is_transform(columns: Floats) -> Bools:
+    """Mark columns that, in the order of an earlier one, turn at most twice."""
+    transform = np.zeros(len(columns), dtype=bool)
+    if columns.shape[1] < 15:  # So few rows can fall in order by chance.
+        return transform
+    for j, column in enumerate(columns):
+        steps = np.diff(columns[j + 1 :, np.argsort(column)])
+        for k, step in enumerate(steps, j + 1):
+            transform[k] |= np.count_nonzero(np.diff(step[step != 0] > 0)) <= 2
+    return transform
 
 
 def _within_groups(columns: Floats, dummies: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
 from robustsparse.parallel import serial_blas
@@ -76,6 +76,11 @@ class HighBreakdownModel(Model):
     def predictor_names(self) -> pd.Index:
         """The name of each row of `predictors`."""
         return self.design.names[self._positions]
+
+    @property
+    def predictor_terms(self) -> Ints:
+        """The position of each one's term."""
+        return self.design.term_of[self._positions]
 
     def arrange(self, params: Floats) -> Floats:
         """Turn `whitened`'s order of coefficients into the order of `params`."""
@@ -147,7 +152,7 @@ class HighBreakdownModel(Model):
         tiny = [
             repr(names[j]) for j in np.flatnonzero(counts < SMALLEST_PROTECTED_LEVEL)
         ]
-        term_of = self.design.term_of[self._positions]
+        term_of = self.predictor_terms
         for term in set(term_of[ones == counts].tolist()):
             rest = nobs - ones[term_of == term].sum()
             if self.whitened.intercept and 0 < rest < SMALLEST_PROTECTED_LEVEL:

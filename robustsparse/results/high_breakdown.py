@@ -232,7 +232,7 @@ class HighBreakdownResults(Results):
         else:
             with np.errstate(over="ignore"):
                 standardized = resid / self.scale
-        distances = robust_distances(model.predictors)
+        distances = robust_distances(model.predictors, model.predictor_terms)
         leverage = leverages(model.whitened.columns[:-1], refit.root)
         return RobustInfluence(
             resid_standardized=self._by_row(standardized),

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 from statsmodels.regression.linear_model import (
     OLS,
     OLSResults,
@@ -22,6 +23,18 @@ class ReweightedOLSResults(OLSResults):
 
     layout: Layout
     recipe: Recipe
+
+    @property
+    def fvalue(self) -> float:
+        """The F statistic of the regression, with the corrected scale."""
+        # statsmodels' Wald test would invert a covariance that may be near singular.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.divide(self.mse_model, self.cov_kwds["scale"])
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of `fvalue`."""
+        return fdtrc(self.df_model, self.df_resid, self.fvalue)
 
     def predict(self, exog: Any = None, transform: bool = True) -> Any:
         """Predict new rows; with ``transform=False`` they are rows of the design."""

@@ -98,6 +98,8 @@ def test_reweighted_is_ols_on_the_other_rows_with_wider_errors(model, frame):
     assert_allclose(
         ours.get_influence().hat_matrix_diag, plain.get_influence().hat_matrix_diag
     )
+    wald = ours.f_test(np.eye(5)[1:])
+    assert_allclose([ours.fvalue, ours.f_pvalue], [wald.fvalue, wald.pvalue])
     new = frame.iloc[:5, ::-1]
     pd.testing.assert_series_equal(ours.predict(new), plain.predict(new))
     assert_allclose(ours.get_prediction(new).predicted_mean, plain.predict(new))
@@ -205,6 +207,15 @@ def test_distances_leave_out_a_column_that_most_rows_repeat():
 
     assert list(found.columns) == [0, 1]
     assert found.values.max() < 5
+
+
+def test_the_bends_of_splines_and_powers_are_not_leverage(model, frame):
+    formula = "y ~ a + I(a**2) + I(a**3) + b + bs(c, df=5)"
+
+    influence = quick_fit(model.from_formula(formula, frame)).get_influence()
+
+    assert list(influence.distance_columns) == ["a", "b"]
+    assert (influence.distances > influence.distance_cutoff).mean() < 0.08
 
 
 def test_plots_show_the_influence_measures(model, pyplot):
