@@ -27,9 +27,9 @@ from robustsparse.solvers.convergence import check_converged
 from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.path import LEAD_IN_FLOOR, N_ALPHAS, Tracer
 from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.criteria import CRITERIA
 from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
-from robustsparse.solvers.tuning.outcome import Tuning
 from robustsparse.solvers.tuning.scoring import (
     RowScoring,
     Scoring,

@@ -10,11 +10,11 @@ from scipy import sparse
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import Matrix, as_matrix
-from robustsparse.design.messages import count, listing, show
 from robustsparse.inference.twins import find_twins
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts
+from robustsparse.results.caveats import caveats
 from robustsparse.results.inferential import InferentialResults
 from robustsparse.results.path import (
     PenalizedPath,
@@ -23,21 +23,12 @@ from robustsparse.results.path import (
 )
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.held_out import map_held_out
-from robustsparse.solvers.tuning.outcome import Tuning
 
 # Selected columns are copied at once if they have no more entries than this, or than
 # a sixteenth of a dense matrix.
 SMALL_COPY = 2**20
-MOST_TWINS_NAMED = 5
-EDGE_NOTES = {
-    "grid": "The best alpha is the smallest that was tried.",
-    "floor": "The largest effect dwarfs the residuals, and weaker ones may be lost in "
-    "its rounding error. Leave it unpenalised.",
-    "stop": "The best alpha is the last that every path reached before it ended.",
-    "size": "The criterion chose the largest model allowed, of about n / log(n) "
-    'columns. With so many columns, prefer select="cv" or "ebic".',
-}
 
 
 @record
@@ -340,30 +331,7 @@ class PenalizedResults(InferentialResults):
         ]
 
     def _notes(self) -> list[str]:
-        original, notes = self.refit_of or self, []
-        if twins := original.twins:
-            named = list(twins.items())[:MOST_TWINS_NAMED]
-            pairs = "; ".join(f"{show(j)} with {listing(k, 3)}" for j, k in named)
-            more = len(twins) - len(named)
-            notes.append(
-                f"The data cannot tell a selected column from its exact twins: {pairs}"
-                + (f"; and {count(more, 'more column')}, in twins." if more else ".")
-            )
-        if not self.convex:
-            notes.append(
-                "The objective is not locally convex here, so other selections may fit "
-                "as well. A larger gamma or a ridge part steadies the fit."
-            )
-        if self.tuning and self.tuning.at_edge:
-            notes.append(EDGE_NOTES[self.tuning.at_edge])
-        if stop := self.path.stop or self.solution.stop:
-            notes.append(f"The path ended early: {stop}.")
-        if not self.converged:
-            notes.append(
-                "This fit, or one that led to it, did not converge or did not reach "
-                f"its alpha. Its own optimality residual is {self.kkt:.2g}."
-            )
-        return [*notes, *super()._notes()]
+        return [*caveats(self), *super()._notes()]
 
     # Shared plumbing.
 

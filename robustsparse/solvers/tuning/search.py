@@ -11,10 +11,10 @@ from robustsparse.progress import Progress
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning import rules
+from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.criteria import criterion
 from robustsparse.solvers.tuning.folds import Split
 from robustsparse.solvers.tuning.held_out import Fold
-from robustsparse.solvers.tuning.outcome import Tuning
 from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
 from robustsparse.solvers.tuning.steps import take_steps
 

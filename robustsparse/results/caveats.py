@@ -1,0 +1,43 @@
+"""What a reader of a penalised fit's summary should be told."""
+
+from typing import Any
+
+from robustsparse.design.messages import count, listing, show
+
+MOST_TWINS_NAMED = 5
+EDGE_NOTES = {
+    "grid": "The best alpha is the smallest that was tried.",
+    "floor": "The largest effect dwarfs the residuals, and weaker ones may be lost in "
+    "its rounding error. Leave it unpenalised.",
+    "stop": "The best alpha is the last that every path reached before it ended.",
+    "size": "The criterion chose the largest model allowed, of about n / log(n) "
+    "columns. With so many columns, prefer cross-validation.",
+}
+
+
+def caveats(fit: Any) -> list[str]:
+    """Return sentences on twins, convexity, the grid's edge and convergence."""
+    original, notes = fit.refit_of or fit, []
+    if twins := original.twins:
+        named = list(twins.items())[:MOST_TWINS_NAMED]
+        pairs = "; ".join(f"{show(j)} with {listing(k, 3)}" for j, k in named)
+        more = len(twins) - len(named)
+        notes.append(
+            f"The data cannot tell a selected column from its exact twins: {pairs}"
+            + (f"; and {count(more, 'more column')}, in twins." if more else ".")
+        )
+    if not fit.convex:
+        notes.append(
+            "The objective is not locally convex here, so other selections may fit "
+            "as well. A larger gamma or a ridge part steadies the fit."
+        )
+    if fit.tuning and fit.tuning.at_edge:
+        notes.append(EDGE_NOTES[fit.tuning.at_edge])
+    if stop := fit.path.stop or fit.solution.stop:
+        notes.append(f"The path ended early: {stop}.")
+    if not fit.converged:
+        notes.append(
+            "This fit, or one that led to it, did not converge or did not reach "
+            f"its alpha. Its own optimality residual is {fit.kkt:.2g}."
+        )
+    return notes
