@@ -220,7 +220,16 @@ def test_a_column_that_sets_the_spread_is_selected_only_off_the_median():
 
     assert "x1" in median.selected
     assert "x2" not in median.selected
-    assert upper.params["x2"] == pytest.approx(3 * norm.ppf(0.9), abs=0.8)
+    oracle = sm.QuantReg(y, sm.add_constant(x[:, upper.support])).fit(q=0.9)
+    assert list(upper.selected[:2]) == ["x1", "x2"]
+    assert_allclose(upper.refit().params[["x1", "x2"]], oracle.params[1:3], rtol=1e-3)
+
+
+def test_wild_responses_just_beyond_the_quantile_do_not_set_the_sparsity():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 3))
+    y = x[:, 0] + rng.normal(size=100) + 1000 * (np.arange(100) < 11)
+    assert rs.PenalizedQuantReg(y, x, q=0.8).fit(alpha=0.05).sparsity < 20
 
 
 def test_cross_validation_scores_the_held_out_check_loss():

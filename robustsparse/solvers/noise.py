@@ -59,11 +59,17 @@ class Noise:
         z = ndtri(q)
         height = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
         cube = 1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / self.resid.size
-        low, high = max(q - np.cbrt(cube), q / 2), min(q + np.cbrt(cube), (1 + q) / 2)
+        below, above = min(np.cbrt(cube), q / 2), min(np.cbrt(cube), (1 - q) / 2)
         order = np.argsort(self.resid)
         ascending, weights = self.resid[order], self.weights[order]
-        rise = _quantile(ascending, weights, high) - _quantile(ascending, weights, low)
-        return float(max(rise / (high - low), self.scale / height / 5))
+
+        def rise(share: float) -> float:
+            high = _quantile(ascending, weights, q + share * above)
+            return high - _quantile(ascending, weights, q - share * below)
+
+        # The window may reach a cluster of outliers that its middle half is clear of.
+        quotient = min(rise(1.0), 4.0 * rise(0.5)) / (below + above)
+        return float(max(quotient, self.scale / height / 5))
 
 
 def estimate_noise(
