@@ -104,7 +104,7 @@ def test_remove_data_leaves_no_training_row(fit, tmp_path):
     assert not any(b"robustsparse" in array for array in arrays)  # No pickles of ours.
 
     loaded = rs.load(tmp_path / "fit")
-    for needs_rows in (lambda: loaded.resid, loaded.predict):
+    for needs_rows in (lambda: loaded.resid, loaded.predict, loaded.get_influence):
         with pytest.raises(DataRemovedError, match="remove_data"):
             needs_rows()
     assert repr(loaded) == repr(fit)
