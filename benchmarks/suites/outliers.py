@@ -1,6 +1,6 @@
 """Flags, scales and interval coverage of both high-breakdown models, by simulation.
 
-Columns and noise are standard normal, and every slope is 1. To keep the suite short,
+Columns and noise are standard normal, and the intercept is 1. To keep the suite short,
 LeastTrimmedSquares gets 100 starts and LeastQuantile its heuristic alone.
 """
 
@@ -10,12 +10,14 @@ import robustsparse as rs
 from benchmarks.harness import print_table
 
 SIZES = [(30, 2), (30, 5), (50, 10), (100, 5), (500, 10)]
-# The share of rows corrupted, and what is added to their first column and to their y.
+# The share of rows corrupted, what is added to their first column and to their y, and
+# the slopes. In the last, a plane through the bad rows fits about as well as the truth.
 SCENARIOS = {
-    "clean": (0.0, 0, 0),
-    "10% y + 5": (0.1, 0, 5),
-    "20% x + 20": (0.2, 20, 0),
-    "35% y + 10": (0.35, 0, 10),
+    "clean": (0.0, 0, 0, 3),
+    "10% y + 5": (0.1, 0, 5, 3),
+    "35% y + 10": (0.35, 0, 10, 3),
+    "20% x + 20": (0.2, 20, 0, 3),
+    "20% x + 20, slopes 1": (0.2, 20, 0, 1),
 }
 FITS = {
     "LeastTrimmedSquares": lambda y, X: rs.LeastTrimmedSquares(y, X).fit(
@@ -23,21 +25,22 @@ FITS = {
     ),
     "LeastQuantile": lambda y, X: rs.LeastQuantile(y, X).fit("subgradient", n_jobs=1),
 }
-REPEATS = 200
+REPEATS = 150
 
 
 def trial(fit_model, n, p, scenario, rng):
-    share, x_shift, y_shift = SCENARIOS[scenario]
+    share, x_shift, y_shift, slope = SCENARIOS[scenario]
     bad = int(share * n)
     X = rng.standard_normal((n, p - 1))
-    y = 1 + X.sum(axis=1) + rng.standard_normal(n)
+    y = 1 + slope * X.sum(axis=1) + rng.standard_normal(n)
     X[:bad, 0] += x_shift
     y[:bad] += y_shift
     fit = fit_model(y, X)
 
     def coverage(refit):
         lower, upper = refit.conf_int().to_numpy().T
-        return np.mean((lower < 1) & (upper > 1))
+        truth = np.append(1, np.full(p - 1, slope))
+        return np.mean((lower < truth) & (truth < upper))
 
     flagged = fit.outliers.to_numpy()
     return [
@@ -70,7 +73,8 @@ def study(fit_model, n, p, scenario):
 if __name__ == "__main__":
     for name, fit_model in FITS.items():
         print_table(
-            f"{name}: means over {REPEATS} data sets with noise of SD 1. Coverage is "
+            f"{name}: means over {REPEATS} data sets with noise of SD 1 and slopes of "
+            "3, unless stated. Coverage is "
             "that of 95% intervals, over all p coefficients",
             [study(fit_model, *size, kind) for size in SIZES for kind in SCENARIOS],
         )

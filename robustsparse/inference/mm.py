@@ -97,7 +97,7 @@ def _step(columns: Floats, resid: Floats, closeness: Floats) -> Floats:
     """Return the weighted least-squares fit of the residuals."""
     weighted = columns[:-1] * closeness
     gram = weighted @ weighted.T
-    return np.linalg.lstsq(gram, weighted @ (closeness * resid), rcond=1e-14)[0]
+    return np.linalg.lstsq(gram, weighted @ (closeness * resid), 1e-14)[0].astype(float)
 
 
 def _covariance_root(design: Floats, resid: Floats, closeness: Floats) -> Floats:

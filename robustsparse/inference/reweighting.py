@@ -129,7 +129,7 @@ def fit_rows(columns: Floats, coef: Floats, inliers: Bools) -> Refit:
             break
         sizes = np.abs(columns[-1, others] - coef @ columns[:-1, others])
         inliers[others[sizes.argmin()]] = True
-    root = np.linalg.inv(triangle[:width, :width]).T
+    root = np.linalg.inv(triangle[:width, :width]).T.astype(float)
     df_resid = int(inliers.sum()) - width
     spread = abs(triangle[width, width]) / np.sqrt(df_resid)
     return Refit(

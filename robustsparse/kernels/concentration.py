@@ -204,7 +204,7 @@ def concentration_steps(
                 for i in range(nobs):
                     now = np.int64(sizes[i] < edge)
                     if sizes[i] == edge and spare > 0:
-                        now, spare = 1, spare - 1
+                        now, spare = np.int64(1), spare - 1
                     if rebuild:
                         entering[entered] = i
                         entered += np.uint64(now)
@@ -213,13 +213,14 @@ def concentration_steps(
                         entered += np.uint64(now)
                         left += np.uint64(1 - now)
                     inside[i] = now
-                add_rows(columns, entering, np.int64(entered), 1.0, block, gram)
+                add_rows(columns, entering, int(np.int64(entered)), 1.0, block, gram)
                 for j in range(width + 1):
                     peak[j] = gram[j, j] if gram[j, j] > peak[j] else peak[j]
-                add_rows(columns, leaving, np.int64(left), -1.0, block, gram)
+                add_rows(columns, leaving, int(np.int64(left)), -1.0, block, gram)
                 rebuild = False
                 for j in range(width + 1):
-                    rebuild |= gram[j, j] < 0.01 * peak[j]
+                    if gram[j, j] < 0.01 * peak[j]:
+                        rebuild = True
                 if not rebuild:
                     break
             solve_normal(gram, factor, coef)

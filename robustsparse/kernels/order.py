@@ -66,8 +66,9 @@ def kth_smallest(values: Floats, rank: int, scratch: Floats) -> float:
                 scratch[inside] = value
                 below += value < lower
                 inside += np.uint64((value >= lower) & (value <= upper))
-            if below <= rank < below + np.int64(inside):
-                return select(scratch, np.int64(inside), rank - below)
+            count = int(np.int64(inside))
+            if below <= rank < below + count:
+                return select(scratch, count, rank - below)
     for i in range(size):
         scratch[i] = values[i]
     return select(scratch, size, rank)

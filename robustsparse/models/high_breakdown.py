@@ -181,7 +181,8 @@ def count_kept(keep: Any, nobs: int, width: int, option: str) -> int:
         count = int(keep)
     else:
         # 0.55 * 100 is a hair over 55, and must not round up to 56.
-        count = math.ceil(float(keep) * nobs * (1 - 1e-14)) if 0 < keep <= 1 else 0
+        share = float(keep)
+        count = math.ceil(share * nobs * (1 - 1e-14)) if 0 < share <= 1 else 0
     if not width < count <= nobs:
         raise ValueError(
             f"{option}={keep!r} is out of range: with n = {nobs} rows and p = {width} "

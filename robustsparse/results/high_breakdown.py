@@ -111,7 +111,9 @@ class HighBreakdownResults(Results):
         """An MM fit started from this one: 95% efficient, with standard errors."""
         whitened, refit = self.model.whitened, self._refit
         if self.exact_fit:
-            fit = MMFit(self.coef, 0 * refit.root, 0.0, 1.0 * refit.inliers, True)
+            fit = MMFit(
+                self.coef, 0 * refit.root, 0.0, refit.inliers.astype(float), True
+            )
         else:
             fit = fit_mm(whitened.columns, self.coef, refit)
         if not fit.converged:

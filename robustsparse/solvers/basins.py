@@ -37,19 +37,22 @@ class Fits(NamedTuple):
     objectives: Floats
     settled: Bools
 
+    def take(self, which: Ints | list[int] | slice) -> "Fits":
+        """Return some of the fits; a slice of them shares their memory."""
+        return Fits(self.coefs[which], self.objectives[which], self.settled[which])
+
     def best(self, count: int) -> "Fits":
         """Return up to `count` fits, best first, one of each objective."""
         order = np.argsort(self.objectives, kind="stable")
         ranked = self.objectives[order]
         fresh = np.ones(order.size, dtype=bool)
         fresh[1:] = ranked[1:] > ranked[:-1] * (1 + 1e-11)
-        order = order[fresh][:count]
-        return Fits(self.coefs[order], self.objectives[order], self.settled[order])
+        return self.take(order[fresh][:count])
 
 
 def join(first: Fits, second: Fits) -> Fits:
     """Return both sets of fits as one."""
-    return Fits(*map(np.concatenate, zip(first, second, strict=True)))
+    return Fits._make(map(np.concatenate, zip(first, second, strict=True)))
 
 
 def covered_rows(columns: Floats, keep: int, coef: Floats) -> Ints:
@@ -84,7 +87,7 @@ def concentrate(
     batch, stride = max(1, int(THREAD_WORK / work)), max(10, int(CALL_WORK / one_pass))
 
     def run(steps: int, first: int) -> None:
-        part = (values[first : first + batch] for values in fits)
+        part = fits.take(slice(first, first + batch))
         concentration_steps(columns, keep, summed, steps, *part)
 
     firsts = list(range(0, len(coefs), batch))
@@ -124,7 +127,7 @@ def central_starts(columns: Floats) -> Floats:
     grams = (weights[:, None] * columns[:-1]) @ columns.T
     diagonal = np.einsum("kjj->kj", grams[:, :, :-1])
     diagonal += 1e-10 * (diagonal + 1)
-    return np.linalg.solve(grams[:, :, :-1], grams[:, :, -1:])[:, :, 0]
+    return np.linalg.solve(grams[:, :, :-1], grams[:, :, -1:])[:, :, 0].astype(float)
 
 
 @serial_blas()
@@ -259,4 +262,4 @@ def distinct(columns: Floats, keep: int, fits: Fits, count: int) -> Fits:
             gaps = np.where(either, resid[left] - resid[best], 0.0)
             squares = np.einsum("ki,ki->k", gaps, gaps)
             left = left[squares > edges[best] ** 2 * either.sum(axis=1)]
-    return Fits(*(values[chosen] for values in fits))
+    return fits.take(chosen)

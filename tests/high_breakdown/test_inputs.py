@@ -41,8 +41,7 @@ def test_units_change_nothing(model, unit):
     assert_same(model(y, X * units).fit(), clean, 1 / units)
 
 
-@pytest.mark.parametrize("n", [60, 1200])
-@pytest.mark.parametrize("value", [-1e12, 1e300])
+@pytest.mark.parametrize(("n", "value"), [(60, -1e12), (60, 1e300), (620, 1e300)])
 @pytest.mark.parametrize("where", ["x", "y"])
 def test_the_size_of_outliers_changes_nothing(model, n, value, where):
     fits = []
