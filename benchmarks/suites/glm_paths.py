@@ -4,11 +4,14 @@ Every side gets the same standardised columns and the same 100 alphas. Each side
 residual is computed here, for the problem that it solves, and divided by alpha_max.
 We measure gamma against each column's curvature and the peers do not, so they get
 gamma divided by the curvature of the null model: the same concavity at the start.
+Where our default path ends at saturation, the 100 alphas stop just short of that.
+pycasso runs in its fast mode; it has no Cox model, and ends some paths by itself.
 
 Arguments, if any, are words that a row's name must contain.
 """
 
 import sys
+import time
 import warnings
 from functools import partial
 
@@ -22,6 +25,8 @@ import robustsparse as rs
 from benchmarks.harness import geometric_mean, print_table, run_r, timed
 
 TOL = 1e-4
+# Seconds after which skglm is interrupted; its time is then a lower bound.
+PATIENCE = 4.0
 GAMMAS = {"mcp": 3.0, "scad": 3.7, "lasso": None}
 SHAPES = {"wide": (500, 5_000), "tall": (20_000, 100)}
 GLMNET = """
@@ -139,9 +144,12 @@ def skglm(case, penalty, gamma, alphas):
 
     def run(alphas):
         coef, linear, path = np.zeros(p + (not cox)), np.zeros(len(exog)), []
+        deadline = time.perf_counter() + PATIENCE
         for alpha in alphas:
             solver.solve(exog, endog, datafit, shape(alpha, gamma), coef, linear)
             path.append(coef.copy())
+            if time.perf_counter() > deadline:
+                break
         return np.array(path)
 
     run(alphas[:2])
@@ -162,7 +170,10 @@ def compare(name, case, penalty):
             row[label] = "no Cox model"
             continue
         seconds, intercepts, coefs = peer(case, penalty, gamma, alphas)
-        if len(coefs) < len(alphas):
+        if len(coefs) < len(alphas) and peer is skglm:
+            row[label] = f"over {seconds:.3g}, at alpha {len(coefs)}"
+            finished.append((seconds, TOL))
+        elif len(coefs) < len(alphas):
             row[label] = f"stops at alpha {len(coefs)}"
         elif not np.isfinite(coefs).all():
             row[label] = "diverges"
@@ -193,7 +204,8 @@ def main(words):
             print_table(
                 f"{title}: seconds for 100 alphas (KKT residual). Our tol is {TOL:g}, "
                 "or the fastest finishing peer's residual if that is less. The "
-                "speed-up over that peer has a geometric mean of "
+                "speed-up over that peer, a lower bound where it was interrupted, has "
+                "a geometric mean of "
                 f"{geometric_mean(ratios):.1f}.",
                 rows,
             )

@@ -8,6 +8,9 @@ from robustsparse.solvers.losses.smooth import SmoothLoss
 # Along such a direction the loss decays like exp(-t), so however small the gradient has
 # become, Newton's step moves the linear predictor by about 1. At a minimum it is 0.
 RUNAWAY_STEP = 0.5
+# Further out both are rounding error. A whole sample with less information than this
+# about a move of 1 in the linear predictor has none.
+NO_INFORMATION = 1e-6
 
 
 def runaway_columns(
@@ -17,12 +20,19 @@ def runaway_columns(
 
     `columns` has a row for each standardised column that no penalty holds back.
     """
-    count = len(columns)
+    count, spreads = len(columns), np.ptp(columns, axis=1)
     if intercept and loss.has_intercept:
         columns = np.vstack([columns, np.ones(linear.size)])
-    hessian = loss.hessian_product(linear, columns) @ columns.T
-    step = np.linalg.lstsq(hessian, columns @ loss.score(linear), rcond=1e-14)[0]
-    if np.ptp(step @ columns) < RUNAWAY_STEP:
-        return np.zeros(count, bool)
-    reach = (np.abs(step) * np.ptp(columns, axis=1))[:count]
-    return reach > 0.01 * reach.max()
+    # An orthonormal basis keeps mere collinearity from looking like a flat loss.
+    squares, axes = np.linalg.eigh(columns @ columns.T)
+    independent = squares > 1e-10 * squares[-1]
+    basis = (axes[:, independent] / np.sqrt(squares[independent])).T
+    moves = basis @ columns
+    curvatures, turn = np.linalg.eigh(loss.hessian_product(linear, moves) @ moves.T)
+    moves, directions = turn.T @ moves, turn.T @ basis
+
+    reach = np.abs(moves).max(axis=1)
+    flat = curvatures * linear.size < NO_INFORMATION * reach**2
+    flat |= np.abs(moves @ loss.score(linear)) * reach > RUNAWAY_STEP * curvatures
+    shares = np.abs(directions[flat, :count]) * spreads / reach[flat, None]
+    return (shares > 0.01).any(axis=0)

@@ -17,7 +17,7 @@ from robustsparse.kernels.penalties import Shape, derivative
 from robustsparse.kernels.quadratic import ENTERED, SIZE, Quadratic, norm
 from robustsparse.kernels.vectors import add_multiple, dot
 
-DEPTH = 6
+DEPTH = 4
 # The rows of a point. Entry 0 of each is the intercept's, and entry 1 + j is slot j's.
 COEF, GRADIENT, CURVATURE = range(3)
 # A point adds nothing unless this share of its residual is new.
@@ -57,14 +57,14 @@ def stationarity(
     for position in range(q.counts[ENTERED]):
         first = q.order[position]
         width, curvature = q.width[first], point[CURVATURE, 1 + first]
-        length, size = norm(q.coef, first, width), 0.0
+        inverse, size = 1.0 / norm(q.coef, first, width), 0.0
         for j in range(first, first + width):
-            size += coef[j] * (q.coef[j] / length)
+            size += coef[j] * (q.coef[j] * inverse)
         slope = derivative(curvature * size, alpha * q.l1_weight[first], shape)
         ridge = alpha * q.l2_weight[first] * curvature
         for j in range(first, first + width):
-            along = q.coef[j] / length
-            turn = (coef[j] - size * along) / length
+            along = q.coef[j] * inverse
+            turn = (coef[j] - size * along) * inverse
             out[count] = (gradient[j] - slope * (along + turn) - ridge * coef[j]) / unit
             count += 1
     return count
@@ -96,7 +96,7 @@ def mix(
     size, shares = 1 + q.counts[SIZE], triangle[0]
     for row in range(3):
         for j in range(size):
-            mixed[row, j] = newest[row, j]
+            mixed[row, j] = 0.0
     for k in range(depth - 1, 0, -1):
         for i in range(k + 1, depth):
             shares[k] -= triangle[k, i] * shares[i]
@@ -105,6 +105,34 @@ def mix(
         for row in range(3):
             for j in range(size):
                 mixed[row, j] += shares[k] * (older[row, j] - newest[row, j])
+    # Past a fold of the path, the least residual lies behind, where a solution was.
+    # Going as far the other way hastens the leap to the next one.
+    advance, count = mixed[COEF, 0] * target[0], 1
+    for position in range(q.counts[ENTERED]):
+        first = q.order[position]
+        for j in range(first, first + q.width[first]):
+            advance += mixed[COEF, 1 + j] * target[count]
+            count += 1
+    sign = 1.0 if advance >= 0.0 else -1.0
+    for row in range(3):
+        for j in range(size):
+            mixed[row, j] = newest[row, j] + sign * mixed[row, j]
     for j in range(1, size):
         now = newest[CURVATURE, j]
         mixed[CURVATURE, j] = min(max(mixed[CURVATURE, j], 0.5 * now), 2.0 * now)
+
+
+@leaf
+def reverses(history: History, size: int) -> bool:
+    """Tell whether the last step undid much of the one before."""
+    points, ages = history.points, history.ages
+    new, old, older = (
+        points[ages[0], COEF],
+        points[ages[1], COEF],
+        points[ages[2], COEF],
+    )
+    along = length = 0.0
+    for j in range(1 + size):
+        along += (new[j] - old[j]) * (old[j] - older[j])
+        length += (old[j] - older[j]) ** 2
+    return along < -0.5 * length

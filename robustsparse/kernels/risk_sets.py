@@ -10,20 +10,24 @@ anchor. A *node* is a chain up to some length.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Floats
 from robustsparse.kernels.jit import leaf
+
+# Unsigned, so that indexing needs no test for a negative value.
+Positions = NDArray[np.uint32]
 
 
 class RiskSets(NamedTuple):
     """Who is at risk at each death. The partial likelihood has a term per death."""
 
-    member_row: Ints  # This row survives all the slots of ...
-    member_node: Ints  # ... this node.
-    node_slot: Ints  # The slot that a node adds to the one before it.
+    member_row: Positions  # This row survives all the slots of ...
+    member_node: Positions  # ... this node.
+    node_slot: Positions  # The slot that a node adds to the one before it.
     node_continues: Floats  # 0 where a node starts a new chain, else 1.
-    death_row: Ints
-    death_slot: Ints
+    death_row: Positions
+    death_slot: Positions
     death_weight: Floats  # The weight of the death's term.
     tied_share: Floats  # How much of the slot's dying rows is at risk in that term.
 

@@ -15,16 +15,18 @@ from robustsparse.kernels.descent import admit, review, settle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.losses import Expansion, Response, hessian_product
 from robustsparse.kernels.mixing import COEF, CURVATURE, GRADIENT
-from robustsparse.kernels.newton import Newton, forget_factor
+from robustsparse.kernels.newton import Newton, forget_factor, linearize, newton_step
 from robustsparse.kernels.panels import PANEL, combine, cross, total
 from robustsparse.kernels.penalties import Shape, piece
-from robustsparse.kernels.quadratic import FILLED, SIZE, Quadratic, norm
+from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic, norm
 from robustsparse.kernels.vectors import add_multiple, dot
 
 # Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
 MASS, DAMPING = range(2)
 # A surrogate is only worth so much work; the next one carries on from there.
-MOST_INNER_STEPS = 2_000
+MOST_INNER_STEPS = 30
+# A factor is reused by many surrogates, so up to this size Newton's steps go first.
+LARGEST_EAGER_FACTOR = 1_000
 
 
 class Surrogate(NamedTuple):
@@ -138,6 +140,12 @@ def minimize(
 
     steps, target = np.int64(0), tolerance
     while steps < MOST_INNER_STEPS:
+        for _ in range(8 if q.counts[ENTERED] <= LARGEST_EAGER_FACTOR else 0):
+            if review(q, alpha, shape) <= target:
+                break
+            linearize(q, newton.work, alpha, shape)
+            if not newton_step(q, newton, target):
+                break
         steps += 1 + settle(q, newton, alpha, shape, target, MOST_INNER_STEPS - steps)
         largest = admit(q, newton, alpha, shape, tolerance)
         if largest == 0.0 and target == tolerance:

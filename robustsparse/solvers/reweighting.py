@@ -10,15 +10,18 @@ from robustsparse.kernels.mixing import COEF, DEPTH, History
 from robustsparse.kernels.panels import PANEL
 from robustsparse.kernels.quadratic import SIZE
 from robustsparse.kernels.reweighting import (
-    AGE,
+    CIRCLING,
     CRAMPED,
-    KNOWN,
-    LAST_ALPHA,
     PAUSED,
     SATURATED,
+    Solutions,
+)
+from robustsparse.kernels.reweighting_state import (
+    AGE,
+    KNOWN,
+    LAST_ALPHA,
     SATURATION,
     STEPS,
-    Solutions,
     State,
 )
 from robustsparse.kernels.surrogate import Surrogate
@@ -26,8 +29,8 @@ from robustsparse.parallel import checkpoint
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 from robustsparse.solvers.workspace import Workspace
 
-# Evaluations of the loss at one alpha. A fit that needs more is going round in circles.
-MOST_STEPS = 300
+# Evaluations of the loss at one alpha. A fit that needs more has stalled.
+MOST_STEPS = 1000
 
 
 class ReweightingStepper:
@@ -51,13 +54,14 @@ class ReweightingStepper:
         self.response, self.setup, self.origin = response, setup, origin
         self.floor, self.least_loss, self.saturation = floor, least_loss, saturation
         self.end: Start | None = None
+        self.end_alpha = np.nan
         self._clear()
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
     ) -> Stretch:
         """Solve the first few alphas."""
-        self._load(block, start)
+        self._load(block, start, alphas[0])
         count, width = alphas.size, block.groups.width.size
         out = Solutions(
             intercepts=np.empty(count),
@@ -89,8 +93,16 @@ class ReweightingStepper:
         stop, self.end = None, None
         if status == SATURATED:
             stop = f"{self.saturation} at alpha = {alphas[done]:.4g}"
+        elif status == CIRCLING:
+            stop = (
+                f"no fixed point was found at alpha = {alphas[done]:.4g}, as happens "
+                "near saturation; a larger gamma or a ridge part steadies the fit"
+            )
         else:
-            self.end = Start(intercepts[-1], coefs[-1])
+            self.end, self.end_alpha = (
+                Start(intercepts[-1], coefs[-1]),
+                alphas[done - 1],
+            )
         return Stretch(
             intercepts,
             coefs,
@@ -103,35 +115,38 @@ class ReweightingStepper:
     def _clear(self) -> None:
         """Start with an empty working set."""
         self.workspace, n = Workspace(), self.response.endog.size
-        counts, numbers = np.zeros(8, np.int64), np.zeros(4)
+        counts, numbers = np.zeros(4, np.int64), np.zeros(4)
         counts[AGE], numbers[LAST_ALPHA] = -1, np.inf
+        # `_attach` sizes the arrays that have a value per slot.
         none, bends = np.empty(0), self.setup.shape.concavity > 0
+        surrogate = Surrogate(
+            at=new_expansion(self.response),
+            has_intercept=self.setup.intercept,
+            means=none,
+            feedback=np.empty(n if bends and self.response.kind == BINOMIAL else 0),
+            numbers=np.zeros(2),
+            products=np.empty((PANEL, n)),
+            one=np.ones(1),
+        )
+        history = History(
+            points=np.empty((DEPTH + 1, 3, 0)),
+            ages=np.arange(DEPTH + 1),
+            residuals=none,
+            triangle=np.empty((DEPTH, DEPTH)),
+        )
         self.state = State(
-            self.workspace.quadratic,
-            self.workspace.newton,
-            self.workspace.screen(),
-            Surrogate(
-                new_expansion(self.response),
-                self.setup.intercept,
-                none,
-                np.empty(n if bends and self.response.kind == BINOMIAL else 0),
-                np.zeros(2),
-                np.empty((PANEL, n)),
-                np.ones(1),
-            ),
-            History(
-                np.empty((DEPTH + 1, 3, 0)),
-                np.arange(DEPTH + 1),
-                none,
-                np.empty((DEPTH, DEPTH)),
-            ),
-            new_expansion(self.response),
-            np.empty(n),
-            np.zeros(n),
-            none,
-            none,
-            counts,
-            numbers,
+            q=self.workspace.quadratic,
+            newton=self.workspace.newton,
+            screen=self.workspace.screen(),
+            surrogate=surrogate,
+            history=history,
+            at=new_expansion(self.response),
+            linear=np.empty(n),
+            scanned=np.zeros(n),
+            chosen=np.empty(0, np.int64),
+            values=none,
+            counts=counts,
+            numbers=numbers,
         )
 
     def _attach(self) -> None:
@@ -154,9 +169,13 @@ class ReweightingStepper:
             )
         self.state = state._replace(screen=workspace.screen())
 
-    def _load(self, block: Block, start: Start) -> None:
+    def _load(self, block: Block, start: Start, alpha: float) -> None:
         """Move to `start`, keeping the history if the last stretch ended there."""
         end, counts = self.end, self.state.q.counts
+        if end is not None and alpha == self.end_alpha:
+            # That solution only lacked some columns, and is much the better start.
+            added = np.zeros(start.coef.size - end.coef.size)
+            start = Start(end.intercept, np.append(end.coef, added))
         carries_on = (
             end is not None
             and end.intercept == start.intercept

@@ -65,7 +65,17 @@ class SurvivalTimes:
         stop -= self.status[rows] > 0
         survives = stop > first
         chains = _chains(*(a[survives] for a in (rows, origin, first, stop)))
-        return RiskSets(*chains, deaths, slot, death_weight, tied_share)
+        member_row, member_node, node_slot, node_continues = chains
+        return RiskSets(
+            member_row=member_row.astype(np.uint32),
+            member_node=member_node.astype(np.uint32),
+            node_slot=node_slot.astype(np.uint32),
+            node_continues=node_continues,
+            death_row=deaths.astype(np.uint32),
+            death_slot=slot.astype(np.uint32),
+            death_weight=death_weight,
+            tied_share=tied_share,
+        )
 
     def concordance(self, linear: Floats, weights: Floats) -> Floats:
         """Return Harrell's C for each row of `linear`, over pairs within a stratum.

@@ -164,6 +164,9 @@ class Walk:
         """
         stretch = self.stretch
         alphas = self.pending[: len(stretch.coefs)].copy()
+        if alphas.size == 0 and np.isnan(self.alpha_max):
+            reason = str(stretch.stop).removesuffix(f" at alpha = {NULL_ALPHA:.4g}")
+            raise ValueError(f"there is no fit: {reason} with the unpenalised columns")
         if alphas.size == 0:
             self.stop = stretch.stop
             return 0

@@ -19,7 +19,7 @@ from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.reweighting import ReweightingStepper
 from robustsparse.solvers.stepping import Setup, Stepper
 
-_INTS, _FLOATS = np.empty(0, np.int64), np.empty(0)
+_INTS, _FLOATS = np.empty(0, np.uint32), np.empty(0)
 NO_RISK_SETS = RiskSets(_INTS, _INTS, _INTS, _FLOATS, _INTS, _INTS, _FLOATS, _FLOATS)
 # As in ncvreg, a path ends when this share of the null deviance is left.
 SATURATED_SHARE = 0.02
