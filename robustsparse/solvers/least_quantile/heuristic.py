@@ -25,6 +25,8 @@ WIDEST = 0.5
 COOLING = 0.7
 KICK_ROUNDS = 2
 KICKS_PER_ROUND = 2
+# The first bandwidth after a kick, over its size. A wider one would undo the kick.
+KICK_BAND = 0.3
 # In cells of the design: what is worth a thread, and what a thread may pass over
 # before the main one looks at the clock and at Ctrl-C.
 THREAD_CELLS = 2e4
@@ -101,7 +103,7 @@ def kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
         Descent(problem, Fit(np.inf, best.coef + size * best.objective * move), metric)
         for move in moves
     ]
-    _anneal(bounds, descents, min(WIDEST, COOLING * size), n_jobs)
+    _anneal(bounds, descents, KICK_BAND * size, n_jobs)
 
 
 def _count_starts(problem: QuantileProblem) -> int:

@@ -114,8 +114,8 @@ class Bounds:
         return self.lower >= self.target(gap)
 
     def offer(self, fit: Fit) -> None:
-        """Keep `fit` if it is the best so far."""
-        if fit.objective < self.best.objective and not self.is_exact:
+        """Keep `fit` if it is the best so far, by more than rounding."""
+        if fit.objective < self.best.objective * (1 - 1e-13) and not self.is_exact:
             self.best, self.is_exact = fit, self.problem.is_exact(fit)
             self.record()
 
