@@ -7,7 +7,7 @@ square and P and R vanish, which leaves the basis inverse of a linear programme.
 A vector of this system is an array of two rows, indexed by `COLUMN` and `ROW`.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.vectors import add_multiple, dot
 
 # Numba would compile a function afresh for each plain integer passed to it.
-COLUMN, ROW = np.int64(0), np.int64(1)
+COLUMN, ROW = cast(int, np.int64(0)), cast(int, np.int64(1))
 
 
 class Basis(NamedTuple):

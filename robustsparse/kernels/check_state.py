@@ -5,8 +5,6 @@ Column 0 is the intercept, and column j + 1 is the block's column j.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns
 from robustsparse.kernels.check_basis import (
@@ -117,7 +115,7 @@ def load(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
         read_column(columns, basis.members[COLUMN, slot], view.near, view.active[slot])
     for slot in range(basis.size[ROW]):
         i = basis.members[ROW, slot]
-        view.places[slot] = _find(view.near, np.int64(0), view.near.size, i)
+        view.places[slot] = _find(view.near, i)
         read_row(columns, i, view.working, view.pinned[slot])
 
 
@@ -137,8 +135,8 @@ def entry(columns: Columns, j: int, i: int) -> float:
         return 1.0
     if columns.dense.shape[0] > 0:
         return columns.dense[j - 1, i]
-    stop = columns.pointers[j]
-    at = _find(columns.rows, columns.pointers[j - 1], stop, i)
+    start, stop = columns.pointers[j - 1], columns.pointers[j]
+    at = start + _find(columns.rows[start:stop], i)
     stored = columns.data[at] if at < stop and columns.rows[at] == i else 0.0
     return stored - columns.shift[j - 1]
 
@@ -158,8 +156,9 @@ def read_row(columns: Columns, i: int, working: Ints, out: Floats) -> None:
 
 
 @leaf
-def _find(ascending: Ints, start: int, stop: int, value: int) -> int:
-    """Return the first place in a range that holds at least `value`."""
+def _find(ascending: Ints, value: int) -> int:
+    """Return the first place that holds at least `value`."""
+    start, stop = 0, ascending.size
     while start < stop:
         middle = (start + stop) >> 1
         if ascending[middle] < value:

@@ -85,15 +85,17 @@ def estimate_noise(
     rounding += INTERPOLATED * noise.scale
 
     usable = ~matrix.constant
-    size = max(np.count_nonzero(penalized & usable), 1)
-    fitting = _sample(weights, SAMPLE + SAMPLE_PER_COLUMN * np.count_nonzero(usable))
+    size = max(int(np.count_nonzero(penalized & usable)), 1)
+    fitting = _sample(weights, SAMPLE + SAMPLE_PER_COLUMN * int(usable.sum()))
     z = -ndtri(min(FALSE_ENTRIES / size, 0.5))
     alpha = abs(z) * np.sqrt(fitting @ fitting) / 2
     most = int(np.count_nonzero(~penalized & usable)) + max(target.size // 3, 1)
     for _ in range(MAX_ROUNDS):
         # A normal density's height is about 1 / (2.5 SD).
         loss = CheckLoss(target, fitting, np.zeros(target.size), 0.5, 2.5 * noise.scale)
-        problem = Problem(matrix, loss, MCP(), 1.0 * penalized, intercept=intercept)
+        problem = Problem(
+            matrix, loss, MCP(), penalized.astype(float), intercept=intercept
+        )
         tracer = Tracer([problem], max_selected=most, n_jobs=1)
         tracer.advance(np.linspace(max(tracer.alpha_max, alpha), alpha, 6))
         (trace,) = tracer.traces()
