@@ -5,6 +5,7 @@ from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
 from robustsparse.models.ols import PenalizedOLS
+from robustsparse.models.penalized_lts import PenalizedLTS
 from robustsparse.models.phreg import PenalizedPHReg
 from robustsparse.models.quantreg import PenalizedQuantReg
 from robustsparse.models.rlm import PenalizedRLM
@@ -23,6 +24,7 @@ __all__ = [
     "LeastQuantile",
     "LeastTrimmedSquares",
     "PenalizedGLM",
+    "PenalizedLTS",
     "PenalizedOLS",
     "PenalizedPHReg",
     "PenalizedQuantReg",

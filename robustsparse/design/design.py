@@ -1,11 +1,12 @@
 """The checked numbers and names that a model is fitted to."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix
 from robustsparse.design.recipe import Recipe
@@ -91,6 +92,17 @@ class Design:
     def term_of(self) -> Ints:
         """The position in `term_names` of each column's term."""
         return self.layout.term_of
+
+    def take_rows(self, rows: Bools) -> "Design":
+        """Return the design of the marked rows."""
+        return replace(
+            self,
+            endog=self.endog[rows],
+            matrix=self.matrix.take_rows(rows),
+            per_row={name: values[rows] for name, values in self.per_row.items()},
+            nobs=int(np.count_nonzero(rows)),
+            kept=self.kept[rows],
+        )
 
     def align(self, values: Any, name: str) -> np.ndarray:
         """Return the argument `name`, which has a value per row, on the fitted rows.

@@ -3,8 +3,8 @@
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Groups
 from robustsparse.kernels.jit import kernel
-from robustsparse.kernels.penalties import Shape, value
-from robustsparse.kernels.quadratic import norm, violation
+from robustsparse.kernels.penalties import Shape
+from robustsparse.kernels.quadratic import cost, norm, violation
 
 # Rows of the output of `audit`.
 PENALTY, MISSED, WORST, WORST_IN_UNITS = range(4)
@@ -38,8 +38,7 @@ def audit(
             v = curvatures[i, j] if curvatures.shape[0] > 0 and size != 0.0 else 1.0
             excess = violation(gradient, coef, j, width, v, l1, l2, shape)
             if size != 0.0:
-                ridge = l2 * v * size * size / 2.0
-                out[PENALTY, i] += value(v * size, l1, shape) / v + ridge
+                out[PENALTY, i] += cost(size, v, l1, l2, shape)
             elif excess > out[MISSED, i]:
                 out[MISSED, i] = excess
             # A NaN must come through, and stay.

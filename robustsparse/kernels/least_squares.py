@@ -112,9 +112,12 @@ def follow(
             last = alphas[index - 2] - alphas[index - 1] if index > 1 else np.inf
             ratio = (alphas[index - 1] - alpha) / last
             extrapolate(q, before, ratio if ratio < 2.0 else 0.0)
+        largest = np.inf
         while True:
-            steps += 1 + settle(q, newton, alpha, shape, target, max_steps - steps)
-            if screening:
+            taken = settle(q, newton, alpha, shape, target, max_steps - steps)
+            steps += 1 + taken
+            thorough = index == 0 and target == tolerance
+            if screening and (largest > 0.0 or taken > 0 or thorough):
                 total, moved = refresh_residuals(q, block, screen, rows, tolerance)
                 travel += moved
                 limit = admission_limit(q)
@@ -127,7 +130,7 @@ def follow(
                     alpha,
                     tolerance,
                     limit,
-                    index == 0,
+                    thorough,
                 )
                 for place in range(found):
                     if not enrol(q, block, screen, screen.waiting[place]):

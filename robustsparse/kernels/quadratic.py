@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.jit import leaf, scalar
-from robustsparse.kernels.penalties import Shape, derivative
+from robustsparse.kernels.penalties import Shape, derivative, value
 
 # Positions in `Quadratic.counts`.
 SIZE, FILLED, ENTERED, FACTORED = range(4)
@@ -71,6 +71,13 @@ def violation(
     if width == 1:
         return abs(gradient[first] - math.copysign(slope, coef[first]))
     return distance(gradient, coef, slope / size, first, width)
+
+
+@scalar
+def cost(size: float, curvature: float, l1: float, l2: float, shape: Shape) -> float:
+    """Return the penalty on a group of this size, with its ridge part."""
+    ridge = l2 * curvature * size * size / 2.0
+    return value(curvature * size, l1, shape) / curvature + ridge
 
 
 @scalar

@@ -175,13 +175,13 @@ class PenalizedModel(Model, ABC):
         if alpha_min_ratio is not None:
             options.require_share("alpha_min_ratio", alpha_min_ratio)
         self._require_one_gamma("a path")
+
+        def make_grid(tracer: Tracer) -> Floats:
+            return tracer.grid(n_alphas, alpha_min_ratio) if grid is None else grid
+
         with _blas_for(n_jobs):
             self._watch.check()
-            problem = self._problem(settings)
-            tracer = self._tracer([problem], settings)
-            if grid is None:
-                grid = tracer.grid(n_alphas, alpha_min_ratio)
-            path = self._follow(problem, tracer, grid, settings)
+            path = self._trace_path(make_grid, settings)
         self._warn_of([path.trace], path)
         return path
 
@@ -325,6 +325,13 @@ class PenalizedModel(Model, ABC):
                 f"{what} has one gamma, but the model has {len(self.penalties)}; give "
                 "it one, or let fit() choose both gamma and alpha"
             )
+
+    def _trace_path(
+        self, make_grid: Callable[[Any], Floats], settings: Settings
+    ) -> PenalizedPath:
+        problem = self._problem(settings)
+        tracer = self._tracer([problem], settings)
+        return self._follow(problem, tracer, make_grid(tracer), settings)
 
     def _follow(
         self, problem: Problem, tracer: Tracer, grid: Floats, settings: Settings

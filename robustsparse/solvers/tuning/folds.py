@@ -1,6 +1,6 @@
 """Which rows each fold trains on, and which it tests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -48,6 +48,13 @@ def make_splits(
     if len(distinct) < 2:
         raise ValueError("cv puts every row in one fold; it needs at least 2 folds")
     return _by_label(labels)
+
+
+def restrict_splits(splits: Sequence[Split], rows: Bools) -> list[Split]:
+    """Return the folds of the marked rows alone, less any that this empties."""
+    place = rows.cumsum() - 1
+    parts = [Split(train[rows], place[test[rows[test]]]) for train, test in splits]
+    return [part for part in parts if part.test.size and part.train.any()]
 
 
 def _check_count(count: int, design: Design) -> int:

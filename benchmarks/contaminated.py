@@ -1,0 +1,44 @@
+"""Sparse regressions with planted bad rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+SHAPES = [(100, 1000), (500, 50)]
+NOISE = 0.5
+
+
+class Sample(NamedTuple):
+    y: np.ndarray
+    X: np.ndarray
+    bad: np.ndarray
+    effects: np.ndarray
+
+    def test_error(self, params):
+        """Return the expected squared error on a new clean row, noise included."""
+        errors = np.asarray(params)[1:] - self.effects
+        (used,) = errors.nonzero()
+        covariance = 0.5 ** np.abs(used[:, None] - used)
+        return (
+            NOISE**2
+            + np.asarray(params)[0] ** 2
+            + errors[used] @ covariance @ errors[used]
+        )
+
+
+def simulate(n, p, share, leverage, seed):
+    """Draw AR(0.5) columns with five effects of 1 to 1.5, and corrupt some rows.
+
+    Bad rows have 20 added to the response and, with `leverage`, 5 to every column.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    for j in range(1, p):
+        X[:, j] = 0.5 * X[:, j - 1] + np.sqrt(0.75) * X[:, j]
+    effects = np.zeros(p)
+    effects[rng.choice(p, 5, replace=False)] = rng.uniform(1, 1.5, 5)
+    y = X @ effects + NOISE * rng.standard_normal(n)
+    bad = rng.permutation(n) < round(share * n)
+    y[bad] += 20
+    X[bad] += 5 * leverage
+    return Sample(y, X, bad, effects)

@@ -1,0 +1,268 @@
+"""Penalised least trimmed squares."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.design.edits import Watch
+from robustsparse.design.matrices import is_dask_array
+from robustsparse.exceptions import warn
+from robustsparse.inference.sparse_flags import (
+    find_inliers,
+    most_slopes,
+    noise_scale,
+    trimmed_criterion,
+)
+from robustsparse.models.high_breakdown import count_kept
+from robustsparse.models.ols import PenalizedOLS
+from robustsparse.models.options import Settings
+from robustsparse.models.penalized import POLISH_TOL, PenalizedModel
+from robustsparse.penalties import Penalty
+from robustsparse.progress import Progress
+from robustsparse.results.ols import SQUARED_ERROR
+from robustsparse.results.penalized_lts import PenalizedLTSResults
+from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
+from robustsparse.solvers.losses.gaussian import GaussianLoss
+from robustsparse.solvers.sparse_trimming.path import TrimmedTracer
+from robustsparse.solvers.tuning.folds import restrict_splits
+from robustsparse.solvers.tuning.search import CrossValidation, Judge, take_steps
+
+# The raw fit only has to find the outliers, for which a coarse grid will do.
+RAW_ALPHAS = 30
+MAX_ROUNDS = 6
+# Remote rows get this multiple of the usual cutoff, as their fit must extrapolate.
+VETTING = 2.0
+
+# Fits a model of some rows, given the mask of those rows.
+Solve = Callable[[PenalizedOLS, Bools], Any]
+
+
+class PenalizedLTS(PenalizedModel):
+    """Least trimmed squares with an MCP, SCAD or lasso penalty.
+
+    The raw fit minimises, on robustly standardised columns::
+
+        (sum of the h smallest squared residuals) / (2 h) + the penalty of PenalizedOLS
+
+    It resists up to n - h bad rows, in the response or the predictors, and p may exceed
+    n. The rows far from it are the outliers, and the reported fit is `PenalizedOLS` on
+    the others; both steps repeat until the outliers stay the same.
+
+    `fit` tunes the raw fit by an extended BIC on its `h` rows, and the reported fit as
+    `select` says. `fit(alpha)` uses that alpha for both. `fit_path` gives raw fits.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response.
+    exog : array_like
+        The predictors: a frame or a dense array.
+    h : int or float
+        The rows that the raw fit covers: a count, or a share that is rounded up. It
+        must be at least half of them.
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, standardize
+        The penalty, as in `PenalizedOLS`. Of several gammas, the raw fit has the first.
+    weights : None
+        Refused, since trimming counts rows.
+    offset, intercept, missing, missing_code
+        As in `PenalizedOLS`.
+
+    References
+    ----------
+    Alfons, Croux and Gelper (2013) for the lasso version.
+
+    Examples
+    --------
+    >>> fit = PenalizedLTS.from_formula("y ~ .", data).fit()
+    >>> fit.selected, fit.outliers
+    """
+
+    _criteria = PenalizedOLS._criteria
+    _scorings = PenalizedOLS._scorings
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        h: int | float = 0.75,
+        penalty: str | Penalty = "mcp",
+        gamma: float | Sequence[float] | None = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        weights: None = None,
+        offset: Any = None,
+        standardize: bool = True,
+        intercept: bool = True,
+        missing: str = "raise",
+        missing_code: float | None = None,
+    ) -> None:
+        if weights is not None:
+            raise ValueError(
+                "PenalizedLTS takes no weights: it keeps a count of rows, so every row "
+                "must count the same"
+            )
+        super().__init__(
+            endog,
+            exog,
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
+            per_row={"offset": offset},
+        )
+        if self.design.matrix.is_sparse or is_dask_array(self.exog):
+            raise TypeError(
+                "PenalizedLTS needs exog as a dense array in memory, since its search "
+                "reads it thousands of times; convert it, or use PenalizedRLM"
+            )
+        self._set_penalty(
+            penalty=penalty,
+            gamma=gamma,
+            l1_ratio=l1_ratio,
+            unpenalized=unpenalized,
+            penalty_weights=penalty_weights,
+            groups=groups,
+            standardize=standardize,
+        )
+        nobs = self.design.nobs
+        free = np.count_nonzero(
+            (self.penalty_weights == 0) & ~self.design.matrix.constant
+        )
+        self.h = count_kept(
+            h, nobs, int(free) + (self.design.intercept is not None), "h"
+        )
+        if 2 * self.h < nobs:
+            raise ValueError(
+                f"h={h!r} is out of range: it must cover from half of the {nobs:,} "
+                "rows to all of them, or a minority could decide the fit"
+            )
+
+    def _make_loss(self) -> GaussianLoss:
+        return GaussianLoss(self.endog, self._row_weights(), self._row_offset())
+
+    def _trace_path(
+        self, make_grid: Callable[[Any], Floats], settings: Settings
+    ) -> TrimmedPath:
+        problem = self._problem(settings)
+        tracer = TrimmedTracer(problem, self.h, settings.seed, settings.n_jobs)
+        grid = make_grid(tracer)
+        limits = (settings.tol, settings.max_iter, settings.max_selected)
+        with Progress("Searching for outliers", grid.size, settings.progress) as bar:
+            trace, subsets, convex = tracer.follow(grid, *limits, bar.tick)
+        if trace.alphas.size == 0:
+            raise ValueError(f"the path ended before its first alpha: {trace.stop}")
+        return TrimmedPath(
+            model=self,
+            problem=tracer.problem,
+            trace=trace,
+            settings=settings,
+            subsets=subsets,
+            remote=tracer.data.remote_rows(),
+            convex_on_subsets=convex,
+        )
+
+    def _fit_at(self, alpha: float, grid: Floats | None, settings: Settings) -> Any:
+        self._require_one_gamma("a fit at a given alpha")
+        exact = replace(settings, tol=min(settings.tol, POLISH_TOL), max_selected=None)
+        path = self._trace_path(lambda _: np.array([alpha]), exact)
+        return self._reweight_at(path.raw(0), grid, settings)
+
+    def _reweight_at(
+        self, raw: TrimmedResults, grid: Floats | None, settings: Settings
+    ) -> PenalizedLTSResults:
+        """Return the reweighted fit at the raw fit's own alpha."""
+        settings = replace(settings, max_selected=None)
+        return self._reweight(
+            raw, lambda ols, _: ols._fit_at(raw.alpha, grid, settings)
+        )
+
+    def _tune(
+        self, judge: Judge, select: str, grid: Floats | None, settings: Settings
+    ) -> Any:
+        most = most_slopes(self.h) + int(np.count_nonzero(self.penalty_weights == 0))
+        limited = replace(settings, max_selected=most)
+        path = self._trace_path(lambda tracer: tracer.grid(RAW_ALPHAS), limited)
+        scores = trimmed_criterion(path.trace, self.h, self.design.matrix.shape[1])
+
+        def tune(ols: PenalizedOLS, rows: Bools) -> Any:
+            if not isinstance(judge, CrossValidation):
+                return ols._tune(judge, select, grid, settings)
+            splits = restrict_splits(judge.splits, rows)
+            return ols._tune(replace(judge, splits=splits), select, grid, settings)
+
+        return self._reweight(path.raw(int(scores.argmin())), tune)
+
+    def _reweight(self, raw: TrimmedResults, solve: Solve) -> PenalizedLTSResults:
+        """Flag rows by the raw fit, then by fits of the rest, until the flags hold."""
+        response, remote = self.endog, raw.path.remote
+        size = int(np.count_nonzero(raw.slopes)) + 1
+        covered = raw.path.subsets[raw.step]
+        found = find_inliers(response, raw.linear, raw.scale, covered, size, self.h)
+        # With many columns, a cluster of bad leverage points can buy its way into the
+        # raw fit. So remote rows must also be near a fit that has not seen them.
+        if (found & remote).any() and 3 * np.count_nonzero(
+            found & ~remote
+        ) > found.size:
+            fit, linear, scale, core = self._settle(found & ~remote, remote, solve)
+            size, wide = fit.nobs - fit.df_resid, VETTING * scale
+            vetted = find_inliers(response, linear, wide, core, size, self.h)
+            found = core | (vetted & remote)
+        fit, linear, scale, inliers = self._settle(found, np.zeros_like(found), solve)
+        if scale == 0 and fit.df_resid > 0 and fit.path.alpha_max > 0:
+            warn(
+                f"Exact fit: {fit.nobs:,} of the {response.size:,} rows lie on one "
+                f"plane for {self.endog_names}, so all the others are outliers."
+            )
+        solution = take_steps(raw.path.trace, slice(raw.step, raw.step + 1))
+        raw_converged = self._warn_of([solution], None)
+        return PenalizedLTSResults(
+            model=self,
+            intercept=fit.intercept,
+            slopes=fit.slopes,
+            linear=linear,
+            converged=fit.converged and raw_converged,
+            reweighted=fit,
+            raw=raw,
+            scale=scale,
+            inliers=inliers,
+        )
+
+    def _settle(
+        self, rows: Bools, barred: Bools, solve: Solve
+    ) -> tuple[Any, Floats, float, Bools]:
+        """Fit `rows` and flag by turns; return `_fit_rows` and the last rows fitted."""
+        keep = max(self.h - int(np.count_nonzero(barred)), 1)
+        tried: list[Bools] = []
+        # A row on the edge can go in and out for ever, so any repeat ends the loop.
+        while len(tried) < MAX_ROUNDS and not any((rows == t).all() for t in tried):
+            tried.append(rows)
+            fit, linear, scale = self._fit_rows(rows, solve)
+            size = fit.nobs - fit.df_resid
+            rows = find_inliers(self.endog, linear, scale, rows, size, keep) & ~barred
+        return fit, linear, scale, tried[-1]
+
+    def _fit_rows(self, rows: Bools, solve: Solve) -> tuple[Any, Floats, float]:
+        """Return a fit of some rows, its predictions for all, and the noise's SD."""
+        model = PenalizedOLS.__new__(PenalizedOLS)
+        design = self.design.take_rows(rows)
+        vars(model).update(vars(self), design=design, _watch=Watch(design.matrix))
+        fit = solve(model, rows)
+
+        center, slopes = design.matrix.center[fit.support], fit.slopes[fit.support]
+        columns = self.design.matrix.raw_columns(fit.support) - center[:, None]
+        with np.errstate(over="ignore"):
+            linear = fit.intercept + slopes @ center + slopes @ columns
+        linear += self._row_offset()
+        linear[rows] = fit.linear
+        tuned = fit.tuning and fit.tuning.label == SQUARED_ERROR
+        held_out = np.sqrt(fit.tuning.score) if tuned else 0.0
+        return (
+            fit,
+            linear,
+            noise_scale(design.endog, fit.linear, fit.df_resid, held_out),
+        )

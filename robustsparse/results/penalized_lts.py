@@ -1,0 +1,144 @@
+"""The results of penalised least trimmed squares."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.design.messages import listing
+from robustsparse.inference.reweighting import CUTOFF
+from robustsparse.records import kept, lazy, record
+from robustsparse.report import plots
+from robustsparse.report.summary import Facts, Table
+from robustsparse.results.base import Results
+from robustsparse.results.ols import PenalizedOLSResults
+from robustsparse.results.trimmed_path import TrimmedResults
+
+OUTLIERS_LISTED = 20
+
+
+def _of_reweighted(name: str) -> Any:
+    """Return a property that is the reweighted fit's attribute or method."""
+    return property(
+        lambda self: getattr(self.reweighted, name),
+        doc=getattr(getattr(PenalizedOLSResults, name, None), "__doc__", None),
+    )
+
+
+@record
+class PenalizedLTSResults(Results):
+    """Penalised least squares on the rows that a trimmed fit finds no fault with.
+
+    `resid`, `fittedvalues` and `nobs` cover all rows, outliers too. The selection, the
+    tuning and the inference are those of `reweighted`, under the same names.
+
+    Attributes
+    ----------
+    reweighted : PenalizedOLSResults
+        The reported fit, on the rows that are not outliers.
+    raw : TrimmedResults
+        The fit that minimises the trimmed objective.
+    scale : float
+        The standard deviation of the noise.
+    inliers : ndarray of bool
+        Which rows `reweighted` was fitted to.
+    """
+
+    reweighted: PenalizedOLSResults
+    raw: TrimmedResults
+    scale: float
+    inliers: Bools
+
+    row_data = ("inliers",)
+
+    alpha = _of_reweighted("alpha")
+    gamma = _of_reweighted("gamma")
+    selected = _of_reweighted("selected")
+    selected_terms = _of_reweighted("selected_terms")
+    support = _of_reweighted("support")
+    twins = _of_reweighted("twins")
+    objective = _of_reweighted("objective")
+    kkt = _of_reweighted("kkt")
+    convex = _of_reweighted("convex")
+    df_model = _of_reweighted("df_model")
+    df_resid = _of_reweighted("df_resid")
+    llf = _of_reweighted("llf")
+    aic = _of_reweighted("aic")
+    bic = _of_reweighted("bic")
+    rsquared = _of_reweighted("rsquared")
+    rsquared_adj = _of_reweighted("rsquared_adj")
+    rsquared_cv = _of_reweighted("rsquared_cv")
+    path = _of_reweighted("path")
+    cv = _of_reweighted("cv")
+    mfdr = _of_reweighted("mfdr")
+    bse = _of_reweighted("bse")
+    tvalues = _of_reweighted("tvalues")
+    pvalues = _of_reweighted("pvalues")
+    conf_int = _of_reweighted("conf_int")
+    stability = _of_reweighted("stability")
+    refit = _of_reweighted("refit")
+    summary_frame = _of_reweighted("summary_frame")
+    get_influence = _of_reweighted("get_influence")
+    plot_path = _of_reweighted("plot_path")
+    plot_cv = _of_reweighted("plot_cv")
+
+    @kept
+    def outliers(self) -> pd.Index:
+        """The labels of the rows that the reported fit leaves out."""
+        return self.model.design.index[~self.inliers]
+
+    @lazy
+    def resid_standardized(self) -> pd.Series:
+        """Each row's residual over `scale`."""
+        return self._by_row(self._standard_resid())
+
+    def plot_diagnostics(self, *, ax: Any = None) -> Any:
+        """Draw four views of all rows' residuals, and return the figure."""
+        return plots.plot_diagnostics(
+            self.linear,
+            self._standard_resid(),
+            self.model.design.index,
+            resid_cutoff=CUTOFF,
+            outliers=~self.inliers,
+            ax=ax,
+        )
+
+    def _standard_resid(self) -> Floats:
+        resid = self.resid.to_numpy()
+        if self.scale == 0:
+            return np.where(self.inliers, 0.0, np.copysign(np.inf, resid))
+        return resid / self.scale
+
+    def _reported(self) -> Bools:
+        return self.reweighted._reported()
+
+    def _headline(self) -> Facts:
+        selection = self.reweighted._headline()[:3]
+        return [*selection, ("Outliers", len(self.outliers)), *super()._headline()]
+
+    def _facts(self) -> Facts:
+        *data, converged = super()._facts()
+        own = [
+            ("Outliers", len(self.outliers)),
+            ("Scale", self.scale),
+            ("Rows in the raw fit", self.model.h),
+            ("Alpha of the raw fit", self.raw.alpha),
+        ]
+        known = {label for label, _ in [*data, converged]}
+        others = [fact for fact in self.reweighted._facts() if fact[0] not in known]
+        return [*data, *own, *others, converged]
+
+    def _tables(self, alpha: float) -> list[Table]:
+        return self.reweighted._tables(alpha)
+
+    def _notes(self) -> list[str]:
+        note = (
+            f"The fit and its statistics leave out the rows that lie over {CUTOFF} "
+            "standard deviations from it"
+        )
+        if len(self.outliers):
+            note += f": {listing(self.outliers, OUTLIERS_LISTED)}."
+        else:
+            note += "; there are none."
+        return [note, *self.reweighted._notes()]

@@ -1,0 +1,1 @@
+"""Penalised least trimmed squares: scaling, concentration steps and the search."""

@@ -1,0 +1,185 @@
+"""The path of penalised least trimmed squares."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.kernels.audit import WORST_IN_UNITS, audit
+from robustsparse.solvers.journal import Journal
+from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.sparse_trimming.scaling import scale_robustly
+from robustsparse.solvers.sparse_trimming.search import Search
+from robustsparse.solvers.sparse_trimming.steps import (
+    TO_THE_END,
+    Concentrator,
+    Goal,
+    State,
+)
+from robustsparse.solvers.verification import ALL_ONES
+from robustsparse.solvers.walk import NULL_ALPHA
+
+# With more rows than this, and than ten a column, the search runs on a sample.
+SAMPLE_ROWS = 1500
+# While searching, each subset is fitted with this tolerance and this many steps.
+SEARCH_TOL, SEARCH_ITER = 1e-4, 400
+# The ratio of one alpha to the last on the way to a grid, and where that way ends.
+LEAD_IN_STEP, LEAD_IN_FLOOR = 0.75, 1e-4
+
+
+class TrimmedTrace(NamedTuple):
+    """A trace, the rows that each solution covers, and whether it is convex there."""
+
+    trace: Trace
+    subsets: Bools
+    convex: Bools
+
+
+class TrimmedTracer:
+    """Minimises half the mean of the `keep` least squared residuals, plus a penalty.
+
+    `problem` is the given one with the matrix whose scale the traces are on.
+    """
+
+    def __init__(
+        self, problem: Problem, keep: int, seed: int | None, n_jobs: int | None
+    ) -> None:
+        self.data = data = scale_robustly(problem)
+        self.problem, self.shape = data.problem, problem.penalty.shape
+        self.rng = np.random.default_rng(seed)
+        self.whole = self.sample = Concentrator(data, keep, n_jobs)
+        nobs, size = data.response.size, max(SAMPLE_ROWS, 10 * data.index.size)
+        if nobs > size:
+            rows = np.sort(self.rng.choice(nobs, size, replace=False))
+            # A sample may hold more than its share of the bad rows.
+            share = keep / nobs
+            share -= 3 * np.sqrt(share * (1 - share) / size)
+            self.sample = Concentrator(data.on_rows(rows), int(share * size), n_jobs)
+        self.search = Search(self.sample, self.rng)
+        self.alpha_max = self._find_alpha_max()
+
+    def _find_alpha_max(self) -> float:
+        """Return the least alpha at which no likely set of rows lets a column in."""
+        search, weight = self.search, self.data.block.groups.l1_weight
+        null = Goal(NULL_ALPHA, self.shape, 1e-10, SEARCH_ITER)
+        search.visit(null, 20, 1)
+        dense, pulls = self.sample.data.block.columns.dense, [0.0]
+        (firsts,) = self.data.block.groups.width.nonzero()
+        for coef, subset, *_ in search.pool + search.guides:
+            resid = (self.sample.data.response - coef @ dense) * subset
+            sizes = np.hypot.reduceat(np.abs(dense @ resid), firsts) / subset.sum()
+            counted = (weight[firsts] > 0) & (sizes > 1e-9)
+            pulls.extend(sizes[counted] / weight[firsts][counted])
+        return float(max(pulls))
+
+    def grid(self, n_alphas: int, ratio: float | None = None) -> Floats:
+        """Return alphas even in their logarithm, or only 0 if nothing can enter."""
+        if self.alpha_max == 0:
+            return np.zeros(1)
+        ratio = ratio or (1e-3 if self.whole.keep > self.data.index.size else 0.05)
+        return self.alpha_max * np.geomspace(1, ratio, n_alphas)
+
+    def follow(
+        self,
+        alphas: Floats,
+        tol: float,
+        max_iter: int,
+        max_selected: int | None,
+        tick: Callable[[int], object],
+    ) -> TrimmedTrace:
+        """Return the best fits found at descending alphas. Call it once."""
+        lead_in = self.alpha_max * LEAD_IN_STEP ** np.arange(
+            np.log(LEAD_IN_FLOOR) / np.log(LEAD_IN_STEP)
+        )
+        lead_in = lead_in[lead_in > alphas[0]]
+        # In the data's robust units, the gradient that `kkt` calls 1, but at most 1.
+        unit = (
+            min(self.alpha_max / self.data.basis.largest_unit / self.data.unit, 1) or 1
+        )
+        goals = [
+            Goal(float(alpha), self.shape, SEARCH_TOL * unit, SEARCH_ITER)
+            for alpha in (*lead_in, *alphas)
+        ]
+        ones = int(self.problem.intercept)
+
+        def crowded(state: State) -> bool:
+            size = np.count_nonzero(state.coef[ones:])
+            return max_selected is not None and size > max_selected
+
+        found = self.search.follow(goals, lead_in.size, crowded, tick)
+        states: list[State] = []
+        for goal, state in zip(goals[lead_in.size :], found, strict=False):
+            exact = goal._replace(tolerance=0.9 * tol * unit, max_iter=max_iter)
+            if self.sample is self.whole:
+                (state,) = self.whole.run([state], exact, TO_THE_END)
+            else:
+                starts = [self.whole.nearest_rows(state.coef), *states[-1:]]
+                (state,) = self.whole.best(starts, exact, 1)
+            if crowded(state):
+                break
+            states.append(state)
+        stop = None
+        if len(states) < alphas.size:
+            stop = (
+                f"more than {max_selected} columns were selected at "
+                f"alpha = {alphas[len(states)]:.4g}"
+            )
+        return self._record(alphas[: len(states)], states, tol, stop)
+
+    def _record(
+        self, alphas: Floats, states: list[State], tol: float, stop: str | None
+    ) -> TrimmedTrace:
+        """Check each state against every column, and return to the data's units."""
+        data, ones = self.data, int(self.problem.intercept)
+        dense = data.block.columns.dense
+        coefs = np.array([s.coef for s in states]).reshape(-1, len(dense))
+        subsets = np.array([s.subset for s in states], bool).reshape(-1, dense.shape[1])
+        resids = np.where(subsets, data.response - coefs @ dense, 0.0)
+        units = np.append(
+            [min(1.0, data.basis.largest_unit)] * ones, data.basis.units[data.index]
+        )
+        table = np.zeros((4, alphas.size))
+        gradients = resids @ dense.T / self.whole.keep
+        audit(
+            data.block.groups,
+            units,
+            gradients,
+            coefs,
+            ALL_ONES,
+            alphas.copy(),
+            self.shape,
+            table,
+        )
+        kkt = table[WORST_IN_UNITS] * data.unit / (self.alpha_max or data.unit)
+
+        constants, slopes = data.basis.to_matrix_scale(coefs[:, ones:], data.index)
+        intercepts = data.level + data.unit * (constants + coefs[:, :ones].sum(axis=1))
+        losses = (resids**2).sum(axis=1) / (2 * self.whole.keep)
+        objective = np.array([state.objective for state in states])
+        converged = (kkt <= tol) & np.array([s.settled for s in states], bool)
+        journal = Journal(self.problem.matrix.shape[1])
+        square = data.unit * data.unit
+        fields = [
+            alphas,
+            intercepts,
+            square * losses,
+            square * objective,
+            kkt,
+            converged,
+        ]
+        journal.add(fields, data.unit * slopes, data.index)
+        convex = [self._is_convex(*pair) for pair in zip(alphas, states, strict=True)]
+        trace = journal.trace(0, self.alpha_max, stop)
+        return TrimmedTrace(trace, subsets, np.array(convex, bool))
+
+    def _is_convex(self, alpha: float, state: State) -> bool:
+        """Tell whether the objective is convex in the selected columns, on its rows."""
+        groups, (used,) = self.data.block.groups, state.coef.nonzero()
+        if self.shape.concavity == 0 or used.size == 0:
+            return True
+        columns = self.data.block.columns.dense[used].compress(state.subset, axis=1)
+        curving = self.shape.concavity * (alpha * groups.l1_weight[used] > 0)
+        hessian = columns @ columns.T / self.whole.keep
+        hessian += np.diag(alpha * groups.l2_weight[used] - curving)
+        return bool(np.linalg.eigvalsh(hessian)[0] > -1e-10)

@@ -1,0 +1,182 @@
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso
+
+import robustsparse as rs
+from benchmarks.contaminated import simulate
+from tests import reference
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return simulate(80, 30, share=0.15, leverage=True, seed=3)
+
+
+@pytest.fixture(scope="module")
+def fit(sample):
+    return rs.PenalizedLTS(sample.y, sample.X).fit()
+
+
+def test_lasso_objective_is_no_worse_than_sparse_lts_on_boston():
+    case = reference.case("sparse_lts_boston", "sparse_lts")
+    data, alphas, h = reference.frame("sparse_lts_boston"), case["alphas"], case["h"]
+    model = rs.PenalizedLTS.from_formula(
+        "medv ~ .", data, penalty="lasso", standardize=False
+    )
+
+    path = model.fit_path(np.divide(alphas, 2))
+
+    squares = np.sort(
+        (data[["medv"]].to_numpy() - path.predict(data).to_numpy()).T ** 2
+    )
+    sizes = path.params.iloc[:, 1:].abs().sum(axis=1).to_numpy()
+    theirs_way = squares[:, :h].sum(axis=1) + h * np.array(alphas) * sizes
+    assert model.h == h
+    assert path.converged.all()
+    assert_allclose(2 * h * path.objective, theirs_way)
+    assert (theirs_way <= np.array(case["objective"]) * (1 + 1e-8)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_raw_lasso_fit_is_the_best_over_all_subsets(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((10, 4))
+    y = X[:, 0] + rng.standard_t(2, 10)
+
+    def objective(rows):
+        lasso = Lasso(alpha=0.1, tol=1e-12, max_iter=100_000).fit(X[rows], y[rows])
+        resid = y[rows] - lasso.predict(X[rows])
+        return np.mean(resid**2) / 2 + 0.1 * np.abs(lasso.coef_).sum()
+
+    raw = rs.PenalizedLTS(y, X, penalty="lasso", standardize=False).fit(0.1).raw
+
+    best = min(objective(list(rows)) for rows in combinations(range(10), 8))
+    assert raw.objective == pytest.approx(best, rel=1e-7)
+
+
+@pytest.mark.parametrize("penalty", [rs.MCP(), rs.SCAD()], ids=repr)
+def test_raw_fit_is_stationary_on_its_nearest_rows(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (60, 100)) * np.arange(1, 101)  # No cell is wild.
+    y = X[:, 0] * 3 - X[:, 1] + 0.3 * rng.standard_normal(60) + 9 * (np.arange(60) < 8)
+
+    raw = rs.PenalizedLTS(y, X, penalty=penalty).fit(0.12).raw
+
+    resid, coef = raw.resid.to_numpy(), raw.slopes * X.std(axis=0)
+    rows = np.sort(np.argsort(np.abs(resid))[:45])
+    gradient = resid[rows] @ X[rows] / X.std(axis=0) / 45
+    slope = np.sign(coef) * penalty.derivative(coef, 0.12)
+    assert raw.subset.tolist() == rows.tolist()
+    assert abs(resid[rows].mean()) < 1e-7
+    assert_allclose(gradient[coef != 0], slope[coef != 0], atol=1e-7)
+    assert np.abs(gradient[coef == 0]).max() <= 0.12 + 1e-7
+    expected = np.mean(resid[rows] ** 2) / 2 + penalty.value(coef, 0.12).sum()
+    assert raw.objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("n", "p"), [(100, 1000), (2500, 20)])
+def test_default_fit_finds_the_planted_rows_and_columns(n, p):
+    sample = simulate(n, p, share=0.2, leverage=True, seed=1)
+
+    fit = rs.PenalizedLTS(sample.y, sample.X).fit()
+
+    assert fit.converged
+    assert set(np.flatnonzero(sample.bad)) <= set(fit.outliers)
+    assert len(fit.outliers) <= 0.24 * n
+    assert set(np.flatnonzero(sample.effects)) <= set(fit.support)
+    assert sample.test_error(fit.params) < 0.35
+
+
+def test_reported_fit_is_penalized_ols_without_the_outliers(sample, fit):
+    y, X = sample.y[fit.inliers], sample.X[fit.inliers]
+
+    plain = rs.PenalizedOLS(y, X).fit(fit.alpha)
+
+    assert_allclose(fit.params, plain.params, atol=1e-7)
+    assert_allclose(fit.fittedvalues, plain.predict(sample.X), atol=1e-6)
+    assert fit.nobs == 80
+    assert f"{fit.outliers[0]}" in str(fit.summary())
+
+
+def test_threads_change_nothing(sample, fit):
+    serial = rs.PenalizedLTS(sample.y, sample.X).fit(n_jobs=1)
+
+    assert serial.raw.params.equals(fit.raw.params)
+    assert serial.params.equals(fit.params)
+
+
+@pytest.mark.parametrize("wild", [-1e12, 1e300])
+def test_how_far_the_outliers_lie_does_not_matter(wild):
+    y, X, bad, _ = simulate(80, 30, share=0.1, leverage=False, seed=2)
+    moderate = rs.PenalizedLTS(y, X).fit()
+    X[np.flatnonzero(bad)[:3], :4] = 1e12
+
+    extreme = rs.PenalizedLTS(np.where(bad, wild, y), X).fit()
+
+    assert extreme.outliers.equals(moderate.outliers)
+    assert_allclose(extreme.params, moderate.params, atol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_units_do_not_matter(sample, fit, unit):
+    scaled = rs.PenalizedLTS(sample.y * unit, (sample.X + 1e6) * unit).fit()
+
+    assert scaled.outliers.equals(fit.outliers)
+    assert_allclose(scaled.slopes, fit.slopes, atol=1e-6)
+
+
+def test_groups_of_dummies_are_selected_whole():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": rng.choice(list("abcd"), 120), "x": rng.normal(size=120)})
+    data["noise"] = rng.choice(list("uvw"), 120)
+    data["y"] = 2 * (data.g == "c") + data.x + 0.3 * rng.standard_normal(120)
+    data.loc[:14, "y"] -= 15
+
+    fit = rs.PenalizedLTS.from_formula("y ~ .", data, groups="terms").fit(0.1)
+
+    assert sorted(fit.selected_terms) == ["g", "x"]
+    assert len(fit.raw.selected) == len(fit.selected) == 4
+    assert set(range(15)) <= set(fit.outliers)
+
+
+def test_rows_off_an_exact_fit_are_the_outliers():
+    X = np.random.default_rng(0).standard_normal((40, 6))
+    y = 1 + 2 * X[:, 0] + (np.arange(40) < 5) * np.arange(3, 43)
+
+    with pytest.warns(rs.DataWarning, match="Exact fit"):
+        fit = rs.PenalizedLTS(y, X).fit()
+
+    assert fit.outliers.tolist() == list(range(5))
+    assert fit.scale == 0
+    assert_allclose(fit.params, [1, 2, 0, 0, 0, 0, 0], atol=1e-8)
+
+
+def test_a_path_holds_raw_fits_and_gives_reweighted_ones(sample):
+    path = rs.PenalizedLTS(sample.y, sample.X).fit_path(n_alphas=12, max_selected=10)
+
+    fit = path.at(path.alphas[4])
+
+    assert path.n_selected[0] == 0
+    assert path.n_selected.max() <= 10
+    assert "more than 10" in path.stop
+    assert (np.diff(path.objective) <= 0).all()
+    assert_allclose(fit.raw.params, path.params.iloc[4])
+    assert_allclose(path.predict().iloc[:, 4], fit.raw.predict(sample.X))
+    assert fit.alpha == path.alphas[4]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": np.ones(80)}, "no weights"),
+        ({"h": 0.4}, "half"),
+        ({"h": 81}, "range"),
+    ],
+)
+def test_senseless_options_are_refused(sample, options, message):
+    with pytest.raises(ValueError, match=message):
+        rs.PenalizedLTS(sample.y, sample.X, **options)
