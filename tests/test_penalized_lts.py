@@ -112,6 +112,7 @@ def test_threads_change_nothing(sample, fit):
 @pytest.mark.parametrize("wild", [-1e12, 1e300])
 def test_how_far_the_outliers_lie_does_not_matter(wild):
     y, X, bad, _ = simulate(80, 30, share=0.1, leverage=False, seed=2)
+    X[np.flatnonzero(bad)[:3], :4] = 30
     moderate = rs.PenalizedLTS(y, X).fit()
     X[np.flatnonzero(bad)[:3], :4] = 1e12
 
