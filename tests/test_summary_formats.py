@@ -141,9 +141,11 @@ def test_latex_escapes_each_special_character_once():
 )
 def test_latex_compiles_and_a_long_table_stays_on_its_pages(tmp_path):
     names = [*LATIN_NAMES, *(f"gene{k}" for k in range(100))]
+    wide = pd.DataFrame(-1234.5, ["a_very_long_name " * 6], range(12))
     (tmp_path / "fit.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
         + summary_of(names).in_full().as_latex()
+        + Summary(title="Wide", tables=[Table(frame=wide)]).as_latex()
         + r"\end{document}",
         encoding="utf-8",
     )
@@ -168,7 +170,9 @@ def test_line_breaks_and_terminal_codes_in_a_name_are_spelt_out():
 def test_a_long_table_says_what_it_leaves_out():
     summary = summary_of([f"gene{k}" for k in range(200)])
 
-    assert "first 50 of 200 rows" in summary.as_text()
+    assert "most significant 50 of 200 rows" in summary.as_text()
+    backwards = Table(frame=summary.tables[0].frame[::-1]).grid()
+    assert [row[0] for row in backwards.body] == [f"gene{k}" for k in range(49, -1, -1)]
     assert "gene198" not in summary.as_html()
     assert "gene198" in summary.in_full().as_html()
     assert "gene198" in summary.as_csv()
@@ -207,7 +211,7 @@ def test_single_values(value, expected):
     assert format_value(value) == expected
 
 
-def test_estimates_keep_three_digits_and_their_errors_two_at_any_scale():
+def test_estimates_and_their_errors_keep_two_digits_at_any_scale():
     rng = np.random.default_rng(0)
     for spread in (1, 3, 12, 200):
         coefs = rng.normal(size=20) * 10 ** rng.uniform(-spread, spread, 20)
@@ -215,4 +219,4 @@ def test_estimates_keep_three_digits_and_their_errors_two_at_any_scale():
 
         printed = np.array(format_block(values, leading=2), dtype=float)
 
-        assert (np.abs(printed / values - 1) <= [0.005, 0.05]).all()
+        assert (np.abs(printed / values - 1) <= 0.05).all()

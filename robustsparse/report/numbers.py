@@ -44,12 +44,12 @@ def format_fixed(value: float, decimals: int) -> str:
 def format_block(values: Floats, leading: int = 1) -> list[list[str]]:
     """Format rows of numbers that each have one unit, such as an estimate's.
 
-    A row has one count of decimals, which shows three digits of its first value
-    and two of the other `leading` ones. Rows share that count if their sizes allow.
+    A row has one count of decimals, which shows two digits of each of its `leading`
+    values, or three of a lone one. Rows share that count if their sizes allow.
     """
     sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
     needed = [
-        max([_decimals(row[0], 3), *(_decimals(size, 2) for size in row[1:leading])])
+        max(_decimals(size, 2 if row[1:leading].any() else 3) for size in row[:leading])
         for row in sizes
     ]
     largest = sizes[:, 0].max(initial=0)

@@ -44,7 +44,7 @@ class Summary:
         return html.render(self._page())
 
     def as_latex(self, label: str | None = None) -> str:
-        """Return a LaTeX table for the ``booktabs`` package, with this ``label``."""
+        """Return a LaTeX table for ``booktabs`` and ``graphicx``, with this label."""
         return latex.render(self._page(), label)
 
     def as_markdown(self) -> str:

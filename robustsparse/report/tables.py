@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from robustsparse.arrays import Floats, Ints
 from robustsparse.records import record
 from robustsparse.report import numbers
 from robustsparse.report.cells import Grid, printable
 from robustsparse.report.numbers import Number
 
-ESTIMATES = ("coef", "debiased", "std err")
+ESTIMATES = ("coef", "std err", "debiased")  # The first two set the decimals.
 P_VALUES = ("P>|t|", "P>|z|")
 
 
@@ -27,7 +28,8 @@ class Table:
     title : str
         A heading, if the summary has several tables.
     max_rows : int or None
-        Print only the first rows, and say how many more there are. CSV has all.
+        Print only so many rows, those with the least p-values or else the first,
+        and say how many there are. CSV has all.
     """
 
     frame: pd.DataFrame
@@ -36,14 +38,17 @@ class Table:
 
     def grid(self) -> Grid:
         """Return the cells as they print."""
-        frame = self.frame.iloc[: self.max_rows]
+        tests = [self.frame[name] for name in P_VALUES if name in self.frame]
+        pvalues = tests[0].to_numpy() if tests else np.full(len(self.frame), np.nan)
+        shown, caption = self._choose(pvalues)
+        frame = self.frame.iloc[shown]
         names = [printable(name) for name in frame.columns]
         columns = [_format_column(name, column) for name, column in frame.items()]
         if "coef" in names:
             estimates = [names.index(n) for n in ESTIMATES if n in names]
             ends = [j for j, n in enumerate(names) if n[:1] == "[" or n[-1:] == "]"]
             block = frame.iloc[:, estimates + ends].to_numpy(dtype=float)
-            rows = numbers.format_block(block, leading=len(estimates))
+            rows = numbers.format_block(block, leading=1 + ("std err" in names))
             for k, j in enumerate(estimates + ends):
                 columns[j] = [row[k] for row in rows]
         labels = [printable(label) for label in frame.index]
@@ -51,13 +56,17 @@ class Table:
             title=printable(self.title),
             header=[printable(frame.index.name or ""), *names],
             body=[list(row) for row in zip(labels, *columns, strict=True)],
-            caption=self._left_out(len(self.frame)),
+            caption=caption,
         )
 
-    def _left_out(self, count: int) -> str:
-        if self.max_rows is None or count <= self.max_rows:
-            return ""
-        return f"The first {self.max_rows} of {count:,} rows; in_full() prints all."
+    def _choose(self, pvalues: Floats) -> tuple[Ints, str]:
+        """Return the positions of the rows that print, and a note of any left out."""
+        shown = np.sort(np.argsort(pvalues, kind="stable")[: self.max_rows])
+        if len(shown) == len(pvalues):
+            return shown, ""
+        which = "first" if np.isnan(pvalues).all() else "most significant"
+        note = f"These are the {which} {len(shown)} of {len(pvalues):,} rows"
+        return shown, f"{note}; in_full() has all."
 
 
 @record
@@ -74,14 +83,17 @@ class SideBySide(Table):
         is_fact = self.frame.index.get_level_values(1) == ""
         estimates, facts = self.frame[~is_fact], self.frame[is_fact]
         fits = self.frame.shape[1]
-        blocks = estimates.to_numpy(dtype=float).reshape(-1, 3, fits)[: self.max_rows]
+        blocks = estimates.to_numpy(dtype=float).reshape(-1, 3, fits)
+        least = np.fmin.reduce(blocks[:, 2], axis=1)
+        shown, caption = self._choose(least)
+        blocks, names = blocks[shown], estimates.index[::3][shown]
         # Each variable's decimals suit its smallest estimate and error.
         sizes = np.abs(np.where(blocks == 0, np.nan, blocks))[:, :2]
         smallest = np.fmin.reduce(sizes, axis=2)
         values = np.hstack([smallest, blocks[:, 0], blocks[:, 1]])
         body = []
         for (name, _), cells, block in zip(
-            estimates.index[::3], numbers.format_block(values, 2), blocks, strict=False
+            names, numbers.format_block(values, 2), blocks, strict=True
         ):
             coefs, errors = cells[2 : 2 + fits], cells[2 + fits :]
             body.append([printable(name), *map(numbers.starred, coefs, block[2])])
@@ -95,7 +107,7 @@ class SideBySide(Table):
                 [printable(label), *_format_column(label, row)]
                 for (label, _), row in facts.iterrows()
             ],
-            caption=self._left_out(len(estimates) // 3),
+            caption=caption,
         )
 
 

@@ -70,6 +70,11 @@ def compare(
     notes = ["A blank means that the fit leaves the variable out."]
     if not np.isnan(numbers[1::3]).all():
         notes.append("Standard errors are in parentheses, where a fit has them.")
+    if any(hasattr(type(fit), "debiased") for fit in fits):
+        notes.append(
+            "A penalised fit's errors and stars belong to its debiased estimates. "
+            "Its stars allow for the search."
+        )
     responses = [str(fit.model.endog_names) for fit in fits]
     if len(set(responses)) > 1:
         notes.append(f"The responses differ: {'; '.join(responses)}.")

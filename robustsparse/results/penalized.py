@@ -275,7 +275,10 @@ class PenalizedResults(InferentialResults):
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
         """Draw four views of the standardised residuals, and return the figure."""
         fitted, labels = self._mean(self.linear), self.model.design.index
-        return plots.plot_diagnostics(fitted, self._standard_resid(), labels, ax=ax)
+        leverage = self.get_influence().hat_matrix_diag.to_numpy()
+        return plots.plot_diagnostics(
+            fitted, self._standard_resid(), labels, leverage=leverage, ax=ax
+        )
 
     # Subclasses extend or replace what follows.
 

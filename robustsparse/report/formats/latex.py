@@ -1,4 +1,4 @@
-"""LaTeX that needs only the booktabs package."""
+"""LaTeX for the booktabs package, and graphicx where a table must shrink to fit."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from robustsparse.report.cells import Grid, Page, width
 from robustsparse.report.numbers import Number
 
 LINE_EMS = 37  # The width of an article's text, in its small font.
+LABEL_EMS = 12  # Longer names wrap, in a table that is short of room.
 LINES_PER_PAGE = 46
 ROWS_PER_PAGE = 36  # Leaves room for the heading, rules and a few notes.
 
@@ -53,9 +54,9 @@ def render(page: Page, label: str | None = None) -> str:
 
     title = _escape(page.title)
     caption = rf"\caption{{{title}}}" + (rf"\label{{{label}}}" if label else "")
-    lines: list[str] = []
+    lines = [r"% \usepackage{booktabs,graphicx}"]
     for body in floats:
-        heading = rf"{title} (continued)\par" if lines else caption
+        heading = caption if body is floats[0] else rf"{title} (continued)\par"
         lines += [r"\begin{table}[htbp]", r"\centering", heading]
         lines += [r"\small\setlength{\tabcolsep}{3pt}\smallskip", *body, r"\end{table}"]
     return "\n".join(lines) + "\n"
@@ -72,9 +73,9 @@ def _tabulars(grid: Grid) -> list[list[str]]:
     columns = ["r" if numeric else "l" for numeric in grid.numeric]
     plain = grid.aligned(lambda cell, filler: cell + filler)
     labels, *others = (max(map(_ems, column)) for column in zip(*plain, strict=True))
-    taken = sum(others) + 0.7 * len(others)  # With the gaps between them.
-    if labels + taken > LINE_EMS > taken + 5:  # Long names wrap.
-        columns[0] = rf"p{{\dimexpr\linewidth-{taken:.1f}em}}"
+    taken = sum(others) + 0.8 * len(others)  # With the gaps between them.
+    if labels > (room := max(LINE_EMS - taken, LABEL_EMS)):
+        labels, columns[0] = room, f"p{{{room:.1f}em}}"
         for row in cells:
             row[0] = r"\raggedright\hangindent1em " + _breakable(row[0])
     if len(columns) == 2:  # An empty column keeps a lone one near its labels.
@@ -89,7 +90,9 @@ def _tabulars(grid: Grid) -> list[list[str]]:
     if grid.footer:
         rows.insert(len(grid.body), r"\midrule")
     pieces = [
-        _tabular("".join(columns), head + rows[start : start + ROWS_PER_PAGE])
+        _tabular(
+            "".join(columns), head + rows[start : start + ROWS_PER_PAGE], labels + taken
+        )
         for start in range(0, max(len(rows), 1), ROWS_PER_PAGE)
     ]
     if grid.caption:
@@ -97,18 +100,25 @@ def _tabulars(grid: Grid) -> list[list[str]]:
     return pieces
 
 
-def _tabular(columns: str, lines: list[str]) -> list[str]:
+def _tabular(columns: str, lines: list[str], ems: float = 0) -> list[str]:
+    """Return a table as wide as the text, shrunk to that if it needs more `ems`."""
     layout = rf"@{{\extracolsep{{\fill}}}}{columns}@{{}}"
+    start, size, end = "", r"\linewidth", ""
+    if ems > LINE_EMS + 0.1:
+        # Without graphicx the table still compiles, and runs into the margin.
+        start = r"\providecommand{\resizebox}[3]{#3}\resizebox{\linewidth}{!}{"
+        size, end = rf"\ifdim{ems:.0f}em>\linewidth{ems:.0f}em\else\linewidth\fi", "}"
     return [
-        rf"\begin{{tabular*}}{{\linewidth}}{{{layout}}}",
+        rf"{start}\begin{{tabular*}}{{{size}}}{{{layout}}}",
         *lines,
-        r"\bottomrule\end{tabular*}\par\smallskip",
+        rf"\bottomrule\end{{tabular*}}{end}\par\smallskip",
     ]
 
 
 def _ems(text: str) -> float:
     """Estimate the width of typeset text."""
-    return 0.52 * width(text) + 0.2 * sum(char.isupper() for char in text)
+    wide = sum(char.isupper() or char in "-<>" for char in text)
+    return 0.52 * width(text) + 0.25 * (wide - text.count("."))
 
 
 def _breakable(name: str) -> str:
