@@ -76,8 +76,9 @@ def _tabulars(grid: Grid) -> list[list[str]]:
     taken = sum(others) + 0.8 * len(others)  # With the gaps between them.
     if labels > (room := max(LINE_EMS - taken, LABEL_EMS)):
         labels, columns[0] = room, f"p{{{room:.1f}em}}"
-        for row in cells:
-            row[0] = r"\raggedright\hangindent1em " + _breakable(row[0])
+        for row, (name, *_) in zip(cells, grid.rows, strict=True):
+            if _ems(name) > room:
+                row[0] = r"\raggedright\hangindent1em " + _breakable(row[0])
     if len(columns) == 2:  # An empty column keeps a lone one near its labels.
         columns.append("l")
         names.append("")
