@@ -224,7 +224,7 @@ def concentration_steps(
                 if not rebuild:
                     break
             solve_normal(gram, factor, coef)
-            leapt = step >= 2 and entered > 1
+            leapt = step >= 2 and int(np.int64(entered)) > 1
             for j in range(width):
                 change, fitted[j] = coef[j] - fitted[j], coef[j]
                 if leapt:
