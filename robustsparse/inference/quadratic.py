@@ -85,7 +85,7 @@ class Pool:
         matrix, shift = problem.matrix, uncentering(problem, index)
         if not matrix.is_sparse:
             return cls(problem, index, matrix.columns(index), shift)
-        shift -= matrix.center[index] * matrix.scaling.factor[index]
+        shift -= matrix.scaling.sparse_origin[index]
         return cls(problem, index, matrix.sparse_columns(index).T, shift)
 
     @classmethod

@@ -81,7 +81,7 @@ class Candidates:
 
     def _with_sparse(self, index: Ints, shipment: Shipment) -> Columns:
         matrix, scaled = shipment.matrix, shipment.columns[:, shipment.places(index)]
-        origin = matrix.center[index] / matrix.scale[index] * ~matrix.constant[index]
+        origin = matrix.scaling.sparse_origin[index]
         values, shift = self.basis.sparse_columns(scaled, origin, index)
         old, values = self.block.columns, values.tocsc()
         return old._replace(

@@ -123,9 +123,8 @@ class Matrix(ABC):
         return block
 
     def sparse_columns(self, index: Ints) -> scipy.sparse.csc_array:
-        """Return X[:, index] / scale, not centred, with constant columns zero."""
-        block = self.raw_columns(index).T * self.scaling.factor[index]
-        return scipy.sparse.csc_array(block)
+        """Return Z[:, index] + scaling.sparse_origin[index]; needs `is_sparse`."""
+        raise TypeError(f"{type(self).__name__} is not sparse")
 
     def correlate(self, vectors: Floats) -> Floats:
         """Return vectors @ Z, in one pass."""

@@ -39,11 +39,15 @@ class SparseMatrix(Matrix):
         return SparseMatrix(self._stored[rows], self.missing_code)
 
     def sparse_columns(self, index: Ints) -> csc_array:
-        """Return X[:, index] / scale, not centred, with constant columns zero."""
+        """Return Z[:, index] + scaling.sparse_origin[index]."""
         self.gathers += 1
-        block = self._filled(self._stored[:, index], self.scaling.center[index])
-        block.data = block.data * _per_entry(block, self.scaling.factor[index])
-        return block
+        center, factor = self.scaling.center[index], self.scaling.factor[index]
+        block = self._filled(self._stored[:, index], center)
+        full = np.flatnonzero(np.abs(center * factor) > 1)
+        if full.size:
+            means = csr_array((center[full], full, [0, full.size]), (1, center.size))
+            block = csc_array(block - csr_array(np.ones((self.shape[0], 1))) @ means)
+        return _with_data(block, block.data * _per_entry(block, factor))
 
     def column_sums(self) -> Floats:
         """Return the table of sums that `survey` defines."""
@@ -79,16 +83,11 @@ class SparseMatrix(Matrix):
     ) -> Floats:
         """Return `gram` for `count` labels, of which some may have no rows."""
         n, p = self.shape
-        offset = self.scaling.center * self.scaling.factor
-        # Only a column that is mostly non-zero has a mean beyond its SD. Such columns
-        # are centred first, as centring their products would lose digits.
-        full, rest = np.flatnonzero(abs(offset) > 1), np.flatnonzero(abs(offset) <= 1)
-        solid = np.vstack([self.columns(full), extra, np.ones(n)])
-        thin = csr_array(self.sparse_columns(rest))
-        order = np.argsort(np.concatenate([rest, full, p + np.arange(len(extra))]))
-        shift = np.concatenate([offset[rest], np.zeros(len(solid) - 1)])
+        thin = csr_array(self.sparse_columns(np.arange(p)))
+        solid = np.vstack([extra, np.ones(n)])
+        shift = np.concatenate([self.scaling.sparse_origin, np.zeros(len(extra))])
         weights = np.ones(n) if weights is None else weights
-        grams = np.empty((count, order.size, order.size))
+        grams = np.empty((count, shift.size, shift.size))
         for label in range(count):
             rows = slice(None) if labels is None else np.flatnonzero(labels == label)
             left, right, weight = thin[rows], solid[:, rows], weights[rows]
@@ -96,7 +95,7 @@ class SparseMatrix(Matrix):
             side = (right * weight) @ left
             gram = np.block([[corner, side.T], [side, (right * weight) @ right.T]])
             cross = np.outer(shift, gram[-1, :-1] - gram[-1, -1] * shift / 2)
-            grams[label] = (gram[:-1, :-1] - (cross + cross.T))[np.ix_(order, order)]
+            grams[label] = gram[:-1, :-1] - (cross + cross.T)
         return grams
 
     def _gather(self, index: Ints) -> Floats:

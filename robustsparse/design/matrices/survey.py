@@ -28,6 +28,16 @@ class Scaling:
     factor: Floats  # 0 for a constant column
 
     @lazy
+    def sparse_origin(self) -> Floats:
+        """What `Matrix.sparse_columns` leaves to subtract, to give Z.
+
+        Only a mostly non-zero column has a mean beyond its SD. It comes centred, as
+        centring its products would lose digits.
+        """
+        offset = self.center * self.factor
+        return np.where(np.abs(offset) > 1, 0.0, offset)
+
+    @lazy
     def delicate(self) -> Ints:
         """The columns that lose digits unless standardised before they are summed."""
         far = np.abs(self.center * self.factor) > 1e3
