@@ -3,6 +3,7 @@
 Everyone gets the same raw arrays, the same 100 alphas and one thread. skglm and
 scikit-learn do not standardise, so their time includes doing that in NumPy. Peers run
 at their default tolerance. Objectives and KKT residuals come from `gaussian.judge`.
+skglm sits out the lasso, where its path on `meats` alone takes many seconds.
 
     python -m benchmarks.suites.paths [case ...] [--penalty mcp ...] [--no-peers]
 """
@@ -90,7 +91,7 @@ def glmnet(y, X, alphas, penalty):
 PEERS = {
     "mcp": [skglm, pycasso],
     "scad": [skglm, pycasso],
-    "lasso": [glmnet, sklearn, skglm, pycasso],
+    "lasso": [glmnet, sklearn, pycasso],
 }
 
 
