@@ -1,4 +1,4 @@
-"""Which of 20 traits of a school district predict its mathematics results?
+"""Find which of 20 traits of a school district predict its mathematics results.
 
 The data are California's 1998 STAR results for 303 districts, from Jeff Gill's
 "Generalized Linear Models: A Unified Approach", as statsmodels bundles them.
