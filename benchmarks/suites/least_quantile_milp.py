@@ -3,6 +3,8 @@
 This suite takes up to five minutes, nearly all of them inside HiGHS.
 """
 
+import os
+import sys
 from functools import partial
 
 import numpy as np
@@ -97,6 +99,9 @@ def milp_over_time():
 
 
 if __name__ == "__main__":
+    # HiGHS sometimes prints from C++, which must stay out of the tables.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     for nobs in (31, 501):  # Compile both searches.
         fit(*contaminated(nobs, 4), "median")
     print_table(

@@ -24,6 +24,8 @@ LEAST_M, GREATEST_M = 50.0, 2000.0
 SOLVER_GAP = 1e-4
 # With more blocks than this, no proof is in sight, and they only slow the way to fits.
 MOST_BLOCKS = 8
+# Once the objective is under this share of the start's, the programme is rebuilt.
+OUTGROWN = 0.25
 # A status of `scipy.optimize.milp`.
 INFEASIBLE = 2
 
@@ -70,7 +72,8 @@ class Programme:
         """Offer every fit found to the bounds, and return the lower bound."""
         levels = np.zeros(self.quotas.size)
         for block in range(self.quotas.size):
-            if not self.bounds.may_continue():
+            outgrown = self.bounds.best.objective < OUTGROWN * self.start.objective
+            if outgrown or not self.bounds.may_continue():
                 break
             # HiGHS takes no start, so the best objective cuts off all worse fits.
             cutoff = self.bounds.target(gap) / self.start.objective
