@@ -207,7 +207,9 @@ def test_history_closes_in_on_the_result(pyplot):
     assert (np.diff(seconds) >= 0).all() and (np.diff(lower) >= 0).all()
     assert (np.diff(upper) <= 1e-12).all() and upper[0] > 1.5 * upper[-1]
     assert (upper[-1], lower[-1]) == (fit.objective, fit.lower_bound)
-    drawn = [line.get_ydata()[-1] for line in fit.plot_gap().axes[0].lines]
+    (ax,) = fit.plot_gap().axes
+    assert fit.objective < ax.get_ylim()[1] <= 2 * fit.objective
+    drawn = [line.get_ydata()[-1] for line in ax.lines]
     assert drawn == [fit.objective, fit.lower_bound]
 
 

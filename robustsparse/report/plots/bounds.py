@@ -39,7 +39,11 @@ def plot_bounds(
     if ends and max(ends) > 30 * min(ends) > 0:  # Else quick runs would not show.
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(min(ends))))
     ax.update_datalim([(0, 0)])
-    ax.autoscale_view()
+    ax.autoscale()
+    # A cold start can be far above the optimum, and would flatten all the rest.
+    last = max(line.get_ydata()[-1] for line in ax.lines if len(line.get_ydata()))
+    if ax.get_ylim()[1] > 2 * last > 0:
+        ax.set_ylim(-0.1 * last, 2 * last)
     ax.set(xlabel="Seconds", ylabel="Objective")
     canvas.legend(ax)
     return canvas.figure_of(ax)
