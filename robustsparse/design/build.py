@@ -88,6 +88,7 @@ class _Builder:
     missing_code: float | None
     given: dict[str, Any]
     response: Response
+    flags: frozenset[int] = frozenset()
 
     def from_array(self, endog: Any, exog: Any) -> Design:
         matrix = as_matrix(as_array(exog), self.missing_code)
@@ -140,10 +141,11 @@ class _Builder:
         self.options = Options(self.given, table.rows, table)
 
         keys: Any = dict.fromkeys(key for term in reading.terms for key in term)
+        flags = self._lone_booleans(reading.terms, table)
         plain = [
             k
             for k in keys
-            if isinstance(k, int) and table.holds_numbers(k, or_booleans=False)
+            if isinstance(k, int) and table.holds_numbers(k, or_booleans=k in flags)
         ]
         number: dict[Any, int] = {key: i for i, key in enumerate(plain)}
         others = [key for key in keys if key not in number]
@@ -169,6 +171,7 @@ class _Builder:
             warn_of_counters(block, coding.plain, implicit, kept)
         terms = [tuple([number[key] for key in term]) for term in reading.terms]
         spellings = [_flat(reading.spelling(key)) for key in number]
+        self.flags = frozenset(number[key] for key in flags)
         matrix, layout = self._code(
             coding, terms, spellings, table, block, kept, implicit, reorder=True
         )
@@ -177,6 +180,18 @@ class _Builder:
         return self._finish(
             values, name, matrix, layout, table.rows, kept, coding, formula.text
         )
+
+    def _lone_booleans(self, terms: list[Any], table: Table) -> set[int]:
+        """Return the boolean columns that are their own dummies, so need no factor."""
+        if not self.intercept or self.missing_code in (0, 1):
+            return set()
+        crossed = {key for term in terms if len(term) > 1 for key in term}
+        booleans = {
+            j
+            for j, dtype in enumerate(table.dtypes)
+            if dtype.kind == "b" and not isinstance(dtype, pd.SparseDtype)
+        }
+        return (booleans - crossed).intersection(term[0] for term in terms)
 
     def _read_endog(self, endog: Any, rows: Rows) -> tuple[Vector, str]:
         values = rows.pair(endog, "endog")
@@ -205,7 +220,7 @@ class _Builder:
             contrasts.append(contrast)
             if factor.expression is None and factor.column in implicit:
                 check_levels(factor, len(kept))
-        planner = Planner(coding, spellings, contrasts, len(kept))
+        planner = Planner(coding, spellings, contrasts, len(kept), self.flags)
         terms = planner.in_patsy_order(terms) if reorder else terms
         planner.add_terms(terms, intercept=bool(self.intercept))
         if self.missing_code is not None:

@@ -1,6 +1,7 @@
 """Deciding which columns terms have, with the names, order and contrasts of patsy."""
 
 import math
+from collections.abc import Set
 from itertools import product
 from types import SimpleNamespace
 from typing import Any
@@ -15,11 +16,20 @@ from robustsparse.design.memory import require_room
 
 
 class Planner:
-    """Adds terms to a coding, and collects the names of their columns."""
+    """Adds terms to a coding, and collects the names of their columns.
+
+    `flags` are the plain columns of booleans that are named and placed as factors.
+    """
 
     def __init__(
-        self, coding: Coding, spellings: list[Any], contrasts: list[Any], n_rows: int
+        self,
+        coding: Coding,
+        spellings: list[Any],
+        contrasts: list[Any],
+        n_rows: int,
+        flags: Set[int],
     ) -> None:
+        self._flags = flags
         self.coding, self._spellings, self._n_rows = coding, spellings, n_rows
         n_plain = len(coding.plain)
         self._categorical = {
@@ -36,11 +46,12 @@ class Planner:
 
     def in_patsy_order(self, terms: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
         """Group terms by their numeric variables, those with none coming first."""
-        if not self._categorical:
+        if not (self._categorical or self._flags):
             return terms
         groups: dict[frozenset[int], list[tuple[int, ...]]] = {frozenset(): []}
         for term in terms:
-            groups.setdefault(self._numeric(term), []).append(term)
+            numeric = frozenset() if term[0] in self._flags else self._numeric(term)
+            groups.setdefault(numeric, []).append(term)
         return [term for group in groups.values() for term in sorted(group, key=len)]
 
     def add_terms(self, terms: list[tuple[int, ...]], intercept: bool) -> None:
@@ -59,7 +70,7 @@ class Planner:
             if len(term) == 1 and term[0] < n_plain:
                 name = self._spellings[term[0]]
                 self.coding.sources.append(term[0])
-                self.names.append(name)
+                self.names.append(f"{name}[T.True]" if term[0] in self._flags else name)
             else:
                 name = ":".join(str(self._spellings[variable]) for variable in term)
                 for full_rank in self._pick_codes(term):
