@@ -16,7 +16,7 @@ from robustsparse.design.expressions import (
     snapshot,
 )
 from robustsparse.design.factors import Factor
-from robustsparse.design.messages import near_match, show
+from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.syntax import Expansion, split_formula
 from robustsparse.design.table import Table
 
@@ -139,6 +139,8 @@ class Reading:
         hint = near_match(name, labels)
         if not hint and len(labels) == 1:
             hint = f" Its only column is {show(labels[0])}: check the separator."
+        elif not hint and labels:
+            hint = f" Its columns are {listing(labels)}."
         return ValueError(
             f"The formula uses {show(name)}, which is neither a column of the data nor "
             f"a variable with one value for each of its {self._table.rows.n:,} rows."

@@ -44,6 +44,7 @@ _AMOUNT_AS_TEXT = re.compile(
     r"\s*([A-Z]{3}\s|[A-Z]{1,2}\$\s?)?[-+−]?\d[\d\s.,']*([^\W\d]{1,4}|[°/*²³.])*\s*"
 )
 _FEW_LEVELS = 12
+_INVISIBLE = "\0\u200b\ufeff"
 
 
 def kind_of(values: Vector) -> str:
@@ -181,7 +182,8 @@ def warn_of_similar_levels(levels: list[Any], name: str) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[normalize("NFC", level.strip().casefold())].append(level)
+            plain = normalize("NFKC", level).casefold()
+            spellings[plain.strip().strip(_INVISIBLE).rstrip(".")].append(level)
     if blank := spellings.pop("", None):
         warn(
             f"Blank text, {listing(blank)}, is fitted as a level of {name}. Replace it "
@@ -189,8 +191,8 @@ def warn_of_similar_levels(levels: list[Any], name: str) -> None:
         )
     if alike := [level for same in spellings.values() if same[1:] for level in same]:
         warn(
-            f"Levels of {name} differ only in letter case or outer spaces: "
-            f"{listing(alike, 8)}. They are fitted as separate levels."
+            f"Levels of {name} differ only in letter case, outer spaces, a full stop "
+            f"or Unicode form: {listing(alike, 8)}. They are fitted as separate levels."
         )
 
 

@@ -231,3 +231,21 @@ Model.from_formula("x0 ~ .**2", frame)
     )
     assert "DesignTooLargeError" in run.stderr
     assert "31,375 columns" in run.stderr
+
+
+def test_a_wide_frame_of_booleans_stays_one_compact_block():
+    calls = np.random.default_rng(0).random((30, 5000)) < 0.4
+    frame = pd.DataFrame(calls).add_prefix("g").assign(y=np.arange(30.0))
+
+    model = fit("y ~ .", frame)
+
+    assert model.exog.dtype == bool
+    assert (model.exog == calls).all()
+    assert model.exog_names[:2] == ["Intercept", "g0[T.True]"]
+    assert model.design.term_names[0] == "g0"
+
+
+def test_an_unknown_name_lists_the_columns():
+    frame = pd.DataFrame({"Quarterly report": [1.0], "Unnamed: 1": [2.0]})
+    with pytest.raises(ValueError, match="columns are 'Quarterly report', 'Unnamed"):
+        fit("y ~ .", frame)

@@ -157,6 +157,9 @@ def test_levels(route, data):
     assert_same(route(data.assign(g=unused)), route(data))
     with pytest.warns(DataWarning, match="column 'g'.*'P ', 'p'"):
         route(data.assign(g=data.g.replace("q", "P ")))
+    for twin in ["p.", "p\0", "ｐ"]:
+        with pytest.warns(DataWarning, match="column 'g' differ only"):
+            route(data.assign(g=data.g.replace("q", twin)))
     with pytest.warns(DataWarning, match="Blank text, ' ', .* column 'g'"):
         route(data.assign(g=data.g.replace("q", " ")))
 
