@@ -1,0 +1,88 @@
+"""Imports run one way through the package's layers."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import robustsparse
+
+PACKAGE = Path(robustsparse.__file__).parent
+# A module may import from its own layer and from those before it.
+LAYERS = [
+    ["arrays", "exceptions", "parallel", "progress", "records", "version"],
+    ["kernels"],
+    ["penalties"],
+    ["design"],
+    ["solvers"],
+    ["inference"],
+    ["report"],
+    ["results"],
+    ["models"],
+    [""],  # The package's own `__init__`.
+    ["sklearn"],
+]
+RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    ): path
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def imported(source):
+    """Return the modules that a source imports, in functions and for typing too."""
+    found = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "imports must be absolute"
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            found.update(name if name in FILES else node.module for name in members)
+    return found
+
+
+def rank(module):
+    return RANK[f"{module}.".split(".")[1]]
+
+
+def upward(module, targets):
+    return {name for name in targets & FILES.keys() if rank(name) > rank(module)}
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return {module: imported(path.read_bytes()) for module, path in FILES.items()}
+
+
+def test_no_module_imports_from_a_later_layer(imports):
+    faults = {module: upward(module, targets) for module, targets in imports.items()}
+    assert {module: names for module, names in faults.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import robustsparse",
+        "from robustsparse import models",
+        "def late():\n    from robustsparse.results.base import Results",
+        "if TYPE_CHECKING:\n    import robustsparse.report.summary",
+    ],
+)
+def test_an_import_from_a_later_layer_is_noticed(source):
+    assert upward("robustsparse.solvers.path", imported(source))
+
+
+def test_no_imports_form_a_cycle(imports):
+    order = list(TopologicalSorter(imports).static_order())
+    assert FILES.keys() <= set(order)
+
+
+def test_kernels_import_no_pandas(imports):
+    kernels = [module for module in imports if rank(module) == RANK["kernels"]]
+    libraries = {name.split(".")[0] for module in kernels for name in imports[module]}
+    assert "numba" in libraries
+    assert "pandas" not in libraries
