@@ -7,7 +7,11 @@ from scipy.special import chdtr, chdtri, fdtri
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.parallel import serial_blas
-from robustsparse.solvers.whitening import CAP, medians, spreads, triangle_of
+from robustsparse.solvers.medians import (
+    medians,
+    spreads,
+)
+from robustsparse.solvers.whitening import CAP, triangle_of
 
 # The share of normally distributed rows that count as leverage points.
 FALSE_RATE = 0.025

@@ -2,12 +2,13 @@
 
 import numpy as np
 from scipy.linalg.blas import dnrm2
-from scipy.special import gammaln, ndtr, stdtrit
+from scipy.special import ndtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.inference.reweighting import CUTOFF
 from robustsparse.inference.scale import truncated_variance
 from robustsparse.solvers.problem import Trace
+from robustsparse.solvers.tuning.criteria import log_choose
 
 # Residuals below this share of the response's range count as zero.
 EXACT = 1e-9
@@ -21,10 +22,9 @@ def most_slopes(keep: int) -> int:
 def trimmed_criterion(trace: Trace, keep: int, n_columns: int) -> Floats:
     """Return the extended BIC of each fit, on the rows that it covers."""
     size = trace.n_selected
-    choices = gammaln(n_columns + 1) - gammaln(size + 1) - gammaln(n_columns - size + 1)
     floor = max(EXACT**2 * trace.losses.max(), np.finfo(float).tiny)
     fit = keep * np.log(np.maximum(trace.losses, floor))
-    return fit + size * np.log(keep) + 2 * choices
+    return fit + size * np.log(keep) + 2 * log_choose(n_columns, size)
 
 
 def noise_scale(

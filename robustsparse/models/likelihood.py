@@ -9,7 +9,7 @@ from robustsparse.models.penalized import PenalizedModel
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.results.path import PenalizedPath
 from robustsparse.solvers.problem import Trace
-from robustsparse.solvers.tuning.search import Tuning
+from robustsparse.solvers.tuning.choice import Tuning
 
 
 class LikelihoodModel(PenalizedModel):

@@ -19,7 +19,8 @@ from robustsparse.inference.sparse_flags import (
 from robustsparse.models.high_breakdown import count_kept
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.options import Settings
-from robustsparse.models.penalized import POLISH_TOL, PenalizedModel
+from robustsparse.models.path import POLISH_TOL
+from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.progress import Progress
 from robustsparse.results.ols import SQUARED_ERROR
@@ -28,7 +29,7 @@ from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
 from robustsparse.solvers.losses.gaussian import GaussianLoss
 from robustsparse.solvers.sparse_trimming.path import TrimmedTracer
 from robustsparse.solvers.tuning.folds import restrict_splits
-from robustsparse.solvers.tuning.search import CrossValidation, Judge, take_steps
+from robustsparse.solvers.tuning.search import CrossValidation, Judge
 
 # The raw fit only has to find the outliers, for which a coarse grid will do.
 RAW_ALPHAS = 30
@@ -218,8 +219,7 @@ class PenalizedLTS(PenalizedModel):
                 f"Exact fit: {fit.nobs:,} of the {response.size:,} rows lie on one "
                 f"plane for {self.endog_names}, so all the others are outliers."
             )
-        solution = take_steps(raw.path.trace, slice(raw.step, raw.step + 1))
-        raw_converged = self._warn_of([solution], None)
+        raw_converged = self._warn_of([raw.path.trace.at(raw.step)], None)
         return PenalizedLTSResults(
             model=self,
             intercept=fit.intercept,

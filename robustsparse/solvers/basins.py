@@ -16,7 +16,10 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.concentration import concentration_steps, elemental_fits
 from robustsparse.parallel import checkpoint, serial_blas, thread_map
-from robustsparse.solvers.whitening import medians, spreads
+from robustsparse.solvers.medians import (
+    medians,
+    spreads,
+)
 
 STARTS_PER_SAMPLE = 100
 # Each subsample is this many times the size of the one before.

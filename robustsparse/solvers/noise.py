@@ -11,10 +11,13 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.design.matrices import Matrix
 from robustsparse.penalties import MCP
 from robustsparse.solvers.losses.quantile import INTERPOLATED, ROUNDING, CheckLoss
+from robustsparse.solvers.medians import (
+    NORMAL_MAD,
+    weighted_quantile,
+)
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem
 
-NORMAL_MAD = float(ndtri(0.75))
 # Some noise is let in, since a missed effect inflates the scale far more than a false
 # one deflates it. This many columns are expected on each side.
 FALSE_ENTRIES = 3
@@ -41,11 +44,11 @@ class Noise:
         order = np.argsort(np.abs(resid))[min(n_fitted, resid.size - 1) :]
         self.resid, self.weights = resid[order], weights[order]
         sizes = np.abs(self.resid)
-        self.scale = _quantile(sizes, self.weights, 0.5) / NORMAL_MAD
+        self.scale = weighted_quantile(sizes, self.weights, 0.5) / NORMAL_MAD
         misses = sizes > rounding
         self.is_degenerate = bool(misses.any() and self.scale <= rounding)
         if self.is_degenerate:
-            typical = _quantile(sizes[misses], self.weights[misses], 0.5)
+            typical = weighted_quantile(sizes[misses], self.weights[misses], 0.5)
             self.scale = min(typical * self.weights[misses].sum() / NORMAL_MAD, ceiling)
         elif not misses.any():
             self.scale = ceiling if ceiling < np.inf else 1.0
@@ -64,8 +67,8 @@ class Noise:
         ascending, weights = self.resid[order], self.weights[order]
 
         def rise(share: float) -> float:
-            high = _quantile(ascending, weights, q + share * above)
-            return high - _quantile(ascending, weights, q - share * below)
+            high = weighted_quantile(ascending, weights, q + share * above)
+            return high - weighted_quantile(ascending, weights, q - share * below)
 
         # The window may reach a cluster of outliers that its middle half is clear of.
         quotient = min(rise(1.0), 4.0 * rise(0.5)) / (below + above)
@@ -78,7 +81,7 @@ def estimate_noise(
     """Fit the median by MCP, at the scale of the last fit, until that stops falling."""
     weights = weights / weights.sum()
     order = np.argsort(target)
-    center = _quantile(target[order], weights[order], 0.5) if intercept else 0.0
+    center = weighted_quantile(target[order], weights[order], 0.5) if intercept else 0.0
     target = target - center
     rounding = ROUNDING * abs(center)
     noise = Noise(target, weights, 0, rounding, np.inf)
@@ -114,9 +117,3 @@ def _sample(weights: Floats, size: int) -> Floats:
         return weights
     sampled = weights * (np.random.default_rng(0).permutation(weights.size) < size)
     return sampled / sampled.sum()
-
-
-def _quantile(ascending: Floats, weights: Floats, share: float) -> float:
-    """Interpolate a weighted quantile, so that it is continuous in the weights."""
-    midpoints = np.cumsum(weights) - weights / 2
-    return float(np.interp(share * weights.sum(), midpoints, ascending))

@@ -8,6 +8,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.parallel import thread_map
 from robustsparse.solvers.basis import make_bases
 from robustsparse.solvers.candidates import Shipment, quota
+from robustsparse.solvers.grids import N_ALPHAS, default_ratio, log_grid
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.products import (
     HeldOutProducts,
@@ -16,7 +17,6 @@ from robustsparse.solvers.products import (
 )
 from robustsparse.solvers.walk import Walk
 
-N_ALPHAS = 100
 # Candidate columns that the walks of one wave may hold between them.
 WAVE_BYTES = 3 * 2**29
 # A lead-in follows the grid's spacing down to this share of alpha_max, then jumps.
@@ -59,7 +59,7 @@ class Tracer:
                 for problem, basis in zip(problems, make_bases(problems), strict=True)
             ]
         self._run(self.walks, n_jobs=1)
-        self._lead_in: int | None = None
+        self._n_hidden: int | None = None
 
     @property
     def alpha_max(self) -> float:
@@ -71,14 +71,15 @@ class Tracer:
         """The last alpha of the default grid, as a share of the first."""
         first = self.walks[0]
         nobs = np.count_nonzero(first.problem.loss.weights)
-        return 1e-3 if nobs > np.count_nonzero(first.basis.usable) else 0.05
+        return default_ratio(int(nobs), int(np.count_nonzero(first.basis.usable)))
 
     def grid(self, n_alphas: int = N_ALPHAS, ratio: float | None = None) -> Floats:
-        """Return alphas even in their logarithm, or only 0 if nothing can enter."""
-        if self.alpha_max == 0:
-            return np.zeros(1)
-        exponents = np.arange(n_alphas) / max(n_alphas - 1, 1)
-        return self.alpha_max * (ratio or self.default_ratio) ** exponents
+        """Return a grid from `alpha_max` down to `ratio` times it."""
+        return log_grid(self.alpha_max, n_alphas, ratio or self.default_ratio)
+
+    def lead_in(self, alpha: float) -> Floats:
+        """Return the alphas by which a path comes from `alpha_max` to this one."""
+        return self._between(self.alpha_max, alpha)
 
     def advance(
         self, alphas: Floats, tick: Callable[[int], object] | None = None
@@ -89,9 +90,9 @@ class Tracer:
         fit depends on its start, so a first alpha is approached from `alpha_max`.
         """
         alphas = np.array(alphas, dtype=float)
-        if self._lead_in is None:
-            lead_in = self._between(self.alpha_max, alphas[0])
-            self._lead_in = lead_in.size
+        if self._n_hidden is None:
+            lead_in = self.lead_in(alphas[0])
+            self._n_hidden = lead_in.size
             alphas = np.concatenate([lead_in, alphas])
         for walk in self.walks:
             walk.pending = alphas
@@ -111,7 +112,7 @@ class Tracer:
 
     def traces(self) -> list[Trace]:
         """Return each problem's solutions so far."""
-        traces = [walk.trace(self._lead_in or 0) for walk in self.walks]
+        traces = [walk.trace(self._n_hidden or 0) for walk in self.walks]
         return [
             held_out.score(trace) if held_out else trace
             for trace, held_out in zip(traces, self._held_out, strict=True)

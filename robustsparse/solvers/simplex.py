@@ -31,6 +31,9 @@ from robustsparse.kernels.check_state import (
 from robustsparse.kernels.kinks import Kinks
 from robustsparse.kernels.penalties import Shape
 from robustsparse.parallel import checkpoint
+from robustsparse.solvers.medians import (
+    medians,
+)
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 
 # Relative to a typical response. It only decides between vertices that tie to within
@@ -55,9 +58,9 @@ class SimplexStepper:
         self.nobs = kept.size
         # The kernels' tolerances assume a typical response of about one.
         sample = target[kept[:: 1 + kept.size // 2000]]
-        self.center = _median(sample) if setup.intercept else 0.0
+        self.center = float(medians(sample[None])[0]) if setup.intercept else 0.0
         sizes = np.abs(sample - self.center)
-        self.unit = _median(sizes[sizes > 0]) if sizes.any() else scale
+        self.unit = float(medians(sizes[None, sizes > 0])[0]) if sizes.any() else scale
         self.target = (target - self.center) / self.unit
         stretch = self.unit / scale
         self.shape = Shape(setup.shape.bend / stretch, setup.shape.concavity * stretch)
@@ -180,10 +183,6 @@ class SimplexStepper:
         if weights.any():
             total = scores[0, tied].sum() if self.setup.intercept else 0.0
             scores[:, tied] = total * weights / weights.sum()
-
-
-def _median(values: Floats) -> float:
-    return float(np.partition(values, values.size // 2)[values.size // 2])
 
 
 def _empty_basis(size: int, has_ridge: bool) -> Basis:

@@ -9,7 +9,7 @@ from robustsparse.solvers.basis import Basis
 from robustsparse.solvers.candidates import Candidates, Shipment, quota
 from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.least_squares import GramStepper, Products
-from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.problem import Problem, Trace, too_many
 from robustsparse.solvers.stepping import Setup, Start, Stepper, Stretch
 from robustsparse.solvers.verification import Verdict, judge, sharpen
 
@@ -221,8 +221,7 @@ class Walk:
             if crowded.any():
                 count = int(crowded.argmax())
                 self.stop = (
-                    f"more than {self.max_selected} columns were selected at "
-                    f"alpha = {alphas[count]:.4g}"
+                    f"{too_many(self.max_selected)} at alpha = {alphas[count]:.4g}"
                 )
         self.advanced = count > 0
         if self.advanced:

@@ -8,6 +8,10 @@ from scipy.linalg import lapack
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.parallel import serial_blas
+from robustsparse.solvers.medians import (
+    medians,
+    spreads,
+)
 
 # Values are capped this many spreads from the centre, so that squares stay finite.
 CAP = 1e100
@@ -76,28 +80,6 @@ class Whitened:
         shifted = np.array(params, dtype=float)
         shifted[0] += shifted @ self.center[:-1] - self.center[-1]
         return np.linalg.solve(self.rotation.T, shifted * self.scale[:-1] / self.unit)
-
-
-def medians(columns: Floats) -> Floats:
-    """Return the upper median of each row of `columns`, which is one of its values."""
-    middle = columns.shape[1] // 2
-    return np.partition(columns, middle, axis=1)[:, middle].copy()
-
-
-def spreads(deviations: Floats, rank: int | None = None) -> Floats:
-    """Return each row's median absolute value, or the one at `rank` from 0.
-
-    Where that is zero, as for most dummies, it is the median of the values that are
-    not, and one if there is none. No factor for consistency is applied.
-    """
-    sizes = np.abs(deviations)
-    rank = sizes.shape[1] // 2 if rank is None else rank
-    sizes.partition(rank, axis=1)
-    result = sizes[:, rank].copy()
-    for j in np.flatnonzero(result == 0):
-        moved = np.sort(sizes[j, sizes[j] > 0])
-        result[j] = moved[(moved.size - 1) // 2] if moved.size else 1.0
-    return result
 
 
 def triangle_of(columns: Floats) -> Floats:

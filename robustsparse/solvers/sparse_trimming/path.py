@@ -7,8 +7,9 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.kernels.audit import WORST_IN_UNITS, audit
+from robustsparse.solvers.grids import default_ratio, log_grid
 from robustsparse.solvers.journal import Journal
-from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.problem import Problem, Trace, too_many
 from robustsparse.solvers.sparse_trimming.scaling import scale_robustly
 from robustsparse.solvers.sparse_trimming.search import Search
 from robustsparse.solvers.sparse_trimming.steps import (
@@ -74,11 +75,9 @@ class TrimmedTracer:
         return float(max(pulls))
 
     def grid(self, n_alphas: int, ratio: float | None = None) -> Floats:
-        """Return alphas even in their logarithm, or only 0 if nothing can enter."""
-        if self.alpha_max == 0:
-            return np.zeros(1)
-        ratio = ratio or (1e-3 if self.whole.keep > self.data.index.size else 0.05)
-        return self.alpha_max * np.geomspace(1, ratio, n_alphas)
+        """Return a grid from `alpha_max` down to `ratio` times it."""
+        ratio = ratio or default_ratio(self.whole.keep, self.data.index.size)
+        return log_grid(self.alpha_max, n_alphas, ratio)
 
     def follow(
         self,
@@ -121,10 +120,7 @@ class TrimmedTracer:
             states.append(state)
         stop = None
         if len(states) < alphas.size:
-            stop = (
-                f"more than {max_selected} columns were selected at "
-                f"alpha = {alphas[len(states)]:.4g}"
-            )
+            stop = f"{too_many(max_selected)} at alpha = {alphas[len(states)]:.4g}"
         return self._record(alphas[: len(states)], states, tol, stop)
 
     def _record(

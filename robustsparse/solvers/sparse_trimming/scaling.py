@@ -9,10 +9,14 @@ from robustsparse.design.matrices import as_matrix
 from robustsparse.kernels.blocks import Block, Groups
 from robustsparse.solvers.basis import Basis, make_basis
 from robustsparse.solvers.candidates import NO_COLUMNS
+from robustsparse.solvers.medians import (
+    NORMAL_MAD,
+    median_and_sd,
+    medians,
+    spreads,
+)
 from robustsparse.solvers.problem import Problem
-from robustsparse.solvers.whitening import medians, spreads
 
-NORMAL_MAD = 0.6744897501960817
 # Cells this many robust SDs from their column's median do not count in its scale.
 WILD_CELL = 3.0
 # A row is remote if its length is this many robust SDs above the median length.
@@ -45,8 +49,7 @@ class Scaled:
         dense = self.block.columns.dense
         continuous = np.mean(dense == medians(dense)[:, None], axis=1) < 0.5
         lengths = np.sqrt(np.square(dense[continuous]).sum(axis=0))
-        middle = np.median(lengths)
-        spread = np.median(np.abs(lengths - middle)) / NORMAL_MAD
+        middle, spread = median_and_sd(lengths)
         return lengths > max(middle + REMOTE_ROW * spread, 1.5 * middle)
 
     def on_rows(self, rows: Ints) -> "Scaled":

@@ -11,7 +11,9 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.penalties import Lasso
-from robustsparse.solvers.sparse_trimming.scaling import NORMAL_MAD
+from robustsparse.solvers.medians import (
+    median_and_sd,
+)
 from robustsparse.solvers.sparse_trimming.steps import (
     TO_THE_END,
     Concentrator,
@@ -37,8 +39,8 @@ def ordinary_rows(concentrator: Concentrator) -> list[Bools]:
     sizes = np.abs(data.block.columns.dense)
 
     def usual(values: Floats, least: int = keep) -> Bools:
-        middle = np.median(values)
-        limit = middle + 3 * np.median(np.abs(values - middle)) / NORMAL_MAD
+        middle, spread = median_and_sd(values)
+        limit = middle + 3 * spread
         return values <= max(limit, np.partition(values, least - 1)[least - 1])
 
     by_response = usual(np.abs(data.response))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.solvers.problem import Problem, Trace
 
 CRITERIA = ("aic", "bic", "ebic", "gcv")
@@ -36,9 +36,13 @@ def criterion(name: str, problem: Problem, trace: Trace) -> Floats:
         values = price * count - 2 * path_llf(problem, trace)
     if name == "ebic":
         size = np.maximum(np.count_nonzero(~problem.matrix.constant), slopes)
-        choices = gammaln(size + 1) - gammaln(slopes + 1) - gammaln(size - slopes + 1)
-        values += 2 * choices
+        values += 2 * log_choose(size, slopes)
     return np.where(slopes <= largest_size(problem), values, np.nan)
+
+
+def log_choose(n_columns: int | Ints, size: Ints) -> Floats:
+    """Return the logarithm of the number of models of each size, as EBIC charges it."""
+    return gammaln(n_columns + 1) - gammaln(size + 1) - gammaln(n_columns - size + 1)
 
 
 def largest_size(problem: Problem) -> int:

@@ -13,7 +13,7 @@ from robustsparse.design.matrices.dense import DenseMatrix
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.parallel import thread_map
 from robustsparse.solvers.losses.base import Loss
-from robustsparse.solvers.tuning.steps import take_rows
+from robustsparse.solvers.problem import slice_rows
 
 Value = TypeVar("Value")
 
@@ -41,7 +41,7 @@ class Fold:
 
     def take(self, steps: slice) -> "Fold":
         """Return the fold at a run of its alphas."""
-        coefs = take_rows(self.coefs, steps)
+        coefs = slice_rows(self.coefs, steps)
         return Fold(self.training, self.test, self.intercepts[steps], coefs)
 
 

@@ -7,7 +7,6 @@ from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats
 from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.tuning.steps import take_steps
 
 # Scores that differ by less than this share are equal, so rounding picks no alpha.
 TIE = 1e-10
@@ -47,7 +46,7 @@ def hides_effects(problem: Problem, trace: Trace) -> bool:
     """Tell whether the last alpha could keep out a column that is more than noise."""
     if trace.n_selected[-1] >= np.count_nonzero(~problem.matrix.constant):
         return False
-    last = take_steps(trace, slice(trace.alphas.size - 1, trace.alphas.size))
+    last = trace.at(trace.alphas.size - 1)
     linear = problem.matrix.multiply(last.coefs)[0] + last.intercepts[0]
     # This is the standard deviation of the gradient of a column of noise.
     noise = dnrm2(problem.loss.score(linear))

@@ -16,7 +16,6 @@ from robustsparse.solvers.tuning.criteria import criterion
 from robustsparse.solvers.tuning.folds import Split
 from robustsparse.solvers.tuning.held_out import Fold
 from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
-from robustsparse.solvers.tuning.steps import take_steps
 
 # Alphas added each time that the best one is the grid's last.
 EXTENSION = 33
@@ -70,7 +69,7 @@ class Criterion:
         self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return the criterion, which has no standard error."""
-        values = criterion(self.name, problems[0], take_steps(traces[0], steps))
+        values = criterion(self.name, problems[0], traces[0].take(steps))
         return values, np.full(values.size, np.nan)
 
 

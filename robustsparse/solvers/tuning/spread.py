@@ -40,7 +40,7 @@ class SpreadTracer(Tracer):
         """Solve more alphas. Workers keep no state, so the folds start again."""
         super().advance(alphas, tick)
         self._alphas = np.append(self._alphas, alphas)
-        lead_in = self._between(self.alpha_max, self._alphas[0])
+        lead_in = self.lead_in(self._alphas[0])
         task = partial(_follow, self._start, lead_in, self._alphas)
         self._fold_traces = spread_map(task, self._folds, self.n_jobs)
         if tick:
@@ -59,6 +59,7 @@ def _follow(
 ) -> Trace:
     tracer = start([problem])
     # A fold takes the full data's way to the first alpha, as it does on threads.
-    tracer._lead_in = lead_in.size
     tracer.advance(np.concatenate([lead_in, alphas]))
-    return tracer.traces()[0]
+    (trace,) = tracer.traces()
+    size = trace.alphas.size
+    return trace.take(slice(min(lead_in.size, size), size))
