@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+TEXT_BLOCK = re.compile(r"^```text\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [README, *sorted(ROOT.glob("docs/*.md"))]
     if PYTHON_BLOCK.search(page.read_text(encoding="utf-8"))
 ]
 
@@ -27,14 +29,39 @@ def file_name(path):
     return path.name
 
 
-@pytest.mark.parametrize("page", PAGES, ids=file_name)
-def test_python_blocks_run_in_order(page):
+def run_python_blocks(page):
     text = page.read_text(encoding="utf-8")
     namespace = {"__name__": "__main__"}
     for block in PYTHON_BLOCK.finditer(text):
         # Leading blank lines give a traceback the page's own line numbers.
         source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
         exec(compile(source, page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=file_name)
+def test_python_blocks_run_in_order(page):
+    run_python_blocks(page)
+
+
+def test_readme_shows_its_real_output(capsys):
+    run_python_blocks(README)
+
+    shown = TEXT_BLOCK.findall(README.read_text(encoding="utf-8"))
+    assert shown == [capsys.readouterr().out]
+
+
+def test_readme_links_to_every_page():
+    targets = re.findall(r"\]\((docs/[^)#]+\.md)", README.read_text(encoding="utf-8"))
+    pages = set(ROOT.glob("docs/*.md"))
+
+    assert {ROOT / target for target in targets} == pages - {ROOT / "docs/index.md"}
+
+
+def test_benchmark_page_includes_every_suite():
+    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    suites = {path.stem for path in ROOT.glob("benchmarks/suites/[!_]*.py")}
+
+    assert set(re.findall(r"\{include\} figures/(\w+)\.md", page)) == suites
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
