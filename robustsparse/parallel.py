@@ -70,7 +70,8 @@ def spread_map(
 
     The function must pickle, and return its whole effect.
     """
-    if not backend_is_chosen():
+    items = list(items)
+    if len(items) < 2 or n_jobs == 1 or not backend_is_chosen():
         # joblib's own thread pool polls every 10 ms, which is longer than many fits.
         return thread_map(function, items, n_jobs)
     return joblib.Parallel(n_jobs or -1)(joblib.delayed(function)(i) for i in items)

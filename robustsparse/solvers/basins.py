@@ -15,7 +15,7 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.concentration import concentration_steps, elemental_fits
-from robustsparse.parallel import checkpoint, serial_blas, thread_map
+from robustsparse.parallel import checkpoint, serial_blas, spread_map
 from robustsparse.solvers.medians import (
     medians,
     spreads,
@@ -89,17 +89,22 @@ def concentrate(
     work = one_pass * (min(steps, 20) + 1 + min(steps, 3) * len(columns) / 4)
     batch, stride = max(1, int(THREAD_WORK / work)), max(10, int(CALL_WORK / one_pass))
 
-    def run(steps: int, first: int) -> None:
-        part = fits.take(slice(first, first + batch))
-        concentration_steps(columns, keep, summed, steps, *part)
-
     firsts = list(range(0, len(coefs), batch))
     for done in range(0, max(steps, 1), stride):
         checkpoint()
-        thread_map(partial(run, min(stride, steps - done)), firsts, n_jobs)
+        run = partial(_step, columns, keep, summed, min(stride, steps - done))
+        parts = [fits.take(slice(i, i + batch)) for i in firsts]
+        for i, part in zip(firsts, spread_map(run, parts, n_jobs), strict=True):
+            for whole, values in zip(fits, part, strict=True):
+                whole[i : i + batch] = values
         firsts = [i for i in firsts if not fits.settled[i : i + batch].all()]
         if not firsts:
             break
+    return fits
+
+
+def _step(columns: Floats, keep: int, summed: bool, steps: int, fits: Fits) -> Fits:
+    concentration_steps(columns, keep, summed, steps, *fits)
     return fits
 
 

@@ -1,6 +1,7 @@
 """Concentration steps from many starts, on threads."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from robustsparse.kernels.least_squares import Rows
 from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import SIZE
 from robustsparse.kernels.sparse_trimming import CRAMPED, MOVING, SETTLED, concentrate
-from robustsparse.parallel import checkpoint, thread_map
+from robustsparse.parallel import checkpoint, spread_map, thread_map
 from robustsparse.solvers.sparse_trimming.scaling import Scaled
 from robustsparse.solvers.workspace import Workspace
 
@@ -20,6 +21,8 @@ LANES = 4
 WORK_LIMIT = 5e7
 # Enough steps to stand for as many as it takes.
 TO_THE_END = 1000
+# Fewer starts than this do not repay sending the data to a cluster.
+CLUSTER_STARTS = 40
 
 
 class State(NamedTuple):
@@ -84,13 +87,13 @@ class Concentrator:
 
     def run(self, starts: Sequence[State], goal: Goal, steps: int) -> list[State]:
         """Return where each start is after up to `steps` steps."""
-
-        def work(lane: int) -> list[State]:
-            return [self.lanes[lane].run(s, goal, steps) for s in starts[lane::LANES]]
-
+        shares = [(lane, starts[k::LANES]) for k, lane in enumerate(self.lanes)]
         # Handing a small job to threads takes longer than doing it.
         size = len(starts) * min(steps, 4) * self.data.block.columns.dense.size
-        ends = thread_map(work, range(LANES), self.n_jobs if size > 1e6 else 1)
+        n_jobs = self.n_jobs if size > 1e6 else 1
+        apply = spread_map if len(starts) >= CLUSTER_STARTS else thread_map
+        done = apply(partial(_run_lane, goal, steps), shares, n_jobs)
+        self.lanes, ends = map(list, zip(*done, strict=True))
         return [ends[k % LANES][k // LANES] for k in range(len(starts))]
 
     def best(self, starts: Sequence[State], goal: Goal, count: int) -> list[State]:
@@ -106,6 +109,13 @@ class Concentrator:
         subset = np.zeros(resid.size, bool)
         subset[np.argpartition(np.abs(resid), self.keep - 1)[: self.keep]] = True
         return State(coef, subset)
+
+
+def _run_lane(
+    goal: Goal, steps: int, share: tuple[Lane, Sequence[State]]
+) -> tuple[Lane, list[State]]:
+    lane, starts = share
+    return lane, [lane.run(start, goal, steps) for start in starts]
 
 
 def distinct(states: Sequence[State]) -> list[State]:
