@@ -1,0 +1,393 @@
+"""The models as scikit-learn estimators."""
+
+from collections.abc import Iterator
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from robustsparse.arrays import Floats
+from robustsparse.design.matrices import is_dask_array, linear_predictor
+from robustsparse.models.glm import PenalizedGLM
+from robustsparse.models.least_quantile import LeastQuantile
+from robustsparse.models.ols import PenalizedOLS
+from robustsparse.models.penalized import TOL
+from robustsparse.models.penalized_lts import PenalizedLTS
+from robustsparse.models.quantreg import PenalizedQuantReg
+from robustsparse.models.rlm import PenalizedRLM
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import Tags, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+except ImportError as error:
+    raise ImportError(
+        'robustsparse.sklearn needs scikit-learn: pip install "robustsparse[sklearn]"'
+    ) from error
+
+__all__ = [
+    "LeastQuantileRegressor",
+    "PenalizedClassifier",
+    "PenalizedLTSRegressor",
+    "PenalizedRegressor",
+]
+
+_PENALTY_OPTIONS = "penalty", "gamma", "l1_ratio", "unpenalized", "penalty_weights"
+_SMOOTH_OPTIONS = *_PENALTY_OPTIONS, "groups", "standardize", "missing_code"
+_TUNING_OPTIONS = "alpha", "select", "cv", "tol"
+
+
+class _LinearEstimator(BaseEstimator):
+    """Checks input as scikit-learn does, and takes its attributes from a fit."""
+
+    missing_code: float | None = None
+
+    def _options(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _checks(self) -> dict[str, Any]:
+        sparse = ["csc", "csr"] if self.__sklearn_tags__().input_tags.sparse else False
+        finite = True if self.missing_code is None else "allow-nan"
+        return {"accept_sparse": sparse, "ensure_all_finite": finite}
+
+    def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        """Return the checked training data, with any names of its columns."""
+        if is_dask_array(X):  # scikit-learn's checks would gather it.
+            validate_data(self, X, y, skip_check_array=True)
+            return X, column_or_1d(np.asarray(y), warn=True)
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **self._checks())
+        names = getattr(self, "feature_names_in_", None)
+        if names is None:
+            return X, y
+        if isinstance(X, np.ndarray):
+            return pd.DataFrame(X, columns=names, copy=False), y
+        # DataFrame.sparse.from_spmatrix would make the gaps NaN.
+        X, column = X.tocsc(), pd.arrays.SparseArray.from_spmatrix
+        columns = {name: column(X[:, j : j + 1]) for j, name in enumerate(names)}
+        return pd.DataFrame(columns), y
+
+    def _fit(self, model: Any, options: tuple[str, ...]) -> Self:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        settings = self._options(options)
+        if "cv" in settings and model.design.n_zero_weight:
+            settings["cv"] = _among_fitted_rows(self.cv, model.design.index)
+        self.results_ = results = model.fit(
+            **settings, seed=seed, n_jobs=self.n_jobs, progress=False
+        )
+        # The model takes a column of ones as its intercept.
+        self.coef_, self.intercept_ = np.array(results.slopes), results.intercept
+        if (ones := model.design.layout.intercept_column) is not None:
+            self.coef_[ones], self.intercept_ = self.intercept_, 0.0
+        self._fill = model.design.matrix.center
+        if "alpha" in options:
+            self.alpha_ = results.alpha
+        return self
+
+    def _linear(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = validate_data(
+            self, X, reset=False, skip_check_array=is_dask_array(X), **self._checks()
+        )
+        coefs = self.coef_.reshape(1, -1)
+        linear = linear_predictor(X, coefs, self.missing_code, self._fill)
+        return linear[0] + self.intercept_
+
+
+def _among_fitted_rows(cv: Any, fitted: pd.Index) -> Any:
+    """Renumber (train, test) pairs, since a model leaves out rows of zero weight."""
+    if isinstance(cv, Iterator):
+        cv = list(cv)
+    if not (isinstance(cv, list | tuple) and cv and isinstance(cv[0], list | tuple)):
+        return cv
+    pairs = [[fitted.get_indexer(rows) for rows in pair] for pair in cv]
+    return [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+
+
+class _SmoothEstimator(_LinearEstimator):
+    """An estimator whose model takes row weights and every kind of design."""
+
+    def _model_options(self, sample_weight: Any) -> dict[str, Any]:
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        per_fit = {"weights": weights, "intercept": self.fit_intercept}
+        return self._options(_SMOOTH_OPTIONS) | per_fit
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing_code != self.missing_code
+        return tags
+
+
+class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
+    """Regression with an MCP, SCAD or lasso penalty, which tunes itself.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        The penalty's strength, on standardised columns. By default `select` finds it.
+    loss : {"squared_error", "huber", "quantile", "poisson"}
+        Fit `PenalizedOLS`, `PenalizedRLM`, `PenalizedQuantReg` or `PenalizedGLM`.
+    q : float
+        The quantile, for the quantile loss.
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, standardize
+        As for `PenalizedOLS`.
+    missing_code : float, optional
+        A value of X that stands for its column's training mean.
+    fit_intercept : bool
+        Whether to fit an intercept.
+    select, cv, tol
+        As for `PenalizedOLS.fit`.
+    random_state : int, RandomState or None
+        The seed of the folds.
+    n_jobs : int, optional
+        The number of threads; all cores by default.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    alpha_ : float
+        The alpha that was used.
+    results_ : PenalizedResults
+        The model's own results, which have the summary and refer to the training data.
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        loss: str = "squared_error",
+        q: float = 0.5,
+        penalty: str = "mcp",
+        gamma: Any = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        standardize: bool = True,
+        missing_code: float | None = None,
+        fit_intercept: bool = True,
+        select: str = "cv",
+        cv: Any = 10,
+        tol: float = TOL,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha, self.loss, self.q = alpha, loss, q
+        self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
+        self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
+        self.groups, self.standardize = groups, standardize
+        self.missing_code, self.fit_intercept = missing_code, fit_intercept
+        self.select, self.cv, self.tol = select, cv, tol
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model; `sample_weight` gives the rows' relative precisions."""
+        models: dict[str, Any] = {
+            "squared_error": PenalizedOLS,
+            "huber": PenalizedRLM,
+            "quantile": partial(PenalizedQuantReg, q=self.q),
+            "poisson": partial(PenalizedGLM, family="poisson"),
+        }
+        if self.loss not in list(models):
+            raise ValueError(f"loss must be one of {list(models)}, not {self.loss!r}")
+        X, y = self._read(X, y)
+        model = models[self.loss](y, X, **self._model_options(sample_weight))
+        return self._fit(model, _TUNING_OPTIONS)
+
+    def predict(self, X: Any) -> Floats:
+        """Return each row's fitted mean, or quantile."""
+        linear = self._linear(X)
+        return np.exp(linear) if self.loss == "poisson" else linear
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.loss != "quantile"
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+
+class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
+    """Logistic regression of two classes with an MCP, SCAD or lasso penalty.
+
+    It takes the parameters of `PenalizedRegressor`, less `loss` and `q`. For more
+    classes, wrap it in `OneVsRestClassifier`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    coef_ : ndarray of shape (1, n_features)
+        Slopes of the log odds of the second class.
+    intercept_ : ndarray of shape (1,)
+    alpha_ : float
+    results_ : PenalizedResults
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        penalty: str = "mcp",
+        gamma: Any = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        groups: Any = None,
+        standardize: bool = True,
+        missing_code: float | None = None,
+        fit_intercept: bool = True,
+        select: str = "cv",
+        cv: Any = 10,
+        tol: float = TOL,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
+        self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
+        self.groups, self.standardize = groups, standardize
+        self.missing_code, self.fit_intercept = missing_code, fit_intercept
+        self.select, self.cv, self.tol = select, cv, tol
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model; `sample_weight` gives the rows' relative weights."""
+        X, y = self._read(X, y)
+        check_classification_targets(y)
+        self.classes_, event = np.unique(y, return_inverse=True)
+        if self.classes_.size == 1:
+            raise ValueError(f"y has only one class, {self.classes_[0]}")
+        if self.classes_.size > 2:
+            raise ValueError(
+                f"Only binary classification is supported. y has {self.classes_.size} "
+                "classes; wrap the estimator in OneVsRestClassifier"
+            )
+        options = self._model_options(sample_weight)
+        self._fit(PenalizedGLM(event, X, family="binomial", **options), _TUNING_OPTIONS)
+        self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return each row's log odds of the second class."""
+        return self._linear(X)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probabilities of the two classes."""
+        return scipy.special.expit(np.outer(self._linear(X), [-1, 1]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's likelier class."""
+        second = self._linear(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class _HighBreakdownRegressor(RegressorMixin, _LinearEstimator):
+    def predict(self, X: Any) -> Floats:
+        """Return each row's fitted value."""
+        return self._linear(X)
+
+    def _fit(self, model: Any, options: tuple[str, ...]) -> Self:
+        super()._fit(model, options)
+        self.inlier_mask_ = ~model.design.index.isin(self.results_.outliers)
+        return self
+
+
+class PenalizedLTSRegressor(_HighBreakdownRegressor):
+    """Penalised regression of the `h` rows that fit best, then reweighted.
+
+    `h` is as for `PenalizedLTS`, and the other parameters as for `PenalizedRegressor`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    alpha_ : float
+    inlier_mask_ : ndarray of shape (n_samples,)
+        False for the training rows that are flagged as outliers.
+    results_ : PenalizedLTSResults
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        h: int | float = 0.75,
+        penalty: str = "mcp",
+        gamma: Any = None,
+        l1_ratio: float = 1.0,
+        unpenalized: Any = None,
+        penalty_weights: Any = None,
+        fit_intercept: bool = True,
+        select: str = "cv",
+        cv: Any = 10,
+        tol: float = TOL,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha, self.h = alpha, h
+        self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
+        self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
+        self.fit_intercept = fit_intercept
+        self.select, self.cv, self.tol = select, cv, tol
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the model."""
+        X, y = self._read(X, y)
+        options = self._options(_PENALTY_OPTIONS)
+        model = PenalizedLTS(y, X, h=self.h, intercept=self.fit_intercept, **options)
+        return self._fit(model, _TUNING_OPTIONS)
+
+
+class LeastQuantileRegressor(_HighBreakdownRegressor):
+    """The linear fit that minimises the `q`-th smallest absolute residual.
+
+    Parameters
+    ----------
+    q : int, float or "median", optional
+        As for `LeastQuantile`; by default, that of the highest breakdown point.
+    method, time_limit, gap
+        As for `LeastQuantile.fit`.
+    fit_intercept, random_state, n_jobs
+        As for `PenalizedRegressor`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    inlier_mask_ : ndarray of shape (n_samples,)
+        False for the training rows that are flagged as outliers.
+    results_ : LeastQuantileResults
+    """
+
+    def __init__(
+        self,
+        q: int | float | str | None = None,
+        *,
+        method: str = "auto",
+        time_limit: float | None = None,
+        gap: float = 0.0,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.q, self.method, self.time_limit, self.gap = q, method, time_limit, gap
+        self.fit_intercept = fit_intercept
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the model."""
+        X, y = self._read(X, y)
+        model = LeastQuantile(y, X, q=self.q, intercept=self.fit_intercept)
+        return self._fit(model, ("method", "time_limit", "gap"))
