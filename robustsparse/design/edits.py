@@ -1,10 +1,15 @@
 """Noticing that the caller has edited predictors that we hold no copy of."""
 
+import time
 from typing import NoReturn
 
 import numpy as np
 
 from robustsparse.design.matrices import Matrix
+
+# Seconds: too soon for anybody to have looked at the data and corrected it.
+AT_ONCE = 2.0
+SAMPLED_ENTRIES = 2**13
 
 
 def require_unchanged(matrix: Matrix) -> Matrix:
@@ -17,27 +22,30 @@ def require_unchanged(matrix: Matrix) -> Matrix:
 class Watch:
     """Checks before a fit that the columns' means and scales still describe them.
 
-    The first fit usually follows the survey at once and would not repay a pass, so it
-    looks only at the first and last rows. That catches the edit of any whole column.
+    A first fit that follows the survey at once would not repay a pass, so it looks
+    only at evenly spaced rows: all of a small array, and at least two of any other.
     """
 
     def __init__(self, matrix: Matrix) -> None:
-        self._matrix, self._ends, self._passes = matrix, _ends(matrix), matrix.passes
+        self._matrix, self._sample = matrix, _sample(matrix)
+        self._fresh_until = time.time() + AT_ONCE
 
     def check(self) -> None:
         """Raise if the predictors have changed."""
-        if self._matrix.passes > self._passes:
+        is_fresh, self._fresh_until = time.time() < self._fresh_until, 0.0
+        if not is_fresh:
             require_unchanged(self._matrix)
-        elif _ends(self._matrix) != self._ends:
+        elif _sample(self._matrix) != self._sample:
             _refuse()
 
 
-def _ends(matrix: Matrix) -> int:
-    """Return a checksum of an array's first and last rows."""
+def _sample(matrix: Matrix) -> int:
+    """Return a checksum of some of an array's rows."""
     if not isinstance(source := matrix.source, np.ndarray):
         return 0
-    ends = np.ascontiguousarray(source[:: max(len(source) - 1, 1)], dtype=float)
-    return int(ends.view(np.uint64).sum())
+    step = max(min(source.size // SAMPLED_ENTRIES, len(source) - 1), 1)
+    rows = np.ascontiguousarray(source[::step], dtype=float)
+    return int(rows.view(np.uint64).sum())
 
 
 def _refuse() -> NoReturn:
