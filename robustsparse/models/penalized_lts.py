@@ -9,7 +9,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.design.edits import Watch
 from robustsparse.design.matrices import is_dask_array
-from robustsparse.exceptions import warn
+from robustsparse.exceptions import hold_warnings, warn
 from robustsparse.inference.sparse_flags import (
     find_inliers,
     most_slopes,
@@ -199,6 +199,19 @@ class PenalizedLTS(PenalizedModel):
         return self._reweight(path.raw(int(scores.argmin())), tune)
 
     def _reweight(self, raw: TrimmedResults, solve: Solve) -> PenalizedLTSResults:
+        """Return the last of the fits that flag rows, with the warnings of it alone."""
+        with hold_warnings() as held:
+
+            def solve_afresh(ols: PenalizedOLS, rows: Bools) -> Any:
+                held.clear()
+                return solve(ols, rows)
+
+            results = self._flag_rows(raw, solve_afresh)
+        for warning in held:
+            warn(*warning)
+        return results
+
+    def _flag_rows(self, raw: TrimmedResults, solve: Solve) -> PenalizedLTSResults:
         """Flag rows by the raw fit, then by fits of the rest, until the flags hold."""
         response, remote = self.endog, raw.path.remote
         size = int(np.count_nonzero(raw.slopes)) + 1
@@ -219,13 +232,13 @@ class PenalizedLTS(PenalizedModel):
                 f"Exact fit: {fit.nobs:,} of the {response.size:,} rows lie on one "
                 f"plane for {self.endog_names}, so all the others are outliers."
             )
-        raw_converged = self._warn_of([raw.path.trace.at(raw.step)], None)
+        solution = raw.path.trace.at(raw.step)
         return PenalizedLTSResults(
             model=self,
             intercept=fit.intercept,
             slopes=fit.slopes,
             linear=linear,
-            converged=fit.converged and raw_converged,
+            converged=fit.converged and self._warn_of([solution], None),
             reweighted=fit,
             raw=raw,
             scale=scale,
