@@ -144,3 +144,18 @@ def test_a_level_without_deaths_is_named():
 def test_impossible_input_is_refused(time, options, message):
     with pytest.raises(ValueError, match=message):
         rs.PenalizedPHReg(time, np.eye(4)[:, :2], **options)
+
+
+def test_hazards_are_relative_to_the_columns_means():
+    time, exog, options = full_sample()
+    fit = rs.PenalizedPHReg(time, exog + 2000, status=options["status"]).fit(cv=3)
+    centered = exog - exog.mean(axis=0)
+
+    assert_allclose(fit.fittedvalues, np.exp(centered @ fit.params))
+    assert_allclose(fit.predict(exog + 2000), fit.fittedvalues)
+    for path in [fit.path.predict(), fit.path.predict(exog + 2000)]:
+        assert_allclose(path, np.exp(centered @ fit.path.params.T.to_numpy()))
+    refit = fit.refit()
+    assert_allclose(refit.fittedvalues, np.exp(centered @ refit.params))
+    assert_allclose(np.log(fit.cv_fittedvalues), fit.linear, atol=1.5)
+    assert (fit.baseline_cumulative_hazard > 0).all(axis=None)

@@ -22,7 +22,8 @@ class Results(Brief):
     model
         The model that was fitted.
     intercept : float
-        On the data's scale; zero if the model has none.
+        On the data's scale; zero if the model has none. In a Cox model it is no
+        parameter, and only makes the linear predictor zero at the columns' means.
     slopes : ndarray
         One per column of the design, on the data's scale. `params` has labels.
     linear : ndarray

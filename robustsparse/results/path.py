@@ -16,7 +16,6 @@ from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.base import check_prediction
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.tuning.held_out import Fold
 
 
 @record
@@ -167,8 +166,7 @@ class PenalizedPath(Brief):
         check_prediction(new, which, shifts)
         if new is None:
             matrix = require_unchanged(self.problem.matrix)
-            level = centered_intercepts(self.problem, self.trace)
-            linear = matrix.multiply(self.trace.coefs) + level[:, None]
+            linear = matrix.multiply(self.trace.coefs) + self.trace.intercepts[:, None]
             index, linear = self.model.design.index, linear + self.problem.loss.offset
         else:
             rows = self.model.design.recipe.read(new, per_row=shifts)
@@ -196,7 +194,7 @@ class PenalizedPath(Brief):
     def _on_data_scale(self) -> tuple[Floats, sparse.csr_array]:
         matrix, slopes = self.problem.matrix, self.trace.coefs.copy()
         slopes.data /= matrix.scale[slopes.indices]
-        if self.model.design.intercept is None:
+        if not self.problem.intercept:
             return np.zeros(len(self)), slopes
         return self.trace.intercepts - slopes @ matrix.center, slopes
 
@@ -207,13 +205,6 @@ class PenalizedPath(Brief):
     @lazy
     def _tracer(self) -> Any:
         return self.model._tracer([self.problem], self.settings)
-
-
-def centered_intercepts(problem: Problem, trace: Trace | Fold) -> Floats:
-    """Return the linear predictor at the columns' means, for each alpha."""
-    if problem.loss.has_intercept:
-        return trace.intercepts
-    return trace.coefs @ (problem.matrix.center / problem.matrix.scale)
 
 
 def describe_penalty(problem: Problem) -> str:

@@ -1,6 +1,5 @@
 """The results of a penalised model at one alpha."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,7 @@ from robustsparse.report import plots
 from robustsparse.report.summary import Facts
 from robustsparse.results.caveats import caveats
 from robustsparse.results.inferential import InferentialResults
-from robustsparse.results.path import (
-    centered_intercepts,
-    describe_penalty,
-)
+from robustsparse.results.path import describe_penalty
 from robustsparse.results.selection import SelectionResults
 from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.held_out import map_held_out
@@ -51,10 +47,7 @@ class PenalizedResults(SelectionResults, InferentialResults):
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
         matrix = require_unchanged(self.problem.matrix)
-        folds = [
-            replace(fold, intercepts=centered_intercepts(self.problem, fold))
-            for fold in self.tuning.folds
-        ]
+        folds = self.tuning.folds
         pieces = map_held_out(lambda rows, eta: (rows, eta[0]), matrix, folds, None)
         rows, linear = map(np.concatenate, zip(*pieces, strict=True))
         means = self._mean(linear + self.problem.loss.offset[rows])

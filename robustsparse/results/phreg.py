@@ -22,8 +22,9 @@ CERTAIN_DEATH = 7.0
 class PenalizedPHRegResults(LikelihoodResults):
     """A penalised Cox fit. Weights count as if their mean were one.
 
-    `predict` and `fittedvalues` give the hazard relative to a row of zeros, and `llf`
-    is the log partial likelihood.
+    `predict` and `fittedvalues` give the hazard relative to a row at the columns'
+    training means, since at a row of zeros it can overflow. `llf` is the log partial
+    likelihood.
     """
 
     @kept
@@ -56,7 +57,7 @@ class PenalizedPHRegResults(LikelihoodResults):
 
     @lazy
     def baseline_cumulative_hazard(self) -> pd.DataFrame:
-        """The cumulative hazard of a row of zeros, with a column per stratum."""
+        """The cumulative hazard at the columns' means, with a column per stratum."""
         times, labels = np.unique(self._baseline.time), self._stratum_labels
         logs = [self._baseline.log_cumulative(k, times) for k in range(len(labels))]
         return pd.DataFrame(np.exp(logs).T, pd.Index(times, name="time"), labels)

@@ -15,7 +15,6 @@ from robustsparse.records import kept, lazy, record
 from robustsparse.results.base import Results
 from robustsparse.results.path import (
     PenalizedPath,
-    centered_intercepts,
 )
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace
@@ -66,11 +65,10 @@ class SelectionResults(Results):
         else:
             slopes = coefs * matrix.scaling.factor[index]
             varying = slopes @ (columns - matrix.center[index, None])
-        level = centered_intercepts(problem, solution)[0]
         results = cls(
             model=path.model,
             **_on_data_scale(path, solution),
-            linear=level + varying + problem.loss.offset,
+            linear=solution.intercepts[0] + varying + problem.loss.offset,
             converged=converged,
             path=path,
             solution=solution,
@@ -204,7 +202,7 @@ class SelectionResults(Results):
         results = replace(
             self,
             **_on_data_scale(self.path, solution),
-            linear=linear + centered_intercepts(problem, narrow)[0],
+            linear=linear + narrow.intercepts[0],
             converged=converged,
             solution=solution,
             refit_of=self,
@@ -251,5 +249,5 @@ def _on_data_scale(path: PenalizedPath, solution: Trace) -> dict[str, Any]:
     slopes = np.zeros(matrix.shape[1])
     slopes[index] = solution.coefs.data / matrix.scale[index]
     intercept = solution.intercepts[0] - slopes[index] @ matrix.center[index]
-    fitted = path.model.design.intercept is not None
+    fitted = path.problem.intercept
     return {"intercept": float(intercept) if fitted else 0.0, "slopes": slopes}
