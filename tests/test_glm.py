@@ -121,7 +121,7 @@ def test_separation_by_unpenalised_columns_is_an_error():
     _, exog, _ = sample("binomial", p=4)
     model = rs.PenalizedGLM(exog[:, 0] > 0, exog, unpenalized="x1")
     for call in [model.fit, model.fit_path, lambda: model.fit(0.1)]:
-        with pytest.raises(ValueError, match="separated.*unpenalised"):
+        with pytest.raises(ValueError, match=r"separated.*unpenalised"):
             call()
 
 
@@ -132,6 +132,7 @@ def test_a_level_without_events_is_named(family):
     endog[:15] = 0
     with pytest.warns(ConvergenceWarning, match="no finite estimate for 'x4':"):
         fit = rs.PenalizedGLM(endog, exog, family=family).fit(0)
+    assert -100 < fit.params["x4"] < -10
     rest = sm.GLM(endog[15:], sm.add_constant(exog[15:, :3]), STATSMODELS[family])
     assert_allclose(fit.params.iloc[:4], rest.fit().params, atol=1e-5)
     assert rs.PenalizedGLM(endog, exog, family=family).fit(0.1).diverging.empty

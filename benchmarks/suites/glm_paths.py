@@ -26,14 +26,14 @@ from benchmarks.harness import geometric_mean, print_table, run_r, timed
 
 TOL = 1e-4
 # Seconds after which skglm is interrupted; its time is then a lower bound.
-PATIENCE = 4.0
+PATIENCE = 2.5
 GAMMAS = {"mcp": 3.0, "scad": 3.7, "lasso": None}
 SHAPES = {"wide": (500, 5_000), "tall": (20_000, 100)}
 GLMNET = """
 suppressMessages(library(glmnet)); glmnet.control(fdev = 0, devmax = 1)
 if ("{family}" == "cox") y <- survival::Surv(y, status)
 run <- timed(function()
-  glmnet(X, y, family = "{family}", lambda = alphas, cox.ties = "breslow"))
+  glmnet(X, y, family = "{family}", lambda = alphas, cox.ties = "breslow"), 0.5)
 give(seconds = run$seconds, coefs = run$value$beta,
      intercepts = if (is.null(run$value$a0)) 0 * run$value$lambda else run$value$a0)
 """
@@ -97,7 +97,7 @@ def ours(case, penalty, alphas, tol):
 
 
 def time_ours(case, penalty, alphas, tol):
-    seconds, path = timed(lambda: ours(case, penalty, alphas, tol), budget=0.5)
+    seconds, path = timed(lambda: ours(case, penalty, alphas, tol), budget=0.3)
     params = path.params
     intercepts = params.pop("Intercept") if "Intercept" in params else 0 * alphas
     solution = alphas, intercepts, params.to_numpy()
@@ -127,7 +127,7 @@ def picasso(case, penalty, gamma, alphas):
         solver.train()
         return solver.coef()
 
-    seconds, result = timed(run)
+    seconds, result = timed(run, budget=0.5)
     return seconds, result["intercept"], result["beta"]
 
 

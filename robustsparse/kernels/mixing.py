@@ -72,9 +72,18 @@ def stationarity(
 
 @leaf
 def mix(
-    q: Quadratic, history: History, depth: int, alpha: float, shape: Shape, unit: float
+    q: Quadratic,
+    history: History,
+    depth: int,
+    alpha: float,
+    shape: Shape,
+    unit: float,
+    reach: float,
 ) -> None:
-    """Overwrite the spare point with the best mix of the newest `depth` points."""
+    """Overwrite the spare point with the best mix of the newest `depth` points.
+
+    No coefficient of the mix is further than `reach` from the newest point's.
+    """
     points, ages, residuals, triangle = history
     newest, mixed, target = points[ages[0]], points[ages[DEPTH]], residuals[0]
     count = stationarity(q, newest, alpha, shape, unit, target)
@@ -113,10 +122,13 @@ def mix(
         for j in range(first, first + q.width[first]):
             advance += mixed[COEF, 1 + j] * target[count]
             count += 1
-    sign = 1.0 if advance >= 0.0 else -1.0
+    farthest = 0.0
+    for j in range(size):
+        farthest = max(farthest, abs(mixed[COEF, j]))
+    factor = math.copysign(reach / farthest if farthest > reach else 1.0, advance)
     for row in range(3):
         for j in range(size):
-            mixed[row, j] = newest[row, j] + sign * mixed[row, j]
+            mixed[row, j] = newest[row, j] + factor * mixed[row, j]
     for j in range(1, size):
         now = newest[CURVATURE, j]
         mixed[CURVATURE, j] = min(max(mixed[CURVATURE, j], 0.5 * now), 2.0 * now)

@@ -7,6 +7,8 @@ renewed only once the steps spent on an old one have cost as much as a new one w
 
 from typing import NamedTuple
 
+import numpy as np
+
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.jit import inlined, kernel, leaf
@@ -32,6 +34,7 @@ from robustsparse.kernels.quadratic import (
 )
 from robustsparse.kernels.reweighting_state import (
     AGE,
+    DRIFT,
     KNOWN,
     LACKS_ROOM,
     LAST_ALPHA,
@@ -58,6 +61,8 @@ from robustsparse.kernels.surrogate import (
 FINISHED, PAUSED, CRAMPED, SATURATED, CIRCLING = range(5)
 # Multiplications after which it pauses, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e8
+# How far a standardised coefficient can move with the loss still roughly quadratic.
+REACH = 1.0
 # An alpha that takes more steps than this has leapt to another branch of solutions.
 LEAP = 8
 # A fixed point that is still far off after this many steps is being circled.
@@ -131,7 +136,9 @@ def step(
     q, surrogate, history = state.q, state.surrogate, state.history
     counts, numbers = state.counts, state.numbers
     point, trial = history.points[history.ages[0]], history.points[history.ages[DEPTH]]
-    mix(q, history, counts[KNOWN], alpha, shape, tolerance)
+    # Huber's coefficients have the response's units, and no link to bend them.
+    reach = np.inf if response.kind == HUBER else REACH
+    mix(q, history, counts[KNOWN], alpha, shape, tolerance, reach)
     accuracy = max(0.7 * tolerance, 0.02 * worst)
     inner = minimize(q, state.newton, surrogate, trial, alpha, shape, accuracy)
     loss = evaluate(state, block, response, trial)
@@ -162,9 +169,9 @@ def step(
             damping *= 0.9 if damping <= mass else 0.25
         else:
             damping = 0.0
-        if numbers[WASTE] > size * (
-            size * (nobs + size) / 3.0 + row_work(response) / 4
-        ):
+        numbers[DRIFT] += distance(point[COEF], trial[COEF], 1 + size)
+        price = size * (size * (nobs + size) / 3.0 + row_work(response) / 4.0)
+        if numbers[WASTE] > price or numbers[DRIFT] > 2.0 * reach:
             counts[AGE] = -1
     else:
         # The suspects, in turn: the mixing, an old Hessian, and too long a step.
@@ -177,6 +184,15 @@ def step(
             damping = stiffer
     set_damping(q, state.newton, surrogate, damping)
     return stands, work + float(inner) * size * size
+
+
+@leaf
+def distance(left: Floats, right: Floats, size: int) -> float:
+    """Return the largest difference among the first `size` entries."""
+    largest = 0.0
+    for j in range(size):
+        largest = max(largest, abs(left[j] - right[j]))
+    return largest
 
 
 @leaf
@@ -239,7 +255,7 @@ def follow(
             if is_saturated(state, least_loss):
                 return index, SATURATED
             record(state, point, out, index)
-            # After a leap the candidates are out of date, so more alphas would be waste.
+            # After a leap the candidates are out of date, so stop speculating.
             leapt = counts[STEPS] > LEAP and not block.complete
             counts[STEPS], numbers[LAST_ALPHA] = 0, alpha + 1e-300
             index += 1

@@ -29,8 +29,9 @@ from robustsparse.kernels.surrogate import MASS, Surrogate, set_feedback
 # one), and the saturated steps in a row.
 KNOWN, STEPS, AGE, SATURATION = range(4)
 # Positions in `State.numbers`: the loss at the newest point, the work that a new
-# Hessian might have saved, the last alpha solved, and how far the scores have moved.
-LOSS, WASTE, LAST_ALPHA, TRAVEL = range(4)
+# Hessian might have saved, how far the coefficients have moved since it was taken, the
+# last alpha solved, and how far the scores have moved.
+LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL = range(5)
 # What `widen` did about the violators.
 TOOK_ALL, TOOK_SOME, LACKS_ROOM = range(3)
 
@@ -115,7 +116,8 @@ def renew_hessian(
     state.surrogate.numbers[MASS] = total(state.surrogate.at.working)
     set_feedback(state.q, state.surrogate, response, point, alpha, shape)
     forget_factor(state.q, state.newton)
-    state.q.counts[FILLED], state.counts[AGE], state.numbers[WASTE] = 0, 0, 0.0
+    state.q.counts[FILLED] = state.counts[AGE] = 0
+    state.numbers[WASTE] = state.numbers[DRIFT] = 0.0
 
 
 @leaf

@@ -23,6 +23,9 @@ from robustsparse.kernels.vectors import add_multiple, dot
 
 # Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
 MASS, DAMPING = range(2)
+# A pull of this share of MASS towards the present coefficients. Where some rows are
+# separated the loss is flat, and extrapolation would carry them off without end.
+TETHER = 1e-11
 # A surrogate is only worth so much work; the next one carries on from there.
 MOST_INNER_STEPS = 30
 # A factor is reused by many surrogates, so up to this size Newton's steps go first.
@@ -64,7 +67,7 @@ def fill_panel(
         add_multiple(dot(feedback, spare, size), feedback, product, size)
     cross(columns, column_of[:stop], products[: stop - first], q.gram[first:stop])
     for slot in range(first, stop):
-        q.gram[slot, slot] += numbers[DAMPING]
+        q.gram[slot, slot] += numbers[DAMPING] + TETHER * numbers[MASS]
         for other in range(slot):
             q.gram[other, slot] = q.gram[slot, other]
     q.counts[FILLED] = stop
@@ -137,6 +140,7 @@ def minimize(
     for j in range(size):
         if coef[j] != q.coef[j]:
             add_multiple(coef[j] - q.coef[j], q.gram[j], q.gradient, size)
+            q.gradient[j] -= TETHER * surrogate.numbers[MASS] * (coef[j] - q.coef[j])
 
     steps, target = np.int64(0), tolerance
     while steps < MOST_INNER_STEPS:

@@ -115,7 +115,7 @@ class ReweightingStepper:
     def _clear(self) -> None:
         """Start with an empty working set."""
         self.workspace, n = Workspace(), self.response.endog.size
-        counts, numbers = np.zeros(4, np.int64), np.zeros(4)
+        counts, numbers = np.zeros(4, np.int64), np.zeros(5)
         counts[AGE], numbers[LAST_ALPHA] = -1, np.inf
         # `_attach` sizes the arrays that have a value per slot.
         none, bends = np.empty(0), self.setup.shape.concavity > 0
