@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import robustsparse as rs
+
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -55,6 +57,13 @@ def test_readme_links_to_every_page():
     pages = set(ROOT.glob("docs/*.md"))
 
     assert {ROOT / target for target in targets} == pages - {ROOT / "docs/index.md"}
+
+
+def test_api_page_has_every_public_name():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\.\. auto\w+:: robustsparse\.(\w+)$", page, re.MULTILINE)
+
+    assert set(listed) == set(rs.__all__) - {"__version__"}
 
 
 def test_benchmark_page_includes_every_suite():
