@@ -105,6 +105,6 @@ class SmoothLoss(Loss):
         self, linear: Floats, columns: Floats | None = None
     ) -> tuple[float, Expansion, Floats]:
         columns = np.empty((0, 0)) if columns is None else columns
-        linear, columns = (np.require(a, float, "CW") for a in (linear, columns))
+        linear, columns = (np.require(a, float, ["C", "W"]) for a in (linear, columns))
         at, products = new_expansion(self._response), np.empty(columns.shape)
         return derivatives(self._response, linear, at, columns, products), at, products
