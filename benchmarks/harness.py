@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -39,6 +40,14 @@ def timed(call, *, threads=1, budget=1.0):
             value = call()
             times.append(time.perf_counter() - start)
     return min(times), value
+
+
+def run_python(script, **environment):
+    """Return the wall time and the output of a new Python process."""
+    start = time.perf_counter()
+    command = [sys.executable, "-c", script]
+    output = subprocess.check_output(command, env=os.environ | environment, text=True)
+    return time.perf_counter() - start, output
 
 
 def run_r(script, **arrays):

@@ -4,10 +4,6 @@ Times are of the public call on arrays, with the model's construction, on one th
 Synthetic data has 40% of its rows corrupt, and is fitted at the median.
 """
 
-import os
-import subprocess
-import sys
-import tempfile
 import tracemalloc
 from functools import partial
 
@@ -22,13 +18,6 @@ LQS = """
 set.seed(1)
 fit <- timed(function() MASS::lqs(X, y, method = "lms"), budget = 0.15)
 give(seconds = fit$seconds, params = coef(fit$value))
-"""
-# The first fit needs the subset search, and the second the box search.
-FIRST_FITS = """
-import numpy as np, robustsparse as rs
-for n in (31, 501):
-    data = np.random.default_rng(0).standard_normal((n, 3))
-    str(rs.LeastQuantile(data[:, 0], data[:, 1:]).fit().summary())
 """
 
 
@@ -115,15 +104,6 @@ def growth():
         }
 
 
-def compiling():
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-c", FIRST_FITS]
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        run = partial(subprocess.run, command, env=environment, check=True)
-        cold, warm = (timed(run, budget=0.01)[0] for _ in range(2))
-    yield {"first run": cold, "second run": warm, "compiling": cold - warm}
-
-
 if __name__ == "__main__":
     for nobs in (31, 501):  # Compile both searches.
         fit(*contaminated(nobs, 4))
@@ -138,7 +118,3 @@ if __name__ == "__main__":
         list(heuristic()),
     )
     print_table('`method="subgradient"` as n grows, with p = 10', list(growth()))
-    print_table(
-        "Seconds for a new process to run every kernel, from an empty cache",
-        list(compiling()),
-    )

@@ -1,20 +1,16 @@
 """What PenalizedOLS costs beside its arithmetic: memory, formulas and starting up.
 
-python -m benchmarks.suites.overheads [memory] [formulas] [start] [compile]
+python -m benchmarks.suites.overheads [memory] [formulas] [start]
 """
 
-import os
-import subprocess
 import sys
-import tempfile
-import time
 
 import pandas as pd
 import statsmodels.formula.api as smf
 
 import robustsparse as rs
 from benchmarks.gaussian import simulate
-from benchmarks.harness import print_table, timed
+from benchmarks.harness import print_table, run_python, timed
 
 MEMORY = """
 import resource, sys, numpy as np, robustsparse as rs
@@ -43,17 +39,12 @@ print(smf.ols("y ~ a + b + c", data).fit().summary())
 """
 
 
-def run(script, **environment):
-    """Return the wall time and the output of a new Python process."""
-    start = time.perf_counter()
-    command = [sys.executable, "-c", script]
-    output = subprocess.check_output(command, env=os.environ | environment, text=True)
-    return time.perf_counter() - start, output
-
-
 def memory():
     rows = [
-        {"array": f"{n:,} × {p:,}", "extra GB": float(run(MEMORY.format(n=n, p=p))[1])}
+        {
+            "array": f"{n:,} × {p:,}",
+            "extra GB": float(run_python(MEMORY.format(n=n, p=p))[1]),
+        }
         for n, p in [(1_000, 125_000), (625_000, 200)]
     ]
     print_table("Growth of peak resident memory during a path on a 1 GB array", rows)
@@ -100,8 +91,8 @@ def formulas():
 
 
 def start():
-    run(OURS)
-    pairs = [(run(OURS)[0], run(STATSMODELS)[0]) for _ in range(3)]
+    run_python(OURS)
+    pairs = [(run_python(OURS)[0], run_python(STATSMODELS)[0]) for _ in range(3)]
     ours, theirs = map(min, zip(*pairs, strict=True))
     print_table(
         "Seconds for a new process to import, fit by formula and print a summary",
@@ -115,16 +106,7 @@ def start():
     )
 
 
-def compiling():
-    with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (run(OURS, NUMBA_CACHE_DIR=cache)[0] for _ in range(2))
-    print_table(
-        "Seconds for that process with an empty kernel cache",
-        [{"first run": cold, "second run": warm, "compiling": cold - warm}],
-    )
-
-
-PARTS = {"memory": memory, "formulas": formulas, "start": start, "compile": compiling}
+PARTS = {"memory": memory, "formulas": formulas, "start": start}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
