@@ -63,7 +63,8 @@ def scale_robustly(problem: Problem) -> Scaled:
     """Standardise each column as if its wild cells were at its median."""
     nobs, size = problem.matrix.shape
     raw = problem.matrix.raw_columns(np.arange(size))
-    middle = medians(raw)[:, None]
+    # The upper median would let a column's sign decide which cells are wild.
+    middle = np.median(raw, axis=1, keepdims=True)
     deviations = raw - middle
     limit = WILD_CELL / NORMAL_MAD * spreads(deviations)[:, None]
     tame = as_matrix(np.where(np.abs(deviations) > limit, middle, raw).T)
