@@ -2,7 +2,7 @@
 
 A penalised fit shrinks its coefficients and its selection includes noise, so its own
 residuals say little about the errors. The core is refitted without a penalty, and is
-small enough not to overfit.
+small enough not to overfit. With rows to spare, it is simply every column.
 """
 
 from typing import NamedTuple
@@ -13,15 +13,20 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.quadratic import BATCH, Point, Pool, uncentering
 from robustsparse.inference.stepwise import DEPENDENT, Regression, grow, prune
+from robustsparse.solvers.losses.gaussian import GaussianLoss
 from robustsparse.solvers.problem import Problem
 from robustsparse.solvers.products import prefers_products
 
 # The chance that some noise column is taken for a clear effect.
-LENIENCE = 0.25
+LENIENCE = 0.05
 # The shortlist has this many columns for each member, and for the residuals.
 N_RIVALS, N_OVERLOOKED = 4, 20
 # A pass to shortlist columns does not pay for fewer than this.
 FEW_COLUMNS = 64
+# Least squares has rows to spare with this many for each column; other losses, whose
+# tests are only asymptotic, with twice as many. Past the most columns, the search for
+# a core is worth its gain in power.
+ROWS_PER_COLUMN, MOST_COLUMNS = 5, 200
 MOST_ROUNDS, MOST_NEWTON_STEPS = 5, 25
 # Newton's method ends within about this many standard errors of the optimum.
 CLOSE = 0.03
@@ -53,18 +58,40 @@ def searched(problem: Problem) -> Bools:
     return (problem.penalty_weights > 0) & varies
 
 
-def start(problem: Problem, support: Ints, point: Point) -> tuple[Pool, Point]:
+def has_rows_to_spare(problem: Problem, linear: Floats) -> bool:
+    """Tell whether the model of all columns can be fitted well with no penalty."""
+    loss, size = problem.loss, problem.matrix.shape[1]
+    rows = float(np.count_nonzero(loss.weights))
+    if loss.is_likelihood:  # Rare events carry the information of few rows.
+        rows *= min(loss.curvature(linear).sum(), 1.0)
+    if not isinstance(loss, GaussianLoss):
+        rows /= 2
+    return size <= min(rows / ROWS_PER_COLUMN, MOST_COLUMNS)
+
+
+def start(
+    problem: Problem, support: Ints, point: Point, everything: bool
+) -> tuple[Pool, Point]:
     """Return the first pool, and a fit of the `support` as a fit of that pool."""
     size = problem.matrix.shape[1]
     if prefers_products(problem):
         pool = Pool.whole(problem)
     else:
-        needed = (problem.penalty_weights == 0) | (size <= FEW_COLUMNS)
+        needed = (problem.penalty_weights == 0) | (everything or size <= FEW_COLUMNS)
         needed[support] = True
         pool = Pool.read(problem, np.flatnonzero(needed))
     coefs = np.zeros(pool.index.size)
     coefs[pool.index.searchsorted(support)] = point.coefs
     return pool, point._replace(coefs=coefs)
+
+
+def fit_everything(pool: Pool, point: Point) -> Core:
+    """Return the core of all columns; of dependent ones, the selected come first."""
+    places = np.arange(pool.index.size)
+    fit = Regression(pool.expand(point), point.coefs.nonzero()[0], places)
+    if pool.block is not None:
+        fit = Regression(pool.expand(_refit(pool, point, fit.members)[0]), fit.members)
+    return Core(pool, fit, places)
 
 
 def find_core(pool: Pool, point: Point) -> Core:

@@ -5,12 +5,14 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference import stand_ins
-from robustsparse.inference.core import find_core, searched, start
+from robustsparse.inference.core import find_core, fit_everything, has_rows_to_spare, searched, start
 from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.stepwise import DEPENDENT, Regression
 from robustsparse.records import record
 from robustsparse.solvers.problem import Problem
 
+# A noise column between two true ones can mimic both.
+N_STAND_INS = 2
 # Each clear effect could be mimicked by about this many columns.
 STAND_IN_TESTS = 2
 BISECTIONS = 30
@@ -76,17 +78,18 @@ class Evidence:
 
 def weigh(problem: Problem, alpha: float, support: Ints, point: Point) -> Evidence:
     """Return the evidence on a fit; `point` has the coefficients of the `support`."""
-    pool, point = start(problem, support, point)
+    everything = has_rows_to_spare(problem, point.linear)
+    pool, point = start(problem, support, point, everything)
     penalized = searched(problem)
     count = int(np.count_nonzero(penalized)) if alpha > 0 else 0
     if count == 0:
         return _classical(pool, point, support)
     tested = pool.index.searchsorted(support)
-    core = find_core(pool, point)
-    fit = core.fit
-    slopes = stand_ins.estimate(core, tested) / problem.matrix.scale[support]
-    # The intercept of other columns would mean something else.
-    selection = Regression(fit.quadratic, tested)
+    core = fit_everything(pool, point) if everything else find_core(pool, point)
+    fit, n_stand_ins = core.fit, 0 if everything else N_STAND_INS
+    slopes = stand_ins.estimate(core, tested, n_stand_ins) / problem.matrix.scale[support]
+    # Without the weaker columns, the intercept would take in their means.
+    selection = Regression(fit.quadratic, fit.members, tested)
     level = np.array(_intercept(core.pool, selection))
     level[1] *= np.sqrt(fit.dispersion)
     values = np.dstack([np.repeat(level[:, None], slopes.shape[1], axis=1), slopes])

@@ -18,6 +18,7 @@ CONSTANT = 1e-12
 ROUNDING = 1e-14
 # Entries of dense vectors that are held at once.
 BATCH = 2**24
+ROWS_AT_ONCE = 4096
 
 
 class Point(NamedTuple):
@@ -176,8 +177,11 @@ class Pool:
                 columns = _dense(block[part])
                 gram[:, part] = block @ loss.hessian_product(linear, columns).T  # type: ignore[attr-defined]
         else:
-            rooted = block * np.sqrt(weights)
-            gram = _dense(rooted @ rooted.T)
+            gram, root = np.zeros((self.index.size,) * 2), np.sqrt(weights)
+            step = root.size if sparse.issparse(block) else ROWS_AT_ONCE
+            for rows in strips(root.size, step):
+                rooted = block[:, rows] * root[rows]
+                gram += _dense(rooted @ rooted.T)
         return gram, block @ weights, block @ score
 
 

@@ -7,27 +7,26 @@ from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.core import Core
 from robustsparse.inference.stepwise import DEPENDENT
 
-N_STAND_INS = 2
 BATCH = 2**20
 
 
-def estimate(core: Core, tested: Ints) -> Floats:
+def estimate(core: Core, tested: Ints, n_stand_ins: int) -> Floats:
     """Return the estimates and standard errors of some columns of the pool.
 
-    The result has shape (2, 1 + `N_STAND_INS`, columns). The first model is the core
+    The result has shape (2, 1 + `n_stand_ins`, columns). The first model is the core
     with the column's own group. Each later one adds whatever column weakens it most.
     """
     fit = core.fit
     root = fit.inverse_root()
     directions = np.zeros((fit.score.size, fit.members.size))
     directions[fit.members] = root / np.linalg.norm(root, axis=1, keepdims=True)
-    found = np.empty((2, 1 + N_STAND_INS, tested.size))
+    found = np.empty((2, 1 + n_stand_ins, tested.size))
     for batch in strips(tested.size, max(BATCH // max(fit.score.size, 1), 1)):
         models = _Models(core, tested[batch], directions[tested[batch]])
         models.add_own_groups()
         found[:, 0, batch] = models.estimates()
         signs = np.sign(found[0, 0, batch])
-        for step in range(1, 1 + N_STAND_INS):
+        for step in range(1, 1 + n_stand_ins):
             models.add_stand_ins(signs)
             found[:, step, batch] = models.estimates()
     found[1] *= np.sqrt(fit.dispersion)

@@ -146,10 +146,10 @@ class InferentialResults(Results):
             ]
         if not evidence.n_searched:
             return ["Standard errors are classical, as no column was penalised."]
-        return [
-            "Tests and intervals are debiased, and allow for the search over "
-            f"{count(evidence.n_searched, 'column')} and for stand-ins."
-        ]
+        search = f"the search over {count(evidence.n_searched, 'column')}"
+        if len(evidence.estimates) == 1:
+            return [f"Inference: unpenalised fit of all columns, allowing for {search}."]
+        return [f"Inference: debiased, allowing for {search} and for stand-ins."]
 
     @kept
     def _evidence(self) -> Evidence:
