@@ -39,6 +39,7 @@ class Core(NamedTuple):
     """The core's regression, in a pool of the selected and shortlisted columns."""
 
     pool: Pool
+    point: Point  # Where the loss was expanded.
     fit: Regression
     labels: Ints  # Of the groups, for each column of the pool.
 
@@ -90,8 +91,9 @@ def fit_everything(pool: Pool, point: Point) -> Core:
     places = np.arange(pool.index.size)
     fit = Regression(pool.expand(point), point.coefs.nonzero()[0], places)
     if pool.block is not None:
-        fit = Regression(pool.expand(_refit(pool, point, fit.members)[0]), fit.members)
-    return Core(pool, fit, places)
+        point = _refit(pool, point, fit.members)[0]
+        fit = Regression(pool.expand(point), fit.members)
+    return Core(pool, point, fit, places)
 
 
 def find_core(pool: Pool, point: Point) -> Core:
@@ -133,7 +135,7 @@ def find_core(pool: Pool, point: Point) -> Core:
         before, members = members, prune(fit, labels, locked, level)
         if members.size == before.size == fit.members.size:
             break
-    return Core(pool, fit, labels)
+    return Core(pool, point, fit, labels)
 
 
 def _renumber(labels: Ints) -> Ints:

@@ -1,11 +1,19 @@
 """Tests and intervals for a penalised fit's coefficients, allowing for the search."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference import stand_ins
-from robustsparse.inference.core import find_core, fit_everything, has_rows_to_spare, searched, start
+from robustsparse.inference.core import (
+    find_core,
+    fit_everything,
+    has_rows_to_spare,
+    searched,
+    start,
+)
 from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.stepwise import DEPENDENT, Regression
 from robustsparse.records import record
@@ -85,9 +93,15 @@ def weigh(problem: Problem, alpha: float, support: Ints, point: Point) -> Eviden
     if count == 0:
         return _classical(pool, point, support)
     tested = pool.index.searchsorted(support)
-    core = fit_everything(pool, point) if everything else find_core(pool, point)
+    find = fit_everything if everything else find_core
+    core = find(pool, point)
+    loss = problem.loss.tempered(core.point.linear, core.fit.df)
+    if loss is not problem.loss:
+        core = find(replace(core.pool, problem=replace(problem, loss=loss)), core.point)
     fit, n_stand_ins = core.fit, 0 if everything else N_STAND_INS
-    slopes = stand_ins.estimate(core, tested, n_stand_ins) / problem.matrix.scale[support]
+    slopes = (
+        stand_ins.estimate(core, tested, n_stand_ins) / problem.matrix.scale[support]
+    )
     # Without the weaker columns, the intercept would take in their means.
     selection = Regression(fit.quadratic, fit.members, tested)
     level = np.array(_intercept(core.pool, selection))
@@ -98,8 +112,7 @@ def weigh(problem: Problem, alpha: float, support: Ints, point: Point) -> Eviden
     )
     n_tests[0] = count
     n_tests[:, np.append(True, ~penalized[support])] = 1
-    df = fit.quadratic.df - fit.members.size
-    return _evidence(problem, values, n_tests, df, count)
+    return _evidence(problem, values, n_tests, fit.df, count)
 
 
 def _classical(pool: Pool, point: Point, support: Ints) -> Evidence:
@@ -107,7 +120,7 @@ def _classical(pool: Pool, point: Point, support: Ints) -> Evidence:
     problem, loss = pool.problem, pool.problem.loss
     quadratic = pool.expand(point)
     fit = Regression(quadratic, np.arange(pool.index.size))
-    df, root = quadratic.df - fit.members.size, fit.inverse_root()
+    df, root = fit.df, fit.inverse_root()
     others = np.delete(fit.factor, fit.members, axis=1)
     fixed = (np.abs(root @ others) < np.sqrt(DEPENDENT)).all(axis=1)
     errors = np.full(pool.index.size, np.nan)

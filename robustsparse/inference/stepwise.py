@@ -60,6 +60,11 @@ class Regression:
         return dtrtri(root)[0] if root.size else root
 
     @property
+    def df(self) -> int:
+        """The residuals' degrees of freedom."""
+        return self.quadratic.df - self.members.size
+
+    @property
     def rss(self) -> float:
         """The residual sum of squares."""
         return float(self.quadratic.total - self.effects @ self.effects)

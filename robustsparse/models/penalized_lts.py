@@ -10,6 +10,8 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.design.edits import Watch
 from robustsparse.design.matrices import is_dask_array
 from robustsparse.exceptions import hold_warnings, warn
+from robustsparse.inference.reweighting import CUTOFF
+from robustsparse.inference.scale import truncated_variance
 from robustsparse.inference.sparse_flags import (
     find_inliers,
     most_slopes,
@@ -239,7 +241,8 @@ class PenalizedLTS(PenalizedModel):
             slopes=fit.slopes,
             linear=linear,
             converged=fit.converged and self._warn_of([solution], None),
-            reweighted=fit,
+            # Cutting the tails shrinks the residuals, and costs as much efficiency.
+            reweighted=replace(fit, error_factor=1 / truncated_variance(CUTOFF)),
             raw=raw,
             scale=scale,
             inliers=inliers,

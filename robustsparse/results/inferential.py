@@ -30,6 +30,7 @@ class InferentialResults(Results):
     path: PenalizedPath
     solution: Trace
     refit_of: Any
+    error_factor: float
 
     if TYPE_CHECKING:
 
@@ -148,7 +149,9 @@ class InferentialResults(Results):
             return ["Standard errors are classical, as no column was penalised."]
         search = f"the search over {count(evidence.n_searched, 'column')}"
         if len(evidence.estimates) == 1:
-            return [f"Inference: unpenalised fit of all columns, allowing for {search}."]
+            return [
+                f"Inference: unpenalised fit of all columns, allowing for {search}."
+            ]
         return [f"Inference: debiased, allowing for {search} and for stand-ins."]
 
     @kept
@@ -159,7 +162,8 @@ class InferentialResults(Results):
         require_unchanged(problem.matrix)
         level = float(solution.intercepts[0]) * problem.intercept
         point = Point(level, solution.coefs.data, self.linear - problem.loss.offset)
-        return weigh(problem, float(solution.alphas[0]), self.support, point)
+        evidence = weigh(problem, float(solution.alphas[0]), self.support, point)
+        return replace(evidence, errors=evidence.errors * self.error_factor)
 
     @kept
     def _local_rates(self) -> Floats:

@@ -72,6 +72,7 @@ class PenalizedLTSResults(Results):
     path = _of_reweighted("path")
     cv = _of_reweighted("cv")
     mfdr = _of_reweighted("mfdr")
+    debiased = _of_reweighted("debiased")
     bse = _of_reweighted("bse")
     tvalues = _of_reweighted("tvalues")
     pvalues = _of_reweighted("pvalues")

@@ -39,12 +39,15 @@ class SelectionResults(Results):
         The search that chose alpha, unless alpha was given.
     refit_of : PenalizedResults or None
         The fit whose selected columns this one refits without a penalty.
+    error_factor : float
+        What widens the standard errors, if rows were chosen by their residuals.
     """
 
     path: PenalizedPath
     solution: Trace
     tuning: Tuning | None
     refit_of: Any = None
+    error_factor: float = 1.0
 
     @classmethod
     def from_solution(

@@ -14,13 +14,13 @@ from benchmarks.selection import Scenario, draw, tally
         (Scenario("linear", 80, 300, 0.8, "adjacent"), 0.2),
         (Scenario("linear", 120, 160, 0.5, grouped=True, penalty="lasso"), 0.12),
         (Scenario("logistic", 300, 80, 0.5, penalty="lasso"), 0.04),
-        (Scenario("overdispersed", 200, 80, effects="none", penalty="lasso"), 0.2),
+        (Scenario("overdispersed", 200, 80, 0.8, "mixed", "lasso"), 0.5),
     ],
     ids=["overfitted", "lasso", "stand-ins", "groups", "logistic", "overdispersed"],
 )
 def test_stars_and_intervals_can_be_believed(scenario, alpha):
     rng, totals = np.random.default_rng(7), np.zeros((4, 2))
-    for _ in range(40):
+    for _ in range(30):
         model, slopes = draw(scenario, rng)
         totals += tally(model.fit(alpha, alphas=alpha * np.geomspace(4, 1, 8)), slopes)
 

@@ -40,7 +40,9 @@ def test_no_penalty_gives_the_glm_table(family):
     y = (y > 1) * 1.0 if family == "binomial" else np.round(np.exp(y / 8))
     weights, offset = np.random.default_rng(1).uniform(0.5, 1.5, (2, y.size))
 
-    fit = rs.PenalizedGLM(y, X + 1, family=family, weights=weights, offset=offset).fit(0)
+    fit = rs.PenalizedGLM(y, X + 1, family=family, weights=weights, offset=offset).fit(
+        0
+    )
 
     expected = sm.GLM(
         y,
@@ -51,8 +53,12 @@ def test_no_penalty_gives_the_glm_table(family):
     ).fit(tol=1e-12)
     assert_same_table(fit, expected, 1e-5)
     influence = expected.get_influence()
-    assert_allclose(fit.get_influence().hat_matrix_diag, influence.hat_matrix_diag, 1e-5)
-    assert_allclose(fit.get_influence().cooks_distance, influence.cooks_distance[0], 1e-4)
+    assert_allclose(
+        fit.get_influence().hat_matrix_diag, influence.hat_matrix_diag, 1e-5
+    )
+    assert_allclose(
+        fit.get_influence().cooks_distance, influence.cooks_distance[0], 1e-4
+    )
 
 
 def test_no_penalty_gives_the_cox_table():
@@ -85,7 +91,9 @@ def test_coefficients_that_the_data_cannot_fix_have_no_errors():
 
     assert fit.bse[["x1", "x2", "x5"]].isna().all()
     assert_allclose(fit.bse[["x3", "x4"]], expected[3:5])
-    assert "no standard errors" in rs.PenalizedOLS(y[:4], X[:4]).fit(0).summary().notes[-1]
+    assert (
+        "no standard errors" in rs.PenalizedOLS(y[:4], X[:4]).fit(0).summary().notes[-1]
+    )
 
 
 def test_with_rows_to_spare_tests_are_bonferronis_in_the_full_model():
@@ -123,7 +131,7 @@ def test_stand_ins_match_a_search_by_brute_force(grouped):
         for _ in range(2):
             tried = {k: estimate(j, model | {k}) for k in set(range(40)) - model}
             sign = np.sign(expected[0][0])
-            best = min(tried, key=lambda k: sign * np.divide(*tried[k]))  # noqa: B023
+            best = min(tried, key=lambda k: sign * np.divide(*tried[k]))
             model.add(best)
             expected.append(tried[best])
         found = fit._evidence.estimates[:, place], fit._evidence.errors[:, place]
@@ -144,9 +152,9 @@ def test_a_column_with_a_near_copy_gets_no_star():
 
 def test_noise_is_not_starred_for_effects_that_the_fit_lacks():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 400))
-    X[:, 9] = X[:, :4].sum(axis=1) + rng.normal(size=150)
-    y = X[:, :4].sum(axis=1) + 0.3 * rng.normal(size=150)
+    X = rng.normal(size=(400, 500))
+    X[:, 9] = X[:, :4].sum(axis=1) + rng.normal(size=400)
+    y = X[:, :4].sum(axis=1) + 0.3 * rng.normal(size=400)
 
     fit = rs.PenalizedOLS(y, X).fit(1.0)
 
@@ -233,12 +241,15 @@ def test_storage_changes_nothing(storage, kind, options, tmp_path):
     assert_allclose(table, expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", [rs.PenalizedOLS, rs.PenalizedRLM, rs.PenalizedQuantReg])
+@pytest.mark.parametrize(
+    "model", [rs.PenalizedOLS, rs.PenalizedRLM, rs.PenalizedQuantReg]
+)
 @pytest.mark.parametrize("shape", [(100, 6), (80, 250)])
 @pytest.mark.parametrize("unit", [1e-150, 1e150])
 def test_units_change_nothing(model, shape, unit):
     y, X = simulate(*shape)
     expected = model(y, X).fit(0.15)
+    X = X.copy()
     X[:, 0], X[:, 1] = X[:, 0] * unit, X[:, 1] + 1e6
 
     fit = model(y * unit, X).fit(0.15 * (1 if model is rs.PenalizedQuantReg else unit))
@@ -246,7 +257,9 @@ def test_units_change_nothing(model, shape, unit):
     assert_allclose(fit.tvalues[1:], expected.tvalues[1:], rtol=1e-3)
     assert_allclose(fit.conf_int()[2:] / unit, expected.conf_int()[2:], rtol=1e-3)
     assert_allclose(fit.mfdr, expected.mfdr, atol=1e-3)
-    assert_allclose(fit.get_influence().dffits, expected.get_influence().dffits, atol=1e-4)
+    assert_allclose(
+        fit.get_influence().dffits, expected.get_influence().dffits, atol=1e-4
+    )
 
 
 def test_a_separating_column_is_starred():
@@ -280,3 +293,13 @@ def test_inference_outlives_the_data(tmp_path):
         for needs_rows in (loaded.stability, loaded.get_influence):
             with pytest.raises(ValueError, match="remove_data"):
                 needs_rows()
+
+
+def test_trimming_widens_the_errors_of_the_inliers():
+    y, X = simulate(100, 5)
+    y[:10] += 20
+
+    fit = rs.PenalizedLTS(y, X).fit(0.1)
+
+    plain = sm.OLS(y[fit.inliers], sm.add_constant(X[fit.inliers])).fit()
+    assert_allclose(fit.bse[:5], plain.bse[:5] / stats.truncnorm.var(-2.5, 2.5))

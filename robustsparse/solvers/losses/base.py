@@ -41,6 +41,10 @@ class Loss(ABC):
         """Return each row's expected second derivative, on which inference rests."""
         return self.working_weights(linear)
 
+    def tempered(self, linear: Floats, df: int) -> Self:
+        """Return the loss with less weight on rows that vary more than it assumes."""
+        return self
+
     @abstractmethod
     def stepper(self, setup: Setup) -> Stepper:
         """Return a new solver for this loss."""

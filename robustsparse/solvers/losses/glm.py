@@ -1,7 +1,7 @@
 """The binomial and Poisson losses, each with its canonical link."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, gammaln, logit, xlogy
@@ -102,3 +102,23 @@ class PoissonLoss(SmoothLoss):
         """Return the log-likelihood, with weights scaled to a mean of one."""
         mean = self._expand(linear)[0] + self.weights @ gammaln(self.response + 1)
         return float(-np.count_nonzero(self.weights) * mean)
+
+    def tempered(self, linear: Floats, df: int) -> Self:
+        """Return the loss under a negative binomial's variance, if the counts need it.
+
+        Its weights no longer sum to one. The excess variance is that at which Pearson's
+        statistic equals its degrees of freedom.
+        """
+        means = np.exp(np.clip(linear + self.offset, -300.0, 300.0))
+        weights = self.weights * np.count_nonzero(self.weights)
+        squares = weights * (self.response - means) ** 2 / means
+        if df < 1 or squares.sum() < df + 2 * np.sqrt(2 * df):
+            return self
+        excess = 0.0
+        for _ in range(50):  # Newton's method on the reciprocal, from below.
+            shares = 1 / (1 + excess * means)
+            statistic = squares @ shares
+            if statistic < 1.001 * df:
+                break
+            excess += statistic * (statistic / df - 1) / (squares @ (means * shares**2))
+        return self.reweighted(self.weights * shares)
