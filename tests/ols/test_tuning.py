@@ -254,3 +254,19 @@ def test_progress_bar_shows_on_request(capsys):
     rs.PenalizedOLS(*simulate(40, 4)).fit(progress=True)
 
     assert "Cross-validating" in capsys.readouterr().err
+
+
+def test_standard_errors_survive_a_fold_that_the_null_fit_predicts_exactly():
+    rng = np.random.default_rng(0)
+    y, X = np.tile([0.0, 1.0, -1.0], 10), rng.normal(size=(30, 4))
+    folds = np.where(y == 0, 0, 1 + np.arange(30) // 15)
+    model = rs.PenalizedOLS(y, X, penalty="lasso", intercept=False)
+
+    fit = model.fit(select="cv1se", cv=folds, alphas=[100.0, 1e-6])
+
+    errors = np.empty(30)
+    for fold in range(3):
+        test = folds == fold
+        slopes = np.linalg.lstsq(X[~test], y[~test])[0]
+        errors[test] = (y[test] - X[test] @ slopes) ** 2
+    assert_allclose(fit.cv["se"][1], errors.std(ddof=1) / np.sqrt(30), rtol=1e-3)

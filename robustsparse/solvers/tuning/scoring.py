@@ -56,8 +56,9 @@ class RowScoring(Scoring):
         def add_up(rows: Ints, linear: Floats) -> tuple[float, Floats, Floats]:
             part = on_test_rows(loss, rows)
             errors = np.asarray(self.errors(part, linear), dtype=float)
-            # A unit keeps the squares of extreme errors within range.
-            unit = max(float(np.abs(errors[0]).max()), 1e-300)
+            # A unit keeps the squares of extreme errors within range. The first
+            # alpha's errors give it cheaply, unless they are all zero.
+            unit = max(float(np.abs(errors[0]).max() or np.abs(errors).max()), 1e-300)
             errors *= part.weights * loss.weights.size / unit
             return unit, errors.sum(axis=1), np.vecdot(errors, errors)
 
