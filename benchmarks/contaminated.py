@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.gaussian import autoregress
+
 SHAPES = [(100, 1000), (500, 50)]
 NOISE = 0.5
 
@@ -33,8 +35,7 @@ def simulate(n, p, share, leverage, seed):
     """
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
-    for j in range(1, p):
-        X[:, j] = 0.5 * X[:, j - 1] + np.sqrt(0.75) * X[:, j]
+    autoregress(X.T, 0.5)
     effects = np.zeros(p)
     effects[rng.choice(p, 5, replace=False)] = rng.uniform(1, 1.5, 5)
     y = X @ effects + NOISE * rng.standard_normal(n)

@@ -11,14 +11,7 @@ from robustsparse.solvers import sparse_sweeps
 from robustsparse.solvers.losses.gaussian import GaussianLoss
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem
-
-
-def slope_of(penalty, size, l1):
-    if penalty.name == "lasso":
-        return l1
-    if penalty.name == "mcp":
-        return max(l1 - size / penalty.gamma, 0)
-    return min(l1, max(penalty.gamma * l1 - size, 0) / (penalty.gamma - 1))
+from tests.penalty_formulas import penalty_slope
 
 
 def worst_violation(problem, X, trace, step):
@@ -42,7 +35,8 @@ def worst_violation(problem, X, trace, step):
         l2 = strength * (1 - problem.l1_ratio)
         b, gradient = basis.T @ columns[:, members] @ slopes[members], basis.T @ resid
         if size := np.linalg.norm(b):
-            pull = slope_of(problem.penalty, size, l1) / size + l2
+            name, gamma = problem.penalty.name, problem.penalty.gamma
+            pull = penalty_slope(name, size, l1, gamma) / size + l2
             worst = max(worst, np.linalg.norm(gradient - pull * b))
         else:
             worst = max(worst, np.linalg.norm(gradient) - l1)

@@ -11,6 +11,7 @@ from scipy.stats import norm
 import robustsparse as rs
 from robustsparse.kernels import check_screening, check_state
 from robustsparse.solvers import simplex
+from tests.penalty_formulas import penalty_slope
 
 
 def simulate(nobs, size, kind="continuous", seed=0):
@@ -46,14 +47,6 @@ def least_objective(x, y, q, costs, weights=None, intercept=True):
     )
     assert answer.status == 0
     return -answer.fun
-
-
-def slope_of(penalty, size, alpha):
-    if penalty == "mcp":
-        return np.maximum(alpha - size / 3, 0)
-    if penalty == "scad":
-        return np.minimum(alpha, np.maximum(3.7 * alpha - size, 0) / 2.7)
-    return np.full(size.shape, alpha)
 
 
 def best_violation(z, resid, q, coef, slopes, ridge):
@@ -145,7 +138,7 @@ def test_fit_is_stationary(nobs, size, penalty, l1_ratio, kind):
     fit = model.fit(alpha=0.03 / l1_ratio)
 
     coef = fit.params.to_numpy()[1:] * x.std(0) / fit.sparsity
-    slopes = slope_of(penalty, np.abs(coef), 0.03)
+    slopes = penalty_slope(penalty, np.abs(coef), 0.03)
     ridge = fit.alpha * (1 - l1_ratio)
     z = (x - x.mean(0)) / x.std(0)
     assert fit.converged

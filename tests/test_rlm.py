@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import quad
 
 import robustsparse as rs
-from tests.test_quantreg import simulate, slope_of
+from tests.penalty_formulas import penalty_slope
+from tests.test_quantreg import simulate
 
 
 def huber(resid, threshold):
@@ -42,7 +43,7 @@ def test_fit_is_stationary(nobs, size, penalty, l1_ratio):
     resid, ridge = y - fit.predict(x).to_numpy(), fit.alpha * (1 - l1_ratio)
     psi = np.clip(resid, -1.345 * fit.scale, 1.345 * fit.scale)
     gradient = psi @ (x - x.mean(0)) / x.std(0) / nobs - ridge * coef
-    slopes = slope_of(penalty, np.abs(coef), 0.12)
+    slopes = penalty_slope(penalty, np.abs(coef), 0.12)
     assert_allclose(psi.mean(), 0, atol=1e-7)
     assert_allclose(gradient[coef != 0], (np.sign(coef) * slopes)[coef != 0], atol=1e-7)
     assert np.abs(gradient[coef == 0]).max() <= 0.12 + 1e-7

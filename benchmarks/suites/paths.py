@@ -15,8 +15,9 @@ from functools import partial
 import numpy as np
 
 import robustsparse as rs
-from benchmarks.gaussian import CASES, GAMMA, judge, simulate
+from benchmarks.gaussian import CASES, judge, simulate
 from benchmarks.harness import geometric_mean, print_table, run_r, timed
+from tests.penalty_formulas import GAMMA
 
 BUDGET = 0.5
 GLMNET = """

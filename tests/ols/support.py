@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.penalty_formulas import penalty_slope, penalty_value
+
 
 def simulate(n, p, *, signals=4, noise=1.0, rho=0.3, seed=0):
     """Return y and X, whose first columns have effects 2, -2, 2, ..."""
@@ -9,27 +11,6 @@ def simulate(n, p, *, signals=4, noise=1.0, rho=0.3, seed=0):
     X = rng.normal(size=(n, p)) + np.sqrt(rho / (1 - rho)) * rng.normal(size=(n, 1))
     effects = 2.0 * (-1.0) ** np.arange(signals)
     return 1 + X[:, :signals] @ effects + noise * rng.normal(size=n), X
-
-
-def penalty_value(name, size, level, gamma):
-    if name == "lasso":
-        return level * size
-    if name == "mcp":
-        inner = level * size - size**2 / (2 * gamma)
-        return np.where(size <= gamma * level, inner, gamma * level**2 / 2)
-    middle = (2 * gamma * level * size - size**2 - level**2) / (2 * (gamma - 1))
-    flat = (gamma + 1) * level**2 / 2
-    return np.select(
-        [size <= level, size <= gamma * level], [level * size, middle], flat
-    )
-
-
-def penalty_slope(name, size, level, gamma):
-    if name == "lasso":
-        return level + 0 * size
-    if name == "mcp":
-        return np.maximum(level - size / gamma, 0)
-    return np.minimum(level, np.maximum(gamma * level - size, 0) / (gamma - 1))
 
 
 def judge(model, params, alphas, name, gamma, weights=None):
