@@ -181,3 +181,11 @@ def test_a_path_holds_raw_fits_and_gives_reweighted_ones(sample):
 def test_senseless_options_are_refused(sample, options, message):
     with pytest.raises(ValueError, match=message):
         rs.PenalizedLTS(sample.y, sample.X, **options)
+
+
+def test_a_residual_too_large_to_standardise_is_infinite(sample):
+    y = np.where(sample.bad, 1e308, sample.y / 100)
+
+    fit = rs.PenalizedLTS(y, sample.X).fit()
+
+    assert np.array_equal(np.isposinf(fit.resid_standardized), sample.bad)

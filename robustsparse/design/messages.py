@@ -1,7 +1,7 @@
 """Pieces of error messages that several checks share."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ def show(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.number | np.str_) else value)
 
 
-def listing(values: Sequence[Any], limit: int = 5) -> str:
+def listing(
+    values: Sequence[Any], limit: int = 5, *, spell: Callable[[Any], str] = show
+) -> str:
     """Spell the first few values, and count the rest."""
-    shown = ", ".join(show(value) for value in values[:limit])
-    return shown if len(values) <= limit else f"{shown} and {len(values) - limit} more"
+    shown, more = ", ".join(map(spell, values[:limit])), len(values) - limit
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def count(number: int, noun: str) -> str:

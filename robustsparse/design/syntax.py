@@ -176,13 +176,13 @@ class Expansion:
                 "power of a number write I(x**0.5)."
             )
         order = min(int(exponent), len(base))
-        cross = self._cross
+        cross: Callable[[Terms, Terms], Terms] = self._cross
         if all(len(term) == 1 for term in base.values()):  # the count is known
             size = 0
             for k in range(1, order + 1):
                 size += math.comb(len(base), k)
                 require_room(self._n_rows, size, f"Crossing {k} terms at a time")
-            cross = _products  # type: ignore[assignment]
+            cross = _products
         total, highest = dict(base), base
         for _ in range(order - 1):
             highest = cross(base, highest)

@@ -48,7 +48,7 @@ def find_inliers(
     At least the `keep` nearest rows pass. A row that the fit has not seen is allowed
     the error of the fit as well as its own.
     """
-    df_resid = max(np.count_nonzero(seen) - size, 1)
+    df_resid = max(int(np.count_nonzero(seen)) - size, 1)
     sizes = np.abs(response - fitted) / np.where(
         seen, 1.0, np.sqrt(1 + size / df_resid)
     )

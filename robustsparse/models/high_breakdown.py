@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
 from robustsparse.parallel import serial_blas
@@ -123,9 +124,8 @@ class HighBreakdownModel(Model):
         exact = np.count_nonzero(on_plane) >= keep
         if exact:
             if not whitened.columns[-1, on_plane].any():
-                coef = np.zeros_like(
-                    coef
-                )  # The rows share one y, so the plane is flat.
+                # The rows share one y, so the plane is flat.
+                coef = np.zeros_like(coef)
             warn(
                 f"This is an exact fit: {np.count_nonzero(on_plane)} of the "
                 f"{on_plane.size} rows of {self.design.endog_name!r} lie on one plane. "
@@ -158,10 +158,9 @@ class HighBreakdownModel(Model):
             if self.whitened.intercept and 0 < rest < SMALLEST_PROTECTED_LEVEL:
                 tiny.append(f"the reference level of {self.design.term_names[term]!r}")
         if tiny:
-            more = f" and {len(tiny) - 5} more" if len(tiny) > 5 else ""
             warn(
                 f"Levels of fewer than {SMALLEST_PROTECTED_LEVEL} rows have no "
-                f"protection against outliers: {', '.join(tiny[:5])}{more}. Consider "
+                f"protection against outliers: {listing(tiny, spell=str)}. Consider "
                 "merging them."
             )
 

@@ -10,6 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.arrays import Floats
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.models.options import require_count
 from robustsparse.parallel import count_workers, serial_blas
 from robustsparse.progress import Progress
 from robustsparse.results.least_quantile import LeastQuantileResults
@@ -76,7 +77,7 @@ class LeastQuantile(HighBreakdownModel):
         gap: float = 0.0,
         warm_start: bool = True,
         start_params: Any = None,
-        seed: int = 0,
+        seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> LeastQuantileResults:
@@ -100,7 +101,7 @@ class LeastQuantile(HighBreakdownModel):
             starts from `start_params`, or else from least squares.
         start_params : array_like or Series, optional
             Coefficients to start from as well: in the order of `params`, or by name.
-        seed : int
+        seed : int or None
             The same seed gives the same fit, for any `n_jobs`.
         n_jobs : int, optional
             The number of threads for the heuristic; all cores by default.
@@ -108,6 +109,8 @@ class LeastQuantile(HighBreakdownModel):
             Whether to show the time and gap. By default, long interactive fits do.
         """
         _check_options(method, time_limit, gap, warm_start)
+        if seed is not None:
+            require_count("seed", seed, 0)
         options = Options(
             method=method,
             time_limit=time_limit,

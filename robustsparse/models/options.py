@@ -1,4 +1,4 @@
-"""Checks of the options that penalised models share."""
+"""Checks of the options that models share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -43,8 +43,16 @@ def require_count(name: str, value: Any, least: int) -> None:
 
 def require_share(name: str, value: Any) -> None:
     """Raise unless `value` lies strictly between 0 and 1."""
-    if not (isinstance(value, Real) and 0 < value < 1):  # type: ignore[operator]
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise ValueError(f"{name} must be above 0 and below 1, not {value!r}")
+
+
+def read_positive(name: str, value: Any) -> float:
+    """Return `value` as a float, if it is finite and above 0."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and 0 < value < np.inf):
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)
 
 
 def read_alphas(alphas: Any) -> Floats:

@@ -9,9 +9,7 @@ from robustsparse.models import options
 from robustsparse.models.heavy_tails import HeavyTailedModel
 from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
-from robustsparse.results.heavy_tails import (
-    PenalizedQuantRegResults,
-)
+from robustsparse.results.heavy_tails import PenalizedQuantRegResults
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.quantile import CheckLoss
 from robustsparse.solvers.tuning.scoring import Scoring

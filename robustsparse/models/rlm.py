@@ -1,16 +1,13 @@
 """Penalised Huber regression."""
 
 from collections.abc import Mapping, Sequence
-from math import inf
-from numbers import Real
 from typing import Any, ClassVar
 
 from robustsparse.exceptions import warn
 from robustsparse.models.heavy_tails import HeavyTailedModel
+from robustsparse.models.options import read_positive
 from robustsparse.penalties import Penalty
-from robustsparse.results.heavy_tails import (
-    PenalizedRLMResults,
-)
+from robustsparse.results.heavy_tails import PenalizedRLMResults
 from robustsparse.solvers.losses.huber import HuberLoss
 from robustsparse.solvers.tuning.scoring import Scoring, absolute_errors
 from robustsparse.solvers.tuning.tails import TailScoring
@@ -83,8 +80,8 @@ class PenalizedRLM(HeavyTailedModel):
         missing: str = "raise",
         missing_code: float | None = None,
     ) -> None:
-        self.t = _positive("t", t)
-        self.scale = None if scale is None else _positive("scale", scale)
+        self.t = read_positive("t", t)
+        self.scale = None if scale is None else read_positive("scale", scale)
         super().__init__(
             endog,
             exog,
@@ -118,11 +115,3 @@ class PenalizedRLM(HeavyTailedModel):
                 "scale= if you know a better one."
             )
         return noise.scale
-
-
-def _positive(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not (
-        isinstance(value, Real) and 0 < float(value) < inf
-    ):
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
-    return float(value)

@@ -212,6 +212,12 @@ class Results(Brief):
         return pd.Series(values, index=self.model.design.index, copy=True)
 
 
+def check_level(alpha: float) -> None:
+    """Refuse an `alpha` for which no interval has the level ``1 - alpha``."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+
+
 def check_prediction(new: Any, which: str, per_row: dict[str, Any]) -> None:
     """Refuse arguments of `predict` that do not go together."""
     if which not in ("mean", "linear"):
@@ -225,8 +231,7 @@ def coefficient_frame(
     fit: Any, alpha: float = 0.05, statistic: str = "t"
 ) -> pd.DataFrame:
     """Tabulate any results in statsmodels' style, less the columns that they lack."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+    check_level(alpha)
     lower, upper = np.asarray(fit.conf_int(alpha)).T
     columns = {
         "std err": np.asarray(fit.bse),

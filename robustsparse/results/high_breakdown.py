@@ -8,6 +8,7 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
+from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.inference.distances import robust_distances
 from robustsparse.inference.mm import MMFit, fit_mm
@@ -24,7 +25,7 @@ from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import Results
 from robustsparse.results.mm import MMResults
-from robustsparse.results.outlier_map import RobustInfluence
+from robustsparse.results.outlier_map import RobustInfluence, standardize_resid
 from robustsparse.results.wald import WaldResults
 
 OUTLIERS_LISTED = 12
@@ -197,12 +198,8 @@ class HighBreakdownResults(Results):
                 "fit, whose standard errors allow for their removal."
             ]
         if len(self.outliers):
-            listed = ", ".join(map(str, self.outliers[:OUTLIERS_LISTED]))
-            more = len(self.outliers) - OUTLIERS_LISTED
-            notes.append(
-                f"Outlying rows: {listed}"
-                + (f" and {more:,} more." if more > 0 else ".")
-            )
+            listed = listing(self.outliers, OUTLIERS_LISTED, spell=str)
+            notes.append(f"Outlying rows: {listed}.")
         return notes
 
     @lazy
@@ -229,11 +226,7 @@ class HighBreakdownResults(Results):
     def _influence(self) -> RobustInfluence:
         model, refit = self.model, self._refit
         resid = model.design.endog - self._reweighted.linear
-        if self.scale == 0:
-            standardized = np.where(refit.inliers, 0.0, np.copysign(np.inf, resid))
-        else:
-            with np.errstate(over="ignore"):
-                standardized = resid / self.scale
+        standardized = standardize_resid(resid, self.scale, refit.inliers)
         distances = robust_distances(model.predictors, model.predictor_terms)
         leverage = leverages(model.whitened.columns[:-1], refit.root)
         return RobustInfluence(

@@ -1,7 +1,9 @@
 """Each row's place on the outlier map."""
 
+import numpy as np
 import pandas as pd
 
+from robustsparse.arrays import Bools, Floats
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Brief, Facts
 
@@ -59,3 +61,11 @@ class RobustInfluence(Brief):
     def _headline(self) -> Facts:
         counts = self.classes.value_counts(sort=False)
         return [(name.capitalize(), int(count)) for name, count in counts.items()]
+
+
+def standardize_resid(resid: Floats, scale: float, inliers: Bools) -> Floats:
+    """Return residuals over their scale; off an exact fit, they are infinite."""
+    if scale == 0:
+        return np.where(inliers, 0.0, np.copysign(np.inf, resid))
+    with np.errstate(over="ignore"):
+        return resid / scale

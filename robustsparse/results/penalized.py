@@ -56,12 +56,24 @@ class PenalizedResults(SelectionResults, InferentialResults):
         return self._by_row(totals / np.where(tests > 0, tests, np.nan))
 
     def plot_path(self, *, max_labels: int = 10, ax: Any = None) -> Any:
-        """Draw the path with this fit's alpha marked, and return the figure."""
+        """Draw the path with this fit's alpha marked, and return the figure.
+
+        Parameters
+        ----------
+        max_labels : int
+            How many of the largest coefficients to name.
+        ax : Axes, optional
+        """
         alpha = (self.refit_of or self).alpha
         return self.path.plot(alpha=alpha, max_labels=max_labels, ax=ax)
 
     def plot_cv(self, *, ax: Any = None) -> Any:
-        """Draw the tuning score against alpha, and return the figure."""
+        """Draw the tuning score against alpha, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        """
         if (tuning := self.tuning) is None:
             raise ValueError("alpha was given, so there is no tuning score to draw")
         label = f"Cross-validated {tuning.label}" if tuning.n_folds else tuning.label
@@ -74,7 +86,13 @@ class PenalizedResults(SelectionResults, InferentialResults):
         )
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Draw four views of the standardised residuals, and return the figure."""
+        """Draw four views of the standardised residuals, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            Fewer than four get the first of the views.
+        """
         fitted, labels = self._mean(self.linear), self.model.design.index
         leverage = self.get_influence().hat_matrix_diag.to_numpy()
         return plots.plot_diagnostics(

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
@@ -13,6 +12,7 @@ from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import Results
 from robustsparse.results.ols import PenalizedOLSResults
+from robustsparse.results.outlier_map import standardize_resid
 from robustsparse.results.trimmed_path import TrimmedResults
 
 OUTLIERS_LISTED = 20
@@ -106,10 +106,7 @@ class PenalizedLTSResults(Results):
         )
 
     def _standard_resid(self) -> Floats:
-        resid = self.resid.to_numpy()
-        if self.scale == 0:
-            return np.where(self.inliers, 0.0, np.copysign(np.inf, resid))
-        return resid / self.scale
+        return standardize_resid(self.resid.to_numpy(), self.scale, self.inliers)
 
     def _reported(self) -> Bools:
         return self.reweighted._reported()

@@ -6,7 +6,7 @@ from scipy.special import stdtr, stdtrit
 
 from robustsparse.arrays import Floats
 from robustsparse.records import lazy, record
-from robustsparse.results.base import Results
+from robustsparse.results.base import Results, check_level
 
 
 @record
@@ -40,8 +40,7 @@ class WaldResults(Results):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return intervals at level ``1 - alpha``."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+        check_level(alpha)
         margin = stdtrit(self.df_resid, 1 - alpha / 2) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.blocks import Groups
 from robustsparse.solvers.problem import Problem
 
@@ -32,22 +32,24 @@ class Basis:
         matrix = problem.matrix
         size = matrix.shape[1]
         self.plain = mean is None and problem.intercept
-        if mean is None or sd is None:
-            mean, sd = np.zeros(size), 1.0 - matrix.constant
-        self.shift = mean
+        mean = np.zeros(size) if mean is None else mean
+        spread: Floats = np.where(matrix.constant, 0.0, 1.0) if sd is None else sd
+        self.shift: Floats = mean
         if not problem.intercept:
             self.shift = -matrix.center / matrix.scale
             # A column of zeros on these rows has a level of mere rounding error.
             level = mean - self.shift
-            sd = np.hypot(sd, level * (np.abs(level) > 1e-12 * np.abs(mean)))
-        self.spread = sd
-        self.usable = sd > 0
-        self.factor = sd if self.plain else self.usable / np.where(self.usable, sd, 1.0)
+            spread = np.hypot(spread, level * (np.abs(level) > 1e-12 * np.abs(mean)))
+        self.spread = spread
+        self.usable: Bools = spread > 0
+        self.factor = (
+            spread if self.plain else self.usable / np.where(self.usable, spread, 1.0)
+        )
 
         weight = problem.penalty_weights
         self.units = np.ones(size)
         if not problem.standardize:
-            self.units = np.where(self.usable, sd * matrix.scale, 1.0)
+            self.units = np.where(self.usable, spread * matrix.scale, 1.0)
         self.width = np.ones(size, np.int64)
         self.leader: Ints | None = None
         self.rotation: sparse.csr_array | None = None

@@ -19,7 +19,7 @@ class Journal:
 
     def add(self, fields: list[np.ndarray], coefs: Floats, index: Ints) -> None:
         """Record solutions: their `FIELDS`, and their slopes on the columns `index`."""
-        (used,) = coefs.any(axis=0).nonzero()
+        (used,) = np.nonzero(coefs.any(axis=0))
         used = used[index[used].argsort()]
         coefs = coefs[:, used]
         rows, places = coefs.nonzero()

@@ -31,8 +31,9 @@ class RowStepper:
         """Solve the first few alphas."""
         rows, goal = self.rows, (alphas, self.setup, tolerance)
         if prefers_sweeps(block, start.coef):
-            data = (rows.response, rows.weights)
-            coefs, resids = follow_by_sweeps(block, start.coef, *data, *goal)
+            coefs, resids = follow_by_sweeps(
+                block, start.coef, rows.response, rows.weights, *goal
+            )
         else:
             self.workspace.load(block.groups, start.coef)
             coefs, resids = _follow(self.workspace, block, rows, *goal)

@@ -51,7 +51,7 @@ def follow_by_sweeps(
         return chosen[np.argsort(-values[chosen], kind="stable")]
 
     entered = largest_first(sizes(coef), 0.0)
-    coefs, resids, work = [], [], 0
+    coefs, resids, work = [], [], 0.0
     for alpha in alphas:
         steps = 0
         while steps < setup.max_iter:

@@ -42,6 +42,7 @@ def sharpen(
     near = basis.peaks(gradient) + slack > alpha * basis.l1_weight
     (places,) = (near[index] | stretch.coefs.any(axis=0)).nonzero()
     if places.size:
+        assert stretch.scores is not None
         columns = candidates.block.columns.dense[places]
         gradient[:, index[places]] = stretch.scores @ columns.T
     (outside,) = (near & ~candidates.held).nonzero()

@@ -250,6 +250,7 @@ def test_progress_shows_the_gap(capsys):
         ({"start_params": [0, 1, 2, np.nan]}, ValueError),
         ({"start_params": pd.Series(0.0, index=list("abcd"))}, ValueError),
         ({"n_jobs": 0}, ValueError),
+        ({"seed": -1}, ValueError),
     ],
 )
 def test_bad_options_are_named(options, error):

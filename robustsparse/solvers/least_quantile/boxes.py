@@ -7,7 +7,7 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.boxes import Stack, search_boxes
 from robustsparse.kernels.outcomes import FOUND, OPEN, STALLED
-from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, stages
+from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, pursue, stages
 from robustsparse.solvers.least_quantile.problem import Bounds, Fit, QuantileProblem
 from robustsparse.solvers.whitening import pull_in
 
@@ -34,11 +34,7 @@ def least_box_steps(problem: QuantileProblem) -> float:
 
 def box_search(bounds: Bounds, gap: float) -> Search:
     """Bring the gap down to `gap` by halving boxes of coefficients."""
-    while not bounds.within(gap):
-        goal = Goal(bounds, gap)
-        yield from _search_space(goal)
-        if not goal.is_stale:
-            return
+    return pursue(_search_space, bounds, gap)
 
 
 def _search_space(goal: Goal) -> Search:

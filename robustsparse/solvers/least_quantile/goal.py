@@ -1,6 +1,6 @@
 """What an exact search is out to prove, as the best fit improves under it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from robustsparse.arrays import Floats
 from robustsparse.solvers.least_quantile.heuristic import descend
@@ -70,3 +70,12 @@ class Goal:
     @property
     def _bound(self) -> float:
         return self.bounds.target(max(self.gap, self._margin))
+
+
+def pursue(search: Callable[[Goal], Search], bounds: Bounds, gap: float) -> Search:
+    """Run a search for this gap, afresh each time that its goal goes stale."""
+    while not bounds.within(gap):
+        goal = Goal(bounds, gap)
+        yield from search(goal)
+        if not goal.is_stale:
+            return

@@ -37,7 +37,7 @@ class Options(NamedTuple):
     gap: float
     warm_start: bool
     start: Floats | None
-    seed: int
+    seed: int | None
     n_jobs: int | None
 
 

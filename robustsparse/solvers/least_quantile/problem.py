@@ -62,8 +62,7 @@ class QuantileProblem(NamedTuple):
         """Tell whether `fit` passes through `keep` rows, up to their rounding."""
         if fit.objective > ROUNDING_AT_MOST:
             return False
-        on_plane = np.abs(self.residuals(fit.coef)) <= self.whitened.rounding(fit.coef)
-        return bool(np.count_nonzero(on_plane) >= self.keep)
+        return bool(np.count_nonzero(self.whitened.on_plane(fit.coef)) >= self.keep)
 
     def around(self, fit: Fit) -> Floats:
         """Return `columns` for the change from `fit`, in units of its objective."""

@@ -9,7 +9,7 @@ from robustsparse.kernels.chebyshev import LANES
 from robustsparse.kernels.outcomes import EXHAUSTED, FOUND, FULL
 from robustsparse.kernels.subsets import OVERHEAD, ROW, Blocks, Nodes, search_subsets
 from robustsparse.solvers.least_quantile.blocks import block_quotas, deal_rows
-from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, stages
+from robustsparse.solvers.least_quantile.goal import TURN, Goal, Search, pursue, stages
 from robustsparse.solvers.least_quantile.polish import minimax_fit
 from robustsparse.solvers.least_quantile.problem import Bounds, QuantileProblem
 
@@ -32,11 +32,7 @@ def least_subset_steps(problem: QuantileProblem) -> float:
 
 def subset_search(bounds: Bounds, gap: float) -> Search:
     """Bring the gap down to `gap` by branching on which rows are inliers."""
-    while not bounds.within(gap):
-        goal = Goal(bounds, gap)
-        yield from _search_blocks(goal)
-        if not goal.is_stale:
-            return
+    return pursue(_search_blocks, bounds, gap)
 
 
 def staged_subset_search(bounds: Bounds, gap: float) -> Search:

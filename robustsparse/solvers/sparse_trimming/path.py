@@ -103,7 +103,7 @@ class TrimmedTracer:
         ones = int(self.problem.intercept)
 
         def crowded(state: State) -> bool:
-            size = np.count_nonzero(state.coef[ones:])
+            size = int(np.count_nonzero(state.coef[ones:]))
             return max_selected is not None and size > max_selected
 
         found = self.search.follow(goals, lead_in.size, crowded, tick)

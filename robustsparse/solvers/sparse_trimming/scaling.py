@@ -84,8 +84,8 @@ def scale_robustly(problem: Problem) -> Scaled:
     target = (problem.loss.response - problem.loss.offset)[None]
     level = float(medians(target)[0]) * ones
     unit = float(spreads(target - level)[0]) / NORMAL_MAD
-    reach = FARTHEST_RESPONSE * unit
-    response = (target[0] - level).clip(-reach, reach) / unit
+    farthest = FARTHEST_RESPONSE * unit
+    response = (target[0] - level).clip(-farthest, farthest) / unit
 
     width, l1_weight, l2_weight = basis.groups(index)
     groups = Groups(

@@ -67,10 +67,11 @@ class Lane:
         while steps > 0 and ending != SETTLED:
             checkpoint()
             objective, ending = concentrate(
-                *(workspace.quadratic, workspace.newton, block, workspace.screen()),
-                *(self.rows, self.keep, np.array([goal.alpha]), *goal[1:]),
-                *(min(steps, batch), subset, coefs, self.resids),
-            )
+                workspace.quadratic, workspace.newton, block, workspace.screen(),
+                self.rows, self.keep, np.array([goal.alpha]), goal.shape,
+                goal.tolerance, goal.max_iter, min(steps, batch), subset, coefs,
+                self.resids,
+            )  # fmt: skip
             if ending == CRAMPED:
                 workspace.enlarge()
             else:
