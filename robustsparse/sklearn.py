@@ -14,7 +14,7 @@ from robustsparse.design.matrices import is_dask_array, linear_predictor
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.ols import PenalizedOLS
-from robustsparse.models.penalized import TOL
+from robustsparse.models.path import TOL
 from robustsparse.models.penalized_lts import PenalizedLTS
 from robustsparse.models.quantreg import PenalizedQuantReg
 from robustsparse.models.rlm import PenalizedRLM

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 import robustsparse as rs
+from tests.penalty_formulas import penalty_slope
 
 FAMILIES = ["binomial", "poisson", "cox"]
 
@@ -53,13 +54,6 @@ def score_and_weights(family, endog, linear, status=None):
     return status - expected, expected
 
 
-def slope(penalty, size, l1):
-    """Return the derivative of a penalty with its default gamma."""
-    if penalty == "mcp":
-        return np.maximum(l1 - size / 3, 0)
-    return np.clip((3.7 * l1 - size) / 2.7, 0, l1) if penalty == "scad" else l1
-
-
 def largest_violation(path, family, endog, exog, penalty, *, groups=None, status=None):
     """Return the path's worst optimality residual over `alpha_max`, from `params`."""
     n, p = exog.shape
@@ -82,6 +76,7 @@ def largest_violation(path, family, endog, exog, penalty, *, groups=None, status
                 continue
             coef = centered[:, own] @ slopes[own] @ basis / n
             size, curvature = np.linalg.norm(coef), np.mean(weights @ basis**2) / n
-            error = gradient - slope(penalty, curvature * size, l1) * coef / size
+            slope = penalty_slope(penalty, curvature * size, l1)
+            error = gradient - slope * coef / size
             worst = max(worst, np.linalg.norm(error))
     return worst / path.alpha_max

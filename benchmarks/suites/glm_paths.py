@@ -23,11 +23,11 @@ from skglm import datafits, penalties, solvers
 
 import robustsparse as rs
 from benchmarks.harness import geometric_mean, print_table, run_r, timed
+from tests.penalty_formulas import GAMMA, penalty_slope
 
 TOL = 1e-4
 # Seconds after which skglm is interrupted; its time is then a lower bound.
 PATIENCE = 2.5
-GAMMAS = {"mcp": 3.0, "scad": 3.7, "lasso": None}
 SHAPES = {"wide": (500, 5_000), "tall": (20_000, 100)}
 GLMNET = """
 suppressMessages(library(glmnet)); glmnet.control(fdev = 0, devmax = 1)
@@ -78,11 +78,7 @@ class Case:
             score, weights = self.score_and_weights(intercept + self.exog @ coef)
             gradient = score @ self.exog / n
             size = np.abs(coef) * (weights @ squares / n if rescaled else 1.0)
-            slope = np.full(coef.size, alpha)
-            if penalty == "mcp":
-                slope = np.maximum(alpha - size / gamma, 0)
-            elif penalty == "scad":
-                slope = np.clip((gamma * alpha - size) / (gamma - 1), 0, alpha)
+            slope = penalty_slope(penalty, size, alpha, gamma)
             violation = np.abs(gradient - np.sign(coef) * slope) - alpha * (coef == 0)
             worst = max(worst, violation.max(), abs(score.mean()))
         return worst / alphas[0]
@@ -101,7 +97,7 @@ def time_ours(case, penalty, alphas, tol):
     params = path.params
     intercepts = params.pop("Intercept") if "Intercept" in params else 0 * alphas
     solution = alphas, intercepts, params.to_numpy()
-    return seconds, case.kkt(penalty, GAMMAS[penalty], *solution, rescaled=True)
+    return seconds, case.kkt(penalty, GAMMA[penalty], *solution, rescaled=True)
 
 
 def grid(case, penalty):
@@ -160,7 +156,7 @@ def skglm(case, penalty, gamma, alphas):
 def compare(name, case, penalty):
     alphas = grid(case, penalty)
     peers = [glmnet] if penalty == "lasso" else [skglm, picasso]
-    gamma = GAMMAS[penalty]
+    gamma = GAMMA[penalty]
     if gamma:  # skglm and pycasso refuse a gamma below the penalty's least.
         gamma = max(gamma / case.null_curvature(), gamma)
     row, finished = {"case": name, "last alpha / first": alphas[-1] / alphas[0]}, []

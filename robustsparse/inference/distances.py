@@ -105,13 +105,9 @@ def _within_groups(columns: Floats, dummies: Floats) -> Floats:
         resid[:] = column
         for step in range(30):
             weights = 1 / np.maximum(np.abs(resid), 0.05 + 0.6**step)
-            totals, pulls = (
-                np.bincount(group, weights),
-                np.bincount(group, weights * resid),
-            )
-            move = np.linalg.lstsq((patterns * totals) @ patterns.T, patterns @ pulls)[
-                0
-            ]
+            gram = (patterns * np.bincount(group, weights)) @ patterns.T
+            pulls = patterns @ np.bincount(group, weights * resid)
+            move = np.linalg.lstsq(gram, pulls)[0]
             resid -= (move @ patterns)[group]
     return result / spreads(result)[:, None]
 

@@ -221,10 +221,9 @@ class PenalizedLTS(PenalizedModel):
         found = find_inliers(response, raw.linear, raw.scale, covered, size, self.h)
         # With many columns, a cluster of bad leverage points can buy its way into the
         # raw fit. So remote rows must also be near a fit that has not seen them.
-        if (found & remote).any() and 3 * np.count_nonzero(
-            found & ~remote
-        ) > found.size:
-            fit, linear, scale, core = self._settle(found & ~remote, remote, solve)
+        central = found & ~remote
+        if (found & remote).any() and 3 * np.count_nonzero(central) > found.size:
+            fit, linear, scale, core = self._settle(central, remote, solve)
             size, wide = fit.nobs - fit.df_resid, VETTING * scale
             vetted = find_inliers(response, linear, wide, core, size, self.h)
             found = core | (vetted & remote)

@@ -67,7 +67,12 @@ class LeastQuantileResults(HighBreakdownResults):
     def plot_gap(self, *, label: str = "", ax: Any = None) -> Any:
         """Draw the objective and its lower bound over time, and return the figure.
 
-        To compare runs, draw each on the same `ax` with a `label` of its own.
+        Parameters
+        ----------
+        label : str
+            The run's name in the legend.
+        ax : Axes, optional
+            To compare runs, draw each on the same axes with a `label` of its own.
         """
         return plots.plot_bounds({label: self.history}, ax=ax)
 

@@ -95,7 +95,13 @@ class PenalizedLTSResults(Results):
         return self._by_row(self._standard_resid())
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Draw four views of all rows' residuals, and return the figure."""
+        """Draw four views of all rows' residuals, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            Fewer than four get the first of the views.
+        """
         return plots.plot_diagnostics(
             self.linear,
             self._standard_resid(),

@@ -100,7 +100,13 @@ class PenalizedPHRegResults(LikelihoodResults):
         """Draw predicted survival curves, and return the figure.
 
         There is a curve for each row of `new`, or without it, for the mean linear
-        predictor of each stratum. See `predict_survival` for the other parameters.
+        predictor of each stratum.
+
+        Parameters
+        ----------
+        new, strata, offset
+            As in `predict_survival`.
+        ax : Axes, optional
         """
         check_prediction(new, "mean", {"strata": strata, "offset": offset})
         if new is None:
@@ -111,7 +117,13 @@ class PenalizedPHRegResults(LikelihoodResults):
         return plots.plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Draw four views of the deviance residuals, and return the figure."""
+        """Draw four views of the deviance residuals, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            Fewer than four get the first of the views.
+        """
         return plots.plot_diagnostics(
             self.linear,
             self._standard_resid(),

@@ -13,9 +13,7 @@ from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.inference.twins import find_twins
 from robustsparse.records import kept, lazy, record
 from robustsparse.results.base import Results
-from robustsparse.results.path import (
-    PenalizedPath,
-)
+from robustsparse.results.path import PenalizedPath
 from robustsparse.solvers.convexity import is_convex
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.choice import Tuning

@@ -53,7 +53,13 @@ class TrimmedPath(PenalizedPath):
         return self.model._fit_at(alpha, None, self.settings)
 
     def raw(self, step: int) -> "TrimmedResults":
-        """Return the trimmed fit at a position on the grid."""
+        """Return the trimmed fit at a position on the grid.
+
+        Parameters
+        ----------
+        step : int
+            The position in `alphas`, from zero.
+        """
         intercepts, slopes = self._on_data_scale
         return TrimmedResults(
             model=self.model,
