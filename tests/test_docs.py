@@ -66,11 +66,11 @@ def test_api_page_has_every_public_name():
     assert set(listed) == set(rs.__all__) - {"__version__"}
 
 
-def test_benchmark_page_includes_every_suite():
-    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
-    suites = {path.stem for path in ROOT.glob("benchmarks/suites/[!_]*.py")}
+def test_manual_includes_the_tables_of_every_suite_once():
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    suites = [path.stem for path in ROOT.glob("benchmarks/suites/[!_]*.py")]
 
-    assert set(re.findall(r"\{include\} figures/(\w+)\.md", page)) == suites
+    assert sorted(re.findall(r"\{include\} figures/(\w+)\.md", text)) == sorted(suites)
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
