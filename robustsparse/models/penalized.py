@@ -15,18 +15,14 @@ from robustsparse.penalties import check_alpha
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.tuning.criteria import CRITERIA
 from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
+from robustsparse.solvers.tuning.judges import Criterion, CrossValidation, Judge
 from robustsparse.solvers.tuning.scoring import (
     RowScoring,
     Scoring,
     from_callable,
     require_less_is_better,
 )
-from robustsparse.solvers.tuning.search import (
-    Criterion,
-    CrossValidation,
-    Judge,
-    search,
-)
+from robustsparse.solvers.tuning.search import search
 
 FINE_TOL = 1e-11
 

@@ -31,7 +31,7 @@ from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
 from robustsparse.solvers.losses.gaussian import GaussianLoss
 from robustsparse.solvers.sparse_trimming.path import TrimmedTracer
 from robustsparse.solvers.tuning.folds import restrict_splits
-from robustsparse.solvers.tuning.search import CrossValidation, Judge
+from robustsparse.solvers.tuning.judges import CrossValidation, Judge
 
 # The raw fit only has to find the outliers, for which a coarse grid will do.
 RAW_ALPHAS = 30

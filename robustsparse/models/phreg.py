@@ -13,9 +13,9 @@ from robustsparse.penalties import Penalty
 from robustsparse.results.phreg import PenalizedPHRegResults
 from robustsparse.solvers.losses.cox import CoxLoss
 from robustsparse.solvers.survival import SurvivalTimes
+from robustsparse.solvers.tuning.judges import Judge
 from robustsparse.solvers.tuning.outcomes import CONCORDANCE, PARTIAL_DEVIANCE
 from robustsparse.solvers.tuning.scoring import Scoring
-from robustsparse.solvers.tuning.search import Judge
 
 
 class PenalizedPHReg(LikelihoodModel):

@@ -12,8 +12,8 @@ from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.quantile import CheckLoss
+from robustsparse.solvers.tuning.judges import Judge
 from robustsparse.solvers.tuning.scoring import Scoring
-from robustsparse.solvers.tuning.search import Judge
 from robustsparse.solvers.tuning.tails import TailScoring
 
 # Tuning may always go this far, however few the rows.
