@@ -30,6 +30,7 @@ from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace, too_many
 from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.search import OVERFITTED
+from robustsparse.solvers.tuning.spread import SpreadTracer
 
 TOL = 1e-5
 POLISH_TOL = 1e-8
