@@ -70,12 +70,13 @@ class CoxLoss(SmoothLoss):
 
     def llf(self, linear: Floats) -> float:
         """Return the log partial likelihood, with weights scaled to a mean of one."""
-        return self.partial_likelihood(linear, int(np.count_nonzero(self.weights)))
+        nobs = int(np.count_nonzero(self.weights))
+        return float(self.partial_likelihood(linear[None], nobs)[0])
 
-    def partial_likelihood(self, linear: Floats, total_weight: float) -> float:
-        """Return the log partial likelihood with weights scaled to a total."""
+    def partial_likelihood(self, linear: Floats, total_weight: float) -> Floats:
+        """Return its logarithm at each row of `linear`, with this total weight."""
         rescaling = self.risk_sets.death_weight.sum() * np.log(total_weight)
-        return float(-total_weight * (self._expand(linear)[0] + rescaling))
+        return -total_weight * (self._values(linear) + rescaling)
 
     def baseline_hazard(self, linear: Floats) -> BaselineHazard:
         """Return Breslow's estimate, with Efron's correction if ties follow him."""

@@ -101,6 +101,12 @@ class SmoothLoss(Loss):
     def _response(self) -> Response:
         return self.for_kernels()
 
+    def _values(self, linear: Floats) -> Floats:
+        """Return the kernel's value at each row of `linear`, allocating only once."""
+        response, none = self._response, np.empty((0, 0))
+        rows, at = np.require(linear, float, ["C", "W"]), new_expansion(response)
+        return np.array([derivatives(response, row, at, none, none) for row in rows])
+
     def _expand(
         self, linear: Floats, columns: Floats | None = None
     ) -> tuple[float, Expansion, Floats]:

@@ -41,12 +41,9 @@ def _partial_deviance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, f
     used = training.weights * trained
     used[fold.test] = weights[fold.test]
     both = loss if used.all() else loss.reweighted(used / used.sum())
-    added = [
-        both.partial_likelihood(row, trained + tested)
-        - training.partial_likelihood(row, trained)
-        for row in linear
-    ]
-    return -2 * np.array(added) / tested, tested
+    added = both.partial_likelihood(linear, trained + tested)
+    added -= training.partial_likelihood(linear, trained)
+    return -2 * added / tested, tested
 
 
 def _concordance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
