@@ -15,7 +15,7 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.concentration import concentration_steps, elemental_fits
-from robustsparse.parallel import checkpoint, serial_blas, spread_map
+from robustsparse.parallel import checkpoint, count_workers, serial_blas, spread_map
 from robustsparse.solvers.medians import (
     medians,
     spreads,
@@ -28,6 +28,9 @@ GROWTH = 6
 # before Python must get the chance to see Ctrl-C.
 THREAD_WORK = 1e7
 CALL_WORK = 4e8
+# The cells of a sample that is worth a thread, and the samples held in memory at once.
+THREAD_CELLS = 8_000
+SAMPLES_AT_ONCE = 64
 
 
 class Fits(NamedTuple):
@@ -108,10 +111,10 @@ def _step(columns: Floats, keep: int, summed: bool, steps: int, fits: Fits) -> F
     return fits
 
 
-def random_starts(columns: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Return `count` exact fits, each to p random rows of full rank."""
-    coefs = np.empty((count, len(columns) - 1))
-    elemental_fits(columns, rng.integers(2**63, size=count), coefs)
+def random_starts(columns: Floats, seeds: Ints) -> Floats:
+    """Return an exact fit to p random rows of full rank, for each seed."""
+    coefs = np.empty((seeds.size, len(columns) - 1))
+    elemental_fits(columns, seeds, coefs)
     return coefs
 
 
@@ -172,18 +175,21 @@ def find_basins(
     carried = min(count, max(4, 2 * count // n_samples))
     improve = partial(concentrate, summed=summed, n_jobs=n_jobs)
 
-    def explore() -> Floats:
+    def draw() -> tuple[Floats, int, Ints]:
         sample, covered = subsample(columns, keep, size, rng)
-        drawn = random_starts(sample, math.ceil(n_starts / n_samples), rng)
-        if sampled:  # A start through clean rows rarely begins among the worst.
-            fits = improve(sample, covered, drawn, steps=0)
-            drawn = fits.best(max(count, len(drawn) // 4)).coefs
-        drawn = improve(sample, covered, drawn, steps=2).best(3 * carried).coefs
-        starts = np.vstack([central_starts(sample), drawn])
-        fits = improve(sample, covered, starts, steps=5)
-        return distinct(sample, covered, fits, carried).coefs
+        seeds = rng.integers(2**63, size=math.ceil(n_starts / n_samples))
+        return sample, covered, seeds
 
-    coefs = np.vstack([explore() for _ in range(n_samples)])
+    thinned = max(count, math.ceil(n_starts / n_samples) // 4) if sampled else None
+    explore = partial(_explore, summed, thinned, carried)
+    found: list[Floats] = []
+    if n_samples == 1 or size * len(columns) < THREAD_CELLS:
+        found += [explore(n_jobs, draw()) for _ in range(n_samples)]
+    # Workers take whole samples, and any left over share a sample's starts.
+    share = partial(explore, max(1, count_workers(n_jobs) // n_samples))
+    while left := min(n_samples - len(found), SAMPLES_AT_ONCE):
+        found += spread_map(share, [draw() for _ in range(left)], n_jobs)
+    coefs = np.vstack(found)
     while True:
         size = nobs if 2 * GROWTH * size > nobs else GROWTH * size
         sample, covered = subsample(columns, keep, size, rng)
@@ -198,6 +204,24 @@ def find_basins(
         return fits
     fits = join(improve(columns, keep, mended, steps=2), fits)
     return distinct(columns, keep, fits, count)
+
+
+def _explore(
+    summed: bool,
+    thinned: int | None,
+    carried: int,
+    n_jobs: int | None,
+    drawn: tuple[Floats, int, Ints],
+) -> Floats:
+    """Return the best `carried` fits of a sample, from a random start for each seed."""
+    sample, covered, seeds = drawn
+    improve = partial(concentrate, sample, covered, summed=summed, n_jobs=n_jobs)
+    coefs = random_starts(sample, seeds)
+    if thinned:  # A start through clean rows rarely begins among the worst.
+        coefs = improve(coefs, steps=0).best(thinned).coefs
+    coefs = improve(coefs, steps=2).best(3 * carried).coefs
+    fits = improve(np.vstack([central_starts(sample), coefs]), steps=5)
+    return distinct(sample, covered, fits, carried).coefs
 
 
 def seat_rare_levels(

@@ -53,7 +53,7 @@ def test_elemental_fits_pass_through_every_rare_level():
     predictors = np.vstack([dummies, rng.standard_normal(200)])
     whitened = whiten(predictors, rng.standard_normal(200), intercept=True, keep=107)
 
-    starts = basins.random_starts(whitened.columns, 50, rng)
+    starts = basins.random_starts(whitened.columns, rng.integers(2**63, size=50))
 
     on_plane = np.abs(whitened.residuals(starts)) < 1e-8
     assert (on_plane.sum(axis=1) == 14).all()
@@ -96,3 +96,14 @@ def test_kernels_compile_once(model):
         model(y, exog).fit()
 
     assert len(concentration_steps.signatures) == len(elemental_fits.signatures) == 1
+
+
+def test_samples_on_threads_give_the_basins_of_one_thread():
+    data = np.random.default_rng(0).standard_normal((21, 1200))
+    columns = whiten(data[1:], data[0], intercept=True, keep=700).columns
+
+    def search(n_jobs):
+        options = {"summed": True, "n_starts": 300, "count": 4, "n_jobs": n_jobs}
+        return basins.find_basins(columns, 700, rng=np.random.default_rng(1), **options)
+
+    np.testing.assert_array_equal(search(3).coefs, search(1).coefs)
