@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
-from tests.test_quantreg import simulate
+from tests.heavy_tails import simulate
 
 pytestmark = pytest.mark.parametrize("model", [rs.PenalizedRLM, rs.PenalizedQuantReg])
 

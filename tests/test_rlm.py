@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import quad
 
 import robustsparse as rs
+from tests.heavy_tails import simulate
 from tests.penalty_formulas import penalty_slope
-from tests.test_quantreg import simulate
 
 
 def huber(resid, threshold):

@@ -1,7 +1,5 @@
 """Where along a path the objective is locally convex."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
@@ -13,23 +11,21 @@ from robustsparse.solvers.problem import Problem, Trace
 SLACK = 1e-10
 
 
-def is_convex(
-    problem: Problem, trace: Trace, steps: Iterable[int] | None = None
-) -> Bools:
+def is_convex(problem: Problem, trace: Trace) -> Bools:
     """Tell at each step whether the loss curves up more than the penalty curves down.
 
     The test of Breheny and Huang (2011) takes the columns that are non-zero at a step
     or at the next, and the curvature and ridge of the next.
     """
     last = trace.alphas.size - 1
-    steps = list(range(last + 1) if steps is None else steps)
+    steps = range(last + 1)
     concavity = problem.penalty.shape.concavity
     if concavity == 0 or not steps:
         return np.ones(len(steps), bool)
 
     basis, loss = make_basis(problem), problem.loss
     following = [min(step + 1, last) for step in steps]
-    either = abs(trace.coefs[steps]) + abs(trace.coefs[following])
+    either = abs(trace.coefs) + abs(trace.coefs[following])
     index = basis.arrange(np.unique(either.indices).astype(np.int64))
     if index.size == 0:
         return np.ones(len(steps), bool)

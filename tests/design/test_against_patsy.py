@@ -9,7 +9,7 @@ import patsy
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.design.helpers import columns, fit, new_columns
+from tests.design.support import columns, fit, new_columns
 
 ATOMS = [
     *("a", "b", "k", "g", "h", "t") * 3,

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robustsparse import DataWarning
 from robustsparse.exceptions import DesignTooLargeError
 from robustsparse.models.base import Model
-from tests.design.helpers import assert_same, columns, fit, new_columns
+from tests.design.support import assert_same, columns, fit, new_columns
 
 
 def wide_frame(n, p):

@@ -17,7 +17,7 @@ import robustsparse as rs
 from robustsparse import DataWarning
 from robustsparse.design import Recipe
 from robustsparse.models.base import Model
-from tests.design.helpers import columns, fit, new_columns
+from tests.design.support import columns, fit, new_columns
 
 
 @pytest.fixture(params=["formula", "frame"])
