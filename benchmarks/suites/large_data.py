@@ -164,10 +164,10 @@ def skglm_sparse_path(path, alphas):
     return watch, scipy.sparse.csr_array(coefs[: scale.size].T / scale)
 
 
-def sparse(folder):
+def sparse(folder, n=20_000, p=1_000_000):
     path, rng = folder / "sparse.npz", np.random.default_rng(0)
     exog = scipy.sparse.random_array(
-        (20_000, 1_000_000),
+        (n, p),
         density=0.001,
         format="csc",
         rng=rng,
@@ -178,7 +178,7 @@ def sparse(folder):
     *ours, alphas = in_fresh_process(our_sparse_path, path)
     theirs = in_fresh_process(skglm_sparse_path, path, alphas)
     print_table(
-        f"A {alphas.size}-alpha MCP path on a 20,000 × 1,000,000 CSC array at 0.1% "
+        f"A {alphas.size}-alpha MCP path on a {n:,} × {p:,} CSC array at 0.1% "
         f"density ({size / GB:.3f} GB) with 100 effects. One thread, tolerance {TOL}. "
         "skglm is given scaled columns, off the clock. Memory is the matrix plus the "
         "process's growth during the fit",
@@ -219,6 +219,7 @@ def fit_on_cluster(path, endog, lose_worker):
             memory_limit=WORKER_BYTES,
             host="127.0.0.1",
             dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
         ) as cluster,
         Client(cluster) as client,
@@ -229,7 +230,7 @@ def fit_on_cluster(path, endog, lose_worker):
         with watched() as watch:
             model = rs.PenalizedOLS(endog, exog, penalty="mcp")
             if lose_worker:
-                threading.Timer(5, os.kill, [min(processes), signal.SIGKILL]).start()
+                threading.Timer(3, os.kill, [min(processes), signal.SIGKILL]).start()
             fit = model.fit()
         sent = loopback_bytes() - sent
         lost = processes - set(client.run(os.getpid).values())
@@ -245,9 +246,9 @@ def fit_on_cluster(path, endog, lose_worker):
     }
 
 
-def cluster(folder):
+def cluster(folder, n=8_000, p=25_000):
     path, rng = folder / "dense.npy", np.random.default_rng(0)
-    exog = np.lib.format.open_memmap(path, "w+", float, (8_000, 25_000))
+    exog = np.lib.format.open_memmap(path, "w+", float, (n, p))
     for row in exog:
         rng.standard_normal(out=row)
     endog = exog[:, :20].sum(axis=1) + 2 * rng.standard_normal(len(exog))
@@ -257,10 +258,10 @@ def cluster(folder):
         slopes, row = in_fresh_process(fit_on_cluster, path, endog, lose_worker)
         rows.append(row | {"off the NumPy fit by": np.abs(slopes - expected).max()})
     print_table(
-        f"Ten-fold cross-validated MCP on a 8,000 × 25,000 Dask array "
+        f"Ten-fold cross-validated MCP on a {n:,} × {p:,} Dask array "
         f"({exog.nbytes / GB:g} GB), which each pass reads from a file. Two worker "
         f"processes on loopback, with one thread and {WORKER_BYTES / GB:g} GB each. In "
-        "the second run one is killed after five seconds",
+        "the second run one is killed after three seconds",
         rows,
     )
 

@@ -47,7 +47,7 @@ class DenseMatrix(Matrix):
         """Return the matrix of some rows, which has its own survey."""
         source, positions = self.source, np.arange(self.shape[0])[rows]
         if isinstance(source, RowSubset):
-            source, positions = source.array, source.rows[positions]
+            positions, source = source.rows[positions], source.array
         if positions.size * self.shape[1] * source.itemsize > LARGEST_COPY_BYTES:
             return DenseMatrix(RowSubset(source, positions), self.missing_code)
         return DenseMatrix(source[positions], self.missing_code)
@@ -187,7 +187,7 @@ class DenseMatrix(Matrix):
         n, p = self.shape
         self.gathers += 1
         product = np.empty((len(slopes), n))
-        fill = None if fill is None else fill[index]
+        used_fill = np.zeros(index.size) if fill is None else fill[index]
         # Multiplying by zeros is cheaper than picking most of the columns out of rows.
         padding_pays = index.size * (2 if len(slopes) > 3 else 8) > p > index.size
         if self._in_place and not self._by_column and padding_pays:
@@ -201,7 +201,7 @@ class DenseMatrix(Matrix):
             else:
                 tile = self.source[rows, index].astype(float, order="F", copy=False)
             if self.missing_code is not None:
-                replace_code(tile.T, True, self.missing_code, fill)
+                replace_code(tile.T, True, self.missing_code, used_fill)
             with np.errstate(invalid="ignore"):  # New rows may hold infinity.
                 np.matmul(slopes, tile.T, out=product[:, rows])
 

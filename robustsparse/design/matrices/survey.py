@@ -62,7 +62,7 @@ def take_survey(sums: Floats, nobs: int, observed: Callable[[Ints], Floats]) -> 
 
     `observed(index)` gives those columns as rows of a masked array.
     """
-    shift, count, first, second, _ = sums
+    shift, count, first, second, mark = sums
     with np.errstate(all="ignore"):
         offset = first / np.maximum(count, 1)
         center = shift + offset
@@ -72,7 +72,7 @@ def take_survey(sums: Floats, nobs: int, observed: Callable[[Ints], Floats]) -> 
         trusted = (squares > CANCELLATION * second) & (
             scale > ROUNDING * np.abs(center) + 1e-140
         )
-        constant = ~sums[FIRST:].any(axis=0)
+        constant: Bools = (first == 0) & (second == 0) & (mark == 0)
         finite = np.ones_like(constant)
         for index in batches(np.flatnonzero(~(trusted | constant)), nobs):
             described = _describe(observed(index))
