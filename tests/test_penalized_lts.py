@@ -189,3 +189,29 @@ def test_a_residual_too_large_to_standardise_is_infinite(sample):
     fit = rs.PenalizedLTS(y, sample.X).fit()
 
     assert np.array_equal(np.isposinf(fit.resid_standardized), sample.bad)
+
+
+def test_the_known_outliers_of_wood_are_found():
+    fit = rs.PenalizedLTS.from_formula("y ~ .", reference.frame("lts_wood")).fit()
+
+    assert fit.outliers.tolist() == [3, 5, 7, 18]
+
+
+def test_rows_are_classed_by_distances_in_the_selected_columns(sample, fit):
+    influence = fit.get_influence()
+
+    design = np.column_stack([np.ones(80), sample.X[:, fit.support]])
+    inverse = np.linalg.inv(design[fit.inliers].T @ design[fit.inliers])
+    assert_allclose(
+        influence.hat_matrix_diag, np.sum(design @ inverse * design, axis=1)
+    )
+    assert (influence.classes[sample.bad] == "bad leverage").all()
+    assert (influence.classes[~sample.bad] == "regular").mean() > 0.8
+    assert set(influence.distance_columns) <= set(fit.selected)
+
+
+def test_a_fit_that_selects_nothing_has_only_vertical_outliers(sample):
+    fit = rs.PenalizedLTS(sample.y, sample.X).fit(100.0)
+
+    assert fit.selected.empty
+    assert set(fit.get_influence().classes) == {"regular", "vertical outlier"}

@@ -14,9 +14,9 @@ from robustsparse.solvers.tuning.criteria import log_choose
 EXACT = 1e-9
 
 
-def most_slopes(keep: int) -> int:
+def most_slopes(keep: int, n_columns: int) -> int:
     """Return the largest model that `keep` rows, chosen to suit it, can vouch for."""
-    return keep // 4
+    return n_columns if 2 * n_columns <= keep else keep // 4
 
 
 def trimmed_criterion(trace: Trace, keep: int, n_columns: int) -> Floats:

@@ -187,10 +187,13 @@ class PenalizedLTS(PenalizedModel):
     def _tune(
         self, judge: Judge, select: str, grid: Floats | None, settings: Settings
     ) -> Any:
-        most = most_slopes(self.h) + int(np.count_nonzero(self.penalty_weights == 0))
+        n_columns = self.design.matrix.shape[1]
+        most = most_slopes(self.h, n_columns) + int(
+            np.count_nonzero(self.penalty_weights == 0)
+        )
         limited = replace(settings, max_selected=most)
         path = self._trace_path(lambda tracer: tracer.grid(RAW_ALPHAS), limited)
-        scores = trimmed_criterion(path.trace, self.h, self.design.matrix.shape[1])
+        scores = trimmed_criterion(path.trace, self.h, n_columns)
 
         def tune(ols: PenalizedOLS, rows: Bools) -> Any:
             if not isinstance(judge, CrossValidation):

@@ -21,18 +21,20 @@ from robustsparse.inference.reweighting import (
 )
 from robustsparse.inference.scale import raw_scale
 from robustsparse.records import kept, lazy, record
-from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import Results
 from robustsparse.results.mm import MMResults
-from robustsparse.results.outlier_map import RobustInfluence, standardize_resid
+from robustsparse.results.outlier_map import (
+    MappedResults,
+    RobustInfluence,
+    standardize_resid,
+)
 from robustsparse.results.wald import WaldResults
 
 OUTLIERS_LISTED = 12
 
 
 @record
-class HighBreakdownResults(Results):
+class HighBreakdownResults(MappedResults):
     """A fit that minimises an objective over the best-fitted rows.
 
     `params`, `resid` and `predict` belong to that raw fit, which has no standard
@@ -127,42 +129,6 @@ class HighBreakdownResults(Results):
             row_weights=fit.weights,
         )
 
-    def get_influence(self) -> RobustInfluence:
-        """Return each row's standardised residual, robust distance and class."""
-        return self._influence
-
-    def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Draw four views of the reweighted fit's residuals, and return the figure.
-
-        Parameters
-        ----------
-        ax : Axes or sequence of Axes, optional
-            Fewer than four get the first of the views.
-        """
-        return plots.plot_diagnostics(
-            self._reweighted.linear, **self._map_arguments(), ax=ax
-        )
-
-    def plot_outlier_map(self, *, ax: Any = None) -> Any:
-        """Draw residuals against robust distances, and return the figure.
-
-        Parameters
-        ----------
-        ax : Axes, optional
-        """
-        return plots.plot_outlier_map(**self._map_arguments(), ax=ax)
-
-    def _map_arguments(self) -> dict[str, Any]:
-        influence = self._influence
-        return {
-            "resid": influence.resid_standardized.to_numpy(),
-            "labels": influence.distances.index,
-            "distances": influence.distances.to_numpy(),
-            "distance_cutoff": influence.distance_cutoff,
-            "resid_cutoff": CUTOFF,
-            "outliers": influence.is_outlier.to_numpy(),
-        }
-
     def _headline(self) -> Facts:
         return [
             ("Observations", self.nobs),
@@ -237,6 +203,10 @@ class HighBreakdownResults(Results):
             distance_cutoff=distances.cutoff,
             distance_columns=model.predictor_names[distances.columns],
         )
+
+    @property
+    def _reweighted_linear(self) -> Floats:
+        return self._reweighted.linear
 
     def _wald_fields(self, coef: Floats, cov_root: Floats) -> dict[str, Any]:
         """Put a whitened fit and a root of its covariance into the data's units."""

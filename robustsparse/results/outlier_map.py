@@ -1,11 +1,16 @@
 """Each row's place on the outlier map."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
+from robustsparse.inference.reweighting import CUTOFF
 from robustsparse.records import lazy, record
+from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
+from robustsparse.results.base import Results
 
 CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
 
@@ -69,3 +74,52 @@ def standardize_resid(resid: Floats, scale: float, inliers: Bools) -> Floats:
         return np.where(inliers, 0.0, np.copysign(np.inf, resid))
     with np.errstate(over="ignore"):
         return resid / scale
+
+
+@record
+class MappedResults(Results):
+    """Results that flag outliers. A subclass supplies the last two attributes."""
+
+    def get_influence(self) -> RobustInfluence:
+        """Return each row's standardised residual, robust distance and class."""
+        return self._influence
+
+    def plot_diagnostics(self, *, ax: Any = None) -> Any:
+        """Draw four views of the reweighted fit's residuals, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            Fewer than four get the first of the views.
+        """
+        return plots.plot_diagnostics(
+            self._reweighted_linear, **self._map_arguments(), ax=ax
+        )
+
+    def plot_outlier_map(self, *, ax: Any = None) -> Any:
+        """Draw residuals against robust distances, and return the figure.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        """
+        return plots.plot_outlier_map(**self._map_arguments(), ax=ax)
+
+    def _map_arguments(self) -> dict[str, Any]:
+        influence = self._influence
+        return {
+            "resid": influence.resid_standardized.to_numpy(),
+            "labels": influence.distances.index,
+            "distances": influence.distances.to_numpy(),
+            "distance_cutoff": influence.distance_cutoff,
+            "resid_cutoff": CUTOFF,
+            "outliers": influence.is_outlier.to_numpy(),
+        }
+
+    @lazy
+    def _influence(self) -> RobustInfluence:
+        raise NotImplementedError
+
+    @property
+    def _reweighted_linear(self) -> Floats:
+        raise NotImplementedError

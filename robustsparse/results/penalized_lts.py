@@ -2,17 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
+from robustsparse.design.edits import require_unchanged
 from robustsparse.design.messages import listing
-from robustsparse.inference.reweighting import CUTOFF
+from robustsparse.inference.distances import robust_distances
+from robustsparse.inference.reweighting import CUTOFF, leverages
 from robustsparse.records import kept, lazy, record
-from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import Results
 from robustsparse.results.ols import PenalizedOLSResults
-from robustsparse.results.outlier_map import standardize_resid
+from robustsparse.results.outlier_map import (
+    MappedResults,
+    RobustInfluence,
+    standardize_resid,
+)
 from robustsparse.results.trimmed_path import TrimmedResults
 
 OUTLIERS_LISTED = 20
@@ -27,7 +32,7 @@ def _of_reweighted(name: str) -> Any:
 
 
 @record
-class PenalizedLTSResults(Results):
+class PenalizedLTSResults(MappedResults):
     """Penalised least squares on the rows that a trimmed fit finds no fault with.
 
     `resid`, `fittedvalues` and `nobs` cover all rows, outliers too. The selection, the
@@ -80,7 +85,6 @@ class PenalizedLTSResults(Results):
     stability = _of_reweighted("stability")
     refit = _of_reweighted("refit")
     summary_frame = _of_reweighted("summary_frame")
-    get_influence = _of_reweighted("get_influence")
     plot_path = _of_reweighted("plot_path")
     plot_cv = _of_reweighted("plot_cv")
 
@@ -92,27 +96,41 @@ class PenalizedLTSResults(Results):
     @lazy
     def resid_standardized(self) -> pd.Series:
         """Each row's residual over `scale`."""
-        return self._by_row(self._standard_resid())
+        resid = self.resid.to_numpy()
+        return self._by_row(standardize_resid(resid, self.scale, self.inliers))
 
-    def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Draw four views of all rows' residuals, and return the figure.
+    @property
+    def _reweighted_linear(self) -> Floats:
+        return self.linear
 
-        Parameters
-        ----------
-        ax : Axes or sequence of Axes, optional
-            Fewer than four get the first of the views.
-        """
-        return plots.plot_diagnostics(
-            self.linear,
-            self._standard_resid(),
-            self.model.design.index,
-            resid_cutoff=CUTOFF,
-            outliers=~self.inliers,
-            ax=ax,
+    @lazy
+    def _influence(self) -> RobustInfluence:
+        """Each row's place, with distances and leverage in the selected columns."""
+        standardized, design = self.resid_standardized, self.model.design
+        columns = require_unchanged(design.matrix).raw_columns(self.support)
+        fitted = self.reweighted.problem.matrix
+        center = fitted.center[self.support, None] * (design.intercept is not None)
+        z = (columns - center) / fitted.scale[self.support, None]
+        if design.intercept is not None:
+            z = np.vstack([np.ones(self.nobs), z])
+        with np.errstate(over="ignore"):
+            leverage = leverages(
+                z, np.linalg.pinv(np.linalg.qr(z[:, self.inliers].T, "r")).T
+            )
+        # Distances need rows to spare, so of too many columns the strongest serve.
+        strengths = np.abs(self.slopes * fitted.scale)[self.support]
+        chosen = np.sort(np.argsort(-strengths, kind="stable")[: self.nobs // 4])
+        distances = robust_distances(
+            columns[chosen], design.term_of[self.support[chosen]]
         )
-
-    def _standard_resid(self) -> Floats:
-        return standardize_resid(self.resid.to_numpy(), self.scale, self.inliers)
+        return RobustInfluence(
+            resid_standardized=standardized,
+            distances=self._by_row(distances.values),
+            hat_matrix_diag=self._by_row(leverage),
+            is_outlier=self._by_row(~self.inliers),
+            distance_cutoff=distances.cutoff,
+            distance_columns=self.selected[chosen[distances.columns]],
+        )
 
     def _reported(self) -> Bools:
         return self.reweighted._reported()
