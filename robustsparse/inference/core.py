@@ -151,7 +151,7 @@ def _refit(pool: Pool, point: Point, members: Ints) -> tuple[Point, Floats]:
         linear = level + part.combine(coefs)
         with np.errstate(over="ignore", invalid="ignore"):
             merit = loss.llf(linear) - coefs @ (precision * coefs) / 2
-        return Point(level, coefs, linear), merit
+        return Point(level, coefs, linear), float(merit)
 
     here, merit = at(point.level, point.coefs[members])
     for _ in range(MOST_NEWTON_STEPS):
@@ -160,7 +160,7 @@ def _refit(pool: Pool, point: Point, members: Ints) -> tuple[Point, Floats]:
         prior = (units * np.sqrt(precision * quadratic.least_dispersion)) ** 2
         inverse = np.linalg.inv(quadratic.gram + np.diag(prior + DEPENDENT))
         coefs = units * (inverse @ quadratic.target)
-        level = quadratic.level - quadratic.means @ coefs
+        level = float(quadratic.level - quadratic.means @ coefs)
         for _ in range(10):
             there, new_merit = at(level, coefs)
             if new_merit >= merit:
@@ -184,7 +184,8 @@ def _shortlist(part: Pool, point: Point, contrasts: Floats) -> Ints:
     problem, loss = part.problem, part.problem.loss
     weights, shift = loss.curvature(point.linear), uncentering(problem, slice(None))
     contrasts = np.vstack([np.zeros(part.index.size), contrasts])
-    lengths, found = np.hypot(1.0, shift), []
+    lengths = np.hypot(1.0, shift)
+    found: list[Ints] = []
     for batch in strips(len(contrasts), max(BATCH // max(problem.matrix.shape), 8)):
         vectors = part.combine(contrasts[batch])
         if problem.intercept:

@@ -144,7 +144,7 @@ def _intercept(pool: Pool, fit: Regression) -> tuple[float, float]:
     means = quadratic.means + matrix.center[pool.index] / matrix.scale[pool.index]
     loadings = (means * quadratic.units)[fit.members] @ fit.inverse_root()
     error = np.hypot.reduce(loadings, initial=quadratic.level_norm)
-    return quadratic.level - loadings @ fit.effects, error
+    return float(quadratic.level - loadings @ fit.effects), error
 
 
 def _evidence(

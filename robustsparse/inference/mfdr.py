@@ -92,12 +92,13 @@ class _Groups:
 
     def __init__(self, problem: Problem, basis: Basis) -> None:
         self.columns = np.flatnonzero((problem.penalty_weights > 0) & basis.usable)
-        self.of, self.ranks = np.arange(self.columns.size), np.ones(self.columns.size)
+        self.of: Ints = np.arange(self.columns.size)
+        self.ranks: Floats = np.ones(self.columns.size)
         if basis.rotation is not None:
             labels = group_labels(problem)[self.columns]
             self.of = np.unique(labels, return_inverse=True)[1]
             real = abs(basis.rotation).sum(axis=0)[self.columns] > 0
-            self.ranks = np.bincount(self.of, real)
+            self.ranks = np.bincount(self.of, real).astype(float)
 
     def mean(self, values: Floats | float) -> Floats:
         """Return each group's mean of a value for every column."""

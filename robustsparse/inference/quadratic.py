@@ -138,10 +138,10 @@ class Pool:
         factor = varies / np.sqrt(np.where(varies, gram.diagonal(), 1.0))
         coefs = point.coefs / unit
         fitted = gram @ coefs
-        total = rss + coefs @ (fitted + 2 * gradient)
+        total = float(rss + coefs @ (fitted + 2 * gradient))
         gram *= factor
         gram *= factor[:, None]
-        nobs = np.count_nonzero(loss.weights)
+        nobs = int(np.count_nonzero(loss.weights))
         return Quadratic(
             gram=gram,
             target=(fitted + gradient) * factor,
@@ -155,7 +155,7 @@ class Pool:
             least_dispersion=(
                 1 / (nobs * unit * unit)
                 if loss.is_likelihood
-                else max(ROUNDING * total / nobs, np.finfo(float).tiny)
+                else max(ROUNDING * total / nobs, float(np.finfo(float).tiny))
             ),
         )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.core import Core
 from robustsparse.inference.stepwise import DEPENDENT
@@ -62,7 +62,7 @@ class _Models:
         if mates.sum() == self.tested.size:
             return
         while (possible := mates & (self._left_beside() > DEPENDENT)).any():
-            self._add(possible.argmax(axis=1), possible.any(axis=1))
+            self._add(possible.argmax(axis=1), possible)
 
     def add_stand_ins(self, signs: Floats) -> None:
         """Add the column that leaves the least evidence for an effect of this sign."""
@@ -72,7 +72,7 @@ class _Models:
         score = self.score[self.each, self.tested, None] - slopes * self.score
         evidence = signs[:, None] * score / np.sqrt(np.maximum(left, DEPENDENT))
         chosen = np.where(possible, evidence, np.inf).argmin(axis=1)
-        self._add(chosen, possible.any(axis=1))
+        self._add(chosen, possible)
 
     def _left_beside(self) -> Floats:
         """Return the tested column's variance left if each other were added.
@@ -89,7 +89,9 @@ class _Models:
             rows += sign * change[self.each, places, None] * change
         return rows
 
-    def _add(self, places: Ints, where: np.ndarray) -> None:
+    def _add(self, places: Ints, possible: Bools) -> None:
+        """Add a column to each model that has any `possible` one."""
+        where = possible.any(axis=1)
         factor = where / np.sqrt(np.maximum(self.left[self.each, places], DEPENDENT))
         change = self._products(places) * factor[:, None]
         self.own -= change[self.each, self.tested, None] * change

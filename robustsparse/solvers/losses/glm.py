@@ -120,5 +120,6 @@ class PoissonLoss(SmoothLoss):
             statistic = squares @ shares
             if statistic < 1.001 * df:
                 break
-            excess += statistic * (statistic / df - 1) / (squares @ (means * shares**2))
+            slope = squares @ (means * shares**2)
+            excess += float(statistic * (statistic / df - 1) / slope)
         return self.reweighted(self.weights * shares)
