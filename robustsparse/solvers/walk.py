@@ -21,6 +21,8 @@ ROUNDING = 1e-14
 FAR = 0.3
 # Entries of the gradients that one pass may return, to all walks together.
 SHARED_GRADIENTS = 3 * 2**24
+# Likewise of the scores, or a sixteenth of the matrix's if that is more.
+SHARED_SCORES = 2**23
 
 
 class Walk:
@@ -95,7 +97,9 @@ class Walk:
         """Keep to the memory that is due to one of `count` walks in step."""
         matrix = self.problem.matrix
         self.quota = quota(matrix, count)
-        self.longest_span = SHARED_GRADIENTS // max(count * matrix.shape[1], 1)
+        nobs, size = matrix.shape
+        by_rows = max(SHARED_SCORES // nobs, size // 16)
+        self.longest_span = min(SHARED_GRADIENTS // max(size, 1), by_rows) // count
 
     def fork(self, intercept: float, coef: Floats, tol: float) -> "Walk":
         """Return a new walk from a solution on the matrix's scale."""
