@@ -68,7 +68,13 @@ class Rows:
                 f"{name} must have one value per row, but its shape is {values.shape}."
             )
         self.match(values, name)
-        return values if isinstance(values, np.ndarray) else pd.Series(values)
+        if isinstance(values, np.ndarray):  # pandas cannot hash big-endian numbers
+            return (
+                values
+                if values.dtype.isnative
+                else values.astype(values.dtype.newbyteorder())
+            )
+        return pd.Series(values)
 
     def note_gaps(self, gaps: Bools, name: str) -> None:
         """Record the rows where the input `name` is missing."""
