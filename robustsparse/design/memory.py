@@ -11,18 +11,29 @@ _CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
 )
+_REMEDY = (
+    "Use fewer terms or levels, or pass exog as a sparse, memory-mapped or Dask array."
+)
 
 
-def require_room(n_rows: int, n_columns: int, cause: str, itemsize: int = 8) -> None:
+def require_room(
+    n_rows: int, n_columns: int, cause: str, itemsize: int = 8, remedy: str = _REMEDY
+) -> None:
     """Raise if a dense design of this shape would not fit in memory."""
     needed = n_columns * (itemsize * n_rows + _BYTES_PER_LABEL)
     if needed > _ALWAYS_FITS and needed > (room := _free_bytes()):
         raise DesignTooLargeError(
             f"{cause} makes a design of {n_rows:,} rows and {n_columns:,} columns, "
             f"which needs {needed // 10**6:,} MB where {room // 10**6:,} MB of memory "
-            "is free. Use fewer terms or levels, or pass exog as a sparse, "
-            "memory-mapped or Dask array."
+            f"is free. {remedy}"
         )
+
+
+def require_room_to_trim(shape: tuple[int, int], model: str, copies: int) -> None:
+    """Raise if a model's dense working copies of the design would not fit."""
+    remedy = "Use fewer rows or columns, or PenalizedRLM, which reads exog in place."
+    cause = f"{model}, with its {copies} working copies,"
+    require_room(*shape, cause, 8 * copies, remedy)
 
 
 def _free_bytes() -> int:

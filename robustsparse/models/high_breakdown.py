@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.design.memory import require_room_to_trim
 from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
@@ -16,6 +17,8 @@ from robustsparse.solvers.whitening import whiten
 
 # Among fewer rows than this, no majority can outvote a bad one.
 SMALLEST_PROTECTED_LEVEL = 3
+# Whitening has this many copies of the design at its peak.
+WORKING_COPIES = 4
 
 
 class HighBreakdownModel(Model):
@@ -63,6 +66,7 @@ class HighBreakdownModel(Model):
             raise ValueError(
                 f"A constant column cannot be told from the intercept: drop {listed}."
             )
+        require_room_to_trim(design.matrix.shape, type(self).__name__, WORKING_COPIES)
         self.predictors = design.matrix.raw_columns(self._positions)
         self.whitened = whiten(
             self.predictors,

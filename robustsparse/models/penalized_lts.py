@@ -9,6 +9,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.design.edits import Watch
 from robustsparse.design.matrices import is_dask_array
+from robustsparse.design.memory import require_room_to_trim
 from robustsparse.exceptions import hold_warnings, warn
 from robustsparse.inference.reweighting import CUTOFF
 from robustsparse.inference.scale import truncated_variance
@@ -38,6 +39,8 @@ RAW_ALPHAS = 30
 MAX_ROUNDS = 6
 # Remote rows get this multiple of the usual cutoff, as their fit must extrapolate.
 VETTING = 2.0
+# Robust scaling has this many copies of the design at its peak.
+WORKING_COPIES = 5
 
 # Fits a model of some rows, given the mask of those rows.
 Solve = Callable[[PenalizedOLS, Bools], Any]
@@ -123,6 +126,7 @@ class PenalizedLTS(PenalizedModel):
                 "PenalizedLTS needs exog as a dense array in memory, since its search "
                 "reads it thousands of times; convert it, or use PenalizedRLM"
             )
+        require_room_to_trim(self.design.matrix.shape, "PenalizedLTS", WORKING_COPIES)
         self._set_penalty(
             penalty=penalty,
             gamma=gamma,

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
-from robustsparse.design import edits
+from robustsparse.design import edits, memory
 from tests.awkward.cases import (
     CASES,
     NOBS,
@@ -277,6 +277,15 @@ def test_options_out_of_range(case):
     for name, value in [("alpha", -1), ("alpha", np.nan), ("cv", 1), ("seed", -1)]:
         with pytest.raises(ValueError, match=f"{name} must be"):
             case.model(y, X).fit(**{name: value})
+
+
+@trimming
+def test_dense_copies_that_cannot_fit_are_refused(case, monkeypatch):
+    monkeypatch.setattr(memory, "_free_bytes", lambda: 30 * 10**6)
+    calls = np.random.default_rng(0).integers(0, 3, (20_000, 100), dtype=np.int8)
+
+    with pytest.raises(rs.DesignTooLargeError, match="20,000 rows and 100 columns"):
+        case.model(np.arange(20_000.0), calls)
 
 
 @every
