@@ -33,6 +33,8 @@ class Settings:
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name), 0)
         count_workers(self.n_jobs)
+        # A NumPy scalar of another width would compile the kernels again.
+        vars(self).update(tol=float(self.tol), max_iter=int(self.max_iter))
 
 
 def require_count(name: str, value: Any, least: int) -> None:
