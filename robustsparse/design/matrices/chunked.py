@@ -61,7 +61,8 @@ class ChunkedMatrix(Matrix):
         """Return `gram` for `count` labels, of which some may have no rows."""
         n, size = self.shape[0], self.shape[1] + len(extra)
         weights = np.ones(n) if weights is None else weights
-        per_row = np.vstack([extra, weights, np.zeros(n) if labels is None else labels])
+        label = np.zeros(n) if labels is None else labels.astype(float)
+        per_row = np.vstack([extra, weights, label])
         # Products between columns need whole rows in one place.
         source = self.source
         if source.numblocks[1] > 1:
@@ -154,7 +155,7 @@ def _compute(array: da.Array) -> np.ndarray:
     threshold = "distributed.admin.large-graph-warning-threshold"
     quiet = {threshold: "1 PB"} if dask.config.get(threshold, None) else {}
     with dask.config.set(quiet), serial_blas():
-        return np.require(array.compute(), requirements="CW")
+        return np.require(array.compute(), requirements=["C", "W"])
 
 
 def _on_chunk(
