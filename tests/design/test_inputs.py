@@ -157,7 +157,8 @@ def test_levels(route, data):
     assert_same(route(data.assign(g=unused)), route(data))
     with pytest.warns(DataWarning, match="column 'g'.*'P ', 'p'"):
         route(data.assign(g=data.g.replace("q", "P ")))
-    for twin in ["p.", "p\0", "ｐ"]:
+    # Before version 3, pandas itself ends a level at a NUL.
+    for twin in pd.Series(["p", "p.", "p\0", "ｐ"]).unique()[1:]:
         with pytest.warns(DataWarning, match="column 'g' differ only"):
             route(data.assign(g=data.g.replace("q", twin)))
     with pytest.warns(DataWarning, match="Blank text, ' ', .* column 'g'"):
