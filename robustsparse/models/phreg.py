@@ -143,6 +143,11 @@ class PenalizedPHReg(LikelihoodModel):
             raise ValueError(
                 "There are no events: status is 0, censored, in every row."
             )
+        if self.design.nobs > 1 and self._events().all() and np.ptp(self.endog) == 0:
+            raise ValueError(
+                f"The time {show(self.endog_names)} is constant and no row is "
+                "censored, so there is no order of events to explain."
+            )
         entry = self.design.per_row.get("entry")
         wrong = self.endog < 0 if entry is None else self.endog <= entry
         if wrong.any():

@@ -167,6 +167,12 @@ def test_a_constant_response(case, route):
     assert_printable(fit)
 
 
+@cases(lambda case: case.response in ("binary", "time"))
+def test_a_constant_response_that_has_no_fit(case):
+    with pytest.raises(ValueError, match=r"'y' (has 1|is constant)"):
+        case.model(np.ones(NOBS), case.data()[1])
+
+
 @cases(lambda case: case.response != "time")
 def test_no_predictors_give_the_location(case):
     y, X = case.data()
@@ -316,7 +322,7 @@ def test_the_iteration_limit(case):
     model = case.model(y, X + 3 * X[:, :1])
 
     with pytest.warns(ConvergenceWarning, match="alpha") as caught:
-        fit = model.fit(1e-3, alphas=[1e-3], max_iter=1)
+        fit = model.fit(1e-3, alphas=[1.0, 0.03], max_iter=1)
 
     assert len(caught) == 1
     assert not fit.converged
