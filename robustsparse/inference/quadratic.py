@@ -9,7 +9,9 @@ from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design.matrices.tiling import strips
+from robustsparse.design.table import dense
 from robustsparse.solvers.losses.base import Loss
+from robustsparse.solvers.losses.smooth import SmoothLoss
 from robustsparse.solvers.problem import Problem
 
 # A column with less than this share of its mean square left once centred is constant.
@@ -172,16 +174,17 @@ class Pool:
             products *= weights[0] if even else 1.0
             return products[:-2, :-2], products[-2, :-2], products[-1, :-2]
         if not loss.has_intercept:  # Such a loss couples the rows.
+            assert isinstance(loss, SmoothLoss)
             gram = np.empty((self.index.size, self.index.size))
             for part in strips(self.index.size, max(BATCH // score.size, 1)):
-                columns = _dense(block[part])
-                gram[:, part] = block @ loss.hessian_product(linear, columns).T  # type: ignore[attr-defined]
+                columns = dense(block[part])
+                gram[:, part] = block @ loss.hessian_product(linear, columns).T
         else:
             gram, root = np.zeros((self.index.size,) * 2), np.sqrt(weights)
             step = root.size if sparse.issparse(block) else ROWS_AT_ONCE
             for rows in strips(root.size, step):
                 rooted = block[:, rows] * root[rows]
-                gram += _dense(rooted @ rooted.T)
+                gram += dense(rooted @ rooted.T)
         return gram, block @ weights, block @ score
 
 
@@ -200,7 +203,3 @@ def noise_length(loss: Loss, score: Floats, weights: Floats) -> float:
     if loss.is_likelihood:
         return dnrm2(score) * np.sqrt(np.count_nonzero(loss.weights) / weights.sum())
     return dnrm2(score / np.sqrt(np.where(weights > 0, weights, 1.0)))
-
-
-def _dense(block: Any) -> Floats:
-    return block.toarray() if sparse.issparse(block) else block

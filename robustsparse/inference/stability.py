@@ -7,6 +7,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.tuning.folds import deal
 
 # Half-samples that advance together, sharing their passes over the matrix.
 WAVE = 20
@@ -19,10 +20,7 @@ def draw_halves(strata: Ints, n_pairs: int, rng: np.random.Generator) -> list[Bo
     """
     halves = []
     for _ in range(n_pairs):
-        order = rng.permutation(strata.size)
-        order = order[np.argsort(strata[order], kind="stable")]
-        half = np.zeros(strata.size, bool)
-        half[order[::2]] = True
+        half = deal(2, strata.size, strata, rng) == 0
         halves += [half, ~half]
     return halves
 

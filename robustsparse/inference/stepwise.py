@@ -1,6 +1,7 @@
 """Least squares on a growing or shrinking set of a quadratic's columns."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg.blas import dtrsm
@@ -93,7 +94,7 @@ def prune(fit: Regression, labels: Ints, locked: Bools, level: float) -> Ints:
             labels[members[free]],
             rows @ effects,
             np.einsum("ij,ij->i", rows, rows),
-            lambda index, rows=rows: rows[index] @ rows[index].transpose(0, 2, 1),  # type: ignore[misc]
+            partial(_grams, rows),
         )
         margins = _evidence(quadratic, losses, rss, size) - prices[widths]
         n_leaving = max(1, (np.count_nonzero(margins < 0) or margins.size) // 4)
@@ -134,6 +135,11 @@ def grow(fit: Regression, labels: Ints, level: float, most: int) -> None:
         if not margins.max() > 0:
             return
         fit.add(outside[group == margins.argmax()])
+
+
+def _grams(rows: Floats, index: Ints) -> Floats:
+    """Return the Gram matrix of the `rows` that each row of `index` lists."""
+    return rows[index] @ rows[index].transpose(0, 2, 1)
 
 
 def _prices(labels: Ints, level: float) -> Floats:

@@ -1,45 +1,30 @@
 """What a penalised fit says about its own uncertainty."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Floats
 from robustsparse.design.edits import require_unchanged
 from robustsparse.design.messages import count
 from robustsparse.inference import influence
 from robustsparse.inference.evidence import Evidence, weigh
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
-from robustsparse.records import kept, lazy
-from robustsparse.results.base import Results, coefficient_frame
+from robustsparse.records import kept, lazy, record
+from robustsparse.results.base import check_level, coefficient_frame
 from robustsparse.results.influence import Influence
-from robustsparse.results.path import PenalizedPath
+from robustsparse.results.selection import SelectionResults
 from robustsparse.results.stability import Stability, assess_stability
-from robustsparse.solvers.problem import Trace
 
 
-class InferentialResults(Results):
+@record
+class InferentialResults(SelectionResults):
     """The inference of `PenalizedResults`, which a refit shares with its original.
 
     Columns that were not selected have NaN for all but `mfdr`.
     """
-
-    path: PenalizedPath
-    solution: Trace
-    refit_of: Any
-    error_factor: float
-
-    if TYPE_CHECKING:
-
-        @property
-        def support(self) -> Ints: ...  # noqa: D102
-        @property
-        def gradient(self) -> Floats: ...  # noqa: D102
-        @property
-        def selected_columns(self) -> Floats: ...  # noqa: D102
 
     @lazy
     def debiased(self) -> pd.Series:
@@ -70,8 +55,7 @@ class InferentialResults(Results):
         They reach further towards zero the weaker the evidence, and always hold
         `params`.
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+        check_level(alpha)
         lower, upper = map(self._arrange, self._evidence.limits(alpha))
         params = self.params.to_numpy()
         limits = np.column_stack([np.minimum(lower, params), np.maximum(upper, params)])
@@ -158,7 +142,7 @@ class InferentialResults(Results):
     def _evidence(self) -> Evidence:
         if self.refit_of is not None:
             return self.refit_of._evidence
-        problem, solution = self.path.problem, self.solution
+        problem, solution = self.problem, self.solution
         require_unchanged(problem.matrix)
         level = float(solution.intercepts[0]) * problem.intercept
         point = Point(level, solution.coefs.data, self.linear - problem.loss.offset)
@@ -169,14 +153,14 @@ class InferentialResults(Results):
     def _local_rates(self) -> Floats:
         if self.refit_of is not None:
             return self.refit_of._local_rates
-        problem = self.path.problem
+        problem = self.problem
         require_unchanged(problem.matrix)
         linear = self.linear - problem.loss.offset
         return local_rates(problem, self.solution, linear, self.gradient)
 
     @lazy
     def _influence(self) -> Influence:
-        problem, loss = self.path.problem, self.path.problem.loss
+        problem, loss = self.problem, self.problem.loss
         linear, strength = self.linear - loss.offset, self.solution.alphas[0]
         ridge = (
             strength * (1 - problem.l1_ratio) * problem.penalty_weights[self.support]

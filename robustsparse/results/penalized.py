@@ -13,13 +13,12 @@ from robustsparse.report.summary import Facts
 from robustsparse.results.caveats import caveats
 from robustsparse.results.inferential import InferentialResults
 from robustsparse.results.path import describe_penalty
-from robustsparse.results.selection import SelectionResults
 from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.held_out import map_held_out
 
 
 @record
-class PenalizedResults(SelectionResults, InferentialResults):
+class PenalizedResults(InferentialResults):
     """A penalised fit, with its tuning, its plots and its summary."""
 
     @kept

@@ -26,7 +26,7 @@ def make_splits(
     """Return the folds that `cv` asks for; random ones share out each stratum."""
     if isinstance(cv, Integral):
         count, rng = _check_count(int(cv), design), np.random.default_rng(seed)
-        labelings = [_deal(count, design.nobs, strata, rng) for _ in range(repeats)]
+        labelings = [deal(count, design.nobs, strata, rng) for _ in range(repeats)]
         return [split for labels in labelings for split in _by_label(labels)]
     if repeats != 1:
         raise ValueError(
@@ -71,7 +71,7 @@ def _check_count(count: int, design: Design) -> int:
     return min(count, nobs)
 
 
-def _deal(count: int, nobs: int, strata: Ints | None, rng: np.random.Generator) -> Ints:
+def deal(count: int, nobs: int, strata: Ints | None, rng: np.random.Generator) -> Ints:
     """Deal shuffled rows to the folds in turn, one stratum after another."""
     order = rng.permutation(nobs)
     if strata is not None:
