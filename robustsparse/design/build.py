@@ -13,7 +13,7 @@ from robustsparse.arrays import Ints
 from robustsparse.design.coding import Coding
 from robustsparse.design.design import Design
 from robustsparse.design.factors import Factor
-from robustsparse.design.formula import Formula, Reading
+from robustsparse.design.formula import Formula, Reading, as_written
 from robustsparse.design.identifiers import check_levels, warn_of_counters
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix, as_matrix
@@ -25,6 +25,7 @@ from robustsparse.design.recipe import Recipe
 from robustsparse.design.rows import Rows
 from robustsparse.design.table import Table, is_table
 from robustsparse.design.values import Vector
+from robustsparse.exceptions import warn
 
 Intercept = bool | Literal["absorbed"]
 Response = Literal["numeric", "binary"]
@@ -133,7 +134,10 @@ class _Builder:
 
     def from_formula(self, formula: Formula, table: Table) -> Design:
         named = [value for value in self.given.values() if isinstance(value, str)]
-        reading = Reading(formula, table, named)
+        # A Series such as data.status == 2 still has the name of its column.
+        series = [v.name for v in self.given.values() if isinstance(v, pd.Series)]
+        reading = Reading(formula, table, [*named, *series])
+        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
         if self.intercept != "absorbed":
             self.intercept = bool(self.intercept and reading.intercept)
         if formula.subset is not None:
@@ -304,6 +308,20 @@ class _Builder:
             kept=kept,
             n_dropped=int(np.count_nonzero(rows.wanted)) - len(kept),
             n_zero_weight=self.options.n_zero_weight,
+        )
+
+
+def _warn_of_withheld_predictor(weights: Any, reading: Reading, table: Table) -> None:
+    """Warn if the dot omits x for weights such as 1 / x, where x may be a predictor."""
+    if (
+        isinstance(weights, pd.Series)
+        and reading.withholds(weights.name)
+        and not weights.equals(table.column(weights.name))
+    ):
+        term = as_written(weights.name)
+        warn(
+            f"The dot leaves out {show(weights.name)}, as the weights are computed "
+            f"from it. Write `+ {term}` to make it a predictor, or `- {term}` to agree."
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsparse.design.dialect import equivalent
 from robustsparse.design.expressions import (
     PROVIDED,
     Expression,
@@ -52,6 +53,7 @@ class Reading:
         self._factors: dict[Hashable, Factor] = {}
         self.implicit: set[int] = set()
         left, right = split_formula(formula.text)
+        self._has_dot = "." in right
         response = self._resolve(left)
         self.response = self.factor(response)
         self._not_in_dot = {*self.response.inputs, *reserved}
@@ -59,7 +61,7 @@ class Reading:
             expansion = Expansion(right, self._resolve, self._dot, table.rows.n)
             self.terms, self.intercept = expansion.run()
         except ValueError as error:
-            if hint := self._quoting_hint(formula.text):
+            if hint := self._quoting_hint(formula.text, str(error)):
                 raise type(error)(f"{error} {hint}") from None
             raise
         self.implicit.difference_update(self._spellings)
@@ -74,6 +76,14 @@ class Reading:
         if isinstance(key, int):
             return Factor(str(self.spelling(key)), column=self._table.labels[key])
         return self._factors[key]
+
+    def withholds(self, label: Any) -> bool:
+        """Tell whether a dot left out a column of which the formula says nothing."""
+        position = self._table.position.get(label)
+        mentioned = position in self._spellings or any(
+            label in factor.inputs for factor in self._factors.values()
+        )
+        return self._has_dot and position is not None and not mentioned
 
     def _dot(self) -> list[int]:
         labels, skip = self._table.labels, self._not_in_dot
@@ -91,6 +101,8 @@ class Reading:
         try:
             parsed = parse(code)
         except SyntaxError as error:
+            if code.startswith("as.") and (hint := equivalent(code.split("(")[0])):
+                raise ValueError(f"{code} is R's, not Python's.{hint}") from None
             raise ValueError(
                 f"Cannot read {code!r} in the formula ({error.msg}). A name that is "
                 f'not a Python identifier goes in Q("...").'
@@ -129,7 +141,7 @@ class Reading:
             else:
                 expression.constants[i] = snapshot(value)
         elif mention.called and name not in PROVIDED:
-            hint = f" Did you mean np.{name}?" if hasattr(np, name) else ""
+            hint = equivalent(name)
             raise ValueError(f"The formula calls an unknown function, {name}.{hint}")
         elif mention.quoted or name not in PROVIDED:
             raise self._unknown(name)
@@ -147,12 +159,13 @@ class Reading:
             f"{hint}"
         )
 
-    def _quoting_hint(self, text: str) -> str:
+    def _quoting_hint(self, text: str, said: str) -> str:
         """Advise quoting for a column whose awkward name stands bare in the text."""
         for label in self._table.labels:
             awkward = isinstance(label, str) and len(label) > 1 and not _is_bare(label)
             if awkward and label in text and not any(q + label in text for q in "'\""):
-                return f"For the column {label!r} write {_quote(label)}."
+                advice = f"For the column {label!r} write {_quote(label)}."
+                return "" if _quote(label) in said else advice
         return ""
 
     def _refuse_response_on_right(self, response: Hashable) -> None:
@@ -172,6 +185,13 @@ class Reading:
                 f"The response, {self.response.name}, is also used on the right side "
                 "of the formula. Remove it there."
             )
+
+
+def as_written(label: Any) -> str:
+    """Return how a formula refers to a column."""
+    if not isinstance(label, str):
+        return f"Q({show(label)})"
+    return label if _is_bare(label) else _quote(label)
 
 
 def _is_bare(name: str) -> bool:

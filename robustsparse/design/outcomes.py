@@ -109,17 +109,24 @@ def take_numbers(option: str, values: Floats, rows: Rows, kept: Ints) -> Floats:
         refuse(is_kept & (values <= 0), values, rows, "exposure must be positive")
     if option == "status":
         rule = "status must be 1 or True for an event, and 0 or False if censored"
-        refuse(is_kept & (values != 0) & (values != 1), values, rows, rule)
+        bad = is_kept & (values != 0) & (values != 1)
+        if bad.any():
+            code = values[kept].max()
+            advice = (
+                f" If {code:g} marks an event, pass the comparison, as in "
+                f'status=data["status"] == {code:g}.'
+            )
+            refuse(bad, values, rows, rule, advice)
     return values[kept]
 
 
-def refuse(bad: Bools, values: Floats, rows: Rows, rule: str) -> None:
+def refuse(bad: Bools, values: Floats, rows: Rows, rule: str, advice: str = "") -> None:
     """Raise if any row breaks a rule."""
     if bad.any():
         first = int(bad.argmax())
         raise ValueError(
             f"{rule}, but row {rows.label(first)} has {values[first]:g} "
-            f"({count(int(bad.sum()), 'row')} in all)."
+            f"({count(int(bad.sum()), 'row')} in all).{advice}"
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
+from robustsparse.design.leaks import refuse_recoded_status
 from robustsparse.design.messages import count, show
 from robustsparse.models.likelihood import LikelihoodModel
 from robustsparse.models.options import Settings
@@ -101,6 +102,7 @@ class PenalizedPHReg(LikelihoodModel):
             },
         )
         self._check_times()
+        refuse_recoded_status(self.design, self._events().astype(float))
         self._set_penalty(
             penalty=penalty,
             gamma=gamma,
