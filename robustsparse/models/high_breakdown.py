@@ -59,6 +59,14 @@ class HighBreakdownModel(Model):
                 "data, use PenalizedLTS."
             )
         self.keep = count_kept(keep, nobs, width, option)
+        if isinstance(keep, Real) and 0 < float(keep) < 0.5:
+            warn(
+                f"{option}={keep} is the share of rows kept, not the share trimmed: "
+                f"the fit follows only {self.keep:,} of {nobs:,} rows, and may flag "
+                f"good ones. To trim that share, pass {option}={1 - float(keep):g}. To "
+                f"keep so few without this warning, pass the count, "
+                f"{option}={self.keep}."
+            )
         names = [str(name) for name in self.predictor_names.tolist()]
         constant = np.flatnonzero(design.matrix.constant[self._positions])
         if has_intercept and constant.size:
@@ -190,6 +198,7 @@ def count_kept(keep: Any, nobs: int, width: int, option: str) -> int:
         raise ValueError(
             f"{option}={keep!r} is out of range: with n = {nobs} rows and p = {width} "
             f"coefficients, give a count (an int) from {width + 1} to {nobs}, or a "
-            f"share (a float) above {width / nobs:.4g} and at most 1."
+            f"share (a float) above {width / nobs:.4g} and at most 1. It is the part "
+            "kept, not the part trimmed."
         )
     return count
