@@ -164,3 +164,14 @@ def test_damaged_and_foreign_files_are_refused(damage, path):
 
     with pytest.raises(ValueError, match="not written by robustsparse"):
         rs.load(path)
+
+
+def test_a_statsmodels_pickle_is_named_with_its_loader(tmp_path):
+    from statsmodels.api import load
+
+    fit = rs.LeastTrimmedSquares.from_formula("y ~ x", make_frame()).fit()
+    fit.reweighted.save(tmp_path / "fit")
+
+    with pytest.raises(ValueError, match=r"statsmodels pickle.*statsmodels\.api\.load"):
+        rs.load(tmp_path / "fit")
+    assert load(tmp_path / "fit").params.equals(fit.reweighted.params)

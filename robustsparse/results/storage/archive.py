@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import uuid
 import zipfile
@@ -69,9 +70,25 @@ def load(path: str | os.PathLike[str]) -> Any:
 
             return Reader(manifest["objects"], read_array).decode(manifest["root"])
     except zipfile.BadZipFile as error:
-        raise ValueError(
-            f"{path} is damaged, or was not written by robustsparse's save ({error})"
-        ) from error
+        raise ValueError(_explain_unreadable(path, error)) from error
+
+
+def _explain_unreadable(path: str | os.PathLike[str], error: Exception) -> str:
+    """Say what a file that is no archive is, without unpickling it."""
+    with Path(path).expanduser().open("rb") as file:
+        head = file.read(64)  # A pickle starts by naming its object's module.
+    if not head.startswith(pickle.PROTO):
+        return f"{path} is damaged, or was not written by robustsparse's save ({error})"
+    if b"statsmodels" in head:
+        return (
+            f"{path} is a statsmodels pickle, as fit.reweighted.save writes. If you "
+            "trust it, read it with statsmodels.api.load. Or save the fit itself, and "
+            "use robustsparse.load(path).reweighted."
+        )
+    return (
+        f"{path} looks like a pickle, and was not written by robustsparse's save. If "
+        "you trust it, read it with pickle.load."
+    )
 
 
 def _write(file: BinaryIO, manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
