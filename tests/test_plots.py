@@ -169,3 +169,11 @@ def test_penalty_panels_follow_the_closed_forms(pyplot):
     assert_allclose(value, 2 * np.abs(x))
     assert_allclose(slope, 2)
     assert_allclose(shrunk, np.sign(z) * np.maximum(np.abs(z) - 2, 0))
+
+
+def test_the_legend_leaves_clear_the_point_where_bounds_meet(ax):
+    history = {"seconds": [0, 1, 2], "objective": [1, 1, 1], "lower_bound": [0, 0, 1]}
+
+    plots.plot_bounds(pd.DataFrame(history), ax=ax).canvas.draw()
+
+    assert ax.get_legend().get_window_extent().y0 > ax.transData.transform((2, 1))[1]

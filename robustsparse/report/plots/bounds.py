@@ -41,9 +41,10 @@ def plot_bounds(
     ax.update_datalim([(0, 0)])
     ax.autoscale()
     # A cold start can be far above the optimum, and would flatten all the rest.
+    # With every run's end in the lower half, the legend also has room above them.
     last = max(line.get_ydata()[-1] for line in ax.lines if len(line.get_ydata()))
-    if ax.get_ylim()[1] > 2 * last > 0:
+    if last > 0:
         ax.set_ylim(-0.1 * last, 2 * last)
     ax.set(xlabel="Seconds", ylabel="Objective")
-    canvas.legend(ax)
+    canvas.legend(ax, loc="upper right")
     return canvas.figure_of(ax)
