@@ -18,6 +18,10 @@ class DataWarning(UserWarning):
     """The data can be fitted, but probably is not what the user meant."""
 
 
+class AbsentColumnError(ValueError):
+    """The data lacks a column that the model reads."""
+
+
 class DesignTooLargeError(ValueError, MemoryError):
     """The formula asks for more columns than memory can hold."""
 

@@ -66,3 +66,28 @@ def test_bad_arguments_are_named():
         rs.compare([])
     with pytest.raises(ValueError, match="2 names for 1 fits"):
         rs.compare([model.fit(0.1)], names=["a", "b"])
+
+
+def test_raw_fits_are_labelled(pyplot):
+    fit = rs.LeastTrimmedSquares.from_formula("y ~ x", make_frame()).fit()
+
+    summary = rs.compare({"LTS": fit, "After": fit.reweighted})
+
+    assert summary.tables[0].frame.loc["Fit", ""].dropna().to_dict() == {"LTS": "raw"}
+    assert "fit.reweighted" in summary.as_text()
+    assert "raw" not in rs.compare([fit.reweighted]).as_text()
+    assert "raw fit" in fit.plot_coefficients().axes[0].get_xlabel()
+
+
+def test_intercepts_share_a_row_and_every_fit_counts_its_rows():
+    frame = make_frame()
+    fits = [
+        sm.OLS(frame["y"], sm.add_constant(frame[["x"]])).fit(),
+        smf.ols("y ~ x", frame).fit(),
+        smf.phreg("time ~ x", frame, status="event").fit(),
+    ]
+
+    table = rs.compare(fits).tables[0].frame
+
+    assert table.xs("coef", level="statistic").index.tolist() == ["Intercept", "x"]
+    assert table.loc["Observations", ""].tolist() == [len(frame)] * 3

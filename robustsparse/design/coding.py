@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.factors import Factor
 from robustsparse.design.memory import require_room
 from robustsparse.design.table import Table, dense
@@ -53,6 +53,30 @@ class Coding:
             factor.inspect(table)
         fills_nan = missing_code is not None and math.isnan(missing_code)
         return table.block(self.plain, fills_nan=fills_nan)
+
+    def narrow(self, used: Bools) -> tuple["Coding", Ints]:
+        """Return a coding that reads only what the design's `used` columns need.
+
+        Also return the columns that it builds, since a product stays whole.
+        """
+        sources, built = np.array(self.sources, dtype=np.int64), used.copy()
+        computed, products = np.flatnonzero(sources < 0), []
+        for parts in self.products:
+            own, computed = np.split(computed, [math.prod(map(self.width, parts))])
+            if used[own].any():
+                built[own] = True
+                products.append(parts)
+        copied = sources[built].tolist()
+        variables = sorted({*copied, *(v for p in products for v, _ in p)} - {-1})
+        number = {-1: -1} | {variable: i for i, variable in enumerate(variables)}
+        n_plain = len(self.plain)
+        coding = Coding(
+            [self.plain[v] for v in variables if v < n_plain],
+            [self.factors[v - n_plain] for v in variables if v >= n_plain],
+            [number[source] for source in copied],
+            [tuple((number[v], code) for v, code in parts) for parts in products],
+        )
+        return coding, np.flatnonzero(built)
 
     @property
     def _only_dummies(self) -> bool:

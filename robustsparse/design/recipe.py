@@ -1,7 +1,7 @@
 """Turning new data into rows of a fitted design."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -151,6 +151,15 @@ class Recipe:
         index = pd.RangeIndex(rows.n) if rows.index is None else rows.index
         return NewRows(index, complete, spread, exog, self)
 
+    def narrow(self, used: Bools) -> tuple["Recipe", Ints]:
+        """Return a recipe for the `used` columns, and the columns that it builds."""
+        whole = self.coding or Coding(
+            Layout(self.n_columns).names.tolist(), [], list(range(self.n_columns))
+        )
+        coding, columns = whole.narrow(used)
+        fill = None if self.fill is None else self.fill[columns]
+        return replace(self, n_columns=columns.size, _coding=coding, fill=fill), columns
+
     def _series_as_frame(self, new: pd.Series) -> pd.DataFrame:
         if self.coding is None:
             return new.to_frame() if self.n_columns == 1 else new.to_frame().T
@@ -175,8 +184,8 @@ class Recipe:
             exog = exog.T if one_row else exog
         if exog.shape[1] != self.n_columns:
             raise ValueError(
-                f"The new data has {count(exog.shape[1], 'column')}, but the model was "
-                f"fitted to {self.n_columns:,}."
+                f"The new data has {count(exog.shape[1], 'column')}, but the "
+                f"prediction needs {self.n_columns:,}."
             )
         rows = table.rows if table else Rows(exog.shape[0], None)
         if exog.dtype.kind == "f" and rows.n:

@@ -12,6 +12,7 @@ from robustsparse.design.memory import require_room
 from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.rows import Rows
 from robustsparse.design.values import as_block, as_numbers, is_native, kind_of
+from robustsparse.exceptions import AbsentColumnError
 
 _WORKING_TYPES = (np.float64, np.int64, np.bool_)
 
@@ -71,7 +72,7 @@ class Table:
         """Raise unless each name belongs to exactly one column."""
         if absent := [name for name in names if name not in self]:
             spare = set(self.labels).difference(names)
-            raise ValueError(
+            raise AbsentColumnError(
                 f"The data has no column {listing(absent)}."
                 f"{near_match(absent[0], spare)}"
             )

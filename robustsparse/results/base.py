@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
+from robustsparse.design.recipe import NewRows
+from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts, Summary, Table
@@ -80,7 +82,12 @@ class Results(Brief):
         return pd.DataFrame(np.nan, index=self.params.index, columns=[0, 1])
 
     def predict(
-        self, new: Any = None, *, which: str = "mean", offset: Any = None
+        self,
+        new: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        selected_only: bool = False,
     ) -> pd.Series:
         """Predict the response.
 
@@ -94,8 +101,11 @@ class Results(Brief):
         offset : array or str, optional
             The new rows' offsets, if the model has them. By default, the column
             whose name the model was given.
+        selected_only : bool
+            Read only the columns that the non-zero coefficients need. The others may
+            be absent or have gaps. An array then holds just the selected columns.
         """
-        return self._predict(new, which, {"offset": offset})
+        return self._predict(new, which, {"offset": offset}, selected_only)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
@@ -124,7 +134,7 @@ class Results(Brief):
         """
         shown = self._reported() & (self.params.index != self.model.design.intercept)
         intervals = self.conf_int(alpha).to_numpy()[shown]
-        label = "Coefficient"
+        label = self._coefficient_label()
         if not np.isnan(intervals).all():
             label += f", with {100 * (1 - alpha):g}% interval"
         return plots.plot_coefficients(
@@ -155,6 +165,9 @@ class Results(Brief):
     def _reported(self) -> Bools:
         """Say which of `params` the tables list."""
         return np.ones(len(self.params), dtype=bool)
+
+    def _coefficient_label(self) -> str:
+        return "Coefficient"
 
     def _title(self) -> str:
         return f"{type(self.model).__name__} results"
@@ -195,17 +208,37 @@ class Results(Brief):
             notes=self._notes(),
         )
 
-    def _predict(self, new: Any, which: str, shifts: dict[str, Any]) -> pd.Series:
+    def _predict(
+        self, new: Any, which: str, shifts: dict[str, Any], selected_only: bool
+    ) -> pd.Series:
         """Predict rows, given the per-row options that shift their linear predictor."""
         check_prediction(new, which, shifts)
         if new is None:
             index, linear = self.model.design.index, self.linear
         else:
-            rows = self.model.design.recipe.read(new, per_row=shifts)
+            rows, linear = self._read_new(new, shifts, selected_only)
             index = rows.index
-            linear = rows.linear(self.intercept, self.slopes) + rows.offset
         values = linear if which == "linear" else self._mean(linear)
         return pd.Series(values, index=index, copy=True)
+
+    def _read_new(
+        self, new: Any, per_row: dict[str, Any], selected_only: bool
+    ) -> tuple[NewRows, Floats]:
+        """Return new rows, and their linear predictor."""
+        recipe, slopes = self.model.design.recipe, self.slopes
+        if selected_only:
+            recipe, columns = recipe.narrow(slopes != 0)
+            slopes = slopes[columns]
+        try:
+            rows = recipe.read(new, per_row=per_row)
+        except AbsentColumnError as error:
+            if selected_only or slopes.all() or not hasattr(self, "selected"):
+                raise
+            raise AbsentColumnError(
+                f"{error} To predict from the selected columns alone, pass "
+                "selected_only=True."
+            ) from None
+        return rows, rows.linear(self.intercept, slopes) + rows.offset
 
     def _by_row(self, values: Any) -> pd.Series:
         """Label a value for each training row."""

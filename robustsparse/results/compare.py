@@ -9,6 +9,7 @@ import pandas as pd
 
 from robustsparse.report.summary import Summary
 from robustsparse.report.tables import SideBySide
+from robustsparse.results.high_breakdown import HighBreakdownResults
 
 STATISTICS = {"coef": "params", "std err": "bse", "p-value": "pvalues"}
 
@@ -49,10 +50,11 @@ def compare(
     if len(names) != len(fits):
         raise ValueError(f"there are {len(names)} names for {len(fits)} fits")
 
-    estimates = [_estimates(fit) for fit in fits]
+    labels = _share_intercept([_param_names(fit) for fit in fits])
+    estimates = list(map(_estimates, fits, labels))
     used = {name for e in estimates for name in e.index}
     # In the designs' own order, so that a factor's levels stay together.
-    every = dict.fromkeys(name for fit in fits for name in _param_names(fit))
+    every = dict.fromkeys(name for own in labels for name in own)
     variables = [name for name in every if name in used]
     numbers = np.column_stack(
         [e.reindex(variables).to_numpy().ravel() for e in estimates]
@@ -75,6 +77,11 @@ def compare(
             "A penalised fit's errors and stars belong to its debiased estimates. "
             "Its stars allow for the search."
         )
+    if any(isinstance(fit, HighBreakdownResults) for fit in fits):
+        notes.append(
+            "A raw fit serves to find the outliers, and has no standard errors. For "
+            "the estimates to report, pass fit.reweighted."
+        )
     responses = [str(fit.model.endog_names) for fit in fits]
     if len(set(responses)) > 1:
         notes.append(f"The responses differ: {'; '.join(responses)}.")
@@ -89,14 +96,24 @@ def _param_names(fit: Any) -> list[str]:
     )
 
 
-def _estimates(fit: Any) -> pd.DataFrame:
+def _share_intercept(labels: list[list[str]]) -> list[list[str]]:
+    """Rename statsmodels' "const" if other fits call it "Intercept"."""
+    if not any("Intercept" in own for own in labels):
+        return labels
+    return [
+        ["Intercept" if n == "const" and "Intercept" not in own else n for n in own]
+        for own in labels
+    ]
+
+
+def _estimates(fit: Any, labels: list[str]) -> pd.DataFrame:
     """Return the coefficient, error and p-value of each variable that a fit uses."""
     frame = pd.DataFrame(
         {
             key: np.asarray(getattr(fit, name), float)
             for key, name in STATISTICS.items()
         },
-        index=_param_names(fit),
+        index=labels,
     )
     return frame[frame["coef"] != 0] if hasattr(fit, "selected") else frame
 
@@ -108,7 +125,9 @@ def _facts(fit: Any) -> dict[str, Any]:
         return len(getattr(fit, name)) if hasattr(fit, name) else None
 
     return {
-        "Observations": int(fit.nobs) if hasattr(fit, "nobs") else None,
+        "Fit": "raw" if isinstance(fit, HighBreakdownResults) else None,
+        # The results of statsmodels' PHReg have no nobs.
+        "Observations": int(fit.nobs) if hasattr(fit, "nobs") else len(fit.model.endog),
         "Selected columns": count("selected"),
         "Outliers": count("outliers"),
         "Alpha": getattr(fit, "alpha", None),

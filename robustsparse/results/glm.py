@@ -42,6 +42,7 @@ class PenalizedGLMResults(LikelihoodResults):
         which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
+        selected_only: bool = False,
     ) -> pd.Series:
         """Predict the probability of the event, or the expected count.
 
@@ -55,8 +56,12 @@ class PenalizedGLMResults(LikelihoodResults):
         offset, exposure : array or str, optional
             The new rows' values, if the model has them. By default, the columns
             whose names the model was given.
+        selected_only : bool
+            Read only the columns that the non-zero coefficients need. The others may
+            be absent or have gaps. An array then holds just the selected columns.
         """
-        return self._predict(new, which, {"offset": offset, "exposure": exposure})
+        shifts = {"offset": offset, "exposure": exposure}
+        return self._predict(new, which, shifts, selected_only)
 
     @property
     def deviance(self) -> float:

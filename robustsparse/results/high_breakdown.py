@@ -129,6 +129,11 @@ class HighBreakdownResults(MappedResults):
             row_weights=fit.weights,
         )
 
+    def _coefficient_label(self) -> str:
+        return (
+            "Coefficient of the raw fit\n(report fit.reweighted, which has intervals)"
+        )
+
     def _headline(self) -> Facts:
         return [
             ("Observations", self.nobs),

@@ -69,6 +69,7 @@ class PenalizedPHRegResults(LikelihoodResults):
         *,
         strata: Any = None,
         offset: Any = None,
+        selected_only: bool = False,
     ) -> pd.DataFrame:
         """Return survival probabilities, with a row per time and a column per subject.
 
@@ -83,19 +84,26 @@ class PenalizedPHRegResults(LikelihoodResults):
         strata, offset : array or str, optional
             The new rows' values, if the model has them. By default, the columns
             whose names the model was given.
+        selected_only : bool
+            As in `predict`.
         """
         per_row = {"strata": strata, "offset": offset}
         check_prediction(new, "mean", per_row)
         if new is None:
             codes = self._loss.times.strata
             return self._curves(self.linear, codes, self.model.design.index, times)
-        rows = self.model.design.recipe.read(new, per_row=per_row)
-        linear = rows.linear(self.intercept, self.slopes) + rows.offset
+        rows, linear = self._read_new(new, per_row, selected_only)
         codes = rows.per_row.get("strata", np.zeros(linear.size, np.int64))
         return self._curves(linear, codes, rows.index, times)
 
     def plot_survival(
-        self, new: Any = None, *, strata: Any = None, offset: Any = None, ax: Any = None
+        self,
+        new: Any = None,
+        *,
+        strata: Any = None,
+        offset: Any = None,
+        selected_only: bool = False,
+        ax: Any = None,
     ) -> Any:
         """Draw predicted survival curves, and return the figure.
 
@@ -104,7 +112,7 @@ class PenalizedPHRegResults(LikelihoodResults):
 
         Parameters
         ----------
-        new, strata, offset
+        new, strata, offset, selected_only
             As in `predict_survival`.
         ax : Axes, optional
         """
@@ -113,7 +121,9 @@ class PenalizedPHRegResults(LikelihoodResults):
             labels = self._stratum_labels
             curves = self._curves(self._stratum_means, np.arange(len(labels)), labels)
         else:
-            curves = self.predict_survival(new, strata=strata, offset=offset)
+            curves = self.predict_survival(
+                new, strata=strata, offset=offset, selected_only=selected_only
+            )
         return plots.plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:

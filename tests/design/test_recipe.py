@@ -73,9 +73,7 @@ def test_arrays_are_read_by_position(data):
     assert_array_equal(new_columns(model, exog[3].tolist()), exog[[3]])
     assert_array_equal(new_columns(Model(data.y, data[["a", "b"]]), exog), exog)
     assert_array_equal(new_columns(Model(data.y, data.a), [1, 2]), [[1], [2]])
-    with pytest.raises(
-        ValueError, match="has 3 columns, but the model was fitted to 2"
-    ):
+    with pytest.raises(ValueError, match="has 3 columns, but the prediction needs 2"):
         new_columns(model, np.ones((4, 3)))
     exog[4, 1] = np.nan
     slopes = scipy.sparse.csr_array([[1.0, 0.0], [2.0, 3.0]])
