@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 import robustsparse as rs
 from robustsparse.penalties import MCP
 from robustsparse.results import storage
+from tests.every_model import make_frame
 
 DAYS = pd.date_range("2020-03-28", periods=3)
 INDEXES = [
