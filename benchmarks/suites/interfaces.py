@@ -47,9 +47,14 @@ class Entry(NamedTuple):
 
 
 def cv_glmnet(family, response="y", label="`cv.glmnet`"):
-    return Peer(label, "glmnet", f'cv.glmnet(X, {response}, family = "{family}")')
+    # Our grid's end, which spares glmnet the slow fits beyond it.
+    end = "lambda.min.ratio = if (nrow(X) > ncol(X)) 1e-3 else 0.05"
+    call = f'cv.glmnet(X, {response}, family = "{family}", {end})'
+    return Peer(label, "glmnet", call)
 
 
+# quantreg and robustHD would take minutes to tune; they have suites of their own.
+BASELINE = cv_glmnet("gaussian", label="baseline: least-squares `cv.glmnet`")
 MODELS = {
     "PenalizedOLS": Entry(
         everyday.CONTINUOUS, cv_glmnet("gaussian"), estimators.PenalizedRegressor
@@ -60,18 +65,10 @@ MODELS = {
     "PenalizedPHReg": Entry(
         everyday.SURVIVAL, cv_glmnet("cox", "survival::Surv(y, status)")
     ),
-    "PenalizedRLM": Entry(
-        everyday.CONTINUOUS,
-        cv_glmnet("gaussian", label="baseline: least-squares `cv.glmnet`"),
-    ),
-    "PenalizedQuantReg": Entry(
-        everyday.CONTINUOUS,
-        cv_glmnet("gaussian", label="baseline: least-squares `cv.glmnet`"),
-    ),
+    "PenalizedRLM": Entry(everyday.CONTINUOUS, BASELINE),
+    "PenalizedQuantReg": Entry(everyday.CONTINUOUS, BASELINE),
     "PenalizedLTS": Entry(
-        everyday.CONTINUOUS,
-        Peer("`sparseLTS`, one alpha", "robustHD", 'sparseLTS(X, y, 0.2, "fraction")'),
-        estimators.PenalizedLTSRegressor,
+        everyday.CONTINUOUS, BASELINE, estimators.PenalizedLTSRegressor
     ),
     "LeastQuantile": Entry(
         everyday.FEW_COLUMNS,
