@@ -5,9 +5,12 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,6 +20,39 @@ OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,  # They serve array expressions, which kernels avoid.
+}
+
+
+class _Unfinished(JITCodeLibrary):
+    """Holds a leaf as LLVM code, for the kernels that call it to finish.
+
+    Numba otherwise optimises a function, and makes machine code of it, again at every
+    level of callers above it. Should it rename a method that is switched off here,
+    only that saving is lost.
+    """
+
+    # There is no machine code to hand Python's environment to.
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _LeafCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        self.state.library = _Unfinished(codegen, function.__qualname__)
+        return super().compile_extra(function)
+
+
+LEAF_OPTIONS: dict[str, Any] = OPTIONS | {
+    "no_cpython_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": _LeafCompiler,
 }
 
 
@@ -31,20 +67,17 @@ def kernel(function: Function) -> Function:
         return numba.njit(**OPTIONS)(function)
 
 
-def subroutine(function: Function) -> Function:
-    """Compile a function that only kernels call; a call from Python would crash."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
-
-
 def leaf(function: Function) -> Function:
-    """Compile a subroutine that makes no arrays, and so counts no references."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **OPTIONS)(function)
+    """Compile a function that makes no arrays, and so counts no references.
+
+    Only kernels may call it; a call from Python would crash.
+    """
+    return numba.njit(**LEAF_OPTIONS)(function)
 
 
 def scalar(function: Function) -> Function:
     """Compile a leaf so small that a call would cost more than its body."""
-    options = OPTIONS | {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
-    return numba.njit(**options)(function)
+    return numba.njit(forceinline=True, **LEAF_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
