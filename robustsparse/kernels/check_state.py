@@ -7,11 +7,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns
-from robustsparse.kernels.check_basis import (
-    COLUMN,
-    ROW,
-    Basis,
-)
+from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.kinks import Kinks
 

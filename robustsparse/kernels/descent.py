@@ -35,7 +35,8 @@ def update(q: Quadratic, first: int, alpha: float, shape: Shape, spare: Floats) 
     pull = norm(spare, first, width)
     l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
     size = threshold(pull, l1, stiffness / curvature + l2, shape) / curvature
-    if width == 1 and q.coef[first] != 0.0 and (spare[first] > 0.0) == (q.coef[first] > 0.0):
+    same_sign = (spare[first] > 0.0) == (q.coef[first] > 0.0)
+    if width == 1 and q.coef[first] != 0.0 and same_sign:
         before = abs(q.coef[first])
         lower, upper, _ = piece(curvature * before, l1, shape)
         beyond = before + OVERSHOOT * (size - before)
@@ -86,7 +87,7 @@ def settle(
         if eager or credit >= price:
             outdated = linearize(q, newton.work, alpha, shape)
             price = entered * (size + entered + outdated * entered // 3)
-            if eager and price < CHEAP_NEWTON or credit >= price:
+            if (eager and price < CHEAP_NEWTON) or credit >= price:
                 eager, credit = newton_step(q, newton, tolerance), 0
                 continue
         eager = False

@@ -6,11 +6,7 @@
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.chebyshev import (
-    fill_residuals,
-    fit_minimax,
-    padded,
-)
+from robustsparse.kernels.chebyshev import fill_residuals, fit_minimax, padded
 from robustsparse.kernels.concentration import absolute_residuals
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.order import kth_smallest

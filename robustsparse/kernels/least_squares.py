@@ -13,7 +13,7 @@ from robustsparse.kernels.newton import Newton
 from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
 from robustsparse.kernels.screening import Screen, enrol, fill_gram, scan
-from robustsparse.kernels.vectors import add_multiple
+from robustsparse.kernels.vectors import ZERO, add_multiple
 
 # Multiplications after which the kernel returns, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e9
@@ -104,7 +104,7 @@ def follow(
     travel, work = 0.0, 0.0
     if screening:
         total, _ = refresh_residuals(q, block, screen, rows, tolerance)
-        refresh_gradient(q, block, screen, rows, total, np.int64(0))
+        refresh_gradient(q, block, screen, rows, total, ZERO)
     for index in range(alphas.size):
         alpha, steps, target = alphas[index], 0, tolerance
         # The lasso's path is linear between events; a non-convex one may jump.

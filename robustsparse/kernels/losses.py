@@ -53,7 +53,7 @@ def new_expansion(response: Response) -> Expansion:
     sets, n = response.risk_sets, response.endog.size
     n_deaths = sets.death_row.size
     sizes = n, n, n * (response.kind == COX), n_deaths, n_deaths
-    return Expansion(*map(np.empty, sizes), new_scratch(sets))
+    return Expansion._make([*map(np.empty, sizes), new_scratch(sets)])
 
 
 @leaf

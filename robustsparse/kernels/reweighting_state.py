@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.jit import leaf
@@ -23,6 +21,7 @@ from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
 from robustsparse.kernels.screening import Screen, enrol, scan
 from robustsparse.kernels.surrogate import MASS, Surrogate, set_feedback
+from robustsparse.kernels.vectors import ZERO
 
 # Positions in `State.counts`: the points in the history (0 asks for a fresh start), the
 # steps at this alpha, the steps since the Hessian was renewed (negative asks for a new
@@ -97,7 +96,7 @@ def evaluate(state: State, block: Block, response: Response, point: Floats) -> f
     predict(state, block, point)
     loss = expand(response, state.linear, state.at)
     point[GRADIENT, 0] = total(state.at.score) if state.surrogate.has_intercept else 0.0
-    differentiate(state, block, response, point, np.int64(0))
+    differentiate(state, block, response, point, ZERO)
     return loss
 
 

@@ -7,8 +7,6 @@ is eliminated from it, which centres each column at its weighted mean.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns
 from robustsparse.kernels.descent import admit, review, settle
@@ -19,7 +17,7 @@ from robustsparse.kernels.newton import Newton, forget_factor, linearize, newton
 from robustsparse.kernels.panels import PANEL, combine, cross, total
 from robustsparse.kernels.penalties import Shape, piece
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic, norm
-from robustsparse.kernels.vectors import add_multiple, dot
+from robustsparse.kernels.vectors import ZERO, add_multiple, dot
 
 # Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
 MASS, DAMPING = range(2)
@@ -89,10 +87,8 @@ def set_feedback(
     """
     relief = 0.0  # Each |b| times the slope that its penalty has shed so far.
     for j in range(q.counts[SIZE]):
-        length, curvature = (
-            norm(point[COEF, 1:], j, q.width[j]),
-            point[CURVATURE, 1 + j],
-        )
+        length = norm(point[COEF, 1:], j, q.width[j])
+        curvature = point[CURVATURE, 1 + j]
         concavity = piece(curvature * length, alpha * q.l1_weight[j], shape)[2]
         relief += concavity * curvature * length * length
     feedback, mass = surrogate.feedback, surrogate.numbers[MASS]
@@ -142,7 +138,7 @@ def minimize(
             add_multiple(coef[j] - q.coef[j], q.gram[j], q.gradient, size)
             q.gradient[j] -= TETHER * surrogate.numbers[MASS] * (coef[j] - q.coef[j])
 
-    steps, target = np.int64(0), tolerance
+    steps, target = ZERO, tolerance
     while steps < MOST_INNER_STEPS:
         for _ in range(8 if q.counts[ENTERED] <= LARGEST_EAGER_FACTOR else 0):
             if review(q, alpha, shape) <= target:
