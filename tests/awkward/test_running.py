@@ -115,7 +115,7 @@ def test_an_edit_to_a_callees_callee_leaves_no_stale_kernel(tmp_path):
         (kernels / f"{name}.py").write_text("\n".join(lines))
 
     write("outer", "kernel", "middle()", "middle")
-    write("middle", "subroutine", "inner()", "inner")
+    write("middle", "leaf", "inner()", "inner")
     write("inner", "leaf", 1)
     script = """
 from robustsparse.kernels.outer import outer
