@@ -208,7 +208,7 @@ def test_duplicate_index_with_gaps(route, data):
     data.loc[103, "a"] = np.nan
     repeated = data.set_axis(np.arange(60) % 7)
     model = route(repeated, per_row={"weights": repeated.b})
-    assert_same(model, route(data))
+    assert_same(model, route(data, per_row={"weights": data.b}))
     assert_array_equal(model.design.per_row["weights"], data.dropna().b)
 
 
