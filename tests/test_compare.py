@@ -91,3 +91,15 @@ def test_intercepts_share_a_row_and_every_fit_counts_its_rows():
 
     assert table.xs("coef", level="statistic").index.tolist() == ["Intercept", "x"]
     assert table.loc["Observations", ""].tolist() == [len(frame)] * 3
+
+
+def test_an_error_stands_under_the_estimate_that_it_belongs_to():
+    frame = make_frame()
+    fit = rs.PenalizedOLS.from_formula("y ~ x", frame, penalty="lasso").fit(0.3)
+
+    body = rs.compare([fit, smf.ols("y ~ x", frame).fit()]).tables[0].grid().body
+
+    coef, debiased, error = body[-3:]
+    assert (coef[0], debiased[0], debiased[2]) == ("x", "(debiased)", "")
+    ratio = float(debiased[1]) / float(error[1].strip("()"))
+    assert ratio == pytest.approx(fit.tvalues["x"], rel=0.05)

@@ -154,6 +154,11 @@ def _refit(pool: Pool, point: Point, members: Ints) -> tuple[Point, Floats]:
         return Point(level, coefs, linear), float(merit)
 
     here, merit = at(point.level, point.coefs[members])
+    if loss.is_likelihood:
+        # Part of a nearly separating fit can be sure and wrong of many rows. There
+        # the loss has no curvature, and Newton's method cannot find its way back.
+        null = at(0.0, np.zeros(members.size))
+        here, merit = (here, merit) if merit >= null[1] else null
     for _ in range(MOST_NEWTON_STEPS):
         quadratic = part.expand(here)
         units = quadratic.units

@@ -8,13 +8,16 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference import stand_ins
 from robustsparse.inference.core import (
+    Core,
     find_core,
     fit_everything,
+    group_labels,
     has_rows_to_spare,
     searched,
     start,
 )
 from robustsparse.inference.quadratic import Point, Pool
+from robustsparse.inference.separation import find_separation
 from robustsparse.inference.stepwise import DEPENDENT, Regression
 from robustsparse.records import record
 from robustsparse.solvers.problem import Problem
@@ -24,6 +27,8 @@ N_STAND_INS = 2
 # Each clear effect could be mimicked by about this many columns.
 STAND_IN_TESTS = 2
 BISECTIONS = 30
+# Columns this correlated inflate each other's variance fivefold.
+COLLINEAR = 0.9
 
 
 @record
@@ -39,6 +44,10 @@ class Evidence:
         The degrees of freedom of the t distribution; infinite for the normal.
     n_searched : int
         The number of columns that the penalty chose among; 0 for a classical table.
+    separating : tuple of int
+        The design's columns that separate rows, if that leaves any estimate missing.
+    collinear : tuple of int
+        The selected columns that nearly repeat one from another group.
     """
 
     estimates: Floats
@@ -46,6 +55,8 @@ class Evidence:
     n_tests: Floats
     df: float
     n_searched: int
+    separating: tuple[int, ...] = ()
+    collinear: tuple[int, ...] = ()
 
     @property
     def statistics(self) -> Floats:
@@ -91,7 +102,8 @@ def weigh(problem: Problem, alpha: float, support: Ints, point: Point) -> Eviden
     penalized = searched(problem)
     count = int(np.count_nonzero(penalized)) if alpha > 0 else 0
     if count == 0:
-        return _classical(pool, point, support)
+        evidence = _classical(pool, point, support)
+        return _withhold(evidence, pool, point, np.arange(pool.index.size), support)
     tested = pool.index.searchsorted(support)
     find = fit_everything if everything else find_core
     core = find(pool, point)
@@ -112,7 +124,36 @@ def weigh(problem: Problem, alpha: float, support: Ints, point: Point) -> Eviden
     )
     n_tests[0] = count
     n_tests[:, np.append(True, ~penalized[support])] = 1
-    return _evidence(problem, values, n_tests, fit.df, count)
+    evidence = _evidence(problem, values, n_tests, fit.df, count)
+    evidence = replace(evidence, collinear=_collinear(core, tested))
+    return _withhold(evidence, core.pool, core.point, fit.members, support)
+
+
+def _withhold(
+    evidence: Evidence, pool: Pool, point: Point, members: Ints, support: Ints
+) -> Evidence:
+    """Return the evidence less the estimates that separation leaves undefined.
+
+    Once the members separate all rows, no column has an estimate beside them.
+    """
+    runaway, complete = find_separation(pool, point, members)
+    missing = np.isin(support, pool.index[runaway]) | complete
+    if not missing.any():
+        return evidence
+    blanks = np.where(np.append(True, missing), np.nan, 1.0)
+    return replace(
+        evidence,
+        estimates=evidence.estimates * blanks,
+        errors=evidence.errors * blanks,
+        separating=tuple(np.sort(pool.index[runaway]).tolist()),
+    )
+
+
+def _collinear(core: Core, tested: Ints) -> tuple[int, ...]:
+    index = core.pool.index[tested]
+    groups = group_labels(core.pool.problem)[index]
+    alike = np.abs(core.fit.quadratic.gram[tested[:, None], tested]) > COLLINEAR
+    return tuple(index[(alike & (groups[:, None] != groups)).any(axis=1)].tolist())
 
 
 def _classical(pool: Pool, point: Point, support: Ints) -> Evidence:

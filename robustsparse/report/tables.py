@@ -46,7 +46,7 @@ class Table:
         columns = [_format_column(name, column) for name, column in frame.items()]
         if "coef" in names:
             estimates = [names.index(n) for n in ESTIMATES if n in names]
-            ends = [j for j, n in enumerate(names) if n[:1] == "[" or n[-1:] == "]"]
+            ends = [j for j, n in enumerate(names) if "[" in n or n[-1:] == "]"]
             block = frame.iloc[:, estimates + ends].to_numpy(dtype=float)
             rows = numbers.format_block(block, leading=1 + ("std err" in names))
             for k, j in enumerate(estimates + ends):
@@ -74,8 +74,9 @@ class SideBySide(Table):
     """Several fits' coefficients, with their errors beneath them in parentheses.
 
     `frame` has a column for each fit. Its rows are labelled (variable, statistic),
-    three to a variable: ``coef``, ``std err`` and ``p-value``. Facts about the
-    fits follow, labelled (fact, "").
+    four to a variable: ``coef``, ``debiased``, ``std err`` and ``p-value``. Where
+    there is a debiased estimate the error is its own, so it prints between the two.
+    Facts about the fits follow, labelled (fact, "").
     """
 
     def grid(self) -> Grid:
@@ -83,20 +84,22 @@ class SideBySide(Table):
         is_fact = self.frame.index.get_level_values(1) == ""
         estimates, facts = self.frame[~is_fact], self.frame[is_fact]
         fits = self.frame.shape[1]
-        blocks = estimates.to_numpy(dtype=float).reshape(-1, 3, fits)
-        least = np.fmin.reduce(blocks[:, 2], axis=1)
+        blocks = estimates.to_numpy(dtype=float).reshape(-1, 4, fits)
+        least = np.fmin.reduce(blocks[:, 3], axis=1)
         shown, caption = self._choose(least)
-        blocks, names = blocks[shown], estimates.index[::3][shown]
+        blocks, names = blocks[shown], estimates.index[::4][shown]
         # Each variable's decimals suit its smallest estimate and error.
-        sizes = np.abs(np.where(blocks == 0, np.nan, blocks))[:, :2]
+        sizes = np.abs(np.where(blocks == 0, np.nan, blocks))[:, [0, 2]]
         smallest = np.fmin.reduce(sizes, axis=2)
-        values = np.hstack([smallest, blocks[:, 0], blocks[:, 1]])
+        values = np.hstack([smallest, blocks[:, 0], blocks[:, 1], blocks[:, 2]])
         body = []
         for (name, _), cells, block in zip(
             names, numbers.format_block(values, 2), blocks, strict=True
         ):
-            coefs, errors = cells[2 : 2 + fits], cells[2 + fits :]
-            body.append([printable(name), *map(numbers.starred, coefs, block[2])])
+            coefs, debiased, errors = (cells[2 + k * fits :][:fits] for k in range(3))
+            body.append([printable(name), *map(numbers.starred, coefs, block[3])])
+            if any(debiased):
+                body.append(["(debiased)", *debiased])
             if any(errors):
                 body.append(["", *(cell and Number(f"({cell})") for cell in errors)])
         return Grid(

@@ -62,7 +62,7 @@ def compare(
     facts = pd.DataFrame(list(map(_facts, fits)), dtype=object).dropna(
         axis=1, how="all"
     )
-    rows = [(name, statistic) for name in variables for statistic in STATISTICS]
+    rows = [(name, statistic) for name in variables for statistic in estimates[0]]
     rows += [(label, "") for label in facts]
     frame = pd.DataFrame(
         np.vstack([numbers, facts.to_numpy().T]),
@@ -70,12 +70,12 @@ def compare(
         columns=names,
     )
     notes = ["A blank means that the fit leaves the variable out."]
-    if not np.isnan(numbers[1::3]).all():
+    if not np.isnan(numbers[2::4]).all():
         notes.append("Standard errors are in parentheses, where a fit has them.")
-    if any(hasattr(type(fit), "debiased") for fit in fits):
+    if not np.isnan(numbers[1::4]).all():
         notes.append(
-            "A penalised fit's errors and stars belong to its debiased estimates. "
-            "Its stars allow for the search."
+            "A penalised fit's error is that of the debiased estimate above it. "
+            "Its stars test that estimate, and allow for the search."
         )
     if any(isinstance(fit, HighBreakdownResults) for fit in fits):
         notes.append(
@@ -107,7 +107,7 @@ def _share_intercept(labels: list[list[str]]) -> list[list[str]]:
 
 
 def _estimates(fit: Any, labels: list[str]) -> pd.DataFrame:
-    """Return the coefficient, error and p-value of each variable that a fit uses."""
+    """Return the estimates, error and p-value of each variable that a fit uses."""
     frame = pd.DataFrame(
         {
             key: np.asarray(getattr(fit, name), float)
@@ -115,6 +115,9 @@ def _estimates(fit: Any, labels: list[str]) -> pd.DataFrame:
         },
         index=labels,
     )
+    # Only a fit that searched has errors that belong to another estimate.
+    searched = hasattr(type(fit), "debiased") and "debiased" in fit.summary_frame()
+    frame.insert(1, "debiased", np.asarray(fit.debiased) if searched else np.nan)
     return frame[frame["coef"] != 0] if hasattr(fit, "selected") else frame
 
 

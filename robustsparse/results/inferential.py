@@ -7,12 +7,13 @@ import pandas as pd
 
 from robustsparse.arrays import Floats
 from robustsparse.design.edits import require_unchanged
-from robustsparse.design.messages import count
+from robustsparse.design.messages import count, listing
 from robustsparse.inference import influence
 from robustsparse.inference.evidence import Evidence, weigh
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
 from robustsparse.records import kept, lazy, record
+from robustsparse.report.summary import Table
 from robustsparse.results.base import check_level, coefficient_frame
 from robustsparse.results.influence import Influence
 from robustsparse.results.selection import SelectionResults
@@ -115,28 +116,67 @@ class InferentialResults(SelectionResults):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
         evidence, shown = self._evidence, self._reported()
-        statistic = "t" if np.isfinite(evidence.df) else "z"
-        frame = coefficient_frame(self, alpha, statistic)[shown]
+        frame = coefficient_frame(self, alpha, self._statistic)[shown]
         if evidence.n_searched and "std err" in frame:
             frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
-            if not np.isnan(rates := self.mfdr.to_numpy()[shown]).all():
+            if not np.isnan(rates := self._shown_rates[shown]).all():
                 frame.insert(frame.shape[1] - 2, "mfdr", rates)
         return frame
 
+    def _tables(self, alpha: float) -> list[Table]:
+        return super()._tables(alpha) if self._reported().any() else []
+
     def _notes(self) -> list[str]:
-        evidence = self._evidence
-        if np.isnan(evidence.errors[0]).all():
-            return [
+        if not self.support.size:
+            return ["No column was selected."]
+        evidence, notes = self._evidence, []
+        names = self.model.design.names
+        untested = np.isnan(evidence.errors[0]).all()
+        if evidence.separating:
+            culprits = listing(names[list(evidence.separating)])
+            notes.append(
+                f"{'All tests' if untested else 'Some tests'} and intervals are left "
+                f"out: rows are separated by {culprits}, so the estimates without the "
+                "penalty do not exist."
+            )
+        elif untested:
+            notes.append(
                 "There are no standard errors: the data cannot fix the coefficients."
-            ]
+            )
+        unrated = [j for j in evidence.collinear if not np.isnan(self._local_rates[j])]
+        if unrated and not untested:
+            notes.append(
+                f"mfdr is left out for {listing(names[unrated])}: it is not reliable "
+                "for nearly collinear columns."
+            )
+        return notes if untested else [*notes, self._method_note()]
+
+    def _method_note(self) -> str:
+        evidence = self._evidence
         if not evidence.n_searched:
-            return ["Standard errors are classical, as no column was penalised."]
-        search = f"the search over {count(evidence.n_searched, 'column')}"
-        if len(evidence.estimates) == 1:
-            return [
-                f"Inference: unpenalised fit of all columns, allowing for {search}."
-            ]
-        return [f"Inference: debiased, allowing for {search} and for stand-ins."]
+            return "Standard errors are classical, as no column was penalised."
+        search = f"searching {count(evidence.n_searched, 'column')}"
+        method = "Full-model"
+        if len(evidence.estimates) > 1:
+            method, search = "Debiased", f"{search} and for stand-ins"
+        note = f"{method} tests; P>|{self._statistic}| is adjusted for {search}."
+        if np.isnan(self._shown_rates[self._reported()]).all():
+            return note
+        return f"{note} mfdr is marginal: is the column related to the response at all?"
+
+    @property
+    def _statistic(self) -> str:
+        return "t" if np.isfinite(self._evidence.df) else "z"
+
+    @property
+    def _shown_rates(self) -> Floats:
+        """`mfdr`, less those of nearly collinear columns.
+
+        Their statistic counts a coefficient as if it had an independent column's error.
+        """
+        rates = self._local_rates.copy()
+        rates[list(self._evidence.collinear)] = np.nan
+        return self.model.design.layout.arrange(np.nan, rates)
 
     @kept
     def _evidence(self) -> Evidence:

@@ -1,5 +1,6 @@
 """What the results of the binomial, Poisson and Cox models share."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.inference.separation import runaway_columns
 from robustsparse.records import kept, record
+from robustsparse.report.summary import Table
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.smooth import SmoothLoss
 
@@ -84,7 +86,20 @@ class LikelihoodResults(PenalizedResults):
 
     def _notes(self) -> list[str]:
         notes = [self._divergence_note()] if len(self.diverging) else []
+        if not np.isnan(self._evidence.errors[0, 1:]).all():
+            notes.append(
+                f"Intervals are for coef, the log {self.model._ratio_name}; ratios() "
+                "has those of the ratio."
+            )
         return [*notes, *super()._notes()]
+
+    def _tables(self, alpha: float) -> list[Table]:
+        # Beside a ratio, a bare interval would be read as the ratio's.
+        lower = f"[{alpha / 2:g}"
+        return [
+            replace(table, frame=table.frame.rename(columns={lower: f"coef {lower}"}))
+            for table in super()._tables(alpha)
+        ]
 
 
 def _ratio(coefs: Floats) -> Floats:

@@ -262,14 +262,6 @@ def test_units_change_nothing(model, shape, unit):
     )
 
 
-def test_a_separating_column_is_starred():
-    _, X = simulate(100, 80)
-
-    fit = rs.PenalizedGLM(X[:, 0] > 0, X, family="binomial", penalty="lasso").fit(0.05)
-
-    assert list(fit.pvalues[1:][lambda p: p < 0.05].index) == ["x1"]
-
-
 @pytest.mark.parametrize("shape", [(100, 6), (40, 300)])
 def test_an_exact_fit_stars_its_own_columns(shape):
     y, X = simulate(*shape, noise=0, signals=2)
