@@ -54,5 +54,5 @@ SURVIVAL = {
 FEW_COLUMNS = {
     "Prestige": lambda: public("carData", "Prestige", "prestige"),
     "concrete": lambda: public("modeldata", "concrete", "compressive_strength"),
-    "simulated": lambda: simulate("continuous", 20_000, 8),
+    "simulated": lambda: simulate("continuous", 4_000, 8),
 }
