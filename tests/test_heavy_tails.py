@@ -50,7 +50,9 @@ def test_how_wild_a_response_is_does_not_matter(model, select, wild):
     ]
     assert {"x1", "x2"} <= set(fits[1].selected)
     assert_allclose(fits[1].params, fits[0].params, atol=0.15)
-    assert_allclose(fits[1].path.params[:100], fits[0].path.params[:100], atol=1e-3)
+    assert_allclose(
+        fits[1].path.params.iloc[:100], fits[0].path.params.iloc[:100], atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e-8, 1e150])
