@@ -26,7 +26,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
-        'robustsparse.sklearn needs scikit-learn: pip install "robustsparse[sklearn]"'
+        "this module needs the extra robustsparse[sklearn]: pip install scikit-learn"
     ) from error
 
 __all__ = [

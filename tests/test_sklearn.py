@@ -143,4 +143,4 @@ import robustsparse.sklearn
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout.strip() == "[]"
-    assert 'pip install "robustsparse[sklearn]"' in run.stderr
+    assert "robustsparse[sklearn]: pip install scikit-learn" in run.stderr

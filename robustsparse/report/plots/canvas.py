@@ -25,7 +25,7 @@ def panels(ax: Any, count: int = 1, size: tuple[float, float] = (6.4, 4.2)) -> l
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError(
-            'plots need matplotlib: pip install "robustsparse[plot]"'
+            "plots need the extra robustsparse[plot]: pip install matplotlib"
         ) from error
     rows, columns = (2, 2) if count == 4 else (1, count)
     figure = pyplot.figure(
