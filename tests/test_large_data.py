@@ -243,9 +243,11 @@ def test_a_cluster_gives_the_dense_fit_and_survives_losing_a_worker(client, tmp_
     exog = da.map_blocks(
         read_or_die, marker, os.getpid(), da.from_array(x, (130, 400)), meta=x[:0, :0]
     )
-    with client.as_current(), dask.config.set(scheduler=client):
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         chunked = model(exog)
         marker.touch()
         fit = tune(chunked)
+    # Closing a cluster while it replaces a worker can hang.
+    client.wait_for_workers(2, timeout=120)
     assert not marker.exists()
     assert_same_fit(fit, tune(model(x)))

@@ -95,7 +95,7 @@ def plot_cv(
     """
     (ax,) = canvas.panels(ax)
     _alpha_axis(ax, table["alpha"].to_numpy())
-    curves = dict(list(table.groupby("gamma", dropna=False, sort=False)))
+    curves = dict(list(table.groupby(table["gamma"].fillna(np.inf), sort=False)))
     main = curves.get(chosen_gamma, next(iter(curves.values())))
     for (gamma, curve), color in zip(curves.items(), cycle(canvas.COLORS)):
         alphas, mean, se = curve[["alpha", "mean", "se"]].to_numpy(dtype=float).T
