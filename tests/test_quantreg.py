@@ -242,7 +242,7 @@ def test_pausing_for_interrupts_changes_nothing(monkeypatch):
     monkeypatch.setattr(simplex, "WORK_LIMIT", 0)
     paused = rs.PenalizedQuantReg(y, x).fit_path(n_alphas=20)
 
-    assert_allclose(paused.params[:8], whole.params[:8], atol=1e-9)
+    assert_allclose(paused.params.iloc[:8], whole.params.iloc[:8], atol=1e-9)
     assert paused.kkt.max() < 1e-8
 
 
