@@ -25,15 +25,6 @@ from robustsparse.sklearn import (
     PenalizedRegressor,
 )
 
-EXPECTED_FAILURES = {
-    PenalizedClassifier: {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "The check's classes are separable, and there the two fits tune to "
-            "neighbouring alphas. The next test runs it at a given alpha."
-        )
-    }
-}
-
 
 # The checks' toy data is separable, constant or fitted exactly, and the models say so.
 @pytest.mark.filterwarnings(
@@ -46,8 +37,7 @@ EXPECTED_FAILURES = {
         PenalizedClassifier(cv=3),
         PenalizedLTSRegressor(0.05),
         LeastQuantileRegressor(method="subgradient"),
-    ],
-    expected_failed_checks=lambda model: EXPECTED_FAILURES.get(type(model), {}),
+    ]
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
