@@ -26,8 +26,8 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import robustsparse as rs
-from benchmarks.gaussian import penalty_terms
 from benchmarks.harness import print_table
+from tests.penalty_formulas import penalty_slope, penalty_value
 
 GB = 1e9
 TOL = 1e-4
@@ -134,7 +134,8 @@ def judge_sparse(endog, exog, slopes, alphas):
         resid = endog - exog[:, slope != 0] @ slope[slope != 0]
         resid -= resid.mean()
         gradient = resid @ exog / scale / endog.size
-        value, derivative = penalty_terms(np.abs(slope * scale), alpha, "mcp")
+        value = penalty_value("mcp", np.abs(slope * scale), alpha)
+        derivative = penalty_slope("mcp", np.abs(slope * scale), alpha)
         excess = np.abs(gradient - np.sign(slope) * derivative) - alpha * (slope == 0)
         objective.append(np.mean(resid**2) / 2 + value.sum())
         worst = max(worst, excess.max())
