@@ -199,19 +199,24 @@ def sparse(folder, n=20_000, p=1_000_000):
 
 def read_chunk(path, block_info):
     rows, columns = (slice(*ends) for ends in block_info[None]["array-location"])
-    return np.array(np.load(path, mmap_mode="r")[rows, columns])
+    # Mapped pages count towards a worker's limit, so map only a few rows at a time.
+    starts = range(rows.start, rows.stop, 100)
+    pieces = (slice(start, min(start + 100, rows.stop)) for start in starts)
+    return np.vstack(
+        [np.array(np.load(path, mmap_mode="r")[p, columns]) for p in pieces]
+    )
 
 
 def loopback_bytes():
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
-def fit_on_cluster(path, endog, lose_worker):
+def fit_on_cluster(path, endog):
     import dask.array as da
     from distributed import Client, LocalCluster
 
     n, p = np.load(path, mmap_mode="r").shape
-    chunks = da.core.normalize_chunks((2_000, 5_000), (n, p))
+    chunks = da.core.normalize_chunks((1_000, 2_500), (n, p))
     exog = da.map_blocks(read_chunk, path, chunks=chunks, meta=np.empty((0, 0)))
     with (
         LocalCluster(
@@ -230,8 +235,7 @@ def fit_on_cluster(path, endog, lose_worker):
         sent = loopback_bytes()
         with watched() as watch:
             model = rs.PenalizedOLS(endog, exog, penalty="mcp")
-            if lose_worker:
-                threading.Timer(3, os.kill, [min(processes), signal.SIGKILL]).start()
+            threading.Timer(3, os.kill, [min(processes), signal.SIGKILL]).start()
             fit = model.fit()
         sent = loopback_bytes() - sent
         lost = processes - set(client.run(os.getpid).values())
@@ -254,16 +258,13 @@ def cluster(folder, n=8_000, p=25_000):
         rng.standard_normal(out=row)
     endog = exog[:, :20].sum(axis=1) + 2 * rng.standard_normal(len(exog))
     expected = rs.PenalizedOLS(endog, exog, penalty="mcp").fit().slopes
-    rows = []
-    for lose_worker in (False, True):
-        slopes, row = in_fresh_process(fit_on_cluster, path, endog, lose_worker)
-        rows.append(row | {"off the NumPy fit by": np.abs(slopes - expected).max()})
+    slopes, row = in_fresh_process(fit_on_cluster, path, endog)
     print_table(
         f"Ten-fold cross-validated MCP on a {n:,} × {p:,} Dask array "
         f"({exog.nbytes / GB:g} GB), which each pass reads from a file. Two worker "
-        f"processes on loopback, with one thread and {WORKER_BYTES / GB:g} GB each. In "
-        "the second run one is killed after three seconds",
-        rows,
+        f"processes on loopback, with one thread and {WORKER_BYTES / GB:g} GB each, of "
+        "which one is killed after three seconds",
+        [row | {"off the NumPy fit by": np.abs(slopes - expected).max()}],
     )
 
 
