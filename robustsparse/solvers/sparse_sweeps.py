@@ -8,6 +8,7 @@ from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.sparse_sweeps import sweep_residuals
 from robustsparse.parallel import checkpoint
 from robustsparse.solvers.stepping import Setup
+from robustsparse.solvers.workspace import group_sizes, largest_first
 
 # Entries read after which a stretch ends, so that a wave of threads can see Ctrl-C.
 WORK_LIMIT = 1e8
@@ -43,14 +44,8 @@ def follow_by_sweeps(
     coef, spare = start.copy(), np.empty(start.size)
     resid = target - coef @ stored + coef @ columns.shift
 
-    def sizes(values: Floats) -> Floats:
-        return np.hypot.reduceat(np.abs(values), firsts)
-
-    def largest_first(values: Floats, least: float) -> np.ndarray:
-        (chosen,) = (values > least).nonzero()
-        return chosen[np.argsort(-values[chosen], kind="stable")]
-
-    entered = largest_first(sizes(coef), 0.0)
+    sizes = group_sizes(coef, firsts)
+    entered = largest_first(sizes, np.flatnonzero(sizes > 0))
     coefs, resids, work = [], [], 0.0
     for alpha in alphas:
         steps = 0
@@ -66,9 +61,11 @@ def follow_by_sweeps(
                 steps += 1
             scores = weights * resid
             gradient = stored @ scores - scores.sum() * columns.shift
-            nonzero = sizes(coef) != 0
-            excess = sizes(gradient) - alpha * groups.l1_weight[firsts]
-            entering = largest_first(np.where(nonzero, 0.0, excess), tolerance)
+            nonzero = group_sizes(coef, firsts) != 0
+            excess = group_sizes(gradient, firsts) - alpha * groups.l1_weight[firsts]
+            entering = largest_first(
+                excess, np.flatnonzero(~nonzero & (excess > tolerance))
+            )
             entered = np.concatenate([entered[nonzero[entered]], entering])
             if entering.size == 0:
                 break

@@ -9,6 +9,16 @@ from robustsparse.kernels.quadratic import ENTERED, N_COUNTS, SIZE, Quadratic
 from robustsparse.kernels.screening import Screen
 
 
+def group_sizes(values: Floats, firsts: Ints) -> Floats:
+    """Return the length of each group's part of a vector, given its first column."""
+    return np.hypot.reduceat(np.abs(values), firsts) if firsts.size else values
+
+
+def largest_first(values: Floats, chosen: Ints) -> Ints:
+    """Order positions by their values, which owes nothing to the columns' order."""
+    return chosen[(-values[chosen]).argsort(kind="stable")]
+
+
 class Workspace:
     """A quadratic with its Newton factor, and the link to a block's columns.
 
@@ -69,7 +79,7 @@ class Workspace:
         """Move to a solution on a block; the gradient is left to compute."""
         self._cover(groups)
         (firsts,) = groups.width.nonzero()
-        sizes = np.hypot.reduceat(np.abs(coef), firsts) if firsts.size else coef
+        sizes = group_sizes(coef, firsts)
         (entered,) = sizes.nonzero()
         if (self._slot[firsts[entered]] < 0).any():
             needed = np.repeat(sizes != 0, groups.width[firsts])
@@ -77,8 +87,7 @@ class Workspace:
         q = self.quadratic
         size = q.counts[SIZE]
         q.coef[:size] = coef[self.column[:size]]
-        # Largest first is an order that owes nothing to the columns' positions.
-        entered = entered[(-sizes[entered]).argsort(kind="stable")]
+        entered = largest_first(sizes, entered)
         q.order[: entered.size] = self._slot[firsts[entered]]
         q.counts[ENTERED] = entered.size
 

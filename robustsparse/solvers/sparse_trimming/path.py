@@ -20,6 +20,7 @@ from robustsparse.solvers.sparse_trimming.steps import (
 )
 from robustsparse.solvers.verification import ALL_ONES
 from robustsparse.solvers.walk import NULL_ALPHA
+from robustsparse.solvers.workspace import group_sizes
 
 # With more rows than this, and than ten a column, the search runs on a sample.
 SAMPLE_ROWS = 1500
@@ -69,7 +70,7 @@ class TrimmedTracer:
         (firsts,) = self.data.block.groups.width.nonzero()
         for coef, subset, *_ in search.pool + search.guides:
             resid = (self.sample.data.response - coef @ dense) * subset
-            sizes = np.hypot.reduceat(np.abs(dense @ resid), firsts) / subset.sum()
+            sizes = group_sizes(dense @ resid, firsts) / subset.sum()
             counted = (weight[firsts] > 0) & (sizes > 1e-9)
             pulls.extend(sizes[counted] / weight[firsts][counted])
         return float(max(pulls))
