@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import scalar
 from robustsparse.kernels.vectors import add_multiple, dot
 
 
+@bundle
 class Columns(NamedTuple):
     """Column j is `dense[j]` or, if that has no rows, a CSC column less `shift[j]`."""
 
@@ -17,6 +19,7 @@ class Columns(NamedTuple):
     shift: Floats
 
 
+@bundle
 class Groups(NamedTuple):
     """Runs of columns that are penalised together; most have one column.
 
@@ -29,6 +32,7 @@ class Groups(NamedTuple):
     l2_weight: Floats
 
 
+@bundle
 class Block(NamedTuple):
     """Candidate columns; `complete` says that the design has no others.
 

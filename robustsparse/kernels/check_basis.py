@@ -7,18 +7,17 @@ square and P and R vanish, which leaves the basis inverse of a linear programme.
 A vector of this system is an array of two rows, indexed by `COLUMN` and `ROW`.
 """
 
-from typing import NamedTuple, cast
-
-import numpy as np
+from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.vectors import add_multiple, dot
 
-# Numba would compile a function afresh for each plain integer passed to it.
-COLUMN, ROW = cast(int, np.int64(0)), cast(int, np.int64(1))
+COLUMN, ROW = range(2)
 
 
+@bundle
 class Basis(NamedTuple):
     """The active columns and pinned rows, in the first `size` slots of `members`.
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.blocks import Columns, Groups, add_column, correlate
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
 from robustsparse.kernels.check_simplex import pivot, remove_jitter
 from robustsparse.kernels.check_state import (
@@ -34,6 +35,7 @@ NEAR_ENTRY = 0.85
 WORK_LIMIT = 3e8
 
 
+@bundle
 class Screen(NamedTuple):
     """What decides the view.
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.kinks import Kinks
@@ -23,6 +24,7 @@ RESID, ORIGIN, SIDE, COST, CHANGE, GAP, SPEED = range(7)
 N_LINES = 7
 
 
+@bundle
 class Rows(NamedTuple):
     """The rows' data and state.
 
@@ -40,6 +42,7 @@ class Rows(NamedTuple):
     score: Floats
 
 
+@bundle
 class Terms(NamedTuple):
     """The columns' state.
 
@@ -56,6 +59,7 @@ class Terms(NamedTuple):
     l2: Floats
 
 
+@bundle
 class View(NamedTuple):
     """The rows that may change side and the columns that may enter, both ascending.
 

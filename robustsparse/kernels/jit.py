@@ -1,5 +1,6 @@
 """The decorators that hold every compiler option."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -14,6 +15,20 @@ from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+class _Compiler(Compiler):
+    """Pauses the garbage collector, which would take a tenth of the time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 # These fastmath flags let sums vectorise while NaN still means NaN.
 OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -21,6 +36,7 @@ OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
     "no_rewrites": True,  # They serve array expressions, which kernels avoid.
+    "pipeline_class": _Compiler,
 }
 
 
@@ -42,7 +58,7 @@ class _Unfinished(JITCodeLibrary):
         self._finalized = True
 
 
-class _LeafCompiler(Compiler):
+class _LeafCompiler(_Compiler):
     def compile_extra(self, function: Any) -> Any:
         codegen = self.state.targetctx.codegen()
         self.state.library = _Unfinished(codegen, function.__qualname__)
@@ -72,17 +88,26 @@ def leaf(function: Function) -> Function:
 
     Only kernels may call it; a call from Python would crash.
     """
-    return numba.njit(**LEAF_OPTIONS)(function)
+    return _without_literals(numba.njit(**LEAF_OPTIONS)(function))
 
 
 def scalar(function: Function) -> Function:
     """Compile a leaf so small that a call would cost more than its body."""
-    return numba.njit(forceinline=True, **LEAF_OPTIONS)(function)
+    return _without_literals(numba.njit(forceinline=True, **LEAF_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a tiny function into each of its callers."""
     return numba.njit(inline="always", **OPTIONS)(function)
+
+
+def _without_literals(compiled: Any) -> Any:
+    """Keep Numba from compiling a function afresh for each constant passed to it."""
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda arguments, keywords: resolve(
+        [numba.types.unliteral(kind) for kind in arguments], keywords
+    )
+    return compiled
 
 
 @cache

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 
 
+@bundle
 class Kinks(NamedTuple):
     """A heap, latest first, of where the slope jumps, by how much, and who does it."""
 

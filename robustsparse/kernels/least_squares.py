@@ -7,18 +7,20 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block, add_column, correlate
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.descent import admission_limit, admit, settle
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.newton import Newton
 from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
 from robustsparse.kernels.screening import Screen, enrol, fill_gram, scan
-from robustsparse.kernels.vectors import ZERO, add_multiple
+from robustsparse.kernels.vectors import add_multiple
 
 # Multiplications after which the kernel returns, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e9
 
 
+@bundle
 class Rows(NamedTuple):
     """Vectors with a value per row; all are empty if the Gram matrix is complete."""
 
@@ -104,7 +106,7 @@ def follow(
     travel, work = 0.0, 0.0
     if screening:
         total, _ = refresh_residuals(q, block, screen, rows, tolerance)
-        refresh_gradient(q, block, screen, rows, total, ZERO)
+        refresh_gradient(q, block, screen, rows, total, 0)
     for index in range(alphas.size):
         alpha, steps, target = alphas[index], 0, tolerance
         # The lasso's path is linear between events; a non-convex one may jump.

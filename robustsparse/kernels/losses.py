@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.elementary import exp, log
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.risk_sets import (
@@ -26,6 +27,7 @@ OUTLIER_CURVATURE = 0.02
 WILD = 1e5
 
 
+@bundle
 class Response(NamedTuple):
     """All that a loss needs besides the linear predictor."""
 
@@ -37,6 +39,7 @@ class Response(NamedTuple):
     risk_sets: RiskSets  # Cox only.
 
 
+@bundle
 class Expansion(NamedTuple):
     """A loss's derivatives at one linear predictor. Row weights are included."""
 

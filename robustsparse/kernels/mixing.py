@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.penalties import Shape, derivative
 from robustsparse.kernels.quadratic import ENTERED, SIZE, Quadratic, norm
@@ -24,6 +25,7 @@ COEF, GRADIENT, CURVATURE = range(3)
 NOVELTY = 1e-3
 
 
+@bundle
 class History(NamedTuple):
     """Points in a ring: `ages[0]` is the newest, and `ages[DEPTH]` a spare."""
 

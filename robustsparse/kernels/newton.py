@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.cholesky import delete_row, solve_lower, solve_upper
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.penalties import Shape, derivative, piece
@@ -24,6 +25,7 @@ WORK_ROWS = 8
 SINGULAR = 1e-13
 
 
+@bundle
 class Newton(NamedTuple):
     """The Cholesky factor of the penalised Hessian, kept from step to step.
 

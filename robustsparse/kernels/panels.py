@@ -7,7 +7,6 @@ all four. `chosen` lists columns of the block; a short last panel repeats its la
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns, add_column, correlate
 from robustsparse.kernels.jit import leaf
-from robustsparse.kernels.vectors import ZERO
 
 PANEL = 4
 
@@ -103,7 +102,7 @@ def cross(columns: Columns, chosen: Ints, vectors: Floats, out: Floats) -> None:
             for k in range(chosen.size):
                 out[r, k] = correlate(columns, chosen[k], vectors[r], vector_total)
         return
-    a, b, c, d = panel(ZERO, vectors.shape[0])
+    a, b, c, d = panel(0, vectors.shape[0])
     y0, y1, y2, y3 = vectors[a], vectors[b], vectors[c], vectors[d]
     for k in range(0, chosen.size, 2):
         other = min(k + 1, chosen.size - 1)

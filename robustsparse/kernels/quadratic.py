@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf, scalar
 from robustsparse.kernels.penalties import Shape, derivative, value
 
@@ -12,6 +13,7 @@ SIZE, FILLED, ENTERED, FACTORED = range(4)
 N_COUNTS = 4
 
 
+@bundle
 class Quadratic(NamedTuple):
     """Minimises b'Gb / 2 - c'b + the sum of P(v |b|; l1) / v + l2 v |b|^2 / 2.
 

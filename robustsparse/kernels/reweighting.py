@@ -11,7 +11,8 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block
-from robustsparse.kernels.jit import inlined, kernel, leaf
+from robustsparse.kernels.bundles import bundle
+from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.losses import COX, HUBER, Response
 from robustsparse.kernels.mixing import (
     COEF,
@@ -69,6 +70,7 @@ LEAP = 8
 PATIENCE = 400
 
 
+@bundle
 class Solutions(NamedTuple):
     """Output, with a row per alpha; `coefs` and `curvature` follow the block."""
 
@@ -122,7 +124,7 @@ def restore(q: Quadratic, point: Floats) -> None:
         q.coef[j] = coef[j]
 
 
-@inlined
+@leaf
 def step(
     state: State,
     block: Block,
@@ -201,7 +203,7 @@ def row_work(response: Response) -> float:
     return (100.0 if response.kind == COX else 20.0) * response.endog.size
 
 
-@inlined
+@leaf
 def record(state: State, point: Floats, out: Solutions, index: int) -> None:
     """Write the point that was last evaluated to a row of `out`."""
     out.intercepts[index], out.losses[index] = point[COEF, 0], state.numbers[LOSS]

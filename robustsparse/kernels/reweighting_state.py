@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.losses import (
     BINOMIAL,
@@ -21,7 +22,6 @@ from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
 from robustsparse.kernels.screening import Screen, enrol, scan
 from robustsparse.kernels.surrogate import MASS, Surrogate, set_feedback
-from robustsparse.kernels.vectors import ZERO
 
 # Positions in `State.counts`: the points in the history (0 asks for a fresh start), the
 # steps at this alpha, the steps since the Hessian was renewed (negative asks for a new
@@ -35,6 +35,7 @@ LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL = range(5)
 TOOK_ALL, TOOK_SOME, LACKS_ROOM = range(3)
 
 
+@bundle
 class State(NamedTuple):
     """All that the kernel needs to carry on after it has returned."""
 
@@ -96,7 +97,7 @@ def evaluate(state: State, block: Block, response: Response, point: Floats) -> f
     predict(state, block, point)
     loss = expand(response, state.linear, state.at)
     point[GRADIENT, 0] = total(state.at.score) if state.surrogate.has_intercept else 0.0
-    differentiate(state, block, response, point, ZERO)
+    differentiate(state, block, response, point, 0)
     return loss
 
 

@@ -13,12 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Floats
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 
 # Unsigned, so that indexing needs no test for a negative value.
 Positions = NDArray[np.uint32]
 
 
+@bundle
 class RiskSets(NamedTuple):
     """Who is at risk at each death. The partial likelihood has a term per death."""
 

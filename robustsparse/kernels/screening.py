@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block, Columns, add_column, correlate
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.quadratic import SIZE, Quadratic, norm
 
@@ -13,6 +14,7 @@ from robustsparse.kernels.quadratic import SIZE, Quadratic, norm
 DRIFT = 0.2
 
 
+@bundle
 class Screen(NamedTuple):
     """Links slots with the block's columns, and remembers the others' gradients.
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.descent import admit, review, settle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.losses import Expansion, Response, hessian_product
@@ -17,7 +18,7 @@ from robustsparse.kernels.newton import Newton, forget_factor, linearize, newton
 from robustsparse.kernels.panels import PANEL, combine, cross, total
 from robustsparse.kernels.penalties import Shape, piece
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic, norm
-from robustsparse.kernels.vectors import ZERO, add_multiple, dot
+from robustsparse.kernels.vectors import add_multiple, dot
 
 # Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
 MASS, DAMPING = range(2)
@@ -30,6 +31,7 @@ MOST_INNER_STEPS = 30
 LARGEST_EAGER_FACTOR = 1_000
 
 
+@bundle
 class Surrogate(NamedTuple):
     """What a `Quadratic` needs besides, to model a loss."""
 
@@ -138,7 +140,7 @@ def minimize(
             add_multiple(coef[j] - q.coef[j], q.gram[j], q.gradient, size)
             q.gradient[j] -= TETHER * surrogate.numbers[MASS] * (coef[j] - q.coef[j])
 
-    steps, target = ZERO, tolerance
+    steps, target = 0, tolerance
     while steps < MOST_INNER_STEPS:
         for _ in range(8 if q.counts[ENTERED] <= LARGEST_EAGER_FACTOR else 0):
             if review(q, alpha, shape) <= target:

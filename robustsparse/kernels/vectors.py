@@ -1,14 +1,7 @@
 """Vector arithmetic that compiles faster than Numba's array expressions."""
 
-from typing import cast
-
-import numpy as np
-
 from robustsparse.arrays import Floats
 from robustsparse.kernels.jit import leaf
-
-# Numba would compile a function a second time for a literal 0 passed to it.
-ZERO = cast(int, np.int64(0))
 
 
 @leaf
