@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from scipy.stats import norm
 
 import robustsparse as rs
-from robustsparse.kernels import check_screening, check_state
+from robustsparse.kernels import check_path, check_state
 from robustsparse.solvers import simplex
 from tests.heavy_tails import simulate
 from tests.penalty_formulas import penalty_slope
@@ -235,11 +235,11 @@ def test_pausing_for_interrupts_changes_nothing(monkeypatch):
     x, y = simulate(60, 80)
     whole = rs.PenalizedQuantReg(y, x).fit_path(n_alphas=20)
 
-    def three_steps(*args):
-        return check_screening.solve(*args[:-2], min(args[-2], 3), args[-1])
+    def one_view(*args):
+        return check_path.follow(*args[:-2], 0.0, args[-1])
 
-    monkeypatch.setattr(simplex, "solve", three_steps)
-    monkeypatch.setattr(simplex, "WORK_LIMIT", 0)
+    monkeypatch.setattr(simplex, "follow", one_view)
+    monkeypatch.setattr(simplex, "SPECULATION", 0)
     paused = rs.PenalizedQuantReg(y, x).fit_path(n_alphas=20)
 
     assert_allclose(paused.params.iloc[:8], whole.params.iloc[:8], atol=1e-9)
@@ -251,8 +251,7 @@ def test_kernels_have_one_signature():
     x.flags.writeable = y.flags.writeable = False
     rs.PenalizedQuantReg(y, x, q=np.float32(0.5), l1_ratio=0.5).fit(cv=2)
     rs.PenalizedQuantReg(y, sparse.csc_array(x), penalty="lasso").fit(alpha=0)
-    for name in ("solve", "settle", "set_penalty"):
-        assert len(getattr(check_screening, name).signatures) == 1
+    assert len(check_path.follow.signatures) == 1
     assert len(check_state.gather.signatures) == 1
 
 

@@ -38,21 +38,50 @@ def clear(vector: Floats) -> None:
 
 
 @leaf
-def subtract_solution(basis: Basis, kind: int, right: Floats, out: Floats) -> None:
-    """Set `out` to minus the inverse times a vector that has entries of one kind."""
+def mix_rows(
+    matrix: Floats, factors: Floats, count: int, out: Floats, size: int
+) -> None:
+    """Set `out` to a combination of a matrix's first rows, four at a time for speed."""
+    for i in range(size):
+        out[i] = 0.0
+    for j in range(0, count - 3, 4):
+        s, t, u, v = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+        for i in range(size):
+            pair = s * matrix[j, i] + t * matrix[j + 1, i]
+            out[i] += pair + u * matrix[j + 2, i] + v * matrix[j + 3, i]
+    for j in range(count - count % 4, count):
+        add_multiple(factors[j], matrix[j], out, size)
+
+
+@leaf
+def _dot_rows(
+    matrix: Floats, vector: Floats, size: int, out: Floats, count: int
+) -> None:
+    """Set `out` to the products of a matrix's first rows with a vector, likewise."""
+    for j in range(0, count - 3, 4):
+        s = t = u = v = 0.0
+        for i in range(size):
+            x = vector[i]
+            s, t = s + x * matrix[j, i], t + x * matrix[j + 1, i]
+            u, v = u + x * matrix[j + 2, i], v + x * matrix[j + 3, i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = s, t, u, v
+    for j in range(count - count % 4, count):
+        out[j] = dot(matrix[j], vector, size)
+
+
+@leaf
+def multiply(basis: Basis, kind: int, right: Floats, out: Floats) -> None:
+    """Set `out` to the inverse times a vector that has entries of one kind."""
     n_columns, n_rows = basis.size[COLUMN], basis.size[ROW]
     clear(out[COLUMN])
     clear(out[ROW])
-    for slot in range(n_rows):
-        mixed = basis.inverse[1, slot]
-        if kind == COLUMN:
-            out[ROW, slot] = -dot(mixed, right, n_columns)
-        elif right[slot] != 0.0:
-            add_multiple(-right[slot], mixed, out[COLUMN], n_columns)
+    if kind == COLUMN:
+        _dot_rows(basis.inverse[1], right, n_columns, out[ROW], n_rows)
+    else:
+        mix_rows(basis.inverse[1], right, n_rows, out[COLUMN], n_columns)
     if basis.has_ridge:
         size = basis.size[kind]
-        for slot in range(size):
-            out[kind, slot] = -dot(basis.inverse[2 * kind, slot], right, size)
+        _dot_rows(basis.inverse[2 * kind], right, size, out[kind], size)
 
 
 @leaf

@@ -4,17 +4,17 @@ Rows far from the fit keep their side, and enter only through the gradient. Colu
 from entry are not priced. Both guesses are checked, and the view widened if they fail.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.kernels.blocks import Columns, Groups, add_column, correlate
+from robustsparse.arrays import Bools, Floats
+from robustsparse.kernels.blocks import Columns, correlate
 from robustsparse.kernels.bundles import bundle
-from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
+from robustsparse.kernels.check_basis import COLUMN, ROW, Basis, mix_rows
 from robustsparse.kernels.check_simplex import pivot, remove_jitter
 from robustsparse.kernels.check_state import (
-    OPTIMAL,
     PAUSED,
     ROUNDING,
     STALE,
@@ -25,9 +25,11 @@ from robustsparse.kernels.check_state import (
     View,
     entry,
     put_on_side,
+    read_row,
 )
-from robustsparse.kernels.jit import kernel, leaf
-from robustsparse.kernels.penalties import Shape, derivative
+from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.panels import combine, total
+from robustsparse.kernels.penalties import Shape
 
 # A column is priced once its gradient reaches this share of its penalty.
 NEAR_ENTRY = 0.85
@@ -36,182 +38,188 @@ WORK_LIMIT = 3e8
 
 
 @bundle
-class Screen(NamedTuple):
-    """What decides the view.
+class State(NamedTuple):
+    """The simplex method's state, and what decides its view.
 
-    `before` is the fit when this alpha began, and `moved` how far each row's fit went
-    at the last one. `band` holds the distance from the fit within which rows are near.
+    `before` is the fit when this alpha began, and `latest` that before the last view.
+    `moved` is how far each row's fit is expected to go in the next view, and `band`
+    holds the further distance from the fit within which rows are near.
     """
 
+    rows: Rows
+    terms: Terms
+    basis: Basis
+    space: View
+    intercept: bool
     is_working: Bools
     before: Floats
+    latest: Floats
     moved: Floats
     band: Floats
 
 
-@kernel
-def set_penalty(
-    terms: Terms, groups: Groups, l1: float, l2: float, coef: Floats, shape: Shape
-) -> None:
-    """Set the penalty's strengths, and replace its l1 part by the tangent at `coef`."""
-    for j in range(1, coef.size):
-        terms.l1[j] = l1 * groups.l1_weight[j - 1]
-        terms.l2[j] = l2 * groups.l2_weight[j - 1]
-        terms.slope[j] = derivative(abs(coef[j]), terms.l1[j], shape)
+@leaf
+def begin(state: State) -> None:
+    """Expect the fit to move about as it did at the last alpha."""
+    state.band[0] = max(_note_moves(state, state.before), state.band[0] / 3, ROUNDING)
+    for j in range(state.is_working.size):
+        state.is_working[j] = state.terms.sign[j] != 0.0
 
 
-@kernel
-def solve(
+@leaf
+def improve(
     columns: Columns,
-    rows: Rows,
-    terms: Terms,
-    basis: Basis,
-    space: View,
-    screen: Screen,
+    state: State,
     shape: Shape,
-    intercept: bool,
     reweight: bool,
-    resume: bool,
+    taken: int,
     max_steps: int,
-    scores: Floats,
-) -> tuple[int, int, float]:
-    """Minimise over the whole block; return the status, the steps and the work done.
+) -> tuple[int, int, int]:
+    """Pivot within one view; return the status, the steps and the work done.
 
-    `space` has room for any view. The state must be settled. It is so on return too,
-    and `scores` is then a subgradient, unless the status asks for a new inverse.
+    This alpha has `taken` some steps already. The state must be settled, and is so on
+    return too, unless the status asks for a new inverse.
     """
-    if not resume:
-        _begin(rows, terms, screen)
-    steps, work, status = 0, 0.0, PAUSED
-    while status != OPTIMAL and steps < max_steps and work < WORK_LIMIT:
-        near = space.near[: _choose_rows(rows, basis, screen, space.near)]
-        working = space.working[
-            : _choose_columns(terms, screen, intercept, space.working)
-        ]
-        view = View(
-            near, working, space.places, space.active, space.pinned, space.lines,
-            space.across, space.vectors, space.kinks,
-        )  # fmt: skip
-        band = screen.band[0] if near.size < space.near.size else np.inf
-        cost = (basis.size[COLUMN] + 10) * (near.size + 2 * working.size)
-        allowed = min(max_steps - steps, int(WORK_LIMIT / cost) + 10)
-        status, taken = pivot(
-            columns, rows, terms, basis, view, shape, reweight, band, allowed
-        )
-        steps += taken
-        work += taken * cost + rows.side.size * terms.coef.size
-        if status == STRAYED and band == np.inf:
-            status = STUCK
-        if status in (STALE, STUCK):
-            return status, steps, work
-        if status == STRAYED:
-            screen.band[0] *= 2.0
-        if settle(columns, rows, terms, basis, screen.is_working) > 0:
-            screen.band[0] *= 1.25
-            status = PAUSED
-        for j in range(1, terms.coef.size):
-            if abs(terms.gradient[j]) > terms.slope[j] and not screen.is_working[j]:
-                status = PAUSED
-    for i in range(scores.size):
-        upper = rows.q * rows.weights[i]
-        scores[i] = min(max(rows.score[i], upper - rows.weights[i]), upper)
-    return status, steps, work
+    rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
+    _choose_rows(state)
+    _choose_columns(state)
+    near = view.size[ROW]
+    band = state.band[0] if near < view.near.size else np.inf
+    cost = (basis.size[COLUMN] + 10) * (near + 2 * view.size[COLUMN])
+    allowed = min(max_steps - taken, int(WORK_LIMIT / cost) + 10)
+    if near > 2 * _fewest_rows(basis):
+        # Steps shrink fast as the fit closes in, and then a smaller view will do.
+        allowed = min(allowed, 4 * view.near.size // near + taken // 16)
+    status, steps = pivot(
+        columns, rows, terms, basis, view, shape, reweight, band, allowed
+    )
+    work = steps * cost + rows.side.size * terms.coef.size
+    if status == STRAYED and band == np.inf:
+        status = STUCK
+    if status >= STALE:
+        return status, steps, work
+    wrong = settle(columns, state, steps > 0)
+    move = _note_moves(state, state.latest) if steps > 0 else 0.0
+    if status == STRAYED:
+        state.band[0] *= 3.0
+    elif status == PAUSED:
+        state.band[0] = max(move, state.band[0] / 5, ROUNDING)
+    elif wrong > 0:
+        state.band[0] *= 1.25
+    for j in range(1, terms.coef.size):
+        wrong += abs(terms.gradient[j]) > terms.slope[j] and not state.is_working[j]
+    return PAUSED if wrong > 0 else status, steps, work
 
 
-@kernel
-def settle(
-    columns: Columns, rows: Rows, terms: Terms, basis: Basis, is_working: Bools
-) -> int:
+@leaf
+def settle(columns: Columns, state: State, has_moved: bool) -> int:
     """Recompute the fit on all rows and the gradient outside the working columns.
 
     Returns the number of rows and columns that were found on the wrong side of zero.
     """
-    n_columns = basis.size[COLUMN]
+    rows, terms, is_working = state.rows, state.terms, state.is_working
+    wrong = 0
+    if has_moved:
+        _refit(columns, state)
+        wrong = _mend_sides(columns, state)
+    summed = terms.gradient[0] = total(rows.score)
+    for j in range(1, is_working.size):
+        if not is_working[j]:
+            terms.gradient[j] = correlate(columns, j - 1, rows.score, summed)
+    return wrong
+
+
+@leaf
+def _refit(columns: Columns, state: State) -> None:
+    """Undo the pinned rows' drift by iterative refinement, and recompute the fit."""
+    rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
+    active = basis.members[COLUMN, : basis.size[COLUMN]]
+    drifts, values = view.vectors[2, ROW], view.vectors[2, COLUMN]
     for slot in range(basis.size[ROW]):
         i = basis.members[ROW, slot]
-        rows.fitted[i] = rows.target[i]
-        for j in basis.members[COLUMN, :n_columns]:
-            rows.fitted[i] -= terms.coef[j] * entry(columns, j, i)
-    # A step of iterative refinement undoes the pinned rows' drift from zero.
-    for slot in range(basis.size[ROW]):
-        drift = rows.fitted[basis.members[ROW, slot]]
-        for place in range(n_columns):
-            j = basis.members[COLUMN, place]
-            terms.coef[j] += drift * basis.inverse[1, slot, place]
-
-    level, size, wrong = terms.coef[0], 1.0, 0
-    for i in range(rows.fitted.size):
-        rows.fitted[i] = 0.0
-    for j in basis.members[COLUMN, :n_columns]:
-        size += abs(terms.coef[j])
+        read_row(columns, i, active, active.size, values)
+        drifts[slot] = rows.target[i]
+        for place in range(active.size):
+            drifts[slot] -= terms.coef[active[place]] * values[place]
+    mix_rows(basis.inverse[1], drifts, basis.size[ROW], values, active.size)
+    count = 0
+    for place in range(active.size):
+        j = active[place]
+        terms.coef[j] += values[place]
         if j > 0:
-            level += add_column(columns, j - 1, terms.coef[j], rows.fitted)
-    for j in basis.members[COLUMN, :n_columns]:
-        if terms.sign[j] * terms.coef[j] < -ROUNDING * size:
+            view.places[count], values[count] = j - 1, terms.coef[j]
+            count += 1
+    for i in range(rows.fitted.size):
+        state.latest[i] = rows.fitted[i]
+    combine(columns, view.places[:count], values, terms.coef[0], rows.fitted)
+    remove_jitter(rows, terms, basis, view)
+
+
+@leaf
+def _mend_sides(columns: Columns, state: State) -> int:
+    """Turn the columns and rows that are on the wrong side of zero, and count them."""
+    rows, terms, is_working = state.rows, state.terms, state.is_working
+    rounding, wrong = ROUNDING, 0
+    for j in range(terms.coef.size):
+        rounding += ROUNDING * abs(terms.coef[j])
+    for j in range(terms.coef.size):
+        if terms.sign[j] * terms.coef[j] < -rounding:
             terms.sign[j] = -terms.sign[j]
             wrong += 1
-    total = 0.0
     for i in range(rows.fitted.size):
-        rows.fitted[i] += level
-        if rows.side[i] * (rows.target[i] - rows.fitted[i]) < -ROUNDING * size:
+        if rows.side[i] * (rows.target[i] - rows.fitted[i]) < -rounding:
             change = put_on_side(rows, i, -rows.side[i])
             if change != 0.0:
                 wrong += 1
                 for j in range(is_working.size):
                     if is_working[j]:
                         terms.gradient[j] += change * entry(columns, j, i)
-        total += rows.score[i]
-    terms.gradient[0] = total
-    for j in range(1, is_working.size):
-        if not is_working[j]:
-            terms.gradient[j] = correlate(columns, j - 1, rows.score, total)
-    remove_jitter(rows, terms, basis)
     return wrong
 
 
 @leaf
-def _begin(rows: Rows, terms: Terms, screen: Screen) -> None:
-    """Expect the fit to move about as it did at the last alpha."""
-    total = 0.0
-    for i in range(rows.fitted.size):
-        screen.moved[i] = abs(rows.fitted[i] - screen.before[i])
-        screen.before[i] = rows.fitted[i]
-        total += rows.weights[i] * screen.moved[i] ** 2
-    screen.band[0] = max(2.0 * total**0.5, 0.6 * screen.band[0], ROUNDING)
-    for j in range(terms.sign.size):
-        screen.is_working[j] = terms.sign[j] != 0.0
+def _note_moves(state: State, earlier: Floats) -> float:
+    """Catch up an earlier fit; note each row's move, and return their mean size."""
+    rows, squares = state.rows, 0.0
+    for i in range(earlier.size):
+        move = state.moved[i] = abs(rows.fitted[i] - earlier[i])
+        squares += rows.weights[i] * move * move
+    for i in range(earlier.size):
+        earlier[i] = rows.fitted[i]
+    return math.sqrt(squares)
 
 
 @leaf
-def _choose_rows(rows: Rows, basis: Basis, screen: Screen, near: Ints) -> int:
-    """List the near rows and count them, widening the band until there are enough.
+def _fewest_rows(basis: Basis) -> int:
+    return 4 * basis.size[COLUMN] + 100
 
-    `near` has room for just the rows that have weight.
-    """
-    least = 4 * basis.size[COLUMN] + 100
+
+@leaf
+def _choose_rows(state: State) -> None:
+    """List the near rows, widening the band until there are enough."""
+    rows, near, least = state.rows, state.space.near, _fewest_rows(state.basis)
     if near.size < 2 * least:
-        screen.band[0] = np.inf
+        state.band[0] = np.inf
     while True:
-        count, band = 0, screen.band[0]
+        count, band = 0, state.band[0]
         for i in range(rows.side.size):
             distance = rows.side[i] * (rows.target[i] - rows.fitted[i])
-            if distance <= band + screen.moved[i] and rows.weights[i] > 0.0:
+            if count < near.size:  # This way no branch depends on the distance.
                 near[count] = i
-                count += 1
+            count += (distance <= band + state.moved[i]) & (rows.weights[i] > 0.0)
         if count >= least or band == np.inf:
-            return count
-        screen.band[0] *= 1.3 * least / max(count - basis.size[ROW], 1)
+            state.space.size[ROW] = count
+            return
+        state.band[0] *= 1.3 * least / max(count - state.basis.size[ROW], 1)
 
 
 @leaf
-def _choose_columns(
-    terms: Terms, screen: Screen, intercept: bool, working: Ints
-) -> int:
-    """Add the columns near entry to the working ones; list them all and count them."""
-    count = 0
-    for j in range(0 if intercept else 1, terms.coef.size):
-        screen.is_working[j] |= abs(terms.gradient[j]) >= NEAR_ENTRY * terms.slope[j]
-        if screen.is_working[j]:
-            working[count] = j
+def _choose_columns(state: State) -> None:
+    """Add the columns near entry to the working ones, and list them all."""
+    terms, is_working, count = state.terms, state.is_working, 0
+    for j in range(0 if state.intercept else 1, terms.coef.size):
+        is_working[j] |= abs(terms.gradient[j]) >= NEAR_ENTRY * terms.slope[j]
+        if is_working[j]:
+            state.space.working[count] = j
             count += 1
-    return count
+    state.space.size[COLUMN] = count

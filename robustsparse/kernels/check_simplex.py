@@ -7,14 +7,18 @@ Barrodale and Roberts did. With a ridge the lowest point may lie between kinks; 
 there are more columns than pinned rows, and Newton steps use the spare freedom.
 """
 
-from robustsparse.arrays import Floats, Ints
+import math
+
+from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Columns
 from robustsparse.kernels.check_basis import (
     COLUMN,
     ROW,
     Basis,
+    clear,
+    mix_rows,
+    multiply,
     read_inverse,
-    subtract_solution,
 )
 from robustsparse.kernels.check_state import (
     MOVED,
@@ -28,15 +32,16 @@ from robustsparse.kernels.check_state import (
     Rows,
     Terms,
     View,
-    load,
+    load_near,
+    load_pinned,
 )
 from robustsparse.kernels.check_step import take_step
-from robustsparse.kernels.jit import inlined, leaf
+from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.penalties import Shape, derivative
-from robustsparse.kernels.vectors import add_multiple, dot
+from robustsparse.kernels.vectors import dot
 
 
-@inlined
+@leaf
 def pivot(
     columns: Columns,
     rows: Rows,
@@ -54,7 +59,7 @@ def pivot(
     A step is refused if the near rows would stray by more than `band`, in root mean
     square. Updates all state but `rows.fitted` and the gradient outside the view.
     """
-    load(columns, rows, basis, view)
+    load_pinned(columns, basis, view)
     freed = view.vectors[0]
     retries, is_fresh = 0, True
     for steps in range(max_steps):
@@ -71,18 +76,21 @@ def pivot(
             continue
         retries = 0
         if descent == 0.0:
-            remove_jitter(rows, terms, basis)
-            if reweight and _reweight(terms, view.working, shape):
-                continue
+            if reweight:
+                remove_jitter(rows, terms, basis, view)
+                if _reweight(terms, view, shape):
+                    continue
             return OPTIMAL, steps
         if kind == ROW:
             read_inverse(basis, ROW, which, freed)
         elif kind == COLUMN:
             values = view.vectors[2, ROW]
             for slot in range(basis.size[ROW]):
-                values[slot] = view.pinned[slot, which]
-            subtract_solution(basis, ROW, values, freed)
+                values[slot] = -view.pinned[slot, which]
+            multiply(basis, ROW, values, freed)
             freed[COLUMN, basis.size[COLUMN]] = 1.0
+        if is_fresh:
+            load_near(columns, rows, basis, view)
         edge = Edge(kind, which, sense, descent)
         status = take_step(columns, rows, terms, basis, view, edge, band, is_fresh)
         if status != MOVED:
@@ -93,11 +101,11 @@ def pivot(
 
 @leaf
 def _forces(terms: Terms, basis: Basis, out: Floats) -> None:
-    """Fill `out` with each active column's gradient less its penalty's."""
+    """Fill `out` with each active column's penalty's gradient less its own."""
     for slot in range(basis.size[COLUMN]):
         j = basis.members[COLUMN, slot]
         pull = terms.sign[j] * terms.slope[j] + terms.l2[j] * terms.coef[j]
-        out[slot] = terms.gradient[j] - pull
+        out[slot] = pull - terms.gradient[j]
 
 
 @leaf
@@ -112,14 +120,12 @@ def _balance(
     the first of `view.vectors`.
     """
     newton, force = view.vectors[0], view.vectors[2, COLUMN]
-    width = view.working.size
+    width = view.size[COLUMN]
     _forces(terms, basis, force)
-    subtract_solution(basis, COLUMN, force, newton)
-    for at in range(width):
-        view.across[at] = 0.0
+    multiply(basis, COLUMN, force, newton)
     for slot in range(basis.size[ROW]):
         rows.score[basis.members[ROW, slot]] += newton[ROW, slot]
-        add_multiple(newton[ROW, slot], view.pinned[slot], view.across, width)
+    mix_rows(view.pinned, newton[ROW], basis.size[ROW], view.across, width)
     for at in range(width):
         terms.gradient[view.working[at]] += view.across[at]
 
@@ -131,7 +137,7 @@ def _balance(
         newton[COLUMN, slot] = move
         explained = move * terms.l2[basis.members[COLUMN, slot]]
         largest = max(largest, abs(explained))
-        error = max(abs(force[slot] - explained), error)
+        error = max(abs(force[slot] + explained), error)
         descent += explained * move
     return largest, error, descent if largest > TOLERANCE else 0.0
 
@@ -146,20 +152,22 @@ def _price(
     the move, and the rate of descent per unit of that move and per unit of length.
     """
     kind, which, sense, descent, steepest = -1, -1, 1.0, 0.0, 0.0
-    total = 1.0
+    total, measured = 0.0, 0
     for slot in range(basis.size[ROW]):
-        i, edge = basis.members[ROW, slot], basis.inverse[1, slot]
-        length = dot(edge, edge, basis.size[COLUMN])
-        total += length
+        i = basis.members[ROW, slot]
         above = rows.score[i] - rows.weights[i] * rows.q
         excess = max(above, -above - rows.weights[i])
-        rate = excess / length**0.5
-        if excess > 10.0 * ROUNDING and rate > max(ROUNDING, steepest):
-            kind, which, descent, steepest = ROW, slot, excess, rate
-            sense = -1.0 if above > 0.0 else 1.0
+        if excess > 10.0 * ROUNDING:
+            edge = basis.inverse[1, slot]
+            squares = dot(edge, edge, basis.size[COLUMN])
+            total, measured = total + squares, measured + 1
+            rate = excess / math.sqrt(squares)
+            if rate > max(ROUNDING, steepest):
+                kind, which, descent, steepest = ROW, slot, excess, rate
+                sense = -1.0 if above > 0.0 else 1.0
     # A column's edge has about this length, if the column is like noise.
-    length = total**0.5
-    for at in range(view.working.size):
+    length = math.sqrt(1.0 + total * basis.size[ROW] / max(measured, 1))
+    for at in range(view.size[COLUMN]):
         j = view.working[at]
         excess = abs(terms.gradient[j]) - terms.slope[j]
         if terms.sign[j] == 0.0 and excess > max(TOLERANCE, steepest * length):
@@ -169,25 +177,25 @@ def _price(
 
 
 @leaf
-def remove_jitter(rows: Rows, terms: Terms, basis: Basis) -> None:
+def remove_jitter(rows: Rows, terms: Terms, basis: Basis, view: View) -> None:
     """Set `terms.exact`; a column that only the jitter made active gets zero."""
-    active = basis.members[COLUMN, : basis.size[COLUMN]]
-    for j in range(terms.coef.size):
-        terms.exact[j] = terms.coef[j]
+    jitters, shifts = view.vectors[2, ROW], view.vectors[2, COLUMN]
     for slot in range(basis.size[ROW]):
-        jitter = rows.jitter[basis.members[ROW, slot]]
-        for place in range(active.size):
-            terms.exact[active[place]] -= jitter * basis.inverse[1, slot, place]
-    for j in active:
-        if abs(terms.exact[j]) <= TOLERANCE:
-            terms.exact[j] = 0.0
+        jitters[slot] = rows.jitter[basis.members[ROW, slot]]
+    mix_rows(basis.inverse[1], jitters, basis.size[ROW], shifts, basis.size[COLUMN])
+    clear(terms.exact)
+    for slot in range(basis.size[COLUMN]):
+        j = basis.members[COLUMN, slot]
+        exact = terms.coef[j] - shifts[slot]
+        terms.exact[j] = exact if abs(exact) > TOLERANCE else 0.0
 
 
 @leaf
-def _reweight(terms: Terms, working: Ints, shape: Shape) -> bool:
+def _reweight(terms: Terms, view: View, shape: Shape) -> bool:
     """Set each slope to the penalty's at the coefficient; tell whether any moved."""
     moved = False
-    for j in working:
+    for at in range(view.size[COLUMN]):
+        j = view.working[at]
         slope = derivative(abs(terms.exact[j]), terms.l1[j], shape)
         moved |= abs(slope - terms.slope[j]) > TOLERANCE
         terms.slope[j] = slope

@@ -5,16 +5,18 @@ Column 0 is the intercept, and column j + 1 is the block's column j.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Columns
 from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
-from robustsparse.kernels.jit import kernel, leaf
+from robustsparse.kernels.jit import kernel, leaf, scalar
 from robustsparse.kernels.kinks import Kinks
 
-# STALE asks for the basis to be inverted afresh; STUCK says that it is too inaccurate
-# to go on with; STRAYED says that the view has too few rows.
-MOVED, OPTIMAL, PAUSED, STALE, STUCK, STRAYED = range(6)
+# STRAYED says that the view has too few rows. From STALE on, the basis must be inverted
+# afresh; STUCK says that it is too inaccurate to go on with.
+MOVED, OPTIMAL, PAUSED, STRAYED, STALE, STUCK = range(6)
 
 # Gradients and residuals are of order one, so these are relative.
 TOLERANCE = 1e-11
@@ -63,12 +65,14 @@ class Terms(NamedTuple):
 class View(NamedTuple):
     """The rows that may change side and the columns that may enter, both ascending.
 
-    The rest is scratch space. `places` locates the pinned rows in `near`. `active` has
-    the active columns on the near rows, and `pinned` the pinned rows in the working
-    columns. Each of the `lines` has an entry per near row and then per active column.
+    `size` counts those rows and columns; `near` has room for just the rows that have
+    weight. The rest is scratch space. `places` locates the pinned rows in `near`.
+    `active` has the active columns on the near rows, and `pinned` the pinned rows in
+    the working columns. The `lines` have an entry per near row, then per active column.
     `vectors` holds the edge, the vector of what blocks it, and a spare.
     """
 
+    size: Ints
     near: Ints
     working: Ints
     places: Ints
@@ -103,20 +107,25 @@ def gather(columns: Columns, basis: Basis, out: Floats) -> None:
 
 
 @leaf
-def load(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
-    """Fill the view's scratch space from the state."""
-    lines = view.lines
-    for at in range(view.near.size):
-        i = view.near[at]
-        lines[RESID, at] = rows.target[i] - rows.fitted[i]
-        lines[ORIGIN, at] = lines[RESID, at]
-        lines[SIDE, at], lines[COST, at] = rows.side[i], rows.weights[i]
-    for slot in range(basis.size[COLUMN]):
-        read_column(columns, basis.members[COLUMN, slot], view.near, view.active[slot])
+def load_pinned(columns: Columns, basis: Basis, view: View) -> None:
+    """Fill the part of the view that the choice of an edge needs."""
     for slot in range(basis.size[ROW]):
         i = basis.members[ROW, slot]
-        view.places[slot] = _find(view.near, i)
-        read_row(columns, i, view.working, view.pinned[slot])
+        read_row(columns, i, view.working, view.size[COLUMN], view.pinned[slot])
+
+
+@leaf
+def load_near(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
+    """Fill the part of the view that a step along an edge needs."""
+    lines, near = view.lines, view.near[: view.size[ROW]]
+    for at in range(near.size):
+        i = near[at]
+        lines[RESID, at] = lines[ORIGIN, at] = rows.target[i] - rows.fitted[i]
+        lines[SIDE, at], lines[COST, at] = rows.side[i], rows.weights[i]
+    for slot in range(basis.size[COLUMN]):
+        read_column(columns, basis.members[COLUMN, slot], view, slot)
+    for slot in range(basis.size[ROW]):
+        view.places[slot] = _find(near, basis.members[ROW, slot])
 
 
 @leaf
@@ -128,31 +137,37 @@ def put_on_side(rows: Rows, i: int, side: float) -> float:
     return change
 
 
-@leaf
+@scalar
 def entry(columns: Columns, j: int, i: int) -> float:
     """Return column j's value in row i."""
     if j == 0:
         return 1.0
     if columns.dense.shape[0] > 0:
-        return columns.dense[j - 1, i]
-    start, stop = columns.pointers[j - 1], columns.pointers[j]
+        return columns.dense[np.uint64(j - 1), np.uint64(i)]
+    return _sparse_entry(columns, j - 1, i)
+
+
+@leaf
+def read_column(columns: Columns, j: int, view: View, slot: int) -> None:
+    """Fill a slot of `view.active` with column j on the near rows."""
+    out = view.active[slot]
+    for at in range(view.size[ROW]):
+        out[at] = entry(columns, j, view.near[at])
+
+
+@leaf
+def read_row(columns: Columns, i: int, chosen: Ints, count: int, out: Floats) -> None:
+    """Fill `out` with row i in the first `count` of the chosen columns."""
+    for at in range(count):
+        out[at] = entry(columns, chosen[at], i)
+
+
+@leaf
+def _sparse_entry(columns: Columns, j: int, i: int) -> float:
+    start, stop = columns.pointers[j], columns.pointers[j + 1]
     at = start + _find(columns.rows[start:stop], i)
     stored = columns.data[at] if at < stop and columns.rows[at] == i else 0.0
-    return stored - columns.shift[j - 1]
-
-
-@leaf
-def read_column(columns: Columns, j: int, near: Ints, out: Floats) -> None:
-    """Fill `out` with column j on the near rows."""
-    for at in range(near.size):
-        out[at] = entry(columns, j, near[at])
-
-
-@leaf
-def read_row(columns: Columns, i: int, working: Ints, out: Floats) -> None:
-    """Fill `out` with row i in the working columns."""
-    for at in range(working.size):
-        out[at] = entry(columns, working[at], i)
+    return stored - columns.shift[j]
 
 
 @leaf

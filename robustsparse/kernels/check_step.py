@@ -1,5 +1,7 @@
 """One step of the check loss's simplex method: a line search and a new basis."""
 
+import math
+
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Columns
 from robustsparse.kernels.check_basis import (
@@ -9,9 +11,10 @@ from robustsparse.kernels.check_basis import (
     append,
     clear,
     exchange,
+    mix_rows,
+    multiply,
     read_inverse,
     remove,
-    subtract_solution,
 )
 from robustsparse.kernels.check_state import (
     CHANGE,
@@ -55,10 +58,10 @@ def take_step(
     Unless the inverse is `trusted`, the edge must keep the pinned rows at zero.
     """
     kind, which, sense, descent = edge
-    lines, count, width = view.lines, view.near.size, basis.size[COLUMN]
+    lines, count, width = view.lines, view.size[ROW], basis.size[COLUMN]
     if kind == COLUMN:
         basis.members[COLUMN, width] = view.working[which]
-        read_column(columns, view.working[which], view.near, view.active[width])
+        read_column(columns, view.working[which], view, width)
         width += 1
     step, blocker, passed = _search(terms, basis, view, width, sense, descent)
     step *= sense
@@ -67,19 +70,21 @@ def take_step(
     for slot in range(basis.size[ROW]):
         if kind != ROW or slot != which:
             leak = max(leak, abs(change[view.places[slot]]))
-    length = dot(move, move, width) ** 0.5 if kind >= 0 else 1.0
+    length = math.sqrt(dot(move, move, width)) if kind >= 0 else 1.0
     if not trusted and leak > 1e-9 * length:
         return STALE
     strayed = 0.0
     for at in range(count):
-        strayed += (resid[at] - origin[at] - step * change[at]) ** 2
+        away = resid[at] - origin[at] - step * change[at]
+        strayed += away * away
     if not strayed < count * band * band:
         return STRAYED
 
     add_multiple(-step, change, resid, count)
     for slot in range(width):
         terms.coef[basis.members[COLUMN, slot]] += step * move[slot]
-    for at in view.kinks.owner[:passed]:
+    for kink in range(passed):
+        at = view.kinks.owner[kink]
         if at < count:
             _turn_row(columns, rows, terms, view, at, -lines[SIDE, at])
         else:
@@ -104,16 +109,17 @@ def _search(
     descent: float,
 ) -> tuple[float, int, int]:
     """Search along `sense` times the direction in the first `width` slots."""
-    lines, move, count = view.lines, view.vectors[0, COLUMN], view.near.size
+    lines, move, count = view.lines, view.vectors[0, COLUMN], view.size[ROW]
     change, gap, speed = lines[CHANGE], lines[GAP], lines[SPEED]
     resid, side = lines[RESID], lines[SIDE]
-    _combine(view.active, move, width, change, count)
+    mix_rows(view.active, move, width, change, count)
     for at in range(count):
-        gap[at] = max(side[at] * resid[at], 0.0)
+        distance = side[at] * resid[at]
+        gap[at] = distance if distance > 0.0 else 0.0
         speed[at] = sense * side[at] * change[at]
     curvature = 0.0
     for slot in range(width):
-        curvature += terms.l2[basis.members[COLUMN, slot]] * move[slot] ** 2
+        curvature += terms.l2[basis.members[COLUMN, slot]] * move[slot] * move[slot]
     for slot in range(basis.size[COLUMN]):
         j, at = basis.members[COLUMN, slot], count + slot
         gap[at] = max(terms.sign[j] * terms.coef[j], 0.0)
@@ -127,22 +133,6 @@ def _search(
 
 
 @leaf
-def _combine(
-    columns: Floats, factors: Floats, width: int, out: Floats, size: int
-) -> None:
-    """Set `out` to a combination of the first columns, four at a time for speed."""
-    for i in range(size):
-        out[i] = 0.0
-    for j in range(0, width - 3, 4):
-        a, b, c, d = columns[j], columns[j + 1], columns[j + 2], columns[j + 3]
-        s, t, u, v = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
-        for i in range(size):
-            out[i] += s * a[i] + t * b[i] + u * c[i] + v * d[i]
-    for j in range(width - width % 4, width):
-        add_multiple(factors[j], columns[j], out, size)
-
-
-@leaf
 def _turn_row(
     columns: Columns, rows: Rows, terms: Terms, view: View, at: int, side: float
 ) -> None:
@@ -150,7 +140,8 @@ def _turn_row(
     i = view.near[at]
     view.lines[SIDE, at] = side
     change = put_on_side(rows, i, side)
-    for j in view.working:
+    for place in range(view.size[COLUMN]):
+        j = view.working[place]
         terms.gradient[j] += change * entry(columns, j, i)
 
 
@@ -166,7 +157,7 @@ def _rebase(
     blocker: int,
 ) -> None:
     """Update the basis for what a step freed, and for what stopped it."""
-    freed, blocked, count = view.vectors[0], view.vectors[1], view.near.size
+    freed, blocked, count = view.vectors[0], view.vectors[1], view.size[ROW]
     values, pivots = view.vectors[2, COLUMN], view.vectors[2, ROW]
     width = basis.size[COLUMN]
     # The first pivot is the edge's curvature. Reading it off the inverse, errors and
@@ -183,15 +174,15 @@ def _rebase(
         pivots[1], pivots[2] = -freed[COLUMN, slot], -blocked[COLUMN, slot]
     elif blocker >= 0:
         for slot in range(width):
-            values[slot] = view.active[slot, blocker]
-        subtract_solution(basis, COLUMN, values, blocked)
-        pivots[1] = dot(values, freed[COLUMN], width)
-        pivots[2] = dot(values, blocked[COLUMN], width)
+            values[slot] = -view.active[slot, blocker]
+        multiply(basis, COLUMN, values, blocked)
+        pivots[1] = -dot(values, freed[COLUMN], width)
+        pivots[2] = -dot(values, blocked[COLUMN], width)
         i = view.near[blocker]
         slot = append(basis, ROW, i)
         blocked[ROW, slot], view.places[slot] = 1.0, blocker
         rows.side[i] = view.lines[SIDE, blocker] = 0.0
-        read_row(columns, i, view.working, view.pinned[slot])
+        read_row(columns, i, view.working, view.size[COLUMN], view.pinned[slot])
     else:
         clear(blocked[COLUMN])
         clear(blocked[ROW])
@@ -205,7 +196,7 @@ def _rebase(
     if kind == ROW:
         last = remove(basis, ROW, which)
         view.places[which] = view.places[last]
-        _copy(view.pinned[last], view.pinned[which], view.working.size)
+        _copy(view.pinned[last], view.pinned[which], view.size[COLUMN])
     if blocker >= count:
         slot = blocker - count
         j = basis.members[COLUMN, slot]

@@ -39,7 +39,8 @@ def line_search(
     kinks passed are left at the front of `kinks`. The step is infinite if nothing
     stops it.
     """
-    count, total, limit = 0, 0.0, 1e300
+    count, total = 0, 0.0
+    limit = _horizon(gap, speed, cost, size, descent, curvature)
     for i in range(size):
         if gap[i] >= limit * speed[i]:
             continue
@@ -61,6 +62,30 @@ def line_search(
         if total + curvature * step < descent or curvature == 0.0:
             return step, owner, count
     return (descent - total) / curvature if curvature > 0.0 else np.inf, -1, count
+
+
+@leaf
+def _horizon(
+    gap: Floats, speed: Floats, cost: Floats, size: int, descent: float, bend: float
+) -> float:
+    """Return a step that is too long, by passes that cost far less than the heap.
+
+    The first guess is right if the gaps are spread evenly from zero.
+    """
+    gaps = stiffness = 0.0
+    for i in range(size):
+        gaps += gap[i]
+        stiffness += cost[i] * speed[i] * speed[i]
+    step = 1.3 * descent / (bend + stiffness * size / (4.0 * gaps))
+    for _ in range(5):
+        rise = bend * step
+        for i in range(size):
+            jump = cost[i] * speed[i]
+            rise += jump if gap[i] < step * speed[i] else 0.0
+        if rise > 1.001 * descent:
+            return step
+        step *= min(1.3 * descent / rise, 4.0)
+    return 1e300
 
 
 @leaf

@@ -10,18 +10,13 @@ from scipy import sparse
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block, Columns
 from robustsparse.kernels.check_basis import COLUMN, Basis
-from robustsparse.kernels.check_screening import (
-    WORK_LIMIT,
-    Screen,
-    set_penalty,
-    settle,
-    solve,
-)
+from robustsparse.kernels.check_path import DONE, STEPS, Solutions, follow
+from robustsparse.kernels.check_screening import WORK_LIMIT, State
 from robustsparse.kernels.check_state import (
     N_LINES,
     OPTIMAL,
+    PAUSED,
     ROUNDING,
-    STALE,
     STUCK,
     Rows,
     Terms,
@@ -31,9 +26,7 @@ from robustsparse.kernels.check_state import (
 from robustsparse.kernels.kinks import Kinks
 from robustsparse.kernels.penalties import Shape
 from robustsparse.parallel import checkpoint
-from robustsparse.solvers.medians import (
-    medians,
-)
+from robustsparse.solvers.medians import medians
 from robustsparse.solvers.stepping import Setup, Start, Stretch
 
 # Relative to a typical response. It only decides between vertices that tie to within
@@ -41,6 +34,9 @@ from robustsparse.solvers.stepping import Setup, Start, Stretch
 JITTER = 1e-10
 # Fresh inverses that may fail to help before an alpha is left unconverged.
 MAX_FAILURES = 20
+# Solutions on candidates may be rolled back, so a stretch ends once it has cost as much
+# as this many passes over them.
+SPECULATION = 30
 
 
 class SimplexStepper:
@@ -65,13 +61,13 @@ class SimplexStepper:
         stretch = self.unit / scale
         self.shape = Shape(setup.shape.bend / stretch, setup.shape.concavity * stretch)
 
-        jitter, fitted, side, score, before, moved = np.zeros((6, target.size))
+        jitter, fitted, side, score, *self.fits = np.zeros((7, target.size))
         jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
         self.rows = Rows(
             float(q), self.target + jitter, jitter, weights.copy(), fitted, side, score
         )
         self.terms = Terms(*np.zeros((len(Terms._fields), 0)))
-        self.screen = Screen(np.zeros(0, bool), before, moved, np.full(1, 1e-3))
+        self.is_working, self.band = np.zeros(0, bool), np.full(1, 1e-3)
         self.basis = _empty_basis(0, has_ridge=False)
         self._go_to_zero()
 
@@ -80,68 +76,65 @@ class SimplexStepper:
     ) -> Stretch:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
-        coefs = np.empty((alphas.size, self.terms.coef.size))
-        scores = np.empty((alphas.size, self.target.size))
-        losses = np.empty(alphas.size)
-        coef = np.append(0.0, start.coef / self.unit)
-        is_concave, has_ridge = self.shape.concavity > 0, block.groups.l2_weight.any()
-        count, work = 0, 0.0
-        for alpha in alphas.tolist():
-            ridge = alpha * (self.unit / self.scale) if has_ridge else 0.0
-            set_penalty(self.terms, block.groups, alpha, ridge, coef, self.shape)
-            if has_ridge:
-                self._invert()
-            # The basis may be far from `start`: no tangent may be taken on the way.
-            if count == 0 and is_concave:
-                work += self._solve(scores[count], reweight=False)
-            work += self._solve(scores[count], reweight=is_concave)
-            coef = coefs[count] = self.terms.exact
-            losses[count] = (self.target - self.rows.fitted) @ scores[count]
-            count += 1
-            if work > WORK_LIMIT:
-                break
-        if coef.size == 1:
+        size = self.terms.coef.size
+        out = Solutions(
+            coefs=np.zeros((alphas.size + 1, size)),
+            losses=np.empty(alphas.size),
+            scores=np.empty((alphas.size, self.target.size)),
+            progress=np.zeros(4, np.int64),
+        )
+        out.coefs[0, 1:] = start.coef / self.unit
+        self._follow(alphas, out)
+        count = out.progress[DONE]
+        coefs, scores = out.coefs[1 : 1 + count] * self.unit, out.scores[:count]
+        if size == 1:
             self._share_ties(scores)
         return Stretch(
-            intercepts=coefs[:count, 0] * self.unit + self.center,
-            coefs=coefs[:count, 1:] * self.unit,
-            losses=np.maximum(losses[:count], 0.0) * self.unit,
-            scores=scores[:count],
-            curvature=np.full((count, coef.size - 1), 1.0 / self.scale),
+            intercepts=coefs[:, 0] + self.center,
+            coefs=coefs[:, 1:],
+            losses=np.maximum(out.losses[:count], 0.0) * self.unit,
+            scores=scores,
+            curvature=np.full((count, size - 1), 1.0 / self.scale),
         )
 
     def _adopt(self, block: Block) -> None:
-        """Take on a block's new columns, and compute every gradient afresh."""
-        self.columns = _with_sorted_rows(block.columns, self.target.size)
+        """Take on a block's new columns, and have every gradient computed afresh."""
         size = block.groups.width.size + 1
-        table = np.zeros((len(Terms._fields), size))
-        table[:, : self.terms.coef.size] = self.terms
-        self.terms = Terms(*table)
-        self.screen = self.screen._replace(is_working=np.zeros(size, bool))
-        self.space = _new_space(self.nobs, size, self.basis)
-        self._settle()
+        self.is_working = np.zeros(size, bool)
+        if size > self.terms.coef.size:
+            columns = _with_sorted_rows(block.columns, self.target.size)
+            self.block = block._replace(columns=columns)
+            table = np.zeros((len(Terms._fields), size))
+            table[:, : self.terms.coef.size] = self.terms
+            self.terms = Terms(*table)
+            self.view = _new_view(self.nobs, size, self.basis)
 
-    def _solve(self, scores: Floats, *, reweight: bool) -> float:
-        """Pivot to the optimum or the step limit, fill `scores`, return the work."""
-        allowed, failures, work, resume = self.setup.max_iter, 0, 0.0, False
+    def _follow(self, alphas: Floats, out: Solutions) -> None:
+        """Run the kernel to the end of a stretch, inverting the basis when it asks."""
+        block, progress, max_steps = self.block, out.progress, self.setup.max_iter
+        ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
+        budget, failures = WORK_LIMIT, np.zeros(alphas.size)
+        if not block.complete:
+            budget = min(budget, SPECULATION * self.target.size * self.terms.coef.size)
         while True:
             checkpoint()
-            status, steps, done = solve(
-                self.columns, self.rows, self.terms, self.basis, self.space,
-                self.screen, self.shape, bool(self.setup.intercept), reweight, resume,
-                allowed, scores,
+            state = State(
+                self.rows, self.terms, self.basis, self.view,
+                bool(self.setup.intercept), self.is_working, *self.fits, self.band,
             )  # fmt: skip
-            allowed, work, resume = allowed - steps, work + done, True
-            if status in (STALE, STUCK):
+            done, steps = progress[DONE], progress[STEPS]
+            status = follow(
+                state, block, alphas, ridge, self.shape, max_steps, float(budget),
+                WORK_LIMIT, out,
+            )  # fmt: skip
+            if status == OPTIMAL:
+                return
+            if status != PAUSED:
                 self._invert()
-                self._settle()
-                failures += status == STUCK and steps < 10
-                allowed *= failures < MAX_FAILURES
-            elif status == OPTIMAL or allowed <= 0:
-                return work
-
-    def _settle(self) -> None:
-        settle(self.columns, self.rows, self.terms, self.basis, self.screen.is_working)
+            if status == STUCK and progress[DONE] == done:
+                failures[done] += progress[STEPS] < steps + 10
+                if failures[done] >= MAX_FAILURES:
+                    progress[STEPS] = max_steps
 
     def _invert(self) -> None:
         """Invert the basis afresh, for the present ridge and with room to grow."""
@@ -149,15 +142,14 @@ class SimplexStepper:
         width, height = old.size
         ridge = self.terms.l2[old.members[COLUMN, :width]]
         self.basis = new = _empty_basis(width, bool(self.terms.l2.any()))
-        self.space = _new_space(self.nobs, self.terms.coef.size, new)
+        self.view = _new_view(self.nobs, self.terms.coef.size, new)
         if width > height and not new.has_ridge:
             # Without its ridge, a point between kinks is no vertex.
             self._go_to_zero()
-            self._settle()
             return
         new.size[:], new.members[:, :width] = old.size, old.members[:, :width]
         values = np.empty((height, width))
-        gather(self.columns, new, values)
+        gather(self.block.columns, new, values)
         if width == height:
             mixed = new.inverse[1, :width, :width] = np.linalg.inv(values).T
             if new.has_ridge:
@@ -172,7 +164,7 @@ class SimplexStepper:
 
     def _go_to_zero(self) -> None:
         rows = self.rows
-        self.terms.coef[:] = self.terms.sign[:] = self.screen.is_working[:] = 0
+        self.terms.coef[:] = self.terms.sign[:] = self.is_working[:] = 0
         rows.side[:] = np.where(rows.target < 0.0, -1.0, 1.0)
         rows.score[:] = rows.weights * (rows.q - (rows.side < 0.0))
 
@@ -192,11 +184,12 @@ def _empty_basis(size: int, has_ridge: bool) -> Basis:
     return Basis(np.zeros(2, dtype=np.int64), members, inverse, has_ridge)
 
 
-def _new_space(nobs: int, n_columns: int, basis: Basis) -> View:
+def _new_view(nobs: int, n_columns: int, basis: Basis) -> View:
     """Make room for any view; pages that no view reaches cost no memory."""
     capacity = basis.members.shape[1]
     size = nobs + capacity + 1
     return View(
+        size=np.zeros(2, np.int64),
         near=np.empty(nobs, np.int64),
         working=np.empty(n_columns, np.int64),
         places=np.empty(capacity, np.int64),
