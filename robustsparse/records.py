@@ -44,7 +44,7 @@ class lazy(property, Generic[Value]):
 
 
 class kept(lazy[Value]):
-    """A `lazy` attribute that `save` computes and stores, to outlive the data."""
+    """A `lazy` attribute that `save` stores, and computes if it leaves the data out."""
 
 
 class DataRemovedError(ValueError):

@@ -3,6 +3,7 @@
 import inspect
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -52,7 +53,9 @@ def fit(request):
 
 def saved_shapes(path):
     with np.load(path, allow_pickle=False) as members:
-        return [members[name].shape for name in members if name != "results.json"]
+        whole = [members[name].shape for name in members if name != "results.json"]
+        parts = re.findall(rb'"part": \[\d+, \d+, (\[.*?\])', members["results.json"])
+    return whole + [tuple(json.loads(shape)) for shape in parts]
 
 
 def test_a_new_process_gives_the_same_summary_and_predictions(tmp_path):

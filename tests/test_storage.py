@@ -86,6 +86,21 @@ def test_arrays_keep_their_order_and_are_stored_once(path):
     assert_array_equal(sparse.toarray(), dense, strict=True)
 
 
+def test_small_arrays_share_a_file_but_not_their_memory(path):
+    square = np.arange(6.0).reshape(2, 3)
+    arrays = [square, square.T, np.empty((0, 2)), np.array(1.5), np.arange(3), square]
+
+    loaded = round_trip(arrays, path)
+
+    for after, before in zip(loaded, arrays, strict=True):
+        assert_array_equal(after, before, strict=True)
+        assert after.flags.f_contiguous == before.flags.f_contiguous
+    assert loaded[0] is loaded[-1]
+    assert loaded[0].flags.owndata
+    with zipfile.ZipFile(path) as archive:
+        assert len(archive.namelist()) == 4
+
+
 def test_a_class_is_found_after_its_module_moves(path):
     round_trip(MCP(2.5), path)
     with zipfile.ZipFile(path) as archive:

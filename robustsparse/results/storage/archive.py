@@ -24,12 +24,16 @@ def save(value: Any, path: str | os.PathLike[str], *, remove_data: bool) -> None
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: no folder {target.parent}")
-    writer = Writer(remove_data)
+    writer = Writer(remove_data=remove_data, complete=remove_data)
+    root = writer.encode(value)
+    if writer.lacks_data and not writer.complete:
+        writer = Writer(remove_data=remove_data, complete=True)
+        root = writer.encode(value)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "root": writer.encode(value),
+        "root": root,
         "objects": writer.objects,
     }
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,32 @@ from robustsparse.records import Removed, kept, lazy
 from robustsparse.results.storage.values import CODECS
 
 PACKAGE = "robustsparse"
+# Arrays of fewer bytes share a file, as each file costs more than writing these would.
+SMALL_ARRAY = 2**15
 
 
 class Writer:
-    """Collects the objects and arrays that a value refers to, once each."""
+    """Collects the objects and arrays that a value refers to, once each.
 
-    def __init__(self, remove_data: bool) -> None:
-        self.remove_data = remove_data
+    With `complete`, it computes every `kept` attribute, as a file that `lacks_data`
+    needs. Any other file can compute them once it is loaded.
+    """
+
+    def __init__(self, *, remove_data: bool, complete: bool) -> None:
+        self.remove_data, self.complete, self.lacks_data = remove_data, complete, False
         self.objects: list[dict[str, Any]] = []
-        self.arrays: list[np.ndarray] = []
+        self._files: list[list[np.ndarray]] = []
+        self._shared: dict[np.dtype, tuple[int, int]] = {}  # A file, and its length.
         # Holding each value keeps its id from being reused.
-        self._seen: dict[int, tuple[Any, dict[str, int]]] = {}
+        self._seen: dict[int, tuple[Any, dict[str, Any]]] = {}
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """What to write to each file."""
+        return [
+            np.concatenate(parts, dtype=parts[0].dtype) if parts[1:] else parts[0]
+            for parts in self._files
+        ]
 
     def encode(self, value: Any) -> Any:
         """Return the JSON form of a value."""
@@ -46,10 +61,10 @@ class Writer:
         if id(value) in self._seen:
             return self._seen[id(value)][1]
         if kind is Removed or _is_out_of_core(value):
+            self.lacks_data = True
             return {"removed": []}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            self._seen[id(value)] = value, {"array": len(self.arrays)}
-            self.arrays.append(value)
+            self._seen[id(value)] = value, self._encode_array(value)
             return self._seen[id(value)][1]
         if _is_ours(kind):
             return self._encode_ours(value)
@@ -60,6 +75,18 @@ class Writer:
             f"cannot save a {kind.__module__}.{kind.__name__} as plain data; "
             "pickle these results instead"
         )
+
+    def _encode_array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.nbytes >= SMALL_ARRAY or not array.flags.c_contiguous:
+            self._files.append([array])
+            return {"array": len(self._files) - 1}
+        if array.dtype not in self._shared:
+            self._shared[array.dtype] = len(self._files), 0
+            self._files.append([])
+        number, start = self._shared[array.dtype]
+        self._shared[array.dtype] = number, start + array.size
+        self._files[number].append(np.asarray(array).ravel())
+        return {"part": [number, start, list(array.shape)]}
 
     def _encode_ours(self, value: Any) -> Any:
         name = f"{type(value).__module__}.{type(value).__name__}"
@@ -81,22 +108,26 @@ class Writer:
 
     def _state(self, value: Any) -> dict[str, Any]:
         """Return an object's attributes, with `kept` values and without `lazy` ones."""
-        bases = type(value).__mro__
-        members = {k: v for base in bases[::-1] for k, v in vars(base).items()}
-        rows = {name for base in bases for name in vars(base).get("row_data", ())}
-        for name, member in members.items():
-            if isinstance(member, kept):
-                # What a fit cannot give now, it will refuse again once loaded.
-                with suppress(ValueError):
-                    getattr(value, name)
-        state = {}
-        for name, part in (value.__getstate__() or {}).items():
-            member = members.get(name)
-            if isinstance(member, kept) or not isinstance(
-                member, lazy | cached_property
-            ):
-                state[name] = Removed() if self.remove_data and name in rows else part
-        return state
+        to_keep, unsaved, rows = _special_attributes(type(value))
+        for name in to_keep if self.complete else ():
+            # What a fit cannot give now, it will refuse again once loaded.
+            with suppress(ValueError):
+                getattr(value, name)
+        return {
+            name: Removed() if self.remove_data and name in rows else part
+            for name, part in (value.__getstate__() or {}).items()
+            if name not in unsaved
+        }
+
+
+@cache
+def _special_attributes(kind: type) -> tuple[list[str], set[str], set[str]]:
+    """Return the names that are `kept`, that are otherwise lazy, and that hold rows."""
+    members = {k: v for base in kind.__mro__[::-1] for k, v in vars(base).items()}
+    to_keep = [name for name, member in members.items() if isinstance(member, kept)]
+    computed = {k for k, v in members.items() if isinstance(v, lazy | cached_property)}
+    rows = {name for base in kind.__mro__ for name in vars(base).get("row_data", ())}
+    return to_keep, computed.difference(to_keep), rows
 
 
 class Reader:
@@ -105,9 +136,9 @@ class Reader:
     def __init__(
         self, objects: list[dict[str, Any]], read_array: Callable[[int], np.ndarray]
     ) -> None:
-        self._entries, self._read_array = objects, read_array
+        self._entries, self._read_array = objects, cache(read_array)
         self._objects: dict[int, Any] = {}
-        self._arrays: dict[int, np.ndarray] = {}
+        self._parts: dict[tuple[int, ...], np.ndarray] = {}
 
     def decode(self, plain: Any) -> Any:
         """Return the value that has this JSON form."""
@@ -119,14 +150,20 @@ class Reader:
         if kind == "removed":
             return Removed()
         if kind == "array":
-            if parts not in self._arrays:
-                self._arrays[parts] = self._read_array(parts)
-            return self._arrays[parts]
+            return self._read_array(parts)
+        if kind == "part":
+            return self._cut(*parts)
         if kind == "object":
             return self._objects[parts] if parts in self._objects else self._make(parts)
         if kind == "call":
             return _find_class(parts[0])(*self.decode(parts[1:]))
         return CODECS[kind].join(*self.decode(parts))
+
+    def _cut(self, number: int, start: int, shape: list[int]) -> np.ndarray:
+        """Return part of a shared file, as the same array each time."""
+        values = self._read_array(number)[start : start + math.prod(shape)]
+        key = (number, start, *shape)
+        return self._parts.setdefault(key, values.reshape(shape).copy())
 
     def _make(self, number: int) -> Any:
         entry = self._entries[number]
