@@ -109,6 +109,36 @@ def test_threads_change_nothing(sample, fit):
     assert serial.params.equals(fit.params)
 
 
+def test_a_search_dealt_to_threads_gives_the_path_of_one():
+    y, X, *_ = simulate(150, 400, share=0.1, leverage=True, seed=0)
+    model = rs.PenalizedLTS(y, X)
+
+    one, three = (model.fit_path([0.4, 0.2], n_jobs=n_jobs) for n_jobs in (1, 3))
+
+    assert one.params.equals(three.params)
+
+
+def test_a_raw_fit_of_many_columns_is_the_lasso_of_its_rows():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((240, 160))
+    y = X.sum(axis=1) + rng.standard_t(2, 240)
+    model = rs.PenalizedLTS(y, X, penalty="lasso", standardize=False)
+
+    raw = model.fit_path([0.1], tol=1e-10).raw(0)
+
+    lasso = Lasso(alpha=0.1, tol=1e-12, max_iter=100_000)
+    assert len(raw.selected) > 100
+    assert_allclose(
+        raw.slopes, lasso.fit(X[raw.subset], y[raw.subset]).coef_, atol=1e-6
+    )
+
+
+def test_a_comparison_labels_the_raw_fit(fit):
+    table = rs.compare({"trimmed": fit.raw, "final": fit}).tables[0].frame
+
+    assert table.loc["Fit", ""].dropna().to_dict() == {"trimmed": "raw"}
+
+
 @pytest.mark.parametrize("wild", [-1e12, 1e300])
 def test_how_far_the_outliers_lie_does_not_matter(wild):
     y, X, bad, _ = simulate(80, 30, share=0.1, leverage=False, seed=2)

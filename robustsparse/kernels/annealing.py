@@ -85,7 +85,7 @@ def descend_in_band(
     p, nobs = coef.size, columns.shape[1]
     sizes, spare, rows = np.empty(nobs), np.empty(nobs), np.empty(nobs, np.int64)
     absolute_residuals(columns, coef, sizes)
-    edge = objective = kth_smallest(sizes, keep - 1, spare)
+    edge = objective = kth_smallest(sizes, keep - 1, 1.0, spare)
     band = bandwidth * objective
     if band == 0.0:
         return objective

@@ -7,12 +7,13 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.jit import kernel, leaf
-from robustsparse.kernels.order import kth_smallest
+from robustsparse.kernels.order import kth_smallest, mark_smallest, sum_smallest_squares
+from robustsparse.kernels.subset_gram import BATCH, Ledger, move_rows
 
 # Residuals are capped here, so that sums of their squares stay finite.
 FAR = 1e140
 # Rows are handled this many at a time, to stay in the fastest cache.
-BLOCK = 256
+BLOCK = 2048
 # A Cholesky pivot this small, against its diagonal entry, marks a dependent column.
 SINGULAR = 1e-12
 # A row is in the span of others if it leaves it by less than this share of its size.
@@ -74,8 +75,8 @@ def elemental_fits(columns: Floats, seeds: Ints, coefs: Floats) -> None:
 def absolute_residuals(columns: Floats, coef: Floats, out: Floats) -> None:
     """Overwrite `out` with the absolute residuals, none NaN or above `FAR`."""
     width, nobs = columns.shape[0] - 1, columns.shape[1]
-    for start in range(0, nobs, 8 * BLOCK):
-        stop = start + 8 * BLOCK if start + 8 * BLOCK < nobs else nobs
+    for start in range(0, nobs, BLOCK):
+        stop = start + BLOCK if start + BLOCK < nobs else nobs
         low, high = np.uint64(start), np.uint64(stop)
         for i in range(low, high):
             out[i] = columns[width, i]
@@ -86,26 +87,6 @@ def absolute_residuals(columns: Floats, coef: Floats, out: Floats) -> None:
         for i in range(low, high):
             size = abs(out[i])
             out[i] = size if size < FAR else FAR
-
-
-@leaf
-def add_rows(
-    columns: Floats, rows: Ints, count: int, sign: float, block: Floats, gram: Floats
-) -> None:
-    """Add `sign` times the cross-products of `rows[:count]` to `gram`'s lower half.
-
-    Overwrites `block`, which is (p + 1, BLOCK).
-    """
-    for start in range(0, count, BLOCK):
-        size = BLOCK if start + BLOCK < count else count - start
-        for j in range(columns.shape[0]):
-            for i in range(size):
-                block[j, i] = columns[j, np.uint64(rows[np.uint64(start + i)])]
-            for k in range(j + 1):
-                total = 0.0
-                for i in range(size):
-                    total += block[j, i] * block[k, i]
-                gram[j, k] += sign * total
 
 
 @leaf
@@ -159,22 +140,24 @@ def concentration_steps(
     sizes, scratch = np.empty(nobs), np.empty(nobs)
     coef, fitted, peak = np.empty(width), np.empty(width), np.empty(width + 1)
     gram, factor = np.empty((width + 1, width + 1)), np.empty((width + 1, width + 1))
-    block = np.empty((width + 1, BLOCK))
-    entering, leaving = np.empty(nobs + 1, np.int64), np.empty(nobs + 1, np.int64)
-    inside = np.empty(nobs, np.uint8)
+    subset, inside = np.empty(nobs, np.bool_), np.empty(nobs, np.bool_)
+    moved, every = np.empty(nobs + 1, np.int64), np.empty(width + 1, np.int64)
+    batch = np.empty((width + 6, BATCH))
+    ledger = Ledger(inside, peak, moved, batch)
+    for j in range(width + 1):
+        every[j] = j
+    for j in range(width + 6):
+        for i in range(BATCH):
+            batch[j, i] = 0.0
+    edge = 1.0
     for start in range(coefs.shape[0]):
         for j in range(width):
             coef[j] = coefs[start, j]
         best, previous, leapt = np.inf, np.inf, False
         for step in range(steps + 1):
             absolute_residuals(columns, coef, sizes)
-            edge = kth_smallest(sizes, keep - 1, scratch)
-            squares, ties = 0.0, keep
-            for i in range(nobs):
-                near = sizes[i] < edge
-                squares += sizes[i] * sizes[i] if near else 0.0
-                ties -= near
-            squares += ties * edge * edge
+            edge = kth_smallest(sizes, keep - 1, edge, scratch)
+            squares = sum_smallest_squares(sizes, keep, edge)
             objective = np.sqrt(squares / keep) if summed else edge
             if objective < best:
                 best = objective
@@ -191,40 +174,10 @@ def concentration_steps(
                 continue
             previous = squares
 
-            # Early steps change many rows, and the cross-products are rebuilt. Later
-            # ones update them, unless a large row leaves and takes their digits along.
-            rebuild = step < 2
-            while True:
-                if rebuild:
-                    for j in range(width + 1):
-                        peak[j] = 0.0
-                        for k in range(j + 1):
-                            gram[j, k] = 0.0
-                entered, left, spare = np.uint64(0), np.uint64(0), ties
-                for i in range(nobs):
-                    now = np.int64(sizes[i] < edge)
-                    if sizes[i] == edge and spare > 0:
-                        now, spare = np.int64(1), spare - 1
-                    if rebuild:
-                        entering[entered] = i
-                        entered += np.uint64(now)
-                    elif now != inside[i]:
-                        entering[entered] = leaving[left] = i
-                        entered += np.uint64(now)
-                        left += np.uint64(1 - now)
-                    inside[i] = now
-                add_rows(columns, entering, int(np.int64(entered)), 1.0, block, gram)
-                for j in range(width + 1):
-                    peak[j] = gram[j, j] if gram[j, j] > peak[j] else peak[j]
-                add_rows(columns, leaving, int(np.int64(left)), -1.0, block, gram)
-                rebuild = False
-                for j in range(width + 1):
-                    if gram[j, j] < 0.01 * peak[j]:
-                        rebuild = True
-                if not rebuild:
-                    break
+            mark_smallest(sizes, keep, edge, subset)
+            changes = move_rows(columns, every, subset, 1.0, step == 0, ledger, gram)
             solve_normal(gram, factor, coef)
-            leapt = step >= 2 and int(np.int64(entered)) > 1
+            leapt = step >= 2 and changes > 2
             for j in range(width):
                 change, fitted[j] = coef[j] - fitted[j], coef[j]
                 if leapt:

@@ -86,7 +86,7 @@ def exchange_search(
     none = np.int64(0)  # The column of zeros. A literal would compile `refit` twice.
     for move in range(moves + 1):
         absolute_residuals(columns, trial, sizes)
-        edge = kth_smallest(sizes, keep - 1, spare)
+        edge = kth_smallest(sizes, keep - 1, 1.0, spare)
         improved = edge < best * BETTER
         if improved:
             best, failures = edge, 0
@@ -103,7 +103,7 @@ def exchange_search(
             absolute_residuals(columns, trial, sizes)
             if without != none:
                 sizes[rows[without - 1]] = np.inf
-            list_nearest(sizes, kth_smallest(sizes, keep - 1, spare), others)
+            list_nearest(sizes, kth_smallest(sizes, keep - 1, 1.0, spare), others)
             refit(columns, others, none, best, tableau, reference, scratch, trial)
             failures += 1
     return best

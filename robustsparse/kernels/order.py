@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.kernels.jit import leaf
 
-# Below this many values, a sample does not narrow the search enough to pay for itself.
-SAMPLED_FROM = 1000
+# Counting gives up after this many passes, as it must where the answer is tied.
+PASSES = 10
 
 
 @leaf
@@ -44,31 +44,72 @@ def select(values: Floats, size: int, rank: int) -> float:
 
 
 @leaf
-def kth_smallest(values: Floats, rank: int, scratch: Floats) -> float:
-    """Return the value at `rank`, from 0. Overwrites `scratch`, which is as long.
+def nearest_beyond(sizes: Floats, limit: float, upward: bool) -> float:
+    """Return the least size from `limit` up, or else the greatest one under it.
 
-    In a long array, a sample brackets the answer, and only the values inside the
-    bracket are searched (Floyd and Rivest, 1975).
+    Sizes are ordered like their bits, and a minimum of integers vectorises. Those on
+    the wrong side of the limit wrap round to be far from it.
     """
-    size = values.size
-    if size >= SAMPLED_FROM:
-        stride = int(size**0.36)
-        count = size // stride
-        for i in range(count):
-            scratch[i] = values[i * stride]
-        guess, margin = rank // stride, int(1.5 * count**0.5)
-        if margin <= guess < count - margin:
-            lower = select(scratch, count, guess - margin)
-            upper = select(scratch, count, guess + margin)
-            below, inside = 0, np.uint64(0)
-            for i in range(size):
-                value = values[i]
-                scratch[inside] = value
-                below += value < lower
-                inside += np.uint64((value >= lower) & (value <= upper))
-            count = int(np.int64(inside))
-            if below <= rank < below + count:
-                return select(scratch, count, rank - below)
-    for i in range(size):
-        scratch[i] = values[i]
-    return select(scratch, size, rank)
+    flip = np.uint64(0) if upward else ~np.uint64(0)
+    origin, least = np.float64(limit).view(np.uint64), ~np.uint64(0)
+    for i in range(sizes.size):
+        gap = (np.float64(sizes[i]).view(np.uint64) - origin) ^ flip
+        least = gap if gap < least else least
+    return np.uint64((least ^ flip) + origin).view(np.float64)
+
+
+@leaf
+def kth_smallest(sizes: Floats, rank: int, guess: float, scratch: Floats) -> float:
+    """Return the absolute value at `rank`, from 0. Overwrites `scratch`, as long.
+
+    Counting the sizes under a trial value vectorises, and is many times quicker than a
+    partition. So trials close in on the answer from `guess`, which only affects speed.
+    """
+    low, high, below, under = 0.0, np.inf, 0, sizes.size
+    trial = guess if 0.0 < guess < np.inf else 1.0
+    for _ in range(PASSES):
+        count = 0
+        for i in range(sizes.size):
+            count += sizes[i] < trial
+        if count == rank or count == rank + 1:
+            return nearest_beyond(sizes, trial, count == rank)
+        if count < rank:
+            low, below = trial, count
+        else:
+            high, under = trial, count
+        if low > 0.0 and high < np.inf:
+            trial = low + (high - low) * (rank + 0.5 - below) / (under - below)
+        else:  # Overshoot, to have the answer between two trials.
+            ratio = (rank + 1.0) / (count + 0.5)
+            trial *= ratio * np.sqrt(ratio) if ratio < 2.5 else 4.0
+    between = np.uint64(0)
+    for i in range(sizes.size):
+        size = scratch[between] = sizes[i]
+        between += np.uint64(not (size < low) | (size > high))
+    return select(scratch, int(np.int64(between)), rank - below)
+
+
+@leaf
+def mark_smallest(sizes: Floats, keep: int, edge: float, marks: Bools) -> None:
+    """Mark the `keep` smallest sizes, given the largest of them; early ties first."""
+    surplus = -keep
+    for i in range(sizes.size):
+        marks[i] = sizes[i] <= edge
+        surplus += sizes[i] <= edge
+    for i in range(sizes.size - 1, -1, -1):
+        if surplus <= 0:
+            break
+        if sizes[i] == edge:
+            marks[i] = False
+            surplus -= 1
+
+
+@leaf
+def sum_smallest_squares(sizes: Floats, keep: int, edge: float) -> float:
+    """Return the sum of squares of the `keep` smallest sizes, given the largest."""
+    squares, ties = 0.0, keep
+    for i in range(sizes.size):
+        near = sizes[i] < edge
+        squares += sizes[i] * sizes[i] if near else 0.0
+        ties -= near
+    return squares + ties * edge * edge

@@ -1,111 +1,237 @@
-"""Concentration steps for penalised least trimmed squares."""
+"""Concentration steps from many starts, for penalised least trimmed squares."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.blocks import Block
+from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import kernel, leaf
-from robustsparse.kernels.least_squares import Rows, follow
+from robustsparse.kernels.kicks import find_growth, kick, whiten_used
+from robustsparse.kernels.least_squares import Rows, refresh_gradient
 from robustsparse.kernels.newton import Newton, forget_factor
-from robustsparse.kernels.order import kth_smallest
+from robustsparse.kernels.order import kth_smallest, mark_smallest, sum_smallest_squares
 from robustsparse.kernels.penalties import Shape
-from robustsparse.kernels.quadratic import ENTERED, FILLED, Quadratic, cost, norm
-from robustsparse.kernels.screening import Screen
-from robustsparse.kernels.vectors import add_multiple, dot
+from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic
+from robustsparse.kernels.screening import Screen, enrol, scan
+from robustsparse.kernels.subset_fits import (
+    Goal,
+    Sample,
+    Scratch,
+    find_residuals,
+    load,
+    solve,
+    weigh,
+)
 
-# How `concentrate` ended.
-MOVING, SETTLED, CRAMPED = range(3)
-# Taking a row with a larger sum of squares out of a Gram matrix would cost digits.
-WILD_ROW = 1e6
-
-
-@leaf
-def weigh(
-    q: Quadratic, dense: Floats, screen: Screen, weights: Floats, subset: Bools
-) -> None:
-    """Share the weight equally over `subset`, and bring the Gram matrix along."""
-    count = 0
-    for inside in subset:
-        count += inside
-    changed = 0
-    for i in range(subset.size):
-        changed += weights[i] != subset[i] / count
-    if 8 * changed > subset.size:
-        q.counts[FILLED] = 0
-    row = q.gradient  # Spare: it is computed afresh after any change of rows.
-    for i in range(subset.size):
-        change, size = subset[i] / count - weights[i], q.counts[FILLED]
-        weights[i] = subset[i] / count
-        if change != 0.0:
-            for slot in range(size):
-                row[slot] = dense[screen.column[slot], i]
-            if dot(row, row, size) > WILD_ROW:
-                q.counts[FILLED] = 0
-            for slot in range(q.counts[FILLED]):
-                add_multiple(change * row[slot], row, q.gram[slot], size)
+# The stages of a start. A seed is a few rows and a guess is coefficients: the rows
+# nearest to the seed's lasso fit, or to the guess, begin a trial. The best trials are
+# chosen, and run until another step would change nothing: they have then settled.
+SEED, GUESS, TRIAL, CHOSEN, SETTLED = range(5)
+# The steps of a trial, and enough steps to stand for as many as it takes.
+TRIAL_STEPS, TO_THE_END = 2, 1000
+# The fewest groups that may join the working set in one step.
+NEWCOMERS = 8
+# Multiplications after which the kernel returns, so that Python can see Ctrl-C.
+WORK_LIMIT = 5e8
 
 
-@leaf
-def keep_smallest(
-    resid: Floats, keep: int, squares: Floats, spare: Floats, subset: Bools
-) -> tuple[float, int]:
-    """Mark the `keep` smallest residuals, the first of any ties.
+@bundle
+class Starts(NamedTuple):
+    """Coefficients and the rows to fit next, with a row of each array for a start.
 
-    Returns half their mean square, and how many marks changed.
+    `keys` tell subsets apart, and `owed` counts the steps left to take. A start that
+    was dropped, or has taken no step, has an infinite objective.
     """
-    for i in range(resid.size):
-        squares[i] = resid[i] * resid[i]
-    limit = kth_smallest(squares, keep - 1, spare)
-    ties = keep
-    for square in squares:
-        ties -= square < limit
-    total, changed = 0.0, 0
-    for i in range(resid.size):
-        tied = squares[i] == limit and ties > 0
-        inside = squares[i] < limit or tied
-        ties -= tied
-        changed += inside != subset[i]
-        subset[i] = inside
-        total += squares[i] if inside else 0.0
-    return total / (2 * keep), changed
+
+    coefs: Floats
+    subsets: Bools
+    objectives: Floats
+    keys: Floats
+    stages: Ints
+    owed: Ints
 
 
-@kernel
+@leaf
+def is_known(starts: Starts, key: float, objective: float) -> bool:
+    """Tell whether a start has settled on these rows, and is as good."""
+    for k in range(starts.keys.size):
+        same = starts.keys[k] == key and starts.stages[k] == SETTLED
+        if same and starts.objectives[k] <= objective * (1.0 + 1e-12):
+            return True
+    return False
+
+
+@leaf
 def concentrate(
     q: Quadratic,
     newton: Newton,
     block: Block,
     screen: Screen,
     rows: Rows,
-    keep: int,
-    alphas: Floats,
-    shape: Shape,
-    tolerance: float,
-    max_iter: int,
-    steps: int,
-    subset: Bools,
-    coefs: Floats,
-    resids: Floats,
-) -> tuple[float, int]:
-    """Fit `subset`, then keep the rows nearest to the fit, up to `steps` times.
+    sample: Sample,
+    scratch: Scratch,
+    goal: Goal,
+    starts: Starts,
+    k: int,
+    budget: float,
+) -> float:
+    """Fit start `k`'s subset and keep the nearest rows, for the steps that it owes.
 
-    `alphas`, `coefs` and `resids` are for one fit. Overwrites `subset` and the last
-    two, and returns the objective and how the steps ended. No step raises it.
+    No step raises the objective. Columns join the working set at the first step, and
+    once the rows stay the same. Returns what is left of `budget`, or minus infinity for
+    want of slots.
     """
-    objective, alpha = np.inf, alphas[0]
-    for _ in range(steps):
-        weigh(q, block.columns.dense, screen, rows.weights, subset)
-        forget_factor(q, newton)
-        goal = (alphas, shape, tolerance, max_iter)
-        if follow(q, newton, block, screen, rows, *goal, resids, coefs, resids)[1]:
-            return objective, CRAMPED
-        value, changed = keep_smallest(rows.resid, keep, resids[0], rows.spare, subset)
-        for position in range(q.counts[ENTERED]):
-            first = q.order[position]
-            l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
-            value += cost(norm(q.coef, first, q.width[first]), 1.0, l1, l2, shape)
+    coef, subset, keep = starts.coefs[k], starts.subsets[k], sample.keep
+    if starts.stages[k] == SEED:
+        coef = screen.pull  # Spare, since every scan is thorough.
+        for j in range(coef.size):
+            coef[j] = 0.0
+        goal = Goal(goal.alpha, Shape(0.0, 0.0), goal.tolerance, goal.max_iter)
+    if not load(q, block, screen, coef):
+        return -np.inf
+    find_residuals(q, screen.column, sample, scratch, rows.resid)
+    edge, first, still = 1.0, True, False
+    while starts.owed[k] > 0 and (budget > 0.0 or still):
+        penalty = np.inf
+        if starts.stages[k] != GUESS:
+            weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
+            for i in range(subset.size):
+                rows.scores[i] = rows.weights[i] * rows.resid[i]
+            # A pass over every column is the dearest part, and seldom finds any later.
+            if first or still:
+                found = scan(
+                    block, screen, rows.scores, 0.0, 0.0, goal.alpha, goal.tolerance,
+                    NEWCOMERS + q.counts[ENTERED] // 8, True,
+                )  # fmt: skip
+                if still and found == 0:
+                    starts.stages[k], starts.owed[k] = SETTLED, 0
+                    break
+                if budget <= 0.0:
+                    break
+                for place in range(found):
+                    if not enrol(q, block, screen, screen.waiting[place]):
+                        return -np.inf
+            first = False
+            refresh_gradient(q, block, screen, rows, 0.0, 0)
+            penalty = solve(q, newton, goal)
+            find_residuals(q, screen.column, sample, scratch, rows.resid)
+            budget -= sample.dense.size + q.counts[SIZE] ** 2 * (keep + q.counts[SIZE])
+
+        edge = kth_smallest(scratch.sizes, keep - 1, edge, scratch.factors)
+        mark_smallest(scratch.sizes, keep, edge, subset)
+        if starts.stages[k] < TRIAL:
+            starts.stages[k] = TRIAL
+            break
+        value = sum_smallest_squares(scratch.sizes, keep, edge) / (2 * keep) + penalty
+        key = 0.0
+        for i in range(subset.size):
+            key += sample.noise[i] * subset[i]
+        for slot in range(q.counts[SIZE]):
+            coef[screen.column[slot]] = q.coef[slot]
         # Rounding can trade tied rows for ever, and gain nothing.
-        if changed == 0 or value >= objective:
-            return value, SETTLED
-        objective = value
-    return objective, MOVING
+        still = key == starts.keys[k] or value >= starts.objectives[k]
+        starts.objectives[k], starts.keys[k] = value, key
+        starts.owed[k] -= 1
+        if is_known(starts, key, value):
+            starts.objectives[k], starts.owed[k] = np.inf, 0
+    return budget
+
+
+@leaf
+def rank(starts: Starts, order: Ints) -> None:
+    """Fill `order` with the starts, best first."""
+    objectives = starts.objectives
+    for k in range(order.size):
+        place = k
+        while place > 0 and objectives[order[place - 1]] > objectives[k]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = k
+
+
+@leaf
+def choose(starts: Starts) -> bool:
+    """Choose the best trial and drop the others; tell if there was one."""
+    chosen, least = -1, np.inf
+    for k in range(starts.keys.size):
+        if starts.stages[k] == TRIAL:
+            if starts.objectives[k] < least:
+                chosen, least = k, starts.objectives[k]
+            starts.objectives[k] = np.inf
+    if chosen >= 0:
+        starts.objectives[chosen] = least
+        starts.stages[chosen], starts.owed[chosen] = CHOSEN, TO_THE_END
+    return chosen >= 0
+
+
+@kernel
+def explore(
+    q: Quadratic,
+    newton: Newton,
+    block: Block,
+    screen: Screen,
+    rows: Rows,
+    sample: Sample,
+    scratch: Scratch,
+    goal: Goal,
+    starts: Starts,
+    draws: Floats,
+) -> tuple[int, bool, bool]:
+    """Take the steps that the starts owe, and then kick the best of them by turns.
+
+    `draws` is (turns, kicks, `DRAWS`). A turn's kicks replace the worst starts, and the
+    best of those trials runs to its end. Overwrites `starts`.
+
+    Returns the turns begun, whether all is done, and whether the working set needs more
+    room. Call again with the other turns to go on.
+    """
+    order, nobs = np.empty(starts.keys.size, np.int64), rows.resid.size
+    turn, budget = 0, WORK_LIMIT
+    while True:
+        # Seeds go first, as they have a working set of their own.
+        for visit in range(2 * order.size):
+            k = visit % order.size
+            while starts.owed[k] > 0 and (visit > k or starts.stages[k] == SEED):
+                if budget <= 0.0:
+                    return turn, False, budget == -np.inf
+                budget = concentrate(
+                    q, newton, block, screen, rows, sample, scratch, goal, starts, k,
+                    budget,
+                )  # fmt: skip
+        if draws.shape[1] > 0 and choose(starts):
+            continue
+        if turn == len(draws):
+            return turn, True, False
+
+        rank(starts, order)
+        carried = order.size - draws.shape[1]
+        # Every other turn goes to the best, and the rest to each in order.
+        parent = order[turn % 2 * (turn // 2) % carried]
+        parent = parent if starts.objectives[parent] < np.inf else order[0]
+        if not load(q, block, screen, starts.coefs[parent]):
+            return turn, False, True
+        subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
+        find_residuals(q, screen.column, sample, scratch, resid)
+        weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
+        refresh_gradient(q, block, screen, rows, 0.0, q.counts[FILLED])
+        forget_factor(q, newton)
+        white = np.empty((q.counts[SIZE], nobs))
+        used = whiten_used(q, screen.column, sample, scratch, newton.factor, white)
+        find_growth(white, used, subset, growth)
+        square = 0.0
+        for i in range(nobs):
+            square += rows.weights[i] * resid[i] * resid[i]
+        for place in range(carried, order.size):
+            k, drawn = order[place], draws[turn, place - carried]
+            kick(
+                sample, scratch, white, used, growth, resid, math.sqrt(square), drawn,
+                starts.subsets[k],
+            )  # fmt: skip
+            for j in range(starts.coefs.shape[1]):
+                starts.coefs[k, j] = starts.coefs[parent, j]
+            starts.objectives[k], starts.keys[k] = np.inf, np.inf
+            starts.stages[k], starts.owed[k] = TRIAL, TRIAL_STEPS
+        turn += 1

@@ -31,6 +31,9 @@ class Model(Brief):
         per_row: Mapping[str, Any] | None = None,
         response: Response = "numeric",
     ) -> None:
+        if isinstance(endog, Design):  # Another model has read and checked the data.
+            self.design = endog
+            return
         self.design = build_design(
             endog,
             exog,

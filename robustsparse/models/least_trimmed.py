@@ -66,7 +66,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
         self,
         *,
         n_starts: int | None = None,
-        seed: int = 0,
+        seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> LeastTrimmedSquaresResults:
@@ -76,7 +76,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
         ----------
         n_starts : int, optional
             The number of random starts: 500, or up to 3,000 with few rows.
-        seed : int
+        seed : int or None
             The same seed gives the same fit, for any `n_jobs`.
         n_jobs : int, optional
             The number of threads; all cores by default.
@@ -86,7 +86,8 @@ class LeastTrimmedSquares(HighBreakdownModel):
         if n_starts is None:
             n_starts = trimming.default_starts(self.design.nobs)
         require_count("n_starts", n_starts, 1)
-        require_count("seed", seed, 0)
+        if seed is not None:
+            require_count("seed", seed, 0)
         workers = count_workers(n_jobs)
         with Progress("Searching", trimming.STAGES, show=progress) as bar:
             coef, converged = trimming.least_trimmed(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.edits import Watch
 from robustsparse.design.matrices import is_dask_array
 from robustsparse.design.memory import require_room_to_trim
 from robustsparse.exceptions import hold_warnings, warn
@@ -270,9 +269,16 @@ class PenalizedLTS(PenalizedModel):
 
     def _fit_rows(self, rows: Bools, solve: Solve) -> tuple[Any, Floats, float]:
         """Return a fit of some rows, its predictions for all, and the noise's SD."""
-        model = PenalizedOLS.__new__(PenalizedOLS)
         design = self.design.take_rows(rows)
-        vars(model).update(vars(self), design=design, _watch=Watch(design.matrix))
+        model = PenalizedOLS(
+            design,
+            None,
+            l1_ratio=self.l1_ratio,
+            penalty_weights=self.penalty_weights,
+            groups=self.groups,
+            standardize=self.standardize,
+        )
+        model.penalties = self.penalties
         fit = solve(model, rows)
 
         center, slopes = design.matrix.center[fit.support], fit.slopes[fit.support]

@@ -10,7 +10,9 @@ import pandas as pd
 from robustsparse.report.summary import Summary
 from robustsparse.report.tables import SideBySide
 from robustsparse.results.high_breakdown import HighBreakdownResults
+from robustsparse.results.trimmed_path import TrimmedResults
 
+RAW_FITS = (HighBreakdownResults, TrimmedResults)
 STATISTICS = {"coef": "params", "std err": "bse", "p-value": "pvalues"}
 
 
@@ -77,7 +79,7 @@ def compare(
             "A penalised fit's error is that of the debiased estimate above it. "
             "Its stars test that estimate, and allow for the search."
         )
-    if any(isinstance(fit, HighBreakdownResults) for fit in fits):
+    if any(isinstance(fit, RAW_FITS) for fit in fits):
         notes.append(
             "A raw fit serves to find the outliers, and has no standard errors. For "
             "the estimates to report, pass fit.reweighted."
@@ -128,7 +130,7 @@ def _facts(fit: Any) -> dict[str, Any]:
         return len(getattr(fit, name)) if hasattr(fit, name) else None
 
     return {
-        "Fit": "raw" if isinstance(fit, HighBreakdownResults) else None,
+        "Fit": "raw" if isinstance(fit, RAW_FITS) else None,
         # The results of statsmodels' PHReg have no nobs.
         "Observations": int(fit.nobs) if hasattr(fit, "nobs") else len(fit.model.endog),
         "Selected columns": count("selected"),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from robustsparse.arrays import Bools
+from robustsparse.arrays import Bools, Floats
 from robustsparse.solvers.basis import make_basis
 from robustsparse.solvers.problem import Problem, Trace
 
@@ -50,7 +50,15 @@ def is_convex(problem: Problem, trace: Trace) -> Bools:
             means = columns[chosen] @ working
             hessian -= np.outer(means, means) / working.sum()
         ridge = trace.alphas[step] * basis.l2_weight[index][chosen]
-        shift = curvature * (ridge - curving[chosen]) + absent + SLACK
-        hessian[np.diag_indices_from(hessian)] += shift
-        convex.append(hessian.size == 0 or dpotrf(hessian, overwrite_a=True)[1] == 0)
+        shift = curvature * (ridge - curving[chosen]) + absent
+        convex.append(outweighs_penalty(hessian, shift))
     return np.array(convex)
+
+
+def outweighs_penalty(hessian: Floats, shift: Floats) -> bool:
+    """Tell whether a loss's Hessian stays convex with the penalty's diagonal added.
+
+    Overwrites `hessian`.
+    """
+    hessian[np.diag_indices_from(hessian)] += shift + SLACK
+    return bool(hessian.size == 0 or dpotrf(hessian, overwrite_a=True)[1] == 0)

@@ -5,6 +5,8 @@ import numpy as np
 from robustsparse.arrays import Floats
 
 N_ALPHAS = 100
+# A lead-in takes even steps down to this share of alpha_max, then jumps.
+LEAD_IN_FLOOR = 1e-5
 
 
 def default_ratio(nobs: int, n_columns: int) -> float:
@@ -17,3 +19,11 @@ def log_grid(alpha_max: float, n_alphas: int, ratio: float) -> Floats:
     if alpha_max == 0:
         return np.zeros(1)
     return alpha_max * ratio ** (np.arange(n_alphas) / max(n_alphas - 1, 1))
+
+
+def steps_between(high: float, low: float, step: float, alpha_max: float) -> Floats:
+    """Return alphas from `high` to above `low`, each `step` times the last."""
+    low = max(low, LEAD_IN_FLOOR * alpha_max)
+    if high <= low:
+        return np.empty(0)
+    return high * step ** np.arange(np.ceil(np.log(low / high) / np.log(step) - 1e-6))

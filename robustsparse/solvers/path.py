@@ -8,7 +8,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.parallel import thread_map
 from robustsparse.solvers.basis import make_bases
 from robustsparse.solvers.candidates import Shipment, quota
-from robustsparse.solvers.grids import N_ALPHAS, default_ratio, log_grid
+from robustsparse.solvers.grids import N_ALPHAS, default_ratio, log_grid, steps_between
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.products import (
     HeldOutProducts,
@@ -19,8 +19,6 @@ from robustsparse.solvers.walk import Walk
 
 # Candidate columns that the walks of one wave may hold between them.
 WAVE_BYTES = 3 * 2**29
-# A lead-in follows the grid's spacing down to this share of alpha_max, then jumps.
-LEAD_IN_FLOOR = 1e-5
 # On the products of fewer columns, a path is quicker than handing it to a thread.
 FEW_FOR_THREADS = 128
 
@@ -133,12 +131,8 @@ class Tracer:
 
     def _between(self, high: float, low: float) -> Floats:
         """Return alphas at the default grid's spacing, from `high` to above `low`."""
-        low = max(low, LEAD_IN_FLOOR * self.alpha_max)
-        if high <= low:
-            return np.empty(0)
         step = self.default_ratio ** (1 / (N_ALPHAS - 1))
-        count = np.ceil(np.log(low / high) / np.log(step) - 1e-6)
-        return high * step ** np.arange(count)
+        return steps_between(high, low, step, self.alpha_max)
 
     def _run(
         self,

@@ -113,3 +113,9 @@ def test_says_so_when_the_steps_run_out(monkeypatch):
 def test_bad_options_are_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         rs.LeastTrimmedSquares(*planted()).fit(**option)
+
+
+def test_a_fit_without_a_seed_finds_the_same_minimum():
+    model = rs.LeastTrimmedSquares(*planted(20, 2))
+
+    assert model.fit(seed=None).objective == pytest.approx(model.fit().objective)

@@ -7,16 +7,24 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.kernels.audit import WORST_IN_UNITS, audit
-from robustsparse.solvers.grids import default_ratio, log_grid
+from robustsparse.kernels.sparse_trimming import (
+    GUESS,
+    SETTLED,
+    TRIAL,
+    TRIAL_STEPS,
+    Starts,
+)
+from robustsparse.kernels.subset_fits import Goal
+from robustsparse.solvers.convexity import outweighs_penalty
+from robustsparse.solvers.grids import default_ratio, log_grid, steps_between
 from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.problem import Problem, Trace, too_many
 from robustsparse.solvers.sparse_trimming.scaling import scale_robustly
 from robustsparse.solvers.sparse_trimming.search import Search
 from robustsparse.solvers.sparse_trimming.steps import (
-    TO_THE_END,
     Concentrator,
-    Goal,
-    State,
+    begin,
+    join,
 )
 from robustsparse.solvers.verification import ALL_ONES
 from robustsparse.solvers.walk import NULL_ALPHA
@@ -26,8 +34,8 @@ from robustsparse.solvers.workspace import group_sizes
 SAMPLE_ROWS = 1500
 # While searching, each subset is fitted with this tolerance and this many steps.
 SEARCH_TOL, SEARCH_ITER = 1e-4, 400
-# The ratio of one alpha to the last on the way to a grid, and where that way ends.
-LEAD_IN_STEP, LEAD_IN_FLOOR = 0.75, 1e-4
+# The ratio of one alpha to the last on the way to a grid.
+LEAD_IN_STEP = 0.75
 
 
 class TrimmedTrace(NamedTuple):
@@ -49,26 +57,29 @@ class TrimmedTracer:
     ) -> None:
         self.data = data = scale_robustly(problem)
         self.problem, self.shape = data.problem, problem.penalty.shape
-        self.rng = np.random.default_rng(seed)
-        self.whole = self.sample = Concentrator(data, keep, n_jobs)
+        rng = np.random.default_rng(seed)
+        self.whole = self.sample = Concentrator(data, keep, rng, n_jobs)
         nobs, size = data.response.size, max(SAMPLE_ROWS, 10 * data.index.size)
         if nobs > size:
-            rows = np.sort(self.rng.choice(nobs, size, replace=False))
+            rows = np.sort(rng.choice(nobs, size, replace=False))
             # A sample may hold more than its share of the bad rows.
             share = keep / nobs
             share -= 3 * np.sqrt(share * (1 - share) / size)
-            self.sample = Concentrator(data.on_rows(rows), int(share * size), n_jobs)
-        self.search = Search(self.sample, self.rng)
+            self.sample = Concentrator(
+                data.on_rows(rows), int(share * size), rng, n_jobs
+            )
+        self.search = Search(self.sample)
         self.alpha_max = self._find_alpha_max()
 
     def _find_alpha_max(self) -> float:
         """Return the least alpha at which no likely set of rows lets a column in."""
         search, weight = self.search, self.data.block.groups.l1_weight
         null = Goal(NULL_ALPHA, self.shape, 1e-10, SEARCH_ITER)
-        search.visit(null, 20, 1)
+        search.visit(null, 20, 2)
         dense, pulls = self.sample.data.block.columns.dense, [0.0]
         (firsts,) = self.data.block.groups.width.nonzero()
-        for coef, subset, *_ in search.pool + search.guides:
+        likely = join([search.pool, search.guides])
+        for coef, subset in zip(likely.coefs, likely.subsets, strict=True):
             resid = (self.sample.data.response - coef @ dense) * subset
             sizes = group_sizes(dense @ resid, firsts) / subset.sum()
             counted = (weight[firsts] > 0) & (sizes > 1e-9)
@@ -89,49 +100,51 @@ class TrimmedTracer:
         tick: Callable[[int], object],
     ) -> TrimmedTrace:
         """Return the best fits found at descending alphas. Call it once."""
-        lead_in = self.alpha_max * LEAD_IN_STEP ** np.arange(
-            np.log(LEAD_IN_FLOOR) / np.log(LEAD_IN_STEP)
-        )
-        lead_in = lead_in[lead_in > alphas[0]]
+        hidden = steps_between(self.alpha_max, alphas[0], LEAD_IN_STEP, self.alpha_max)
         # In the data's robust units, the gradient that `kkt` calls 1, but at most 1.
         unit = (
             min(self.alpha_max / self.data.basis.largest_unit / self.data.unit, 1) or 1
         )
         goals = [
             Goal(float(alpha), self.shape, SEARCH_TOL * unit, SEARCH_ITER)
-            for alpha in (*lead_in, *alphas)
+            for alpha in (*hidden, *alphas)
         ]
         ones = int(self.problem.intercept)
 
-        def crowded(state: State) -> bool:
-            size = int(np.count_nonzero(state.coef[ones:]))
+        def crowded(fit: Starts) -> bool:
+            size = int(np.count_nonzero(fit.coefs[0, ones:]))
             return max_selected is not None and size > max_selected
 
-        found = self.search.follow(goals, lead_in.size, crowded, tick)
-        states: list[State] = []
-        for goal, state in zip(goals[lead_in.size :], found, strict=False):
+        found = self.search.follow(goals, hidden.size, crowded, tick)
+        none = np.zeros((0, self.data.response.size), bool)
+        fits = [begin(self.search.pool.coefs[:0], none)]
+        for goal, fit in zip(goals[hidden.size :], found, strict=False):
             exact = goal._replace(tolerance=0.9 * tol * unit, max_iter=max_iter)
-            if self.sample is self.whole:
-                (state,) = self.whole.run([state], exact, TO_THE_END)
-            else:
-                starts = [self.whole.nearest_rows(state.coef), *states[-1:]]
-                (state,) = self.whole.best(starts, exact, 1)
-            if crowded(state):
+            fit = self._finish(fit, fits[-1], exact)
+            if crowded(fit):
                 break
-            states.append(state)
-        stop = None
-        if len(states) < alphas.size:
-            stop = f"{too_many(max_selected)} at alpha = {alphas[len(states)]:.4g}"
-        return self._record(alphas[: len(states)], states, tol, stop)
+            fits.append(fit)
+        stop, count = None, len(fits) - 1
+        if count < alphas.size:
+            stop = f"{too_many(max_selected)} at alpha = {alphas[count]:.4g}"
+        return self._record(alphas[:count], join(fits), tol, stop)
+
+    def _finish(self, fit: Starts, last: Starts, goal: Goal) -> Starts:
+        """Settle a fit on all rows. One from a sample must beat the `last` alpha's."""
+        if self.sample is self.whole:
+            return self.whole.run(begin(fit.coefs, fit.subsets), goal)
+        guess = begin(fit.coefs, np.empty((1, last.subsets.shape[1]), bool), GUESS)
+        starts = join([guess, begin(last.coefs, last.subsets, TRIAL)])
+        starts.owed[:] = TRIAL_STEPS
+        return self.whole.sift(starts, goal, 1)
 
     def _record(
-        self, alphas: Floats, states: list[State], tol: float, stop: str | None
+        self, alphas: Floats, fits: Starts, tol: float, stop: str | None
     ) -> TrimmedTrace:
-        """Check each state against every column, and return to the data's units."""
+        """Check each fit against every column, and return to the data's units."""
         data, ones = self.data, int(self.problem.intercept)
         dense = data.block.columns.dense
-        coefs = np.array([s.coef for s in states]).reshape(-1, len(dense))
-        subsets = np.array([s.subset for s in states], bool).reshape(-1, dense.shape[1])
+        coefs, subsets = fits.coefs, fits.subsets
         resids = np.where(subsets, data.response - coefs @ dense, 0.0)
         units = np.append(
             [min(1.0, data.basis.largest_unit)] * ones, data.basis.units[data.index]
@@ -153,30 +166,28 @@ class TrimmedTracer:
         constants, slopes = data.basis.to_matrix_scale(coefs[:, ones:], data.index)
         intercepts = data.level + data.unit * (constants + coefs[:, :ones].sum(axis=1))
         losses = (resids**2).sum(axis=1) / (2 * self.whole.keep)
-        objective = np.array([state.objective for state in states])
-        converged = (kkt <= tol) & np.array([s.settled for s in states], bool)
+        converged = (kkt <= tol) & (fits.stages == SETTLED)
         journal = Journal(self.problem.matrix.shape[1])
         square = data.unit * data.unit
         fields = [
             alphas,
             intercepts,
             square * losses,
-            square * objective,
+            square * fits.objectives,
             kkt,
             converged,
         ]
         journal.add(fields, data.unit * slopes, data.index)
-        convex = [self._is_convex(*pair) for pair in zip(alphas, states, strict=True)]
+        convex = list(map(self._is_convex, alphas, coefs, subsets))
         trace = journal.trace(0, self.alpha_max, stop)
         return TrimmedTrace(trace, subsets, np.array(convex, bool))
 
-    def _is_convex(self, alpha: float, state: State) -> bool:
+    def _is_convex(self, alpha: float, coef: Floats, subset: Bools) -> bool:
         """Tell whether the objective is convex in the selected columns, on its rows."""
-        groups, (used,) = self.data.block.groups, state.coef.nonzero()
-        if self.shape.concavity == 0 or used.size == 0:
+        groups, (used,) = self.data.block.groups, coef.nonzero()
+        if self.shape.concavity == 0:
             return True
-        columns = self.data.block.columns.dense[used].compress(state.subset, axis=1)
+        columns = self.data.block.columns.dense[used].compress(subset, axis=1)
         curving = self.shape.concavity * (alpha * groups.l1_weight[used] > 0)
         hessian = columns @ columns.T / self.whole.keep
-        hessian += np.diag(alpha * groups.l2_weight[used] - curving)
-        return bool(np.linalg.eigvalsh(hessian)[0] > -1e-10)
+        return outweighs_penalty(hessian, alpha * groups.l2_weight[used] - curving)

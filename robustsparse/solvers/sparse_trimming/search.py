@@ -10,27 +10,20 @@ from collections.abc import Callable
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.penalties import Lasso
-from robustsparse.solvers.medians import (
-    median_and_sd,
-)
+from robustsparse.kernels.sparse_trimming import SEED, TRIAL, TRIAL_STEPS, Starts
+from robustsparse.kernels.subset_fits import Goal
+from robustsparse.solvers.medians import median_and_sd
 from robustsparse.solvers.sparse_trimming.steps import (
-    TO_THE_END,
+    CARRIED,
     Concentrator,
-    Goal,
-    State,
-    distinct,
+    begin,
+    take,
 )
 
-# Subsets carried from one alpha to the next.
-CARRIED = 4
-# Random starts, and rounds of random changes, shared out over a path's alphas.
+# Random starts, and turns of random changes, shared out over a path's alphas.
 RANDOM_STARTS = 240
-KICK_ROUNDS = 60
-KICKS = 8
-# The most that a kick moves coefficients (in standard errors) and residuals (in their
-# root mean square), and the highest power of the allowance for leverage.
-SHAKE, BLUR, POWER = 4.0, 1.0, 3.0
+KICK_TURNS = 120
+SEED_ROWS = 3
 
 
 def ordinary_rows(concentrator: Concentrator) -> list[Bools]:
@@ -53,92 +46,73 @@ def ordinary_rows(concentrator: Concentrator) -> list[Bools]:
 
 
 class Search:
-    """Follows descending alphas, keeping the best state found at each."""
+    """Follows descending alphas, keeping the best fit found at each.
 
-    def __init__(self, concentrator: Concentrator, rng: np.random.Generator) -> None:
-        self.concentrator, self.rng = concentrator, rng
-        self.zero = np.zeros(concentrator.data.block.groups.width.size)
-        self.guides = [State(self.zero, rows) for rows in ordinary_rows(concentrator)]
-        self.pool: list[State] = []
+    `guides` are fits of rows that look ordinary, and `pool` has the best trimmed fits.
+    """
+
+    def __init__(self, concentrator: Concentrator) -> None:
+        self.concentrator = concentrator
+        subsets = np.array(ordinary_rows(concentrator))
+        coefs = np.zeros((len(subsets), len(concentrator.data.block.columns.dense)))
+        self.guides = begin(coefs, subsets)
+        self.pool = take(self.guides, [])
 
     def follow(
         self,
         goals: list[Goal],
         skip: int,
-        crowded: Callable[[State], bool],
+        crowded: Callable[[Starts], bool],
         tick: Callable[[int], object],
-    ) -> list[State]:
-        """Return the best states, up to the first that is `crowded`.
+    ) -> list[Starts]:
+        """Return the best fit for each goal, up to the first that is `crowded`.
 
         The first `skip` goals only lead in, with no random effort.
         """
         count = max(len(goals) - skip, 1)
-        starts, rounds = max(4, RANDOM_STARTS // count), max(1, KICK_ROUNDS // count)
-        best = []
+        starts, turns = max(4, RANDOM_STARTS // count), max(2, KICK_TURNS // count)
+        fits = []
         for step, goal in enumerate(goals):
             wanted = step >= skip
-            best.append(self.visit(goal, starts * wanted, min(rounds, 20) * wanted))
+            fits.append(self.visit(goal, starts * wanted, min(turns, 40) * wanted))
             tick(wanted)
-            if crowded(best[-1]):
+            if crowded(fits[-1]):
                 break
-        for step in range(len(best) - 2, skip - 1, -1):
-            best[step] = self._better(best[step], best[step + 1], goals[step])
-        for step in range(skip + 1, len(best)):
-            best[step] = self._better(best[step], best[step - 1], goals[step])
-        return best[skip:]
+        goals, first = goals[skip:], fits[skip:]
+        fits = first.copy()
+        for step in range(len(fits) - 2, -1, -1):
+            fits[step] = self._better(fits[step], fits[step + 1], goals[step])
+        for step in range(1, len(fits)):
+            if fits[step - 1] is not first[step - 1]:  # Else the pool has carried it.
+                fits[step] = self._better(fits[step], fits[step - 1], goals[step])
+        return fits
 
-    def visit(self, goal: Goal, n_starts: int, n_rounds: int) -> State:
+    def visit(self, goal: Goal, n_starts: int, n_turns: int) -> Starts:
         """Search at one alpha, from all that the alphas before have found."""
-        run = self.concentrator.run
-        guided = run(self.guides, goal, 1)
-        self.guides = [
-            State(fit.coef, guide.subset)
-            for fit, guide in zip(guided, self.guides, strict=True)
-        ]
-        tiny = [State(self.zero, self._random_rows(3)) for _ in range(n_starts)]
-        fresh = run(tiny, goal._replace(shape=Lasso().shape), 1)
-        # Rows that a fit has passed through are no guide to it, so only they go on.
-        fresh = [state._replace(coef=guided[0].coef) for state in fresh]
-        pool = self.concentrator.best(self.pool + guided + fresh, goal, CARRIED)
-        for turn in range(n_rounds):
-            kicked = self._kicks(pool[turn % 2 * (turn // 2) % len(pool[:CARRIED])])
-            pool = distinct(pool + self.concentrator.best(kicked, goal, 2))
-        self.pool = pool[:CARRIED]
-        return pool[0]
-
-    def _better(self, state: State, rival: State, goal: Goal) -> State:
-        (moved,) = self.concentrator.run([rival], goal, TO_THE_END)
-        return moved if moved.objective < state.objective else state
-
-    def _random_rows(self, count: int) -> Bools:
-        nobs = self.concentrator.data.response.size
-        rows = np.zeros(nobs, bool)
-        rows[self.rng.choice(nobs, min(count, nobs), replace=False)] = True
-        return rows
-
-    def _kicks(self, state: State) -> list[State]:
-        """Return subsets near a state's, by shaking its coefficients and residuals.
-
-        A concentration step overlooks that a row's residual grows when it leaves the
-        fit and shrinks when it joins, so that is allowed for too, by varying amounts.
-        """
-        data, rng, keep = self.concentrator.data, self.rng, self.concentrator.keep
-        (used,) = state.coef.nonzero()
-        columns = data.block.columns.dense[used]
-        resid = data.response - state.coef[used] @ columns
-        covered = columns[:, state.subset]
-        variances, axes = np.linalg.eigh(covered @ covered.T)
-        white = (axes / np.sqrt(np.abs(variances) + 1e-6)).T @ columns
-        leverage = np.einsum("ji,ji->i", white, white)
-        growth = np.where(
-            state.subset, 1 / np.maximum(1 - leverage, 0.05), 1 / (1 + leverage)
+        concentrator, pool, guides = self.concentrator, self.pool, self.guides
+        guided = concentrator.run(
+            begin(guides.coefs, guides.subsets.copy(), steps=1), goal
         )
+        self.guides = begin(guided.coefs, guides.subsets)
 
-        shake, blur, power = rng.random((3, KICKS, 1))
-        noise = SHAKE * shake * rng.standard_normal((KICKS, used.size)) @ white
-        noise += BLUR * blur**2 * rng.standard_normal((KICKS, resid.size))
-        spread = np.sqrt(np.mean(resid[state.subset] ** 2))
-        sizes = np.abs(resid + spread * noise) * growth ** (POWER * power)
-        subsets = np.zeros(sizes.shape, bool)
-        np.put_along_axis(subsets, sizes.argpartition(keep - 1)[:, :keep], True, axis=1)
-        return [State(state.coef, subset) for subset in subsets]
+        nobs = guides.subsets.shape[1]
+        seeds = np.zeros((n_starts, nobs), bool)
+        rows = concentrator.rng.integers(nobs, size=(SEED_ROWS, n_starts))
+        seeds[np.arange(n_starts), rows] = True
+        # Rows that a fit has passed through are no guide to it, so only they go on.
+        coefs = [pool.coefs, guided.coefs, guided.coefs[:1].repeat(n_starts, axis=0)]
+        subsets = [pool.subsets, guided.subsets, seeds]
+        starts = begin(
+            np.concatenate(coefs), np.concatenate(subsets), TRIAL, TRIAL_STEPS
+        )
+        starts.stages[len(starts.keys) - n_starts :] = SEED
+
+        self.pool = concentrator.sift(starts, goal, CARRIED)
+        if n_turns:
+            self.pool = concentrator.kick(self.pool, goal, n_turns)
+        return take(self.pool, [0])
+
+    def _better(self, fit: Starts, rival: Starts, goal: Goal) -> Starts:
+        start = begin(rival.coefs.copy(), rival.subsets.copy())
+        moved = self.concentrator.run(start, goal)
+        return moved if moved.objectives[0] < fit.objectives[0] * (1 - 1e-12) else fit

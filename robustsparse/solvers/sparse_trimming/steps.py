@@ -1,128 +1,168 @@
 """Concentration steps from many starts, on threads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.kernels.blocks import Block
+from robustsparse.kernels.kicks import DRAWS
 from robustsparse.kernels.least_squares import Rows
-from robustsparse.kernels.penalties import Shape
-from robustsparse.kernels.quadratic import SIZE
-from robustsparse.kernels.sparse_trimming import CRAMPED, MOVING, SETTLED, concentrate
+from robustsparse.kernels.sparse_trimming import (
+    CHOSEN,
+    TO_THE_END,
+    TRIAL,
+    Starts,
+    explore,
+)
+from robustsparse.kernels.subset_fits import Goal, Sample, Scratch
+from robustsparse.kernels.subset_gram import BATCH, Ledger
 from robustsparse.parallel import checkpoint, spread_map, thread_map
 from robustsparse.solvers.sparse_trimming.scaling import Scaled
 from robustsparse.solvers.workspace import Workspace
 
 # Starts are dealt to a fixed number of lanes, so that threads change no result.
-LANES = 4
-# Entries of the matrix read by one call of the kernel, so that Ctrl-C is seen.
-WORK_LIMIT = 5e7
-# Enough steps to stand for as many as it takes.
-TO_THE_END = 1000
-# Fewer starts than this do not repay sending the data to a cluster.
-CLUSTER_STARTS = 40
+# A matrix of fewer cells than this has one lane.
+LANES, LANE_CELLS = 4, 5_000
+# Steps times cells that repay threads, and starts that repay a cluster.
+THREAD_WORK, CLUSTER_STARTS = 5e5, 40
+# The subsets that are carried on, and the kicks in one turn.
+CARRIED, KICKS = 4, 4
+NO_KICKS = np.empty((0, 0, DRAWS))
 
 
-class State(NamedTuple):
-    """Coefficients, and the rows to fit next; `settled` if those would not change."""
+def begin(
+    coefs: Floats, subsets: Bools, stage: int = CHOSEN, steps: int = TO_THE_END
+) -> Starts:
+    """Return starts that owe some steps. They share the arrays, and overwrite them."""
+    floats, ints = np.empty((2, len(coefs))), np.empty((2, len(coefs)), np.int64)
+    floats[:], ints[0], ints[1] = np.inf, stage, steps
+    return Starts(coefs, subsets, floats[0], floats[1], ints[0], ints[1])
 
-    coef: Floats
-    subset: Bools
-    objective: float = np.inf
-    settled: bool = False
+
+def take(starts: Starts, which: Ints | list[int]) -> Starts:
+    """Return a copy of some starts."""
+    return Starts._make([field.take(which, axis=0) for field in starts])
 
 
-class Goal(NamedTuple):
-    """The penalty, and how exactly each subset is fitted."""
+def join(parts: Sequence[Starts]) -> Starts:
+    """Return a copy of several sets of starts as one."""
+    return Starts._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    alpha: float
-    shape: Shape
-    tolerance: float
-    max_iter: int
+
+def best(starts: Starts, count: int) -> Starts:
+    """Return up to `count` starts with different subsets, best first."""
+    keys, firsts = starts.keys.tolist(), dict[float, int]()
+    for k in starts.objectives.argsort(kind="stable").tolist():
+        if len(firsts) == count or starts.objectives[k] == np.inf:
+            break
+        firsts.setdefault(keys[k], k)
+    return take(starts, list(firsts.values()))
 
 
 class Lane:
     """Memory for one start at a time; the Gram matrix serves the next if it can."""
 
-    def __init__(self, data: Scaled, keep: int) -> None:
-        self.block, self.keep = data.block, keep
-        self.rows = Rows(data.response, *np.zeros((4, data.response.size)))
-        self.resids = np.empty((1, data.response.size))
+    def __init__(self, block: Block, sample: Sample) -> None:
+        self.block, self.sample = block, sample
+        self.rows = Rows(sample.response, *np.zeros((4, sample.response.size)))
         self.workspace = Workspace()
+        self.workspace.enrol(block.groups, np.empty(0, np.int64))
+        self._inside = np.zeros(sample.response.size, bool)
+        self._make_room()
 
-    def run(self, start: State, goal: Goal, steps: int) -> State:
-        """Take up to `steps` concentration steps."""
-        if (
-            self.workspace.quadratic.counts[SIZE]
-            > 2 * np.count_nonzero(start.coef) + 48
-        ):
-            self.workspace = Workspace()
-        workspace, block = self.workspace, self.block
-        workspace.load(block.groups, start.coef)
-        subset, coefs = start.subset.copy(), np.zeros((1, start.coef.size))
-        batch = max(1, int(WORK_LIMIT // max(block.columns.dense.size, 1)))
-        ending = MOVING
-        while steps > 0 and ending != SETTLED:
+    def _make_room(self) -> None:
+        nobs, slots = self.sample.response.size, self.workspace.column.size
+        most = max(nobs, slots) + 1
+        self.screen = self.workspace.screen()
+        listed = np.empty(most, np.int64)
+        peak, batch = np.zeros(slots), np.zeros((slots + 5, BATCH))
+        self.scratch = Scratch(
+            factors=np.empty(most),
+            sizes=np.empty(nobs),
+            listed=listed,
+            ascending=np.arange(slots),
+            ledger=Ledger(self._inside, peak, listed, batch),
+        )
+
+    def run(self, starts: Starts, goal: Goal, draws: Floats) -> None:
+        """Call `explore` until it is done."""
+        workspace, done = self.workspace, False
+        while not done:
             checkpoint()
-            objective, ending = concentrate(
-                workspace.quadratic, workspace.newton, block, workspace.screen(),
-                self.rows, self.keep, np.array([goal.alpha]), goal.shape,
-                goal.tolerance, goal.max_iter, min(steps, batch), subset, coefs,
-                self.resids,
+            turns, done, cramped = explore(
+                workspace.quadratic, workspace.newton, self.block, self.screen,
+                self.rows, self.sample, self.scratch, goal, starts, draws,
             )  # fmt: skip
-            if ending == CRAMPED:
+            draws = draws[turns:]
+            if cramped:
                 workspace.enlarge()
-            else:
-                steps -= batch
-        return State(coefs[0], subset, objective, ending == SETTLED)
+                self._make_room()
 
 
 class Concentrator:
     """Runs starts on one data set."""
 
-    def __init__(self, data: Scaled, keep: int, n_jobs: int | None) -> None:
-        self.data, self.keep, self.n_jobs = data, keep, n_jobs
-        self.lanes = [Lane(data, keep) for _ in range(LANES)]
+    def __init__(
+        self, data: Scaled, keep: int, rng: np.random.Generator, n_jobs: int | None
+    ) -> None:
+        self.data, self.keep, self.rng, self.n_jobs = data, keep, rng, n_jobs
+        dense = data.block.columns.dense
+        noise = rng.standard_normal(sum(dense.shape) + 4096)
+        sample = Sample(dense, data.response, noise, keep)
+        count = LANES if dense.size >= LANE_CELLS else 1
+        self.lanes = [Lane(data.block, sample) for _ in range(count)]
 
-    def run(self, starts: Sequence[State], goal: Goal, steps: int) -> list[State]:
-        """Return where each start is after up to `steps` steps."""
-        shares = [(lane, starts[k::LANES]) for k, lane in enumerate(self.lanes)]
-        # Handing a small job to threads takes longer than doing it.
-        size = len(starts) * min(steps, 4) * self.data.block.columns.dense.size
-        n_jobs = self.n_jobs if size > 1e6 else 1
-        apply = spread_map if len(starts) >= CLUSTER_STARTS else thread_map
-        done = apply(partial(_run_lane, goal, steps), shares, n_jobs)
-        self.lanes, ends = map(list, zip(*done, strict=True))
-        return [ends[k % LANES][k // LANES] for k in range(len(starts))]
+    def run(self, starts: Starts, goal: Goal) -> Starts:
+        """Return the starts after the steps that they owe; it may overwrite them."""
+        size, lanes = len(starts.keys), min(len(self.lanes), len(starts.keys))
+        if lanes <= 1:
+            self.lanes[0].run(starts, goal, NO_KICKS)
+            return starts
+        hands = [np.arange(k, size, lanes) for k in range(lanes)]
+        jobs = [(take(starts, hand), NO_KICKS) for hand in hands]
+        apply = spread_map if size >= CLUSTER_STARTS else thread_map
+        ends = self._deal(apply, jobs, goal, int(starts.owed.clip(max=4).sum()))
+        return take(ends, np.concatenate(hands).argsort())
 
-    def best(self, starts: Sequence[State], goal: Goal, count: int) -> list[State]:
-        """Try each start briefly, and take the `count` most promising to the end."""
-        tried = distinct(self.run(starts, goal, 2))[:count]
-        moving = [state for state in tried if not state.settled]
-        settled = [state for state in tried if state.settled]
-        return distinct(settled + self.run(moving, goal, TO_THE_END))
+    def sift(self, trials: Starts, goal: Goal, count: int) -> Starts:
+        """Run the trials, and take the `count` most promising to their end."""
+        chosen = best(self.run(trials, goal), count)
+        moving = chosen.stages == TRIAL
+        chosen.stages[moving], chosen.owed[moving] = CHOSEN, TO_THE_END
+        return best(self.run(chosen, goal), count) if moving.any() else chosen
 
-    def nearest_rows(self, coef: Floats) -> State:
-        """Return the start that fits the rows nearest to some coefficients."""
-        resid = self.data.response - coef @ self.data.block.columns.dense
-        subset = np.zeros(resid.size, bool)
-        subset[np.argpartition(np.abs(resid), self.keep - 1)[: self.keep]] = True
-        return State(coef, subset)
+    def kick(self, pool: Starts, goal: Goal, turns: int) -> Starts:
+        """Return the best of the pool, and of `turns` sets of kicks of its best."""
+        lanes = min(len(self.lanes), turns)
+        if lanes > 1:  # They do not see each other's gains, and must make up for it.
+            turns *= 2
+        draws = self.rng.random((lanes, -(-turns // lanes), KICKS, DRAWS))
+        size = len(pool.keys)
+        jobs = [(take(pool, np.arange(CARRIED + KICKS) % size), own) for own in draws]
+        for starts, _ in jobs:
+            starts.objectives[size:] = np.inf
+        return best(self._deal(thread_map, jobs, goal, 3 * turns * KICKS), CARRIED)
+
+    def _deal(
+        self,
+        apply: Callable[..., list[tuple[Lane, Starts]]],
+        jobs: list[tuple[Starts, Floats]],
+        goal: Goal,
+        steps: int,
+    ) -> Starts:
+        """Give each lane starts and kicks, for about `steps` in all; join the ends."""
+        worthwhile = steps * self.data.block.columns.dense.size > THREAD_WORK
+        shares = zip(self.lanes, jobs, strict=False)
+        done = apply(partial(_run_lane, goal), shares, self.n_jobs if worthwhile else 1)
+        self.lanes[: len(done)] = [lane for lane, _ in done]
+        return join([starts for _, starts in done])
 
 
 def _run_lane(
-    goal: Goal, steps: int, share: tuple[Lane, Sequence[State]]
-) -> tuple[Lane, list[State]]:
-    lane, starts = share
-    return lane, [lane.run(start, goal, steps) for start in starts]
-
-
-def distinct(states: Sequence[State]) -> list[State]:
-    """Return the best state for each subset, best first."""
-    ranked = sorted(states, key=lambda state: state.objective)
-    firsts: dict[bytes, State] = {}
-    for state in ranked:
-        firsts.setdefault(np.packbits(state.subset).tobytes(), state)
-    return list(firsts.values())
+    goal: Goal, share: tuple[Lane, tuple[Starts, Floats]]
+) -> tuple[Lane, Starts]:
+    lane, (starts, draws) = share
+    lane.run(starts, goal, draws)
+    return lane, starts

@@ -1,0 +1,113 @@
+"""The cross-products of a set of rows, kept up to date as rows come and go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.kernels.bundles import bundle
+from robustsparse.kernels.jit import leaf
+
+# Rows are handled this many at a time, to stay in the fastest cache.
+BATCH = 128
+# A diagonal entry that falls to this share of its peak has lost too many digits.
+FALLEN = 0.01
+
+
+@bundle
+class Ledger(NamedTuple):
+    """The rows `inside` a Gram matrix, and the `peak` of each diagonal entry.
+
+    The rest is scratch: `moved` is one longer than `inside`, and `batch` is `BATCH`
+    wide and finite, with five lines more than the Gram matrix.
+    """
+
+    inside: Bools
+    peak: Floats
+    moved: Ints
+    batch: Floats
+
+
+@leaf
+def add_products(batch: Floats, size: int, count: int, gram: Floats) -> None:
+    """Add to the lower half of `gram` the products of the first `size` lines.
+
+    The last line weighs their first `count` entries, and the one before is scratch.
+    """
+    weights, weighted = batch[-1], batch[-2]
+    for j in range(size):
+        for i in range(count):
+            weighted[i] = weights[i] * batch[j, i]
+        for k in range(0, j + 1, 4):
+            first, second = batch[np.uint64(k)], batch[np.uint64(k + 1)]
+            third, fourth = batch[np.uint64(k + 2)], batch[np.uint64(k + 3)]
+            a = b = c = d = 0.0
+            for i in range(count):
+                a += weighted[i] * first[i]
+                b += weighted[i] * second[i]
+                c += weighted[i] * third[i]
+                d += weighted[i] * fourth[i]
+            gram[j, k] += a
+            if k + 1 <= j:
+                gram[j, k + 1] += b
+            if k + 2 <= j:
+                gram[j, k + 2] += c
+            if k + 3 <= j:
+                gram[j, k + 3] += d
+
+
+@leaf
+def move_rows(
+    columns: Floats,
+    which: Ints,
+    subset: Bools,
+    weight: float,
+    afresh: bool,
+    ledger: Ledger,
+    gram: Floats,
+) -> int:
+    """Make `gram`'s lower half `weight` times the products of `columns[which]`.
+
+    They are summed over the rows `subset`, by an update unless `afresh`, or unless that
+    would be slower or less exact. Returns how many rows have joined or left.
+    """
+    inside, peak, moved, batch = ledger
+    size, changes, kept = which.size, 0, 0
+    for i in range(subset.size):
+        changes += subset[i] != inside[i]
+        kept += subset[i]
+    afresh |= changes > kept
+    while afresh or changes > 0:
+        for j in range(size):
+            peak[j] = (
+                0.0 if afresh else (gram[j, j] if gram[j, j] > peak[j] else peak[j])
+            )
+            for k in range(j + 1 if afresh else 0):
+                gram[j, k] = 0.0
+        last = np.uint64(0)
+        for i in range(subset.size):
+            moved[last] = i
+            last += np.uint64(subset[i] != (inside[i] & (not afresh)))
+            inside[i] = subset[i]
+        for first in range(0, int(np.int64(last)), BATCH):
+            rows = moved[
+                first : first + BATCH if first + BATCH < last else np.int64(last)
+            ]
+            # Rows of no weight fill the last vector, so that no loop has a tail.
+            count = (rows.size + 7) & -8
+            for i in range(rows.size):
+                batch[-1, i] = weight if subset[np.uint64(rows[i])] else -weight
+            for i in range(rows.size, count):
+                batch[-1, i] = 0.0
+            for j in range(size):
+                source = columns[which[j]]
+                for i in range(rows.size):
+                    batch[j, i] = source[np.uint64(rows[i])]
+            add_products(batch, size, count, gram)
+        fallen = False
+        for j in range(size):
+            fallen |= gram[j, j] < FALLEN * peak[j]
+        if not fallen:
+            break
+        afresh = True
+    return changes
