@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.bundles import bundle
-from robustsparse.kernels.jit import scalar
-from robustsparse.kernels.vectors import add_multiple, dot
+from robustsparse.kernels.jit import leaf, scalar
+from robustsparse.kernels.vectors import add_multiple, add_rows, dot, dot_rows
 
 
 @bundle
@@ -65,3 +65,29 @@ def add_column(columns: Columns, j: int, factor: float, vector: Floats) -> float
     for k in range(columns.pointers[j], columns.pointers[j + 1]):
         vector[columns.rows[k]] += factor * columns.data[k]
     return -factor * columns.shift[j]
+
+
+@leaf
+def correlate_each(
+    columns: Columns, chosen: Ints, vector: Floats, total: float, out: Floats
+) -> None:
+    """Fill `out` with `correlate` of each chosen column."""
+    if columns.dense.shape[0] > 0:
+        dot_rows(columns.dense, chosen, vector, vector.size, out)
+        return
+    for k in range(chosen.size):
+        out[k] = correlate(columns, chosen[k], vector, total)
+
+
+@leaf
+def add_columns(
+    columns: Columns, chosen: Ints, factors: Floats, vector: Floats
+) -> float:
+    """Do `add_column` for each chosen column and its factor."""
+    constant = 0.0
+    if columns.dense.shape[0] > 0:
+        add_rows(columns.dense, chosen, factors, vector, vector.size)
+        return constant
+    for k in range(chosen.size):
+        constant += add_column(columns, chosen[k], factors[k], vector)
+    return constant

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.kernels.blocks import Block, add_column, correlate
+from robustsparse.kernels.blocks import Block, add_columns, correlate_each
 from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.descent import admission_limit, admit, settle
 from robustsparse.kernels.jit import kernel, leaf
@@ -39,11 +39,11 @@ def refresh_residuals(
     response, weights, resid, scores, fresh = rows
     for i in range(fresh.size):
         fresh[i] = response[i]
-    constant = 0.0
+    chosen, factors, count = screen.waiting, screen.gradient, 0
     for slot in range(q.counts[SIZE]):
-        if q.coef[slot] != 0.0:
-            column = screen.column[slot]
-            constant += add_column(block.columns, column, -q.coef[slot], fresh)
+        chosen[count], factors[count] = screen.column[slot], -q.coef[slot]
+        count += q.coef[slot] != 0.0
+    constant = add_columns(block.columns, chosen[:count], factors, fresh)
     total, moved, scale = 0.0, 0.0, 1.0 / unit
     for i in range(fresh.size):
         change = (fresh[i] + constant - resid[i]) * scale
@@ -59,12 +59,11 @@ def refresh_gradient(
     q: Quadratic, block: Block, screen: Screen, rows: Rows, total: float, first: int
 ) -> None:
     """Compute the gradient from slot `first` on, and any Gram rows still missing."""
-    columns, column = block.columns, screen.column
-    for slot in range(first, q.counts[SIZE]):
-        q.gradient[slot] = correlate(columns, column[slot], rows.scores, total)
-        if slot >= q.counts[FILLED]:
-            fill_gram(q.gram, columns, column, slot, rows.weights, rows.spare)
-    q.counts[FILLED] = q.counts[SIZE]
+    columns, column, size = block.columns, screen.column, q.counts[SIZE]
+    correlate_each(columns, column[first:size], rows.scores, total, q.gradient[first:])
+    for slot in range(q.counts[FILLED], size):
+        fill_gram(q.gram, columns, column, slot, rows.weights, rows.spare)
+    q.counts[FILLED] = size
 
 
 @leaf

@@ -16,7 +16,7 @@ from robustsparse.kernels.cholesky import delete_row, solve_lower, solve_upper
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.penalties import Shape, derivative, piece
 from robustsparse.kernels.quadratic import ENTERED, FACTORED, SIZE, Quadratic, norm
-from robustsparse.kernels.vectors import add_multiple, dot
+from robustsparse.kernels.vectors import add_multiple, add_rows, dot
 
 # Rows of `Newton.work`. The last two are indexed like the factor, the others by slot.
 SHIFT, FACTORED_SHIFT, PULL, LOWER, UPPER, CHANGE, DIRECTION, SPARE = range(8)
@@ -142,7 +142,7 @@ def newton_step(q: Quadratic, newton: Newton, tolerance: float) -> bool:
         change[j] = 0.0
     for i in range(rows):
         direction[i] /= total  # Keeps the products below within range.
-        add_multiple(direction[i], q.gram[members[i]], change, size)
+    add_rows(q.gram, members[:rows], direction, change, size)
 
     # An exact line search makes an outdated or barely definite factor harmless.
     slope, bend, reach, blocker = 0.0, 0.0, np.inf, -1

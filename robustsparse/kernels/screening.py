@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.blocks import Block, Columns, add_column, correlate
+from robustsparse.kernels.blocks import Block, Columns, add_column, correlate_each
 from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.quadratic import SIZE, Quadratic, norm
@@ -20,7 +20,8 @@ class Screen(NamedTuple):
 
     `column` has a value per slot, the rest per column of the block. `slot` is -1
     outside the working set. `pull` is a group's last gradient, less the drift until
-    then; make it infinite to force a fresh look. `waiting` lists violators.
+    then; make it infinite to force a fresh look. `gradient` and `waiting` are scratch,
+    but that `scan` leaves its violators in `waiting`.
     """
 
     column: Ints
@@ -49,42 +50,46 @@ def scan(
     far from entering at the last look are passed over.
     """
     width, l1_weight = block.groups.width, block.groups.l1_weight
-    pull, waiting = screen.pull, screen.waiting
-    found = 0
+    _, slot, pull, gradient, waiting = screen
+    drift, count, look = DRIFT * travel, 0, False
     for j in range(width.size):
-        if width[j] == 0 or screen.slot[j] >= 0:
-            continue
-        drift = DRIFT * travel * (math.sqrt(width[j]) if width[j] > 1 else 1.0)
-        if pull[j] + drift <= alpha * l1_weight[j] and not thorough:
-            continue
-        for k in range(j, j + width[j]):
-            screen.gradient[k] = correlate(block.columns, k, scores, total)
-        size = norm(screen.gradient, j, width[j])
-        pull[j] = size - drift
+        if width[j] > 0:  # Otherwise it goes with its group's first column.
+            reach = drift * math.sqrt(width[j]) if width[j] > 1 else drift
+            look = (thorough | (pull[j] + reach > alpha * l1_weight[j])) & (slot[j] < 0)
+        waiting[count] = j
+        count += look
+    correlate_each(block.columns, waiting[:count], scores, total, gradient)
+
+    # The violators and their excesses are sorted into the places already read.
+    found, read = 0, 0
+    while read < count:
+        j = waiting[read]
+        size = norm(gradient, read, width[j])
+        read += width[j]
+        pull[j] = size - drift * math.sqrt(width[j])
         excess = size - alpha * l1_weight[j]
         if excess > tolerance:
             place = found
-            while place > 0:
-                other = waiting[place - 1]
-                ahead = norm(screen.gradient, other, width[other])
-                if ahead - alpha * l1_weight[other] >= excess:
-                    break
-                waiting[place] = other
+            while place > 0 and gradient[place - 1] < excess:
+                waiting[place], gradient[place] = (
+                    waiting[place - 1],
+                    gradient[place - 1],
+                )
                 place -= 1
-            waiting[place] = j
+            waiting[place], gradient[place] = j, excess
             found += found < limit
     return found
 
 
 @leaf
 def enrol(q: Quadratic, block: Block, screen: Screen, first: int) -> bool:
-    """Give slots to a group that `scan` has just seen, and tell if there was room."""
+    """Give slots to a group, with its gradient left to compute; tell if it fitted."""
     if q.counts[SIZE] + block.groups.width[first] > q.coef.size:
         return False
     for j in range(first, first + block.groups.width[first]):
         slot = q.counts[SIZE]
         screen.column[slot], screen.slot[j] = j, slot
-        q.gradient[slot], q.coef[slot] = screen.gradient[j], 0.0
+        q.coef[slot] = 0.0
         q.width[slot] = block.groups.width[j]
         q.l1_weight[slot] = block.groups.l1_weight[j]
         q.l2_weight[slot] = block.groups.l2_weight[j]
@@ -109,6 +114,6 @@ def fill_gram(
     for i in range(spare.size):
         spare[i] = (spare[i] + constant) * weights[i]
         total += spare[i]
-    for other in range(slot + 1):
-        product = correlate(columns, column_of[other], spare, total)
-        gram[slot, other] = gram[other, slot] = product
+    correlate_each(columns, column_of[: slot + 1], spare, total, gram[slot])
+    for other in range(slot):
+        gram[other, slot] = gram[slot, other]

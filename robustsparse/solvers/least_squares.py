@@ -35,10 +35,11 @@ class RowStepper:
                 block, start.coef, rows.response, rows.weights, *goal
             )
         else:
+            self.workspace.shed(start.coef)
             self.workspace.load(block.groups, start.coef)
             coefs, resids = _follow(self.workspace, block, rows, *goal)
         scores = resids * rows.weights
-        losses = np.einsum("ij,ij->i", scores, resids) / 2
+        losses = np.vecdot(scores, resids) / 2
         return Stretch(np.full(len(coefs), self.intercept), coefs, losses, scores)
 
 
@@ -74,7 +75,7 @@ class GramStepper:
         workspace.quadratic.gradient[:] = products.gradient - products.gram @ start.coef
         coefs, _ = _follow(workspace, block, NO_ROWS, alphas, self.setup, tolerance)
         gradient = products.gradient - coefs @ products.gram
-        explained = np.einsum("ij,ij->i", coefs, gradient + products.gradient)
+        explained = np.vecdot(coefs, gradient + products.gradient)
         losses = np.maximum(products.square - explained, 0.0) / 2
         intercepts = np.full(len(coefs), products.intercept)
         return Stretch(intercepts, coefs, losses, gradient=gradient)

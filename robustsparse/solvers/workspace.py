@@ -55,6 +55,17 @@ class Workspace:
         for old, new in zip(before, after, strict=True):
             new[tuple(map(slice, old.shape))] = old
 
+    def shed(self, coef: Floats) -> bool:
+        """Give up every slot if most would be idle at `coef`, and tell if so.
+
+        Idle columns cost as much in each step as the others.
+        """
+        q = self.quadratic
+        if q.counts[SIZE] <= 1.5 * np.count_nonzero(coef) + 32:
+            return False
+        q.counts[:], self._slot[:], self.newton.work[FACTORED_SHIFT] = 0, -1, np.inf
+        return True
+
     def screen(self) -> Screen:
         """Return a screen that remembers no gradient."""
         size = self._slot.size
