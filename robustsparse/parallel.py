@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -28,24 +29,30 @@ def count_workers(n_jobs: int | None) -> int:
 def thread_map(
     function: Callable[[Item], Value], items: Iterable[Item], n_jobs: int | None
 ) -> list[Value]:
-    """Apply `function` to each item on this process's threads, keeping the order."""
-    items = list(items)
-    workers = min(count_workers(n_jobs), len(items))
-    if workers <= 1:
+    """Apply `function` to each item on this process's threads, keeping the order.
+
+    A map within another has only its task's share of the outer map's threads.
+    """
+    items, outer = list(items), _worker.maps
+    threads = count_workers(n_jobs) if len(items) > 1 else 1
+    if outer:
+        threads = min(threads, outer[-1].share)
+    if threads == 1:
         return [function(item) for item in items]
-    abandoned = threading.Event()
-    flags = (*_worker.abandoned, abandoned)  # An outer map may be abandoned too.
+    this = _Map(threads, set(range(len(items))))
 
-    def run(item: Item) -> Value:
-        _worker.abandoned = flags
+    def run(place: int) -> Value:
+        _worker.maps = (*outer, this)
         checkpoint()
-        return function(item)
+        value = function(items[place])
+        this.unfinished.remove(place)
+        return value
 
-    with serial_blas(), ThreadPoolExecutor(workers) as pool:
+    with serial_blas(), ThreadPoolExecutor(min(threads, len(items))) as pool:
         try:
-            return list(pool.map(run, items))
+            return list(pool.map(run, range(len(items))))
         finally:
-            abandoned.set()
+            this.abandoned = True
 
 
 def checkpoint() -> None:
@@ -53,7 +60,7 @@ def checkpoint() -> None:
 
     Only the main thread hears Ctrl-C, so a long task calls this between its kernels.
     """
-    if any(flag.is_set() for flag in _worker.abandoned):
+    if any(outer.abandoned for outer in _worker.maps):
         raise CancelledError
 
 
@@ -77,18 +84,34 @@ def spread_map(
     return joblib.Parallel(n_jobs or -1)(joblib.delayed(function)(i) for i in items)
 
 
-def blas_threads() -> int:
-    """Return how many threads BLAS may use now: one inside `thread_map` or a limit."""
+def threads_for_passes() -> int:
+    """Return a task's share of its `thread_map`'s threads, or else BLAS's limit."""
+    if _worker.maps:
+        return _worker.maps[-1].share
     libraries = _controller().lib_controllers
     return min(
         (lib.num_threads for lib in libraries if lib.user_api == "blas"), default=1
     )
 
 
-class _Worker(threading.local):
-    """For each map that this thread works for, a flag set once nobody waits for it."""
+@dataclass
+class _Map:
+    """A running `thread_map`; it is abandoned once nobody waits for it."""
 
-    abandoned: tuple[threading.Event, ...] = ()
+    threads: int
+    unfinished: set[int]
+    abandoned: bool = False
+
+    @property
+    def share(self) -> int:
+        """The threads due to each task, which grow as the others finish."""
+        return max(1, self.threads // len(self.unfinished))
+
+
+class _Worker(threading.local):
+    """The maps that this thread works for, outermost first."""
+
+    maps: tuple[_Map, ...] = ()
 
 
 class _SerialBlas:

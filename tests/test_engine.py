@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from robustsparse.design.matrices import as_matrix
+from robustsparse.design.matrices import as_matrix, dense
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.solvers import sparse_sweeps
 from robustsparse.solvers.losses.gaussian import GaussianLoss
@@ -114,27 +114,56 @@ def test_sweeps_on_sparse_residuals_give_the_dense_lasso(
     assert_allclose(swept.coefs.toarray(), dense.coefs.toarray(), atol=1e-6)
 
 
-def test_single_precision_passes_change_no_solution():
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("largest_copy", [0, 2**24], ids=["converted", "kept"])
+def test_single_precision_products_keep_their_bound(order, largest_copy, monkeypatch):
+    monkeypatch.setattr(dense, "LARGEST_SINGLE_COPY", largest_copy)
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((1100, 700)) + 1e6) * np.logspace(-100, 100, 700)
+    vectors = rng.uniform(-1, 1, (80, 1100))
+    matrix = as_matrix(np.asarray(X, order=order))
+
+    rough, bound = matrix.rough_multiplier()(vectors)
+
+    error = np.abs(rough - vectors @ ((X - X.mean(axis=0)) / X.std(axis=0))).max()
+    assert rough.dtype == np.float32
+    assert error <= bound < 0.01 * np.abs(rough).mean()
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1.0, 1e120])
+def test_single_precision_passes_change_no_solution(unit, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((60, 3000)) * np.logspace(-100, 100, 3000)
-    y = X[:, :3] @ np.full(3, 1e100) + rng.standard_normal(60)
+    y = unit * (X[:, :3] @ np.full(3, 1e100) + rng.standard_normal(60))
     loss = GaussianLoss(y, np.full(60, 1 / 60), np.zeros(60))
-    problem = Problem(as_matrix(X), loss, MCP(), np.ones(3000))
-    folds = [problem.on_rows(np.arange(60) % 5 != fold) for fold in range(5)]
-    vectors = rng.standard_normal((80, 60))
 
-    def first_trace(problems):
-        tracer = Tracer(problems, tol=1e-10)
+    def trace():
+        tracer = Tracer([Problem(as_matrix(X), loss, MCP(), np.ones(3000))], tol=1e-10)
         tracer.advance(tracer.grid())
         return tracer.traces()[0]
 
-    rough, bounds = problem.matrix.correlate_roughly(vectors)
-    errors = np.abs(rough - vectors @ ((X - X.mean(axis=0)) / X.std(axis=0))).max(
-        axis=1
-    )
-    shared, alone = first_trace([problem, *folds]), first_trace([problem])
+    rough = trace()
+    monkeypatch.delattr(dense.DenseMatrix, "rough_multiplier")
+    exact = trace()
 
-    assert (errors > 1e-9).all()
-    assert (errors <= bounds).all()
-    assert shared.converged.all()
-    assert_allclose(shared.coefs.toarray(), alone.coefs.toarray(), atol=1e-8)
+    assert rough.converged.all()
+    assert_allclose(rough.coefs.toarray(), exact.coefs.toarray(), atol=1e-8 * unit)
+
+
+@pytest.mark.parametrize("shape", [(60, 1500), (60, 20_000)], ids=["alone", "teams"])
+def test_threads_change_no_digit_of_any_fold(shape):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal(shape)
+    y = X[:, :3].sum(axis=1) + rng.standard_normal(60)
+    loss = GaussianLoss(y, np.full(60, 1 / 60), np.zeros(60))
+    problem = Problem(as_matrix(X), loss, MCP(), np.ones(shape[1]))
+    folds = [problem.on_rows(np.arange(60) % 4 != fold) for fold in range(4)]
+
+    def traces(n_jobs):
+        tracer = Tracer([problem, *folds], n_jobs=n_jobs)
+        tracer.advance(tracer.grid())
+        return tracer.traces()
+
+    for one, many in zip(traces(1), traces(5), strict=True):
+        assert (one.coefs != many.coefs).nnz == 0
+        assert_array_equal(one.kkt, many.kkt)

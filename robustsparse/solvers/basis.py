@@ -123,6 +123,12 @@ class Basis:
             return index
         return index[np.argsort(self.leader[index], kind="stable")]
 
+    def whole_groups(self, chosen: Bools) -> Bools:
+        """Extend a choice among all columns to the groups that it touches."""
+        if self.leader is None:
+            return chosen
+        return (np.bincount(self._group, chosen) > 0)[self._group]
+
     def groups(self, index: Ints) -> Groups:
         """Return the widths and weights of some columns."""
         return Groups(self.width[index], self.l1_weight[index], self.l2_weight[index])

@@ -1,5 +1,7 @@
 """The columns that a walk holds in memory."""
 
+import math
+
 import numpy as np
 
 from robustsparse.arrays import Ints
@@ -17,10 +19,19 @@ NO_COLUMNS = Columns(
 DENSE_BYTES = 32 * 2**20
 
 
+def is_small(matrix: Matrix) -> bool:
+    """Tell whether a pass over this many entries costs less than a round's Python.
+
+    Only the shape counts, so that every kind of matrix gets the same candidates, and
+    with them the same non-convex path.
+    """
+    return math.prod(matrix.shape) <= 2**20
+
+
 def quota(matrix: Matrix, walks: int = 1) -> int:
     """Return how many of the strongest columns each of so many walks should hold."""
     nobs, size = matrix.shape
-    wanted = max(400, size // 24)
+    wanted = size if size <= 1200 and is_small(matrix) else max(400, size // 24)
     room = min(DENSE_BYTES, 5 * DENSE_BYTES // walks)
     return wanted if matrix.is_sparse else min(wanted, max(64, room // 8 // nobs))
 
@@ -67,6 +78,9 @@ class Candidates:
 
     def _with_dense(self, index: Ints, shipment: Shipment) -> Columns:
         before, after = self.index.size, self.index.size + index.size
+        if before == 0 and not shipment.shared:
+            self._store = self.basis.columns(shipment.columns, index)
+            return NO_COLUMNS._replace(dense=self._store)
         if after > len(self._store):
             # Pages that are never written cost nothing, and moving house costs much.
             room = min(2 * after + 4 * quota(shipment.matrix), self.held.size)

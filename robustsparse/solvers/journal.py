@@ -19,10 +19,10 @@ class Journal:
 
     def add(self, fields: list[np.ndarray], coefs: Floats, index: Ints) -> None:
         """Record solutions: their `FIELDS`, and their slopes on the columns `index`."""
-        (used,) = np.nonzero(coefs.any(axis=0))
+        (used,) = (coefs != 0).any(axis=0).nonzero()
         used = used[index[used].argsort()]
-        coefs = coefs[:, used]
-        rows, places = coefs.nonzero()
+        coefs = coefs.take(used, axis=1)
+        rows, places = (coefs != 0).nonzero()
         counts = np.bincount(rows, minlength=len(coefs))
         table = np.array(fields)[:, : len(coefs)]
         self._parts.append((table, counts, index[used][places], coefs[rows, places]))

@@ -1,13 +1,12 @@
 """The path engine: problems on one matrix, advancing in step to share its passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from robustsparse.arrays import Floats, Ints
-from robustsparse.parallel import thread_map
+from robustsparse.arrays import Floats
 from robustsparse.solvers.basis import make_bases
-from robustsparse.solvers.candidates import Shipment, quota
+from robustsparse.solvers.candidates import quota
 from robustsparse.solvers.grids import N_ALPHAS, default_ratio, log_grid, steps_between
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.products import (
@@ -15,12 +14,11 @@ from robustsparse.solvers.products import (
     prefers_products,
     reduce_to_products,
 )
+from robustsparse.solvers.rounds import Rounds, Tick
 from robustsparse.solvers.walk import Walk
 
 # Candidate columns that the walks of one wave may hold between them.
 WAVE_BYTES = 3 * 2**29
-# On the products of fewer columns, a path is quicker than handing it to a thread.
-FEW_FOR_THREADS = 128
 
 
 class Tracer:
@@ -56,7 +54,7 @@ class Tracer:
                 Walk(problem, basis, *limits)
                 for problem, basis in zip(problems, make_bases(problems), strict=True)
             ]
-        self._run(self.walks, n_jobs=1)
+        Rounds(self.matrix).run(self.walks)
         self._n_hidden: int | None = None
 
     @property
@@ -79,9 +77,7 @@ class Tracer:
         """Return the alphas by which a path comes from `alpha_max` to this one."""
         return self._between(self.alpha_max, alpha)
 
-    def advance(
-        self, alphas: Floats, tick: Callable[[int], object] | None = None
-    ) -> None:
+    def advance(self, alphas: Floats, tick: Tick | None = None) -> None:
         """Solve descending alphas, below any solved so far.
 
         `tick` hears of each number of solutions found, over all problems. A non-convex
@@ -99,11 +95,12 @@ class Tracer:
         width = max(2, WAVE_BYTES // (8 * nobs * max(held, 16)))
         if not self.walks[0].needs_rows:
             width = len(self.walks)
+        rounds = Rounds(self.matrix, self.n_jobs, tick)
         for first in range(0, len(self.walks), width):
             wave = self.walks[first : first + width]
             for walk in wave:
                 walk.share_with(len(wave))
-            self._run(wave, self.n_jobs, tick)
+            rounds.run_in_teams(wave)
             if len(wave) < len(self.walks):
                 for walk in wave:
                     walk.unload()
@@ -126,66 +123,10 @@ class Tracer:
         walk = self.walks[which].fork(float(trace.intercepts[index]), coef, tol)
         lead_in = self._between(min(trace.alphas[index], self.alpha_max), alpha)[1:]
         walk.pending = np.append(lead_in, float(alpha))
-        self._run([walk], n_jobs=1)
+        Rounds(self.matrix).run([walk])
         return walk.trace(lead_in.size)
 
     def _between(self, high: float, low: float) -> Floats:
         """Return alphas at the default grid's spacing, from `high` to above `low`."""
         step = self.default_ratio ** (1 / (N_ALPHAS - 1))
         return steps_between(high, low, step, self.alpha_max)
-
-    def _run(
-        self,
-        walks: list[Walk],
-        n_jobs: int | None,
-        tick: Callable[[int], object] | None = None,
-    ) -> None:
-        """Take rounds, each with one read of columns and one pass, to the end."""
-        requests = {walk: walk.request() for walk in walks if walk.busy}
-        while requests:
-            solved, requests = self._round(requests, n_jobs)
-            if tick:
-                tick(solved)
-
-    def _round(
-        self, requests: dict[Walk, Ints], n_jobs: int | None
-    ) -> tuple[int, dict[Walk, Ints]]:
-        walks = list(requests)
-        shipment = Shipment(self.matrix, list(requests.values()))
-        if not walks[0].needs_rows and self.matrix.shape[1] < FEW_FOR_THREADS:
-            n_jobs = 1
-        scores = thread_map(lambda w: w.speculate(requests[w], shipment), walks, n_jobs)
-
-        products = self._correlate(dict(zip(walks, scores, strict=True)))
-
-        def verify(walk: Walk) -> tuple[int, Ints | None]:
-            solved = walk.verify(*products.get(walk, (None, 0.0)))
-            return solved, walk.request() if walk.busy else None
-
-        # Threads only pay where NumPy, not Python, does the checking.
-        wide = self.matrix.shape[1] > 5_000
-        verdicts = thread_map(verify, walks, n_jobs if wide else 1)
-        requests = {
-            walk: request
-            for walk, (_, request) in zip(walks, verdicts, strict=True)
-            if request is not None
-        }
-        return sum(solved for solved, _ in verdicts), requests
-
-    def _correlate(
-        self, scores: dict[Walk, Floats | None]
-    ) -> dict[Walk, tuple[Floats, float]]:
-        """Return each walk's products with the matrix, and a bound on their error."""
-        asked = {walk: part for walk, part in scores.items() if part is not None}
-        if not asked:
-            return {}
-        vectors = np.vstack(list(asked.values()))
-        if all(walk.accepts_rough_products for walk in asked):
-            stacked, errors = self.matrix.correlate_roughly(vectors)
-        else:
-            stacked, errors = self.matrix.correlate(vectors), np.zeros(len(vectors))
-        products, first = {}, 0
-        for walk, part in asked.items():
-            rows = slice(first, first + len(part))
-            products[walk], first = (stacked[rows], errors[rows].max()), rows.stop
-        return products

@@ -4,12 +4,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.audit import MISSED, PENALTY, WORST, WORST_IN_UNITS, audit
+from robustsparse.solvers.basis import Basis
 from robustsparse.solvers.candidates import Candidates
 from robustsparse.solvers.stepping import Setup, Stretch
 
 ALL_ONES = np.empty((0, 0))
+
+
+class Probe:
+    """Finds every column's gradient along a stretch from one product with the matrix.
+
+    `vectors` are the scores, each divided by its alpha's ratio to the last. Products
+    with them all face the last alpha's threshold, so a column's largest tells whether
+    it needs a closer look. Most never get one.
+    """
+
+    def __init__(
+        self, basis: Basis, scores: Floats, alphas: Floats, weights: Floats | None
+    ) -> None:
+        """Take the rows' `weights` if there is an intercept."""
+        self.basis, self.centered = basis, weights is not None
+        if weights is not None:
+            # Centred scores meet Z as they would meet the centred columns.
+            scores = scores - scores.sum(axis=1, keepdims=True) * weights
+        self.last_alpha = alphas[-1]
+        # Too small a ratio only makes more columns suspect.
+        ratios = np.maximum(alphas / (max(alphas[-1], alphas[0] / 1e3) or 1.0), 1.0)
+        self.unit = float(np.abs(scores).max()) or 1.0
+        self.units = self.unit * ratios[:, None]
+        self.vectors = scores / self.units
+
+    @property
+    def may_be_rough(self) -> bool:
+        """Whether each column's gradient is just a multiple of its product."""
+        return self.centered and self.basis.leader is None
+
+    def receive(self, products: np.ndarray, error: float) -> None:
+        """Take the products of `vectors` with Z, and a bound on their errors."""
+        self.values, self.error, self.factor = products, error, self.basis.factor
+        if not self.may_be_rough:
+            totals = None if self.centered else self.vectors.sum(axis=1)
+            self.values = self.basis.gradient(products, totals)
+            self.factor = np.ones(self.factor.size)
+
+    def suspects(self) -> Bools:
+        """Mark the columns whose gradient may pass their threshold at some alpha."""
+        peaks = np.add(self.basis.peaks(self.values), self.error, dtype=float)
+        return peaks * self.factor * self.unit > self.last_alpha * self.basis.l1_weight
+
+    def peaks(self, first: int) -> Floats:
+        """Return each column's largest gradient from one solution on, at its alpha."""
+        peaks = np.add(self.basis.peaks(self.values[first:]), self.error, dtype=float)
+        return peaks * self.factor * self.units[first]
+
+    def gradient(self, index: Ints) -> Floats:
+        """Return some columns' gradients, to within the error."""
+        return self.values.take(index, axis=1) * self.factor[index] * self.units
+
+    def sizes(self, index: Ints) -> Floats:
+        """Return the most that the gradients of some columns' groups can measure."""
+        norms = np.add(self.basis.norms(self.values, index), self.error, dtype=float)
+        return norms * self.factor[index] * self.units
 
 
 class Verdict(NamedTuple):
@@ -17,76 +74,62 @@ class Verdict(NamedTuple):
 
     `missed` is the largest among zero groups that another try could let in, `worst`
     the largest of all, and `worst_in_units` that on the scale that is penalised.
+    `coefs` are on the `columns`, and all others are zero.
     """
 
+    columns: Ints
+    coefs: Floats
     penalty: Floats
     missed: Floats
     worst: Floats
     worst_in_units: Floats
 
 
-def sharpen(
-    gradient: Floats,
-    error: float,
-    stretch: Stretch,
-    alpha: float,
-    candidates: Candidates,
-) -> None:
-    """Make a rough gradient safe to judge by, at `alpha` and above; overwrites it.
-
-    Entries that could matter are recomputed if their column is at hand, and otherwise
-    pushed to the far end of their range. The basis must have no groups.
-    """
-    basis, index = candidates.basis, candidates.index
-    slack = error * basis.factor
-    near = basis.peaks(gradient) + slack > alpha * basis.l1_weight
-    (places,) = (near[index] | stretch.coefs.any(axis=0)).nonzero()
-    if places.size:
-        assert stretch.scores is not None
-        columns = candidates.block.columns.dense[places]
-        gradient[:, index[places]] = stretch.scores @ columns.T
-    (outside,) = (near & ~candidates.held).nonzero()
-    gradient[:, outside] += np.copysign(slack[outside], gradient[:, outside])
-
-
 def judge(
     stretch: Stretch,
-    gradient: Floats | None,
+    probe: Probe | None,
     alphas: Floats,
     candidates: Candidates,
     setup: Setup,
 ) -> Verdict:
     """Judge solutions by their gradient on all columns, or else by the stretch's."""
     basis, index = candidates.basis, candidates.index
-    inside = stretch.gradient if gradient is None else gradient.take(index, axis=1)
-    curvature = ALL_ONES if stretch.curvature is None else stretch.curvature
+    gradient, coefs, curvature = stretch.gradient, stretch.coefs, stretch.curvature
+    outside = index[:0]
+    if probe is not None and stretch.scores is not None:
+        doubtful = probe.suspects()
+        doubtful[index[(coefs != 0).any(axis=0)]] = True
+        doubtful = basis.whole_groups(doubtful)
+        (outside,) = (doubtful & ~candidates.held).nonzero()
+        (places,) = doubtful[index].nonzero()
+        index, coefs = index[places], coefs.take(places, axis=1)
+        curvature = None if curvature is None else curvature.take(places, axis=1)
+        if probe.error > 0 and places.size:
+            gradient = stretch.scores @ candidates.block.columns.dense[places].T
+        else:
+            gradient = probe.gradient(index)
     table = np.zeros((4, alphas.size))
     audit(
-        candidates.block.groups,
+        basis.groups(index),
         basis.units[index],
-        np.ascontiguousarray(inside),
-        np.ascontiguousarray(stretch.coefs),
-        np.ascontiguousarray(curvature),
+        np.ascontiguousarray(gradient),
+        np.ascontiguousarray(coefs),
+        ALL_ONES if curvature is None else np.ascontiguousarray(curvature),
         alphas,
         setup.shape,
         table,
     )
-    penalty, missed, worst, in_units = table[[PENALTY, MISSED, WORST, WORST_IN_UNITS]]
+    penalty, missed = table[PENALTY], table[MISSED]
+    worst, in_units = table[WORST], table[WORST_IN_UNITS]
     missed[0] = 0.0  # For the first alpha the stepper has already seen the whole block.
 
-    if gradient is not None and not candidates.block.complete:
-        near = basis.peaks(gradient) > alphas[-1] * basis.l1_weight
-        (suspects,) = (near & ~candidates.held).nonzero()
-        if suspects.size:
-            limits = alphas[:, None] * basis.l1_weight[suspects]
-            excess = basis.norms(gradient, suspects) - limits
-            missed = np.maximum(missed, excess.max(axis=1))
-            worst = np.maximum(worst, missed)
-            in_units = np.maximum(
-                in_units, (excess * basis.units[suspects]).max(axis=1)
-            )
+    if probe is not None and outside.size:
+        excess = probe.sizes(outside) - alphas[:, None] * basis.l1_weight[outside]
+        missed = np.maximum(missed, excess.max(axis=1))
+        worst = np.maximum(worst, missed)
+        in_units = np.maximum(in_units, (excess * basis.units[outside]).max(axis=1))
     if setup.intercept and stretch.scores is not None:
         totals = np.abs(stretch.scores.sum(axis=1))
         worst = np.maximum(worst, totals)
         in_units = np.maximum(in_units, totals * min(1.0, basis.largest_unit))
-    return Verdict(penalty, missed, worst, in_units)
+    return Verdict(index, coefs, penalty, missed, worst, in_units)

@@ -1,17 +1,19 @@
 """One problem's way down the path: speculate on candidates, verify, roll back."""
 
 import copy
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.solvers.basis import Basis
-from robustsparse.solvers.candidates import Candidates, Shipment, quota
+from robustsparse.solvers.candidates import Candidates, Shipment, is_small, quota
 from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.least_squares import GramStepper, Products
 from robustsparse.solvers.problem import Problem, Trace, too_many
 from robustsparse.solvers.stepping import Setup, Start, Stepper, Stretch
-from robustsparse.solvers.verification import Verdict, judge, sharpen
+from robustsparse.solvers.verification import Probe, Verdict, judge
 
 # An alpha at which only unpenalised columns can enter.
 NULL_ALPHA = 1e300
@@ -19,6 +21,8 @@ NULL_ALPHA = 1e300
 ROUNDING = 1e-14
 # A column is no candidate if its pull is below this share of the stretch's last alpha.
 FAR = 0.3
+# A rollback cuts the next stretch to no fewer alphas than this.
+SHORT_SPAN = 10
 # Entries of the gradients that one pass may return, to all walks together.
 SHARED_GRADIENTS = 3 * 2**24
 # Likewise of the scores, or a sixteenth of the matrix's if that is more.
@@ -28,8 +32,8 @@ SHARED_SCORES = 2**23
 class Walk:
     """Follows one problem's path, a round at a time, so that many can share a pass.
 
-    In a round the tracer asks for `request`, ships those columns to `speculate`, and
-    gives the products of the scores that it returns to `verify`. A new walk's first
+    A round asks for `request`, ships those columns to `speculate`,
+    gives the `probe` its products, and calls `verify`. A new walk's first
     round fits the unpenalised columns, which finds `alpha_max`. A column's pull is the
     alpha at which its gradient would let it in.
     """
@@ -58,6 +62,8 @@ class Walk:
         )
         self.intercept, self.coef = 0.0, np.zeros(basis.usable.size)
         self.pulls: Floats | None = None
+        self._thresholds = np.where(basis.l1_weight > 0, basis.l1_weight, np.inf)
+        self.probe: Probe | None = None
         self.advanced = False
         self.share_with(1)
 
@@ -74,24 +80,21 @@ class Walk:
     @property
     def tolerance(self) -> float:
         """The violation allowed to a standardised column."""
-        if np.isnan(self.alpha_max):
+        if math.isnan(self.alpha_max):
             return 1e-10 * self.score_scale
         return max(self.tol * self.tolerance_unit, ROUNDING * self.score_scale)
 
     @property
     def accepts_rough_products(self) -> bool:
-        """Whether `verify` can make up for errors in the next products."""
-        return self.basis.leader is None and not np.isnan(self.alpha_max)
+        """Whether `verify` can make up for errors in its probe's products."""
+        return bool(self.probe and self.probe.may_be_rough and self.alpha_max >= 0)
 
     @property
     def next_alphas(self) -> Floats:
         """The alphas to solve before the next pass over the matrix."""
         if not self.needs_rows and self.max_selected is None:
             return self.pending
-        nobs, size = self.problem.matrix.shape
-        # On a small matrix a round costs more in Python than a rollback wastes.
-        span = min(25 if nobs * size < 2**20 else 17, self.longest_span)
-        return self.pending[: max(2, min(span, 2**23 // max(nobs, size // 2)))]
+        return self.pending[: self.span]
 
     def share_with(self, count: int) -> None:
         """Keep to the memory that is due to one of `count` walks in step."""
@@ -99,7 +102,11 @@ class Walk:
         self.quota = quota(matrix, count)
         nobs, size = matrix.shape
         by_rows = max(SHARED_SCORES // nobs, size // 16)
-        self.longest_span = min(SHARED_GRADIENTS // max(size, 1), by_rows) // count
+        shared = min(SHARED_GRADIENTS // max(size, 1), by_rows) // count
+        # On a small matrix a round costs more in Python than a rollback wastes.
+        wanted = 34 if is_small(matrix) else 17
+        self.span = max(2, min(wanted, shared, 2**23 // max(nobs, size // 2)))
+        self.longest_span = self.span
 
     def fork(self, intercept: float, coef: Floats, tol: float) -> "Walk":
         """Return a new walk from a solution on the matrix's scale."""
@@ -125,81 +132,77 @@ class Walk:
         """Return the columns that the next stretch needs and the block lacks."""
         if self.candidates.block.complete:
             return self.candidates.index[:0]
-        basis, selected = self.basis, np.count_nonzero(self.coef)
-        most = self.quota + selected
+        basis, candidates = self.basis, self.candidates
+        most = self.quota + np.count_nonzero(self.coef[candidates.index])
         # Stale candidates go only after progress, so that rolling back always ends.
-        if self.advanced and self.candidates.index.size > 3 * most:
+        if self.advanced and candidates.index.size > 3 * most:
             self.unload()
         held = self.candidates.held
         wanted = np.zeros(held.size, bool)
-        if self.candidates.index.size == 0:
-            wanted = (basis.peaks(self.coef[None]) != 0) | (basis.l1_weight == 0)
         if self.pulls is not None and most >= held.size:
             wanted[:] = True
         elif self.pulls is not None:
             pulls = self.pulls if self.advanced else np.where(held, 0.0, self.pulls)
-            near = pulls > FAR * self.next_alphas[-1]
-            if np.count_nonzero(near) > most:
-                near = pulls >= np.partition(pulls[near], -most)[-most]
-            wanted |= near
+            wanted = pulls > FAR * self.next_alphas[-1]
+            if np.count_nonzero(wanted) > most:
+                wanted = pulls >= np.partition(pulls.compress(wanted), -most)[-most]
+        if self.candidates.index.size == 0:
+            wanted |= basis.whole_groups(self.coef != 0) | (basis.l1_weight == 0)
         return basis.arrange((wanted & ~held).nonzero()[0])
 
-    def speculate(self, index: Ints, shipment: Shipment) -> Floats | None:
-        """Solve a stretch; return its scores if they must meet the whole matrix."""
+    def speculate(self, index: Ints, shipment: Shipment) -> None:
+        """Solve a stretch, and make a `probe` if it must meet the whole matrix."""
         if index.size:
             self.candidates.add(index, shipment)
         start = Start(self.intercept, self.coef[self.candidates.index])
+        alphas = self.next_alphas.copy()
         # The margin keeps rounding from undoing the stepper's verdict.
         self.stretch = stretch = self.stepper.advance(
-            self.candidates.block, start, self.next_alphas.copy(), 0.9 * self.tolerance
+            self.candidates.block, start, alphas, 0.9 * self.tolerance
         )
-        scores = stretch.scores
+        scores, block = stretch.scores, self.candidates.block
         if scores is None or stretch.gradient is not None or len(scores) == 0:
-            return None
-        if not self.problem.intercept:
-            return scores
-        # Centred scores meet Z as they would meet the centred columns.
-        return scores - scores.sum(axis=1, keepdims=True) * self.problem.loss.weights
+            return
+        if block.complete and block.columns.dense.size:
+            self.stretch = replace(stretch, gradient=scores @ block.columns.dense.T)
+        else:
+            weights = self.problem.loss.weights if self.problem.intercept else None
+            self.probe = Probe(self.basis, scores, alphas[: len(scores)], weights)
 
-    def verify(self, products: Floats | None, error: float = 0.0) -> int:
-        """Accept solutions up to the first that missed a column; count them.
-
-        `error` bounds that of each product.
-        """
-        stretch = self.stretch
+    def verify(self) -> int:
+        """Accept solutions up to the first that missed a column; count them."""
+        stretch, probe = self.stretch, self.probe
+        self.probe = None
         alphas = self.pending[: len(stretch.coefs)].copy()
-        if alphas.size == 0 and np.isnan(self.alpha_max):
+        if alphas.size == 0 and math.isnan(self.alpha_max):
             reason = str(stretch.stop).removesuffix(f" at alpha = {NULL_ALPHA:.4g}")
             raise ValueError(f"there is no fit: {reason} with the unpenalised columns")
         if alphas.size == 0:
             self.stop = stretch.stop
             return 0
-        gradient = None
-        if products is not None and stretch.scores is not None:
-            totals = None if self.problem.intercept else stretch.scores.sum(axis=1)
-            gradient = self.basis.gradient(products, totals)
-            if error > 0:
-                sharpen(gradient, error, stretch, alphas[-1], self.candidates)
-        if np.isnan(self.alpha_max):
-            self._begin(stretch, gradient)
+        if math.isnan(self.alpha_max):
+            self._begin(stretch, probe)
             return 0
 
-        verdict = judge(stretch, gradient, alphas, self.candidates, self.setup)
+        verdict = judge(stretch, probe, alphas, self.candidates, self.setup)
         failed = verdict.missed > self.tolerance
         count = int(failed.argmax()) if failed.any() else alphas.size
-        if gradient is not None:
-            self._note_pulls(gradient[min(count, alphas.size - 1) :])
+        if probe and not self.candidates.block.complete:
+            self._note_pulls(probe.peaks(min(count, alphas.size - 1)))
         if count == alphas.size:
             self.stop = stretch.stop
+        # Where one stretch has failed early, the next is likely to.
+        span = 3 * self.span // 2 if count == alphas.size else 6 * count // 5
+        self.span = min(max(span, SHORT_SPAN), self.longest_span)
         return self._accept(stretch, alphas, verdict, count)
 
-    def _begin(self, null: Stretch, gradient: Floats | None) -> None:
+    def _begin(self, null: Stretch, probe: Probe | None) -> None:
         """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""
         basis, index = self.basis, self.candidates.index
-        if gradient is None:
-            gradient = np.zeros((1, self.coef.size))
+        gradient = np.zeros((1, self.coef.size))
+        if probe is None:
             gradient[:, index] = null.gradient
-        pulls = self._note_pulls(gradient)
+        pulls = self._note_pulls(probe.peaks(0) if probe else basis.peaks(gradient))
         strongest = float((pulls * basis.l1_weight).max(initial=0.0))
         if strongest > 1e3 * ROUNDING * self.score_scale:
             self.alpha_max = self.kkt_unit = float(pulls.max())
@@ -210,16 +213,14 @@ class Walk:
         self.intercept, self.coef[index] = float(null.intercepts[0]), null.coefs[0]
         self.pending, self.stop = self.pending[:0], null.stop
 
-    def _note_pulls(self, gradient: Floats) -> Floats:
-        weight = self.basis.l1_weight
-        self.pulls = self.basis.peaks(gradient) / np.where(weight > 0, weight, np.inf)
+    def _note_pulls(self, peaks: Floats) -> Floats:
+        self.pulls = peaks / self._thresholds
         return self.pulls
 
     def _accept(
         self, stretch: Stretch, alphas: Floats, verdict: Verdict, count: int
     ) -> int:
-        index = self.candidates.index
-        constants, coefs = self.basis.to_matrix_scale(stretch.coefs, index)
+        constants, coefs = self.basis.to_matrix_scale(verdict.coefs, verdict.columns)
         if self.max_selected is not None:
             crowded = np.count_nonzero(coefs[:count], axis=1) > self.max_selected
             if crowded.any():
@@ -234,8 +235,8 @@ class Walk:
             intercepts, losses = stretch.intercepts + constants, stretch.losses
             objective = losses + verdict.penalty
             fields = [alphas, intercepts, losses, objective, kkt, converged]
-            self.journal.add(fields, coefs[:count], index)
+            self.journal.add(fields, coefs[:count], verdict.columns)
             self.intercept = float(stretch.intercepts[count - 1])
-            self.coef[index] = stretch.coefs[count - 1]
+            self.coef[self.candidates.index] = stretch.coefs[count - 1]
             self.pending = self.pending[count:]
         return count

@@ -1,6 +1,7 @@
 """The operations through which solvers reach the predictors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -20,9 +21,11 @@ from robustsparse.design.matrices.tiling import batches
 from robustsparse.kernels.tiles import center_products, replace_code, standardize
 from robustsparse.records import kept, lazy
 
+Multiplier = Callable[[Floats], tuple[np.ndarray, float]]
+
 
 class Matrix(ABC):
-    """A matrix X of predictors that is never copied or standardised as a whole.
+    """A matrix X of predictors that is read where it lies, and never changed.
 
     Z stands for (X - center) / scale, with constant columns all zero. Every array
     returned is fresh, writable, C-ordered float64.
@@ -33,13 +36,15 @@ class Matrix(ABC):
         The array that holds X.
     missing_code
         The value that marks a missing entry, which reads as its column's mean.
+    has_cheap_passes
+        Whether X is small enough for `rough_multiplier` to keep a copy.
     passes
         How often all of X has been read.
     gathers
         How often some of its columns have been read.
     """
 
-    is_sparse = False
+    is_sparse = has_cheap_passes = False
     row_data: tuple[str, ...] = ("source",)
 
     def __init__(self, source: Any, missing_code: float | None = None) -> None:
@@ -131,12 +136,13 @@ class Matrix(ABC):
         self.passes += 1
         return self._correlate(np.ascontiguousarray(vectors, dtype=float))
 
-    def correlate_roughly(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """Return vectors @ Z, and a bound on the error in each of its rows.
+    def rough_multiplier(self) -> Multiplier:
+        """Return a function for many passes: `correlate`, and a bound on its error.
 
-        A kind of matrix that gains nothing from lower precision gives bounds of zero.
+        The entries of its vectors must be at most about one. A kind of matrix that
+        gains nothing from lower precision gives a bound of zero.
         """
-        return self.correlate(vectors), np.zeros(len(vectors))
+        return lambda vectors: (self.correlate(vectors), 0.0)
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the mean and SD of Z under each row of weights, which sums to 1.

@@ -1,11 +1,13 @@
 """NumPy arrays and memory maps of any real type, read in tiles."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.matrices.base import Matrix
+from robustsparse.design.matrices.base import Matrix, Multiplier
+from robustsparse.design.matrices.single import SingleMultiplier
 from robustsparse.design.matrices.survey import COUNT, FIRST, SHIFT
 from robustsparse.design.matrices.tiling import (
     TILE,
@@ -21,8 +23,8 @@ EVERY = slice(None)
 LARGEST_COPY_BYTES = 2**27
 # Fewer rows than this leave syrk short of its full speed.
 GRAM_ROWS = 2048
-# The most terms that are summed in single precision.
-ROUGH_SIDE = 512
+# Up to this many entries (64 MB), a fit keeps Z in single precision between its passes.
+LARGEST_SINGLE_COPY = 2**24
 
 
 class DenseMatrix(Matrix):
@@ -34,7 +36,7 @@ class DenseMatrix(Matrix):
     def __init__(self, source: Any, missing_code: float | None = None) -> None:
         super().__init__(source, missing_code)
         down, across = source.strides
-        self._by_column = abs(down) < abs(across)
+        self.by_column = abs(down) < abs(across)
         self._in_place = (
             isinstance(source, np.ndarray)
             and source.dtype == np.float64
@@ -42,6 +44,7 @@ class DenseMatrix(Matrix):
             and min(down, across) == 8
             and missing_code is None
         )
+        self.has_cheap_passes = math.prod(self.shape) <= LARGEST_SINGLE_COPY
 
     def take_rows(self, rows: Ints | Bools) -> Matrix:
         """Return the matrix of some rows, which has its own survey."""
@@ -71,10 +74,10 @@ class DenseMatrix(Matrix):
             tile = self._as_laid_out(tile).view()
             tile.flags.writeable = False  # One compiled type serves every input.
             sums = np.zeros((3, stored.shape[1]))
-            sum_deviations(tile, self._by_column, shift[columns], position[rows], sums)
+            sum_deviations(tile, self.by_column, shift[columns], position[rows], sums)
             total[FIRST:, columns] += sums
 
-        tiles = self._slabs(n * p, self._by_column) if contiguous else self._tiles()
+        tiles = self._slabs(n * p, self.by_column) if contiguous else self.tiles()
         table = sum_over_rows(add, *tiles, (5, p), n * p)
         table[SHIFT] = shift
         table[COUNT] += n
@@ -83,16 +86,13 @@ class DenseMatrix(Matrix):
     def power_sums(self, weights: Floats) -> Floats:
         """Return weights @ Z and weights @ Z**2, stacked."""
         n, p = self.shape
-        center, factor = self.scaling.center, self.scaling.factor
 
         def add(rows: slice, columns: slice, total: Floats) -> None:
-            tile = self._convert(self.source[rows, columns], center[columns])
-            laid_out = self._as_laid_out(tile)
-            standardize(laid_out, self._by_column, center[columns], factor[columns])
+            tile = self.standardized(rows, columns)
             total[0, :, columns] += weights[:, rows] @ tile
             total[1, :, columns] += weights[:, rows] @ np.square(tile, out=tile)
 
-        return sum_over_rows(add, *self._tiles(), (2, len(weights), p), 4 * n * p)
+        return sum_over_rows(add, *self.tiles(), (2, len(weights), p), 4 * n * p)
 
     def labelled_gram(
         self, extra: Floats, weights: Floats | None, labels: Ints | None, count: int
@@ -105,7 +105,7 @@ class DenseMatrix(Matrix):
         def product(rows: slice | Ints) -> Floats:
             stored = self.source[rows, :]
             tile = self._convert(stored, center, spare=len(extra))
-            standardize(self._as_laid_out(tile), self._by_column, center, factor)
+            standardize(self._as_laid_out(tile), self.by_column, center, factor)
             tile[:, p:] = extra[:, rows].T
             if weights is not None:
                 tile *= np.sqrt(weights[rows, None])
@@ -124,32 +124,21 @@ class DenseMatrix(Matrix):
         work = n * size * (2 + size // 32)
         return sum_over_rows(add, row_strips, [EVERY], (count, size, size), work)
 
-    def correlate_roughly(self, vectors: Floats) -> tuple[Floats, Floats]:
+    def rough_multiplier(self) -> Multiplier:
         """Multiply in single precision, where that repays converting the matrix."""
-        (n, p), k = self.shape, len(vectors)
-        if k < (48 if self._in_place else 12):
-            return super().correlate_roughly(vectors)
-        self.passes += 1
-        center, factor = self.scaling.center, self.scaling.factor
-        units = np.abs(vectors).max(axis=1, keepdims=True)
-        single = (vectors / np.where(units > 0, units, 1.0)).astype(np.float32)
+        fewest = 4 if self.has_cheap_passes else 48 if self._in_place else 12
+        return SingleMultiplier(self, fewest)
 
-        def add(rows: slice, columns: slice, total: Floats) -> None:
-            tile = self._convert(self.source[rows, columns], center[columns])
-            laid_out = self._as_laid_out(tile)
-            standardize(laid_out, self._by_column, center[columns], factor[columns])
-            total[:, columns] += single[:, rows] @ tile.astype(np.float32)
-
-        tiles = strips(n, ROUGH_SIDE), strips(p, ROUGH_SIDE**2 // min(n, ROUGH_SIDE))
-        product = sum_over_rows(add, *tiles, (k, p), n * p * (1 + k // 8))
-        product *= units
-        # The usual bound for a rounded sum; Z's columns have squared length n.
-        rounding = (ROUGH_SIDE + 8) * 2.0**-24 * np.sqrt(n)
-        return product, rounding * units[:, 0] * np.linalg.norm(single, axis=1)
+    def standardized(self, rows: slice, columns: slice) -> Floats:
+        """Return a tile of Z, in X's own order."""
+        center, factor = self.scaling.center[columns], self.scaling.factor[columns]
+        tile = self._convert(self.source[rows, columns], center)
+        standardize(self._as_laid_out(tile), self.by_column, center, factor)
+        return tile
 
     def _gather(self, index: Ints) -> Floats:
         n = self.shape[0]
-        if self._by_column or n * index.size <= TILE:
+        if self.by_column or n * index.size <= TILE:
             return np.ascontiguousarray(self.source[:, index].T, dtype=float)
         block, order = np.empty((index.size, n)), np.argsort(index)
 
@@ -180,7 +169,7 @@ class DenseMatrix(Matrix):
             tiles = self._slabs(work, by_column=p >= n)
             product = sum_over_rows(add_in_place, *tiles, (k, p), work)
         else:
-            product = sum_over_rows(add_converted, *self._tiles(), (k, p), work)
+            product = sum_over_rows(add_converted, *self.tiles(), (k, p), work)
         return self._standardize_product(product, vectors)
 
     def _combine(self, index: Ints, slopes: Floats, fill: Floats | None) -> Floats:
@@ -190,7 +179,7 @@ class DenseMatrix(Matrix):
         used_fill = np.zeros(index.size) if fill is None else fill[index]
         # Multiplying by zeros is cheaper than picking most of the columns out of rows.
         padding_pays = index.size * (2 if len(slopes) > 3 else 8) > p > index.size
-        if self._in_place and not self._by_column and padding_pays:
+        if self._in_place and not self.by_column and padding_pays:
             padded = np.zeros((len(slopes), p))
             padded[:, index] = slopes
             index, slopes = np.arange(p), padded
@@ -215,10 +204,10 @@ class DenseMatrix(Matrix):
             return strips(n, n), strips(p, -(-p // tasks))
         return strips(n, -(-n // tasks)), strips(p, p)
 
-    def _tiles(self) -> tuple[list[slice], list[slice]]:
+    def tiles(self) -> tuple[list[slice], list[slice]]:
         """Cut both sides, into pieces that fit in cache and are long in memory."""
         n, p = self.shape
-        if self._by_column:
+        if self.by_column:
             height = min(n, max(1024, TILE // max(p, 1)))
             return strips(n, height), strips(p, TILE // max(height, 1))
         width = min(p, max(TILE // 64, TILE // max(n, 1)))
@@ -227,15 +216,15 @@ class DenseMatrix(Matrix):
     def _convert(self, stored: np.ndarray, fill: Floats, spare: int = 0) -> Floats:
         """Copy part of X to float64 in its own order, with `spare` columns after it."""
         height, width = stored.shape
-        tile = np.empty((height, width + spare), order="F" if self._by_column else "C")
+        tile = np.empty((height, width + spare), order="F" if self.by_column else "C")
         tile[:, :width] = stored
         if self.missing_code is not None:
             laid_out = self._as_laid_out(tile)
-            replace_code(laid_out, self._by_column, self.missing_code, fill)
+            replace_code(laid_out, self.by_column, self.missing_code, fill)
         return tile
 
     def _as_laid_out(self, tile: Floats) -> Floats:
-        return tile.T if self._by_column else tile
+        return tile.T if self.by_column else tile
 
 
 def _multiply(vectors: Floats, block: Floats, out: Floats) -> Floats:

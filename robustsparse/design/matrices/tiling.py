@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.parallel import blas_threads, serial_blas, thread_map
+from robustsparse.parallel import serial_blas, thread_map, threads_for_passes
 
 Item = TypeVar("Item")
 
@@ -43,7 +43,7 @@ def count_tasks(work: int) -> int:
 
 def run(task: Callable[[Item], object], items: Sequence[Item], work: int) -> None:
     """Run `task` on each item, on the threads that BLAS is allowed if that pays."""
-    threads = blas_threads()
+    threads = threads_for_passes()
     # How BLAS rounds depends on how its own threads split a product.
     with serial_blas() if threads > 1 else nullcontext():
         thread_map(task, items, threads if count_tasks(work) > 1 else 1)

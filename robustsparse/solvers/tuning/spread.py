@@ -9,6 +9,7 @@ from robustsparse.arrays import Floats
 from robustsparse.parallel import spread_map
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.solvers.rounds import Tick
 
 
 class SpreadTracer(Tracer):
@@ -34,9 +35,7 @@ class SpreadTracer(Tracer):
         self._alphas = np.empty(0)
         self._fold_traces: list[Trace] = []
 
-    def advance(
-        self, alphas: Floats, tick: Callable[[int], object] | None = None
-    ) -> None:
+    def advance(self, alphas: Floats, tick: Tick | None = None) -> None:
         """Solve more alphas. Workers keep no state, so the folds start again."""
         super().advance(alphas, tick)
         self._alphas = np.append(self._alphas, alphas)
