@@ -103,8 +103,9 @@ class Walk:
         nobs, size = matrix.shape
         by_rows = max(SHARED_SCORES // nobs, size // 16)
         shared = min(SHARED_GRADIENTS // max(size, 1), by_rows) // count
-        # On a small matrix a round costs more in Python than a rollback wastes.
-        wanted = 34 if is_small(matrix) else 17
+        # On a small matrix a round costs more in Python than a rollback wastes, and
+        # among few columns there is seldom one.
+        wanted = (128 if size <= 200 else 34) if is_small(matrix) else 17
         self.span = max(2, min(wanted, shared, 2**23 // max(nobs, size // 2)))
         self.longest_span = self.span
 
