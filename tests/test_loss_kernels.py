@@ -38,8 +38,9 @@ def cox_loss(linear, weights, time, status, entry, strata, efron):
 
 def evaluate(response, linear):
     at, hessian = losses.new_expansion(response), np.empty((N, N))
-    value = losses.derivatives(response, linear, at, np.eye(N), hessian)
-    return value, at.score, hessian
+    values = np.empty(1)
+    losses.derivatives(response, linear[None], at, values, np.eye(N), hessian)
+    return values[0], at.score, hessian
 
 
 def assert_derivatives(response, linear, definition):

@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
 from tests.heavy_tails import simulate
@@ -95,3 +96,22 @@ def test_a_threshold_out_of_range_is_refused(option, value):
     x, y = simulate(20, 3)
     with pytest.raises(ValueError, match=f"{option} must be a finite number above 0"):
         rs.PenalizedRLM(y, x, **{option: value})
+
+
+@pytest.mark.parametrize("seed", [9, 32, 52])
+def test_a_wide_path_ends_before_it_runs_after_a_wild_response(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(40, 300))
+    y = rng.normal(size=40) + x[:, :3] @ [2, -2, 1.5]
+
+    fits = []
+    for y[0] in (1e6, 1e12, 1e300):
+        with pytest.warns(ConvergenceWarning, match="follow a wild response"):
+            fits.append(rs.PenalizedRLM(y, x).fit(0.1))
+
+    for fit in fits:
+        assert len(fit.selected) < 20
+        assert fit.weights.iloc[0] < 1e-5
+        assert fit.kkt < 1e-5
+        assert 0.1 < fit.alpha == pytest.approx(fits[0].alpha)
+        assert_allclose(fit.params, fits[0].params, atol=1e-3)

@@ -43,7 +43,7 @@ class Response(NamedTuple):
 class Expansion(NamedTuple):
     """A loss's derivatives at one linear predictor. Row weights are included."""
 
-    score: Floats  # Minus the gradient.
+    score: Floats  # Minus the gradient. For Cox, leave it empty to get no derivatives.
     working: Floats  # The Hessian's diagonal; for Cox, that of its positive part.
     risk: Floats  # Cox: each row's weighted relative risk.
     at_risk: Floats  # Cox: the total risk in each death's risk set.
@@ -94,13 +94,21 @@ def hessian_product(
 
 @kernel
 def derivatives(
-    response: Response, linear: Floats, at: Expansion, columns: Floats, out: Floats
-) -> float:
-    """Do as `expand`, and fill `out` with the Hessian times each row of `columns`."""
-    value = expand(response, linear, at)
+    response: Response,
+    linears: Floats,
+    at: Expansion,
+    values: Floats,
+    columns: Floats,
+    out: Floats,
+) -> None:
+    """Fill `values` with `expand` at each row of `linears`.
+
+    Then fill `out` with the last Hessian times each row of `columns`.
+    """
+    for k in range(values.size):
+        values[k] = expand(response, linears[k], at)
     for j in range(columns.shape[0]):
         hessian_product(response, at, columns[j], out[j])
-    return value
 
 
 @leaf
@@ -178,6 +186,8 @@ def _cox(response: Response, linear: Floats, out: Expansion) -> float:
     for k in range(terms.size):
         terms[k] = death_weight[k] / at_risk[k]
         total += death_weight[k] * log(at_risk[k])
+    if score.size == 0:
+        return total
     sum_over_terms(sets, terms, working, scratch)
     for i in range(linear.size):
         working[i] *= risk[i]

@@ -5,7 +5,7 @@ all four. `chosen` lists columns of the block; a short last panel repeats its la
 """
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.blocks import Columns, add_column, correlate
+from robustsparse.kernels.blocks import Columns, add_columns, correlate, correlate_each
 from robustsparse.kernels.jit import leaf
 
 PANEL = 4
@@ -32,19 +32,9 @@ def combine(
     columns: Columns, chosen: Ints, coef: Floats, constant: float, out: Floats
 ) -> None:
     """Overwrite `out` with `constant` plus the chosen columns times `coef`."""
-    dense = columns.dense
     for i in range(out.size):
         out[i] = constant
-    whole = chosen.size - chosen.size % PANEL if dense.shape[0] > 0 else 0
-    for k in range(0, whole, PANEL):
-        x0, x1 = dense[chosen[k]], dense[chosen[k + 1]]
-        x2, x3 = dense[chosen[k + 2]], dense[chosen[k + 3]]
-        b0, b1, b2, b3 = coef[k], coef[k + 1], coef[k + 2], coef[k + 3]
-        for i in range(out.size):
-            out[i] += b0 * x0[i] + b1 * x1[i] + b2 * x2[i] + b3 * x3[i]
-    shift = 0.0
-    for k in range(whole, chosen.size):
-        shift += add_column(columns, chosen[k], coef[k], out)
+    shift = add_columns(columns, chosen, coef, out)
     if shift != 0.0:
         for i in range(out.size):
             out[i] += shift
@@ -98,9 +88,7 @@ def cross(columns: Columns, chosen: Ints, vectors: Floats, out: Floats) -> None:
     dense = columns.dense
     if dense.shape[0] == 0 or vectors.shape[0] == 1:
         for r in range(vectors.shape[0]):
-            vector_total = total(vectors[r])
-            for k in range(chosen.size):
-                out[r, k] = correlate(columns, chosen[k], vectors[r], vector_total)
+            correlate_each(columns, chosen, vectors[r], total(vectors[r]), out[r])
         return
     a, b, c, d = panel(0, vectors.shape[0])
     y0, y1, y2, y3 = vectors[a], vectors[b], vectors[c], vectors[d]

@@ -7,8 +7,6 @@ renewed only once the steps spent on an old one have cost as much as a new one w
 
 from typing import NamedTuple
 
-import numpy as np
-
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.bundles import bundle
@@ -138,8 +136,8 @@ def step(
     q, surrogate, history = state.q, state.surrogate, state.history
     counts, numbers = state.counts, state.numbers
     point, trial = history.points[history.ages[0]], history.points[history.ages[DEPTH]]
-    # Huber's coefficients have the response's units, and no link to bend them.
-    reach = np.inf if response.kind == HUBER else REACH
+    # Huber's coefficients have the response's units.
+    reach = response.threshold / 4.0 if response.kind == HUBER else REACH
     mix(q, history, counts[KNOWN], alpha, shape, tolerance, reach)
     accuracy = max(0.7 * tolerance, 0.02 * worst)
     inner = minimize(q, state.newton, surrogate, trial, alpha, shape, accuracy)
@@ -226,7 +224,6 @@ def follow(
     shape: Shape,
     tolerance: float,
     max_steps: int,
-    least_loss: float,
     out: Solutions,
 ) -> tuple[int, int]:
     """Solve the alphas from `index` on; return the next index, and why it returned."""
@@ -254,7 +251,7 @@ def follow(
             look_outside = outcome == TOOK_SOME and worst <= tolerance
 
         if worst <= tolerance or exhausted:
-            if is_saturated(state, least_loss):
+            if is_saturated(state):
                 return index, SATURATED
             record(state, point, out, index)
             # After a leap the candidates are out of date, so stop speculating.
@@ -279,7 +276,7 @@ def follow(
             if stands:
                 look_outside = counts[STEPS] % 4 == 3
                 # One saturated step may be an overshoot; a run of them is divergence.
-                saturated = is_saturated(state, least_loss)
+                saturated = is_saturated(state)
                 counts[SATURATION] = (counts[SATURATION] + 1) * saturated
                 if counts[SATURATION] > 3:
                     return index, SATURATED

@@ -29,8 +29,9 @@ from robustsparse.kernels.surrogate import MASS, Surrogate, set_feedback
 KNOWN, STEPS, AGE, SATURATION = range(4)
 # Positions in `State.numbers`: the loss at the newest point, the work that a new
 # Hessian might have saved, how far the coefficients have moved since it was taken, the
-# last alpha solved, and how far the scores have moved.
-LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL = range(5)
+# last alpha solved, and how far the scores have moved. Then the limits of saturation:
+# the least loss, and the most groups that may be non-zero.
+LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL, LEAST_LOSS, MOST_ENTERED = range(7)
 # What `widen` did about the violators.
 TOOK_ALL, TOOK_SOME, LACKS_ROOM = range(3)
 
@@ -163,9 +164,10 @@ def widen(
 
 
 @leaf
-def is_saturated(state: State, least_loss: float) -> bool:
-    """Tell whether the loss has all but vanished, or the risks near underflow."""
-    saturated = state.numbers[LOSS] < least_loss
+def is_saturated(state: State) -> bool:
+    """Tell whether the fit has passed its limits, or the risks near underflow."""
+    saturated = state.numbers[LOSS] < state.numbers[LEAST_LOSS]
+    saturated |= state.q.counts[ENTERED] > state.numbers[MOST_ENTERED]
     at_risk = state.at.at_risk
     # Risks this far apart may be an outlier's doing, unless the model is also large.
     least_risk = 1e-30 if 10 * state.q.counts[ENTERED] > at_risk.size else 1e-100

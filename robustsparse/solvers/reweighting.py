@@ -8,7 +8,6 @@ from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.losses import BINOMIAL, HUBER, Response, new_expansion
 from robustsparse.kernels.mixing import COEF, DEPTH, History
 from robustsparse.kernels.panels import PANEL
-from robustsparse.kernels.quadratic import SIZE
 from robustsparse.kernels.reweighting import (
     CIRCLING,
     CRAMPED,
@@ -20,6 +19,8 @@ from robustsparse.kernels.reweighting_state import (
     AGE,
     KNOWN,
     LAST_ALPHA,
+    LEAST_LOSS,
+    MOST_ENTERED,
     SATURATION,
     STEPS,
     State,
@@ -38,7 +39,9 @@ class ReweightingStepper:
 
     `response` has `origin`, a first guess at the intercept, already taken out. Losses
     are reported less `floor`. The path ends once that is under `least_loss`, and
-    `saturation` says what this means.
+    `saturation` says what this means. A loss that `may_chase` is linear in its tails.
+    Under a bounded penalty its fit can run after a wild response, however far that is,
+    and takes every column on the way. Its path ends at more columns than rows.
     """
 
     def __init__(
@@ -50,12 +53,16 @@ class ReweightingStepper:
         floor: float,
         least_loss: float,
         saturation: str,
+        may_chase: bool = False,
     ) -> None:
         self.response, self.setup, self.origin = response, setup, origin
-        self.floor, self.least_loss, self.saturation = floor, least_loss, saturation
+        self.floor, self.saturation = floor, saturation
+        self.may_chase = may_chase and setup.shape.concavity > 0
         self.end: Start | None = None
         self.end_alpha = np.nan
-        self._clear()
+        self.workspace = Workspace()
+        self.state = _new_state(response, setup, self.workspace)
+        self.state.numbers[LEAST_LOSS] = floor + least_loss
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
@@ -82,7 +89,6 @@ class ReweightingStepper:
                 self.setup.shape,
                 tolerance,
                 min(self.setup.max_iter, MOST_STEPS),
-                self.floor + self.least_loss,
                 out,
             )
             if status == CRAMPED:
@@ -112,43 +118,6 @@ class ReweightingStepper:
             stop=stop,
         )
 
-    def _clear(self) -> None:
-        """Start with an empty working set."""
-        self.workspace, n = Workspace(), self.response.endog.size
-        counts, numbers = np.zeros(4, np.int64), np.zeros(5)
-        counts[AGE], numbers[LAST_ALPHA] = -1, np.inf
-        # `_attach` sizes the arrays that have a value per slot.
-        none, bends = np.empty(0), self.setup.shape.concavity > 0
-        surrogate = Surrogate(
-            at=new_expansion(self.response),
-            has_intercept=self.setup.intercept,
-            means=none,
-            feedback=np.empty(n if bends and self.response.kind == BINOMIAL else 0),
-            numbers=np.zeros(2),
-            products=np.empty((PANEL, n)),
-            one=np.ones(1),
-        )
-        history = History(
-            points=np.empty((DEPTH + 1, 3, 0)),
-            ages=np.arange(DEPTH + 1),
-            residuals=none,
-            triangle=np.empty((DEPTH, DEPTH)),
-        )
-        self.state = State(
-            q=self.workspace.quadratic,
-            newton=self.workspace.newton,
-            screen=self.workspace.screen(),
-            surrogate=surrogate,
-            history=history,
-            at=new_expansion(self.response),
-            linear=np.empty(n),
-            scanned=np.zeros(n),
-            chosen=np.empty(0, np.int64),
-            values=none,
-            counts=counts,
-            numbers=numbers,
-        )
-
     def _attach(self) -> None:
         """Point the state at the workspace, whose capacity may have grown."""
         workspace, state = self.workspace, self.state
@@ -171,7 +140,7 @@ class ReweightingStepper:
 
     def _load(self, block: Block, start: Start, alpha: float) -> None:
         """Move to `start`, keeping the history if the last stretch ended there."""
-        end, counts = self.end, self.state.q.counts
+        end, groups = self.end, block.groups
         if end is not None and alpha == self.end_alpha:
             # That solution only lacked some columns, and is much the better start.
             added = np.zeros(start.coef.size - end.coef.size)
@@ -181,15 +150,55 @@ class ReweightingStepper:
             and end.intercept == start.intercept
             and np.array_equal(end.coef, start.coef[: end.coef.size])
         )
-        if counts[SIZE] > 2 * np.count_nonzero(start.coef) + 64:
-            self._clear()  # Idle columns cost as much in each step as the others.
-            carries_on = False
-        self.workspace.load(block.groups, start.coef)
+        if self.workspace.shed(start.coef):
+            self.state.counts[AGE], carries_on = -1, False
+        self.workspace.load(groups, start.coef)
         self._attach()
+        state = self.state
+        if self.may_chase and not groups.l2_weight.any():
+            free = np.count_nonzero(groups.l1_weight == 0)
+            state.numbers[MOST_ENTERED] = np.count_nonzero(self.response.weights) + free
         if not carries_on:
-            state = self.state
             coef = state.history.points[state.history.ages[0], COEF]
             is_null = start.intercept == 0 and not start.coef.any()
             coef[0] = 0.0 if is_null else start.intercept - self.origin
             coef[1:] = state.q.coef
-            state.counts[[KNOWN, STEPS, SATURATION]] = 0
+            state.counts[KNOWN] = state.counts[STEPS] = state.counts[SATURATION] = 0
+
+
+def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
+    """Return the state of an empty working set."""
+    n, capacity = response.endog.size, workspace.column.size
+    counts, numbers = np.zeros(4, np.int64), np.zeros(7)
+    counts[AGE] = -1
+    numbers[LAST_ALPHA] = numbers[MOST_ENTERED] = np.inf
+    feeds_back = setup.shape.concavity > 0 and response.kind == BINOMIAL
+    surrogate = Surrogate(
+        at=new_expansion(response),
+        has_intercept=setup.intercept,
+        means=np.zeros(capacity),
+        feedback=np.empty(n if feeds_back else 0),
+        numbers=np.zeros(2),
+        products=np.empty((PANEL, n)),
+        one=np.array([1.0]),
+    )
+    history = History(
+        points=np.zeros((DEPTH + 1, 3, 1 + capacity)),
+        ages=np.arange(DEPTH + 1),
+        residuals=np.empty((DEPTH, 1 + capacity)),
+        triangle=np.empty((DEPTH, DEPTH)),
+    )
+    return State(
+        q=workspace.quadratic,
+        newton=workspace.newton,
+        screen=workspace.screen(),
+        surrogate=surrogate,
+        history=history,
+        at=new_expansion(response),
+        linear=np.empty(n),
+        scanned=np.zeros(n),
+        chosen=np.empty(capacity, np.int64),
+        values=np.empty(capacity),
+        counts=counts,
+        numbers=numbers,
+    )

@@ -49,17 +49,19 @@ class SurvivalTimes:
         rows = np.flatnonzero(weights)
         deaths = rows[self.status[rows] > 0]
         deaths = deaths[np.argsort(self._leaves[deaths], kind="stable")]
-        ticks, slot, n_tied = np.unique(
-            self._leaves[deaths], return_inverse=True, return_counts=True
-        )
+        is_first = np.ones(deaths.size, bool)
+        times = self._leaves[deaths]
+        is_first[1:] = times[1:] != times[:-1]
+        ticks, slot = times[is_first], is_first.cumsum() - 1
         death_weight, tied_share = weights[deaths], np.ones(deaths.size)
         if self.efron:
+            n_tied = np.bincount(slot)
             earlier = np.arange(deaths.size) - (np.cumsum(n_tied) - n_tied)[slot]
             tied_share -= earlier / n_tied[slot]
             death_weight = (np.bincount(slot, death_weight) / n_tied)[slot]
 
         origin, first, stop = (
-            np.searchsorted(ticks, tick[rows], side="right")
+            ticks.searchsorted(tick[rows], side="right")
             for tick in (self._start, self._enters, self._leaves)
         )
         stop -= self.status[rows] > 0
@@ -114,13 +116,12 @@ def _chains(
     down = anchor > first
     rows = np.concatenate([rows, rows[down]])
     length = np.concatenate([stop - anchor, (anchor - first)[down]])
-    names, chain = np.unique(
-        np.concatenate([2 * anchor, 2 * anchor[down] - 1]), return_inverse=True
-    )
+    chain = np.concatenate([2 * anchor, 2 * anchor[down] - 1])
+    names = np.arange(chain.max(initial=0) + 1)
     sizes = np.zeros(names.size, np.int64)
     np.maximum.at(sizes, chain, length)
-    starts = np.cumsum(sizes) - sizes
-    depth = np.arange(sizes.sum()) - np.repeat(starts, sizes)
-    direction = np.repeat(1 - 2 * (names % 2), sizes)
-    node_slot = np.repeat(names // 2, sizes) + direction * depth
+    starts = sizes.cumsum() - sizes
+    depth = np.arange(sizes.sum()) - starts.repeat(sizes)
+    direction = (1 - 2 * (names % 2)).repeat(sizes)
+    node_slot = (names // 2).repeat(sizes) + direction * depth
     return rows, starts[chain] + length - 1, node_slot, (depth > 0).astype(float)

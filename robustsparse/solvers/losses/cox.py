@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.kernels.losses import COX, Response
+from robustsparse.kernels.losses import COX, Response, derivatives, new_expansion
 from robustsparse.kernels.risk_sets import RiskSets
 from robustsparse.records import lazy
-from robustsparse.solvers.losses.smooth import SmoothLoss
+from robustsparse.solvers.losses.smooth import NO_ROWS, SmoothLoss
 from robustsparse.solvers.survival import SurvivalTimes
 
 
@@ -47,9 +47,9 @@ class CoxLoss(SmoothLoss):
         """The risk sets of the rows that have weight."""
         return self.times.risk_sets(self.weights)
 
-    def for_kernels(self, origin: float = 0.0) -> Response:
+    def for_kernels(self) -> Response:
         """Return the loss as kernels take it."""
-        return super().for_kernels(origin)._replace(risk_sets=self.risk_sets)
+        return super().for_kernels()._replace(risk_sets=self.risk_sets)
 
     def origin(self) -> float:
         """Return zero, since there is no intercept."""
@@ -76,7 +76,10 @@ class CoxLoss(SmoothLoss):
     def partial_likelihood(self, linear: Floats, total_weight: float) -> Floats:
         """Return its logarithm at each row of `linear`, with this total weight."""
         rescaling = self.risk_sets.death_weight.sum() * np.log(total_weight)
-        return -total_weight * (self._values(linear) + rescaling)
+        at = new_expansion(self._response)._replace(score=np.empty(0))
+        rows, values = np.require(linear, float, "CW"), np.empty(len(linear))
+        derivatives(self._response, rows, at, values, NO_ROWS, NO_ROWS)
+        return -total_weight * (values + rescaling)
 
     def baseline_hazard(self, linear: Floats) -> BaselineHazard:
         """Return Breslow's estimate, with Efron's correction if ties follow him."""

@@ -22,6 +22,10 @@ class HuberLoss(SmoothLoss):
 
     kind = HUBER
     rescales_penalty = False
+    saturation = (
+        "the fit is saturated: it has taken more columns than there are rows, as it "
+        "does once it starts to follow a wild response,"
+    )
 
     @property
     def threshold(self) -> float:
@@ -38,7 +42,7 @@ class HuberLoss(SmoothLoss):
         return float(np.median((self.response - self.offset)[self.weights > 0]))
 
     def stepper(self, setup: Setup) -> Stepper:
-        """Return a solver that never ends a path, as a close fit is still finite."""
+        """Return a solver with no least loss, as a close fit is still finite."""
         origin = self.origin() if setup.intercept else 0.0
         response = self.for_kernels(origin)
         sizes = np.abs(response.endog)
@@ -53,6 +57,7 @@ class HuberLoss(SmoothLoss):
             floor=-left_out,
             least_loss=-np.inf,
             saturation=self.saturation,
+            may_chase=True,
         )
 
     def value(self, linear: Floats) -> float:
@@ -85,6 +90,9 @@ class HuberLoss(SmoothLoss):
 
     def _deviance(self, linear: Floats, unit: float) -> Floats:
         resid = self.response - self.offset - linear
-        sizes = np.minimum(np.abs(resid), FARTHEST * self.scale) / unit
-        clipped = np.minimum(sizes, self.threshold / unit)
-        return clipped * (2.0 * sizes - clipped)
+        sizes = np.minimum(np.abs(resid, out=resid), FARTHEST * self.scale, out=resid)
+        sizes *= 2.0 / unit
+        clipped = np.minimum(sizes, 2.0 * self.threshold / unit)
+        clipped *= 0.5
+        sizes -= clipped
+        return np.multiply(sizes, clipped, out=sizes)

@@ -1,6 +1,7 @@
 """What the smooth losses that are not quadratic have in common."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -21,6 +22,7 @@ from robustsparse.solvers.stepping import Setup, Stepper
 
 _INTS, _FLOATS = np.empty(0, np.uint32), np.empty(0)
 NO_RISK_SETS = RiskSets(_INTS, _INTS, _INTS, _FLOATS, _INTS, _INTS, _FLOATS, _FLOATS)
+NO_ROWS = np.empty((0, 0))
 # As in ncvreg, a path ends when this share of the null deviance is left.
 SATURATED_SHARE = 0.02
 
@@ -46,22 +48,22 @@ class SmoothLoss(Loss):
         """Return the loss under which a path ends, given that at the `origin`."""
         return SATURATED_SHARE * null_loss
 
-    def for_kernels(self, origin: float = 0.0) -> Response:
-        """Return the loss as kernels take it, with `origin` added to the offset."""
-        response, weights = np.array([self.response, self.weights], dtype=float)
-        offset = self.offset + origin
-        return Response(self.kind, response, weights, offset, 0.0, NO_RISK_SETS)
+    def for_kernels(self) -> Response:
+        """Return the loss as kernels take it."""
+        rows = np.array([self.response, self.weights, self.offset], dtype=float)
+        return Response(self.kind, rows[0], rows[1], rows[2], 0.0, NO_RISK_SETS)
 
     def stepper(self, setup: Setup) -> Stepper:
         """Return a solver that reweights the rows."""
         setup = setup._replace(intercept=setup.intercept and self.has_intercept)
-        origin = self.origin() if setup.intercept else 0.0
-        null_loss = self.value(np.full(self.weights.size, self.origin()))
+        guess, floor = self.origin(), self.floor()
+        null_loss = self._expand(np.full(self.weights.size, guess))[0] - floor
+        origin = guess if setup.intercept else 0.0
         return ReweightingStepper(
-            self.for_kernels(origin),
+            self._response._replace(offset=self.offset + origin),
             setup,
             origin=origin,
-            floor=self.floor(),
+            floor=floor,
             least_loss=self.least_loss(null_loss),
             saturation=self.saturation,
         )
@@ -87,11 +89,11 @@ class SmoothLoss(Loss):
 
     def score(self, linear: Floats) -> Floats:
         """Return minus the gradient in `linear`, row weights included."""
-        return np.apply_along_axis(lambda row: self._expand(row)[1].score, -1, linear)
+        return _by_row(lambda row: self._expand(row)[1].score, linear)
 
     def working_weights(self, linear: Floats) -> Floats:
         """Return the Hessian's diagonal, or for Cox a bound on it."""
-        return np.apply_along_axis(lambda row: self._expand(row)[1].working, -1, linear)
+        return _by_row(lambda row: self._expand(row)[1].working, linear)
 
     def hessian_product(self, linear: Floats, columns: Floats) -> Floats:
         """Return the Hessian in one `linear` times each row of `columns`."""
@@ -101,16 +103,20 @@ class SmoothLoss(Loss):
     def _response(self) -> Response:
         return self.for_kernels()
 
-    def _values(self, linear: Floats) -> Floats:
-        """Return the kernel's value at each row of `linear`, allocating only once."""
-        response, none = self._response, np.empty((0, 0))
-        rows, at = np.require(linear, float, ["C", "W"]), new_expansion(response)
-        return np.array([derivatives(response, row, at, none, none) for row in rows])
-
     def _expand(
         self, linear: Floats, columns: Floats | None = None
     ) -> tuple[float, Expansion, Floats]:
-        columns = np.empty((0, 0)) if columns is None else columns
-        linear, columns = (np.require(a, float, ["C", "W"]) for a in (linear, columns))
+        columns = NO_ROWS if columns is None else np.require(columns, float, "CW")
+        rows, value = np.require(linear, float, "CW")[None], np.empty(1)
         at, products = new_expansion(self._response), np.empty(columns.shape)
-        return derivatives(self._response, linear, at, columns, products), at, products
+        derivatives(self._response, rows, at, value, columns, products)
+        return float(value[0]), at, products
+
+
+def _by_row(function: Callable[[Floats], Floats], linear: Floats) -> Floats:
+    """Apply a function of one linear predictor to one, or to each of several."""
+    return (
+        function(linear)
+        if linear.ndim == 1
+        else np.apply_along_axis(function, -1, linear)
+    )
