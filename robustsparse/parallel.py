@@ -85,9 +85,28 @@ def spread_map(
 
 
 def threads_for_passes() -> int:
-    """Return a task's share of its `thread_map`'s threads, or else BLAS's limit."""
+    """Return this thread's share of a `thread_map` or `own_threads`, or else BLAS's."""
     if _worker.maps:
         return _worker.maps[-1].share
+    return _worker.threads or _blas_threads()
+
+
+@contextmanager
+def own_threads(n_jobs: int | None) -> Iterator[None]:
+    """Run a fit whose passes get BLAS's threads, up to `n_jobs`, and BLAS only one.
+
+    Its threads keep spinning after each product, on cores that ours need.
+    """
+    before = _worker.threads
+    _worker.threads = min(count_workers(n_jobs), threads_for_passes())
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _worker.threads = before
+
+
+def _blas_threads() -> int:
     libraries = _controller().lib_controllers
     return min(
         (lib.num_threads for lib in libraries if lib.user_api == "blas"), default=1
@@ -109,9 +128,10 @@ class _Map:
 
 
 class _Worker(threading.local):
-    """The maps that this thread works for, outermost first."""
+    """The maps that this thread works for, outermost first, and its `own_threads`."""
 
     maps: tuple[_Map, ...] = ()
+    threads = 0
 
 
 class _SerialBlas:

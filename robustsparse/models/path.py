@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
@@ -18,7 +17,7 @@ from robustsparse.exceptions import warn
 from robustsparse.models import options
 from robustsparse.models.base import Model
 from robustsparse.models.options import Settings
-from robustsparse.parallel import backend_is_chosen, serial_blas
+from robustsparse.parallel import backend_is_chosen, own_threads
 from robustsparse.penalties import Penalty
 from robustsparse.progress import Progress
 from robustsparse.results.path import PenalizedPath
@@ -98,7 +97,7 @@ class PathModel(Model, ABC):
         def make_grid(tracer: Tracer) -> Floats:
             return tracer.grid(n_alphas, alpha_min_ratio) if grid is None else grid
 
-        with blas_for(n_jobs):
+        with own_threads(n_jobs):
             self._watch.check()
             path = self._trace_path(make_grid, settings)
         self._warn_of([path.trace], path)
@@ -286,8 +285,3 @@ def _is_full(path: PenalizedPath) -> bool:
     """Tell whether the path went as far as `max_selected` or the tuning asked."""
     reasons = too_many(path.settings.max_selected), OVERFITTED
     return str(path.stop).startswith(reasons)
-
-
-def blas_for(n_jobs: int | None) -> AbstractContextManager[None]:
-    """Return the context for a fit, in which BLAS is serial if `n_jobs` is 1."""
-    return serial_blas() if n_jobs == 1 else nullcontext()

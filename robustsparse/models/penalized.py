@@ -10,7 +10,8 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.exceptions import warn
 from robustsparse.models import options
 from robustsparse.models.options import Settings
-from robustsparse.models.path import MAX_ITER, TOL, PathModel, blas_for
+from robustsparse.models.path import MAX_ITER, TOL, PathModel
+from robustsparse.parallel import own_threads
 from robustsparse.penalties import check_alpha
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.tuning.criteria import CRITERIA
@@ -90,7 +91,7 @@ class PenalizedModel(PathModel):
         grid = None if alphas is None else options.read_alphas(alphas)
         self._check_select(select)
         options.require_count("repeats", repeats, 1)
-        with blas_for(n_jobs):
+        with own_threads(n_jobs):
             self._watch.check()
             if alpha is not None:
                 return self._fit_at(check_alpha(alpha), grid, settings)

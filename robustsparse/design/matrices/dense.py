@@ -120,8 +120,10 @@ class DenseMatrix(Matrix):
                     rows.start + np.flatnonzero(labels[rows] == label)
                 )
 
-        row_strips = strips(n, GRAM_ROWS * count)
         work = n * size * (2 + size // 32)
+        row_strips = strips(
+            n, min(GRAM_ROWS * count, n // min(count_tasks(work), 2) + 1)
+        )
         return sum_over_rows(add, row_strips, [EVERY], (count, size, size), work)
 
     def rough_multiplier(self) -> Multiplier:
