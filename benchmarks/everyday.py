@@ -1,4 +1,4 @@
-"""Inputs that no solver was tuned on, for each kind of response.
+"""A second set of inputs, chosen after the solvers were designed.
 
 Each is a frame of numbers with the response in `y`, and for survival also `status`.
 """
@@ -17,7 +17,15 @@ def public(package, item, response, *, drop=(), status=None):
     if not pd.api.types.is_numeric_dtype(y):
         y = y == y.max()
     frame = frame.select_dtypes("number").rename(columns={status: "status"})
+    frame = frame.loc[:, frame.nunique() > 1]
     return frame.assign(y=y).astype(float).copy()
+
+
+def arrays(frame):
+    """Return the response and the standardised columns."""
+    X = frame.drop(columns=["y", "status"], errors="ignore").to_numpy()
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    return frame["y"].to_numpy(), np.ascontiguousarray(Z)
 
 
 def simulate(kind, n, p):
@@ -28,6 +36,8 @@ def simulate(kind, n, p):
     frame = pd.DataFrame(X).add_prefix("x")
     if kind == "binary":
         return frame.assign(y=1.0 * (linear + rng.logistic(size=n) > 0))
+    if kind == "count":
+        return frame.assign(y=1.0 * rng.poisson(np.exp(linear / 2)))
     if kind == "survival":
         status = 1.0 * (rng.random(n) < 0.7)
         return frame.assign(y=rng.exponential(np.exp(-linear)), status=status)
@@ -39,10 +49,22 @@ CONTINUOUS = {
     "Chicago": lambda: public("modeldata", "Chicago", "ridership"),
     "simulated": lambda: simulate("continuous", 200, 3_000),
 }
+MANY_COLUMNS = {
+    "ad_data": lambda: public("modeldata", "ad_data", "tau"),
+    "tissue": lambda: public("dslabs", "tissue_gene_expression", "x.MAML1"),
+    "permeability": lambda: public("modeldata", "permeability_qsar", "permeability"),
+    "wide": lambda: simulate("continuous", 500, 10_000),
+    "tall": lambda: simulate("continuous", 20_000, 300),
+}
 BINARY = {
     "Pima.tr": lambda: public("MASS", "Pima.tr", "type"),
     "cells": lambda: public("modeldata", "cells", "class"),
     "simulated": lambda: simulate("binary", 200, 3_000),
+}
+COUNTS = {
+    "bioChemists": lambda: public("pscl", "bioChemists", "art"),
+    "NMES1988": lambda: public("AER", "NMES1988", "visits"),
+    "simulated": lambda: simulate("count", 200, 3_000),
 }
 SURVIVAL = {
     "veteran": lambda: public("survival", "veteran", "time", status="status"),

@@ -14,6 +14,7 @@ import sys
 import time
 import warnings
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pycasso
@@ -39,21 +40,13 @@ give(seconds = run$seconds, coefs = run$value$beta,
 """
 
 
-class Case:
-    """Columns with autoregressive correlation 0.5, of which ten have an effect."""
+class Case(NamedTuple):
+    """A response with standardised columns; only the Cox family reads `status`."""
 
-    def __init__(self, family, n, p):
-        rng = np.random.default_rng(0)
-        exog = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(n, p)))
-        self.family, self.exog = family, (exog - exog.mean(0)) / exog.std(0)
-        linear = self.exog[:, :: p // 10] @ np.resize([0.5, -0.5], 10)
-        self.status = 1.0 * (rng.random(n) < 0.7)
-        if family == "binomial":
-            self.endog = 1.0 * (rng.random(n) < expit(linear))
-        elif family == "poisson":
-            self.endog = 1.0 * rng.poisson(np.exp(linear / 2))
-        else:
-            self.endog = rng.exponential(np.exp(-linear))
+    family: str
+    endog: np.ndarray
+    exog: np.ndarray
+    status: np.ndarray
 
     def score_and_weights(self, linear):
         if self.family == "binomial":
@@ -63,8 +56,10 @@ class Case:
         if self.family == "poisson":
             return self.endog - risk, risk
         order = np.argsort(self.endog)
-        at_risk = np.cumsum(risk[order][::-1])[::-1]
-        risk[order] *= np.cumsum(self.status[order] / at_risk)
+        times = self.endog[order]
+        first, after = (times.searchsorted(times, side) for side in ("left", "right"))
+        at_risk = np.cumsum(risk[order][::-1])[::-1][first]
+        risk[order] *= np.cumsum(self.status[order] / at_risk)[after - 1]
         return self.status - risk, risk
 
     def null_curvature(self):
@@ -84,6 +79,22 @@ class Case:
         return worst / alphas[0]
 
 
+def simulate(family, n, p):
+    """Draw columns with autoregressive correlation 0.5, of which ten have an effect."""
+    rng = np.random.default_rng(0)
+    exog = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(n, p)))
+    exog = (exog - exog.mean(0)) / exog.std(0)
+    linear = exog[:, :: p // 10] @ np.resize([0.5, -0.5], 10)
+    status = 1.0 * (rng.random(n) < 0.7)
+    if family == "binomial":
+        endog = 1.0 * (rng.random(n) < expit(linear))
+    elif family == "poisson":
+        endog = 1.0 * rng.poisson(np.exp(linear / 2))
+    else:
+        endog = rng.exponential(np.exp(-linear))
+    return Case(family, endog, exog, status)
+
+
 def ours(case, penalty, alphas, tol):
     if case.family == "cox":
         model = partial(rs.PenalizedPHReg, status=case.status)
@@ -94,6 +105,8 @@ def ours(case, penalty, alphas, tol):
 
 def time_ours(case, penalty, alphas, tol):
     seconds, path = timed(lambda: ours(case, penalty, alphas, tol), budget=0.3)
+    if len(path.alphas) < len(alphas):
+        raise RuntimeError(f"our path ended early: {path.stop}")
     params = path.params
     intercepts = params.pop("Intercept") if "Intercept" in params else 0 * alphas
     solution = alphas, intercepts, params.to_numpy()
@@ -102,10 +115,13 @@ def time_ours(case, penalty, alphas, tol):
 
 def grid(case, penalty):
     """Return the default grid, or one that stops where our fit nears saturation."""
-    path = ours(case, penalty, None, TOL)
-    if len(path.alphas) == 100:
-        return path.alphas
-    return np.geomspace(path.alphas[0], path.alphas[-3], 100)
+    alphas = None
+    while True:
+        paths = [ours(case, penalty, alphas, tol) for tol in (TOL, 1e-5)]
+        reached = min((path.alphas for path in paths), key=len)
+        if len(reached) == 100:
+            return reached
+        alphas = np.geomspace(reached[0], reached[-3], 100)
 
 
 def glmnet(case, penalty, gamma, alphas):
@@ -188,7 +204,7 @@ def main(words):
     warnings.simplefilter("ignore")  # The tables show who stopped or fell short.
     for title, names in [("MCP and SCAD", ["mcp", "scad"]), ("Lasso", ["lasso"])]:
         rows = [
-            compare(name, Case(family, n, p), penalty)
+            compare(name, simulate(family, n, p), penalty)
             for family in ["binomial", "poisson", "cox"]
             for shape, (n, p) in SHAPES.items()
             for penalty in names

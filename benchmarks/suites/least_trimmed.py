@@ -35,8 +35,7 @@ def objective(y, X, params, h):
     return np.sort((y - params[0] - X @ params[1:]) ** 2)[:h].sum()
 
 
-def race(n, p, share):
-    y, X = simulate(n, p, share)
+def race(y, X):
     theirs = run_r(
         """
         library(robustbase)
@@ -56,9 +55,6 @@ def race(n, p, share):
     seconds, (params, _) = timed(ours, budget=0.5)
     ratio = objective(y, X, params, h) / objective(y, X, theirs["params"], h)
     return {
-        "n": f"{n:,}",
-        "p": p,
-        "corrupt": f"{share:.0%}",
         "ours (s)": seconds,
         "ltsReg (s)": theirs["seconds"][0],
         "speed-up": theirs["seconds"][0] / seconds,
@@ -99,7 +95,12 @@ def reliability(name):
 
 if __name__ == "__main__":
     rs.LeastTrimmedSquares(*simulate(2000, 3, 0.3)).fit()
-    rows = [race(n, p, share) for n, p in SIZES for share in (0.0, 0.4)]
+    rows = [
+        {"n": f"{n:,}", "p": p, "corrupt": f"{share:.0%}"}
+        | race(*simulate(n, p, share))
+        for n, p in SIZES
+        for share in (0.0, 0.4)
+    ]
     speed_up = geometric_mean([row["speed-up"] for row in rows])
     print_table(
         "Least trimmed squares with its reweighting, on one thread; normal data, with "

@@ -126,6 +126,10 @@ def race(name, y, X, penalty, peers):
     return row
 
 
+def compile_skglm(penalty):
+    skglm(*simulate(50, 30), np.geomspace(1, 0.01, 10), penalty)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
@@ -140,7 +144,7 @@ def main():
     for penalty in arguments.penalty:
         peers = [] if arguments.no_peers else PEERS[penalty]
         if skglm in peers:
-            skglm(*simulate(50, 30), np.geomspace(1, 0.01, 10), penalty)  # compile
+            compile_skglm(penalty)
         rows = [race(name, y, X, penalty, peers) for name, (y, X) in data.items()]
         print_table(
             f"Milliseconds for a 100-alpha {penalty} path on one thread, ours at "

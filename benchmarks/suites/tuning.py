@@ -13,8 +13,7 @@ from benchmarks.gaussian import CASES
 from benchmarks.harness import print_table, timed
 
 
-def measure(name):
-    y, X = CASES[name]()
+def measure(name, y, X):
     rs.PenalizedOLS(y, X).fit_path(n_alphas=3)
     path, _ = timed(lambda: rs.PenalizedOLS(y, X).fit_path(n_jobs=1))
     one, _ = timed(lambda: rs.PenalizedOLS(y, X).fit(n_jobs=1))
@@ -33,5 +32,5 @@ def measure(name):
 if __name__ == "__main__":
     print_table(
         "Milliseconds for an MCP path, and a fit tuned by ten-fold cross-validation",
-        [measure(name) for name in sys.argv[1:] or CASES],
+        [measure(name, *CASES[name]()) for name in sys.argv[1:] or CASES],
     )
