@@ -278,3 +278,29 @@ def test_a_wide_search_ends_early_says_so_and_chooses_the_same():
     assert len(fit.cv) < len(whole.cv)
     assert "more than 35 columns" in str(fit.summary())
     assert_allclose(fit.params, whole.params)
+
+
+@pytest.mark.parametrize("remove_data", [False, True])
+def test_a_lasso_path_finds_the_sparsity_when_it_is_needed(remove_data, tmp_path):
+    x, y = simulate(80, 6)
+    eager = rs.PenalizedQuantReg(y, x, penalty="mcp").fit(alpha=0.1)
+    model = rs.PenalizedQuantReg(y, x, penalty="lasso")
+    path, fit = model.fit_path(), model.fit(alpha=0.1)
+    fit.save(tmp_path / "fit", remove_data=remove_data)
+
+    assert path.at(0.1).sparsity == eager.sparsity
+    x[:, 0] = 0.0
+    assert fit.sparsity == rs.load(tmp_path / "fit").sparsity == eager.sparsity
+
+
+@pytest.mark.parametrize("discrete", [False, True], ids=["vertex", "ties"])
+def test_a_fit_resumed_from_the_path_solves_the_programme(discrete):
+    x, y = simulate(90, 30)
+    x, y = (1.0 * (x > 0.5), y.round()) if discrete else (x, y)
+    model = rs.PenalizedQuantReg(y, x, penalty="lasso")
+    path = model.fit_path(n_alphas=12)
+    between = np.sqrt(path.alphas[1:] * path.alphas[:-1])
+
+    resumed = [path.at(alpha).objective for alpha in between]
+
+    assert_allclose(resumed, model.fit_path(between).objective, rtol=1e-9)

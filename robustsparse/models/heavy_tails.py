@@ -1,14 +1,14 @@
 """What penalised Huber and quantile regression share."""
 
 from robustsparse.models.penalized import PenalizedModel
-from robustsparse.solvers.noise import Noise, estimate_noise
+from robustsparse.solvers.noise import NoiseData
 
 
 class HeavyTailedModel(PenalizedModel):
     """A penalised model whose loss is linear in its tails, and needs a robust scale."""
 
-    def _estimate_noise(self) -> Noise:
-        return estimate_noise(
+    def _noise_data(self) -> NoiseData:
+        return NoiseData(
             self.design.matrix,
             self.endog - self._row_offset(),
             self._row_weights(),

@@ -10,8 +10,12 @@ from robustsparse.models.heavy_tails import HeavyTailedModel
 from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
+from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.quantile import CheckLoss
+from robustsparse.solvers.noise import Sparsity, estimate_noise
+from robustsparse.solvers.problem import Trace
+from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.judges import Judge
 from robustsparse.solvers.tuning.scoring import Scoring
 from robustsparse.solvers.tuning.tails import TailScoring
@@ -113,9 +117,30 @@ class PenalizedQuantReg(HeavyTailedModel):
 
     def _make_loss(self) -> CheckLoss:
         self._warn_if_constant_response()
-        sparsity = self._estimate_noise().sparsity(self.q)
-        weights, offset = self._row_weights(), self._row_offset()
+        data, weights, offset = (
+            self._noise_data(),
+            self._row_weights(),
+            self._row_offset(),
+        )
+        if self.l1_ratio == 1 and not any(p.shape.concavity for p in self.penalties):
+            # On small data the pilot would cost more than the lasso's whole path.
+            return CheckLoss(
+                self.endog, weights, offset, self.q, Sparsity(data, self.q)
+            )
+        sparsity = estimate_noise(data).sparsity(self.q)
         return CheckLoss(self.endog, weights, offset, self.q, sparsity)
+
+    def _results(
+        self,
+        path: PenalizedPath,
+        solution: Trace,
+        converged: bool,
+        tuning: Tuning | None = None,
+    ) -> PenalizedResults:
+        results = super()._results(path, solution, converged, tuning)
+        assert isinstance(results, PenalizedQuantRegResults)
+        _ = results.sparsity  # It is found now, before the caller can edit X.
+        return results
 
     def _tune(
         self, judge: Judge, select: str, grid: Floats | None, settings: Settings

@@ -9,6 +9,7 @@ from robustsparse.models.options import read_positive
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedRLMResults
 from robustsparse.solvers.losses.huber import HuberLoss
+from robustsparse.solvers.noise import estimate_noise
 from robustsparse.solvers.tuning.scoring import Scoring, absolute_errors
 from robustsparse.solvers.tuning.tails import TailScoring
 
@@ -107,7 +108,7 @@ class PenalizedRLM(HeavyTailedModel):
         return HuberLoss(self.endog, weights, offset, self.t, scale)
 
     def _estimate_scale(self) -> float:
-        noise = self._estimate_noise()
+        noise = estimate_noise(self._noise_data())
         if noise.is_degenerate:
             warn(
                 f"A median regression fits most values of {self.endog_names} exactly, "

@@ -4,17 +4,18 @@ The check loss's gradient at the truth does not depend on the errors' scale, so 
 that keeps noise out is known beforehand, also for more columns than rows.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtri
 
 from robustsparse.arrays import Bools, Floats
+from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import Matrix
 from robustsparse.penalties import MCP
+from robustsparse.records import kept
 from robustsparse.solvers.losses.quantile import INTERPOLATED, ROUNDING, CheckLoss
-from robustsparse.solvers.medians import (
-    NORMAL_MAD,
-    weighted_quantile,
-)
+from robustsparse.solvers.medians import NORMAL_MAD, weighted_quantile
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem
 
@@ -25,6 +26,19 @@ MAX_ROUNDS = 5
 # The fit uses a sample of this many rows, and as many more for each column; the errors
 # that this adds are a small part of any residual. Every row's residual is then used.
 SAMPLE, SAMPLE_PER_COLUMN = 4000, 50
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseData:
+    """What the median regression needs; `target` is the response less any offset."""
+
+    matrix: Matrix
+    target: Floats
+    weights: Floats
+    penalized: Bools
+    intercept: bool
+
+    row_data = ("target", "weights")
 
 
 class Noise:
@@ -75,11 +89,24 @@ class Noise:
         return float(max(quotient, self.scale / height / 5))
 
 
-def estimate_noise(
-    matrix: Matrix, target: Floats, weights: Floats, penalized: Bools, intercept: bool
-) -> Noise:
+@dataclass(frozen=True, eq=False)
+class Sparsity:
+    """The errors' sparsity at quantile `q`, from a pilot fitted on first use."""
+
+    data: NoiseData
+    q: float
+
+    @kept
+    def value(self) -> float:
+        """One over the density."""
+        require_unchanged(self.data.matrix)
+        return estimate_noise(self.data).sparsity(self.q)
+
+
+def estimate_noise(data: NoiseData) -> Noise:
     """Fit the median by MCP, at the scale of the last fit, until that stops falling."""
-    weights = weights / weights.sum()
+    matrix, target, penalized = data.matrix, data.target, data.penalized
+    weights, intercept = data.weights / data.weights.sum(), data.intercept
     order = np.argsort(target)
     center = weighted_quantile(target[order], weights[order], 0.5) if intercept else 0.0
     target = target - center
@@ -95,14 +122,16 @@ def estimate_noise(
     most = int(np.count_nonzero(~penalized & usable)) + max(target.size // 3, 1)
     for _ in range(MAX_ROUNDS):
         # A normal density's height is about 1 / (2.5 SD).
-        loss = CheckLoss(target, fitting, np.zeros(target.size), 0.5, 2.5 * noise.scale)
+        sparsity = 2.5 * float(noise.scale)
+        loss = CheckLoss(target, fitting, np.zeros(target.size), 0.5, sparsity)
         problem = Problem(
             matrix, loss, MCP(), penalized.astype(float), intercept=intercept
         )
         tracer = Tracer([problem], max_selected=most, n_jobs=1)
         tracer.advance(np.linspace(max(tracer.alpha_max, alpha), alpha, 6))
         (trace,) = tracer.traces()
-        fitted = trace.intercepts[-1] + matrix.multiply(trace.coefs[[-1]])[0]
+        end = trace.at(trace.alphas.size - 1)
+        fitted = end.intercepts[0] + matrix.multiply(end.coefs)[0]
         last, n_fitted = noise.scale, int(trace.n_selected[-1]) + intercept
         noise = Noise(target - fitted, weights, n_fitted, rounding, last)
         # With many rows, the penalty's bias is too small to be worth another round.

@@ -4,12 +4,14 @@ The lasso is one linear programme per alpha. SCAD and MCP repeat it, each time w
 the penalty replaced by its tangent at the last solution, until that changes nothing.
 """
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.blocks import Block, Columns
-from robustsparse.kernels.check_basis import COLUMN, Basis
+from robustsparse.kernels.check_basis import COLUMN, ROW, Basis
 from robustsparse.kernels.check_path import DONE, STEPS, Solutions, follow
 from robustsparse.kernels.check_screening import WORK_LIMIT, State
 from robustsparse.kernels.check_state import (
@@ -32,6 +34,8 @@ from robustsparse.solvers.stepping import Setup, Start, Stretch
 # Relative to a typical response. It only decides between vertices that tie to within
 # this; the coefficients are then those of the response itself.
 JITTER = 1e-10
+# A start is taken for a vertex if its rows are fitted, and independent, to within this.
+VERTEX_ERROR = 1e-6
 # Fresh inverses that may fail to help before an alpha is left unconverged.
 MAX_FAILURES = 20
 # Solutions on candidates may be rolled back, so a stretch ends once it has cost as much
@@ -42,8 +46,8 @@ SPECULATION = 30
 class SimplexStepper:
     """Minimises the check loss plus `scale` P(|b| / `scale`).
 
-    Each programme is convex, so any basis will do as a start. `Start` gives only the
-    point of the first tangent.
+    Each programme is convex, so any basis will do as a start, and the last one is
+    kept. `Start` gives the point of the first tangent, and the very first basis.
     """
 
     def __init__(
@@ -68,7 +72,7 @@ class SimplexStepper:
         )
         self.terms = Terms(*np.zeros((len(Terms._fields), 0)))
         self.is_working, self.band = np.zeros(0, bool), np.full(1, 1e-3)
-        self.basis = _empty_basis(0, has_ridge=False)
+        self.end_alpha = np.nan
         self._go_to_zero()
 
     def advance(
@@ -77,16 +81,18 @@ class SimplexStepper:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
         size = self.terms.coef.size
-        out = Solutions(
-            coefs=np.zeros((alphas.size + 1, size)),
-            losses=np.empty(alphas.size),
-            scores=np.empty((alphas.size, self.target.size)),
-            progress=np.zeros(4, np.int64),
-        )
+        out = _new_solutions(alphas.size, size, self.target.size)
         out.coefs[0, 1:] = start.coef / self.unit
+        if alphas[0] == self.end_alpha:
+            # That solution only lacked some columns, and is much the better start.
+            out.coefs[0] = self.terms.exact
+        elif np.isnan(self.end_alpha) and start.coef.any() and not self.ridge:
+            level = (start.intercept - self.center) / self.unit
+            self._go_to_vertex(np.append(level, out.coefs[0, 1:]))
         self._follow(alphas, out)
         count = out.progress[DONE]
         coefs, scores = out.coefs[1 : 1 + count] * self.unit, out.scores[:count]
+        self.end_alpha = alphas[count - 1]
         if size == 1:
             self._share_ties(scores)
         return Stretch(
@@ -104,6 +110,7 @@ class SimplexStepper:
         if size > self.terms.coef.size:
             columns = _with_sorted_rows(block.columns, self.target.size)
             self.block = block._replace(columns=columns)
+            self.ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
             table = np.zeros((len(Terms._fields), size))
             table[:, : self.terms.coef.size] = self.terms
             self.terms = Terms(*table)
@@ -112,7 +119,6 @@ class SimplexStepper:
     def _follow(self, alphas: Floats, out: Solutions) -> None:
         """Run the kernel to the end of a stretch, inverting the basis when it asks."""
         block, progress, max_steps = self.block, out.progress, self.setup.max_iter
-        ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
         budget, failures = WORK_LIMIT, np.zeros(alphas.size)
         if not block.complete:
             budget = min(budget, SPECULATION * self.target.size * self.terms.coef.size)
@@ -124,7 +130,7 @@ class SimplexStepper:
             )  # fmt: skip
             done, steps = progress[DONE], progress[STEPS]
             status = follow(
-                state, block, alphas, ridge, self.shape, max_steps, float(budget),
+                state, block, alphas, self.ridge, self.shape, max_steps, float(budget),
                 WORK_LIMIT, out,
             )  # fmt: skip
             if status == OPTIMAL:
@@ -141,8 +147,7 @@ class SimplexStepper:
         old = self.basis
         width, height = old.size
         ridge = self.terms.l2[old.members[COLUMN, :width]]
-        self.basis = new = _empty_basis(width, bool(self.terms.l2.any()))
-        self.view = _new_view(self.nobs, self.terms.coef.size, new)
+        new = self._empty_basis(width)
         if width > height and not new.has_ridge:
             # Without its ridge, a point between kinks is no vertex.
             self._go_to_zero()
@@ -162,8 +167,39 @@ class SimplexStepper:
         new.inverse[1, :height, :width] = inverse[width:, :width]
         new.inverse[2, :height, :height] = inverse[width:, width:]
 
+    def _empty_basis(self, size: int) -> Basis:
+        """Replace the basis by an empty one, with room for more than `size`."""
+        capacity = size + size // 4 + 32
+        self.basis = Basis(
+            size=np.zeros(2, np.int64),
+            members=np.zeros((2, capacity), np.int64),
+            inverse=np.zeros((3, capacity, capacity)),
+            has_ridge=bool(self.terms.l2.any()),
+        )
+        self.view = _new_view(self.nobs, self.terms.coef.size, self.basis)
+        return self.basis
+
+    def _go_to_vertex(self, coef: Floats) -> None:
+        """Pin the rows that `coef` interpolates, or go to zero if they are no basis."""
+        rows, (active,) = self.rows, coef.nonzero()
+        basis, size = self._empty_basis(active.size), active.size
+        basis.size[COLUMN], basis.members[COLUMN, :size] = size, active
+        self.terms.coef[:], self.terms.sign[:] = coef, np.sign(coef)
+        self._follow(np.empty(0), _new_solutions(0, 0, 0))  # It computes the fit.
+        gaps = np.where(rows.weights > 0, np.abs(self.target - rows.fitted), np.inf)
+        pinned = gaps.argsort()[:size]
+        if pinned.size == size and gaps[pinned[-1]] < VERTEX_ERROR:
+            basis.size[ROW], basis.members[ROW, :size] = size, pinned
+            rows.side[pinned] = 0.0
+            with suppress(np.linalg.LinAlgError):
+                self._invert()
+                if np.abs(self.basis.inverse[1]).max() < 1.0 / VERTEX_ERROR:
+                    return
+        self._go_to_zero()
+
     def _go_to_zero(self) -> None:
         rows = self.rows
+        self._empty_basis(0)
         self.terms.coef[:] = self.terms.sign[:] = self.is_working[:] = 0
         rows.side[:] = np.where(rows.target < 0.0, -1.0, 1.0)
         rows.score[:] = rows.weights * (rows.q - (rows.side < 0.0))
@@ -177,11 +213,13 @@ class SimplexStepper:
             scores[:, tied] = total * weights / weights.sum()
 
 
-def _empty_basis(size: int, has_ridge: bool) -> Basis:
-    capacity = size + size // 4 + 32
-    members = np.zeros((2, capacity), dtype=np.int64)
-    inverse = np.zeros((3, capacity, capacity))
-    return Basis(np.zeros(2, dtype=np.int64), members, inverse, has_ridge)
+def _new_solutions(count: int, size: int, nobs: int) -> Solutions:
+    return Solutions(
+        coefs=np.zeros((count + 1, size)),
+        losses=np.empty(count),
+        scores=np.empty((count, nobs)),
+        progress=np.zeros(4, np.int64),
+    )
 
 
 def _new_view(nobs: int, n_columns: int, basis: Basis) -> View:

@@ -1,6 +1,7 @@
 """The check loss of quantile regression."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -15,6 +16,14 @@ INTERPOLATED, ROUNDING = 1e-9, 1e-15
 FARTHEST = 1e11
 
 
+class Deferred(Protocol):
+    """A number that takes work to find."""
+
+    @property
+    def value(self) -> float:
+        """The number."""
+
+
 @dataclass(frozen=True, eq=False)
 class CheckLoss(Loss):
     """The weighted mean of r (q - [r < 0]) over the residuals r.
@@ -22,17 +31,25 @@ class CheckLoss(Loss):
     `scale` is one over the errors' density at their q-th quantile. That density is the
     loss's expected curvature, and gamma and the ridge are measured against it: the
     penalty is `scale` P(|b| / `scale`), so the response's units change nothing.
+    It cancels from the plain lasso, for which alone it may be deferred.
     """
 
     q: float
-    scale: float
+    sparsity: float | Deferred
 
     rescales_penalty = True
+
+    @property
+    def scale(self) -> float:
+        """The sparsity, as a number."""
+        sparsity = self.sparsity
+        return sparsity if isinstance(sparsity, float) else sparsity.value
 
     def stepper(self, setup: Setup) -> Stepper:
         """Return an exact solver."""
         target = self.response - self.offset
-        return SimplexStepper(target, self.weights, self.q, self.scale, setup)
+        scale = self.sparsity if isinstance(self.sparsity, float) else 1.0
+        return SimplexStepper(target, self.weights, self.q, scale, setup)
 
     def deviance(self, linear: Floats) -> Floats:
         """Return each row's check loss."""
