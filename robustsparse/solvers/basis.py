@@ -142,10 +142,15 @@ class Basis:
     ) -> tuple[sparse.csc_array, Floats]:
         """Return U[:, index] as a matrix less a shift, from Z = scaled - origin."""
         factor = self.factor[index]
-        mapping = sparse.diags_array(factor, format="csc")
-        if self.rotation is not None:
-            mapping = mapping @ self.rotation[index][:, index].tocsc()
-        return scaled @ mapping, (origin + self.shift[index]) @ mapping
+        values = scaled.data * factor.repeat(np.diff(scaled.indptr))
+        columns = sparse.csc_array(
+            (values, scaled.indices, scaled.indptr), scaled.shape
+        )
+        shift = (origin + self.shift[index]) * factor
+        if self.rotation is None:
+            return columns, shift
+        rotation = self.rotation[index][:, index].tocsc()
+        return columns @ rotation, shift @ rotation
 
     def gram(self, products: Floats, index: Ints) -> Floats:
         """Return U'WU for `index`, from the products of Z - shift; overwrites them."""

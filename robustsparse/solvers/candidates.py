@@ -94,8 +94,10 @@ class Candidates:
         return NO_COLUMNS._replace(dense=self._store[:after])
 
     def _with_sparse(self, index: Ints, shipment: Shipment) -> Columns:
-        matrix, scaled = shipment.matrix, shipment.columns[:, shipment.places(index)]
-        origin = matrix.scaling.sparse_origin[index]
+        scaled = shipment.columns
+        if index.size < shipment.index.size or self.basis.leader is not None:
+            scaled = scaled[:, shipment.places(index)]
+        origin = shipment.matrix.scaling.sparse_origin[index]
         values, shift = self.basis.sparse_columns(scaled, origin, index)
         old, values = self.block.columns, values.tocsc()
         return old._replace(
