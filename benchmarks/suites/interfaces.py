@@ -222,30 +222,42 @@ def models(names):
 
 
 def cores():
-    def row(name, work, kind, n, p):
-        data = everyday.simulate(kind, n, p)
-        calls = [interfaces(name, data, n_jobs)["arrays"] for n_jobs in (1, 2)]
-        calls[1]()
-        one, two = (timed(calls[k], threads=k + 1)[0] for k in range(2))
+    def row(label, work, shape, call):
+        call(2)
+        # Taking turns keeps a slow spell of the machine from falling on one side.
+        turns = [
+            [timed(partial(call, k), threads=k, budget=0.5)[0] for k in (1, 2)]
+            for _ in range(3)
+        ]
+        one, two = np.min(turns, axis=0)
         return {
-            "model": f"`{name}`",
+            "model": label,
             "work": work,
-            "data": f"{n:,} × {p:,}",
+            "data": "{:,} × {:,}".format(*shape),
             "one core": one * 1e3,
             "two cores": two * 1e3,
             "gain": one / two,
         }
 
+    def model_row(name, work, kind, *shape):
+        data = everyday.simulate(kind, *shape)
+        calls = {k: interfaces(name, data, k)["arrays"] for k in (1, 2)}
+        return row(f"`{name}`", work, shape, lambda k: calls[k]())
+
+    square = np.random.default_rng(everyday.SEED).random((1_500, 1_500))
     print_table(
         "Milliseconds for a fit of simulated data, on one core and on two",
         [
-            row("PenalizedOLS", "folds", "continuous", 500, 10_000),
-            row("PenalizedGLM", "folds", "binary", 5_000, 200),
-            row("PenalizedPHReg", "folds", "survival", 5_000, 200),
-            row("PenalizedQuantReg", "folds", "continuous", 2_000, 100),
-            row("PenalizedLTS", "starts and folds", "continuous", 500, 200),
-            row("LeastQuantile", "starts", "continuous", 10_000, 20),
-            row("LeastTrimmedSquares", "starts", "continuous", 10_000, 20),
+            model_row("PenalizedOLS", "folds", "continuous", 200, 3_000),
+            model_row("PenalizedOLS", "folds", "continuous", 500, 10_000),
+            model_row("PenalizedGLM", "folds", "binary", 5_000, 200),
+            model_row("PenalizedPHReg", "folds", "survival", 5_000, 200),
+            model_row("PenalizedRLM", "folds", "continuous", 5_000, 200),
+            model_row("PenalizedQuantReg", "folds", "continuous", 2_000, 100),
+            model_row("PenalizedLTS", "starts and folds", "continuous", 500, 200),
+            model_row("LeastQuantile", "starts", "continuous", 10_000, 20),
+            model_row("LeastTrimmedSquares", "starts", "continuous", 10_000, 20),
+            row("baseline: BLAS", "`X @ X`", square.shape, lambda _: square @ square),
         ],
     )
 
