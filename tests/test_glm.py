@@ -178,3 +178,28 @@ def test_wide_tuning_finds_the_signal_without_a_warning():
 def test_impossible_input_is_refused(endog, options, message):
     with pytest.raises(ValueError, match=message):
         rs.PenalizedGLM(endog, np.eye(4)[:, :2], **options)
+
+
+def rare_columns(nobs, size, density):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(nobs, size)) * (rng.random((nobs, size)) < density)
+    return x[:, :5].sum(axis=1) / density**0.5 + rng.normal(size=nobs) > 0, x
+
+
+def test_rare_columns_reach_their_fixed_points_to_the_end_of_the_path():
+    path = rs.PenalizedGLM(*rare_columns(200, 3000, 0.05)).fit_path()
+
+    assert len(path) == 100
+    assert path.kkt.max() < 1e-5
+
+
+def test_tuning_a_large_wide_design_stops_early_and_chooses_the_same():
+    model = rs.PenalizedGLM(*rare_columns(700, 1500, 0.03))
+
+    fit = model.fit(cv=3)
+    grid = fit.path.alphas[0] * np.geomspace(1, 0.05, 100)
+    longer = model.fit(cv=3, alphas=grid[: len(fit.cv) + 5])
+
+    assert "clearly score worse" in " ".join(str(fit.summary()).split())
+    assert len(fit.cv) < len(longer.cv)
+    assert_allclose(fit.params, longer.params, atol=1e-6)

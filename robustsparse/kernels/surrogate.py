@@ -18,7 +18,7 @@ from robustsparse.kernels.newton import Newton, forget_factor, linearize, newton
 from robustsparse.kernels.panels import PANEL, combine, cross, total
 from robustsparse.kernels.penalties import Shape, piece
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic, norm
-from robustsparse.kernels.vectors import add_multiple, dot
+from robustsparse.kernels.vectors import add_multiple
 
 # Positions in `Surrogate.numbers`. MASS is the sum of the working weights.
 MASS, DAMPING = range(2)
@@ -39,6 +39,7 @@ class Surrogate(NamedTuple):
     has_intercept: bool
     means: Floats  # Per slot; zero without an intercept.
     feedback: Floats  # Per row, or empty: the Hessian gains its outer product.
+    reliefs: Floats  # Per slot: the diagonal gains this times `feedback` @ column**3.
     numbers: Floats
     products: Floats  # (PANEL, n), scratch.
     one: Floats  # The number 1, as the coefficient of a single column.
@@ -54,7 +55,7 @@ def fill_panel(
     spare: Floats,
 ) -> None:
     """Compute the next few rows of the Hessian; `spare` has a value per row."""
-    at, has_intercept, means, feedback, numbers, products, one = surrogate
+    at, has_intercept, means, feedback, reliefs, numbers, products, one = surrogate
     first = q.counts[FILLED]
     stop = min(first + PANEL, q.counts[SIZE])
     for slot in range(first, stop):
@@ -63,11 +64,15 @@ def fill_panel(
         hessian_product(response, at, spare, product)
         means[slot] = total(product) / numbers[MASS] if has_intercept else 0.0
         add_multiple(-means[slot], at.working, product, product.size)
-        size = feedback.size
-        add_multiple(dot(feedback, spare, size), feedback, product, size)
+        along = cubes = 0.0
+        for i in range(feedback.size):
+            along += feedback[i] * spare[i]
+            cubes += feedback[i] * spare[i] * spare[i] * spare[i]
+        add_multiple(along, feedback, product, feedback.size)
+        reliefs[slot] = max(reliefs[slot] * cubes, 0.0)  # It is used only once.
     cross(columns, column_of[:stop], products[: stop - first], q.gram[first:stop])
     for slot in range(first, stop):
-        q.gram[slot, slot] += numbers[DAMPING] + TETHER * numbers[MASS]
+        q.gram[slot, slot] += numbers[DAMPING] + TETHER * numbers[MASS] + reliefs[slot]
         for other in range(slot):
             q.gram[other, slot] = q.gram[slot, other]
     q.counts[FILLED] = stop
@@ -86,13 +91,16 @@ def set_feedback(
 
     That restores some of the penalty, and can hold a fit that would be a saddle point
     at fixed curvatures. A stiffness along the gradient of log(MASS) stands for it.
+    A column with few non-zero rows mostly flattens itself, which the diagonal models.
     """
     relief = 0.0  # Each |b| times the slope that its penalty has shed so far.
+    reliefs = surrogate.reliefs
     for j in range(q.counts[SIZE]):
         length = norm(point[COEF, 1:], j, q.width[j])
         curvature = point[CURVATURE, 1 + j]
         concavity = piece(curvature * length, alpha * q.l1_weight[j], shape)[2]
         relief += concavity * curvature * length * length
+        reliefs[j] = -concavity * point[COEF, 1 + j] if q.width[j] == 1 else 0.0
     feedback, mass = surrogate.feedback, surrogate.numbers[MASS]
     score, working = surrogate.at.score, surrogate.at.working
     for i in range(feedback.size):
@@ -102,6 +110,8 @@ def set_feedback(
     factor = math.sqrt(2.0 * relief) / mass
     for i in range(feedback.size):
         feedback[i] = factor * (feedback[i] - center * working[i])
+    for j in range(reliefs.size):
+        reliefs[j] = reliefs[j] / factor if j < q.counts[SIZE] and factor > 0.0 else 0.0
 
 
 @leaf

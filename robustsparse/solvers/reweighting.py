@@ -125,11 +125,14 @@ class ReweightingStepper:
         if extra := capacity - state.values.size:
             points = np.zeros((DEPTH + 1, 3, 1 + capacity))
             points[..., : state.history.points.shape[2]] = state.history.points
-            means = np.append(state.surrogate.means, np.zeros(extra))
+            means, reliefs = (
+                np.append(values, np.zeros(extra))
+                for values in (state.surrogate.means, state.surrogate.reliefs)
+            )
             state = state._replace(
                 q=workspace.quadratic,
                 newton=workspace.newton,
-                surrogate=state.surrogate._replace(means=means),
+                surrogate=state.surrogate._replace(means=means, reliefs=reliefs),
                 history=state.history._replace(
                     points=points, residuals=np.empty((DEPTH, 1 + capacity))
                 ),
@@ -177,6 +180,7 @@ def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
         at=new_expansion(response),
         has_intercept=setup.intercept,
         means=np.zeros(capacity),
+        reliefs=np.zeros(capacity),
         feedback=np.empty(n if feeds_back else 0),
         numbers=np.zeros(2),
         products=np.empty((PANEL, n)),

@@ -8,6 +8,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
+from robustsparse.solvers.losses.smooth import SmoothLoss
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning import rules
@@ -19,6 +20,8 @@ EXTENSION = 33
 # On a wide matrix of this many entries, the overfitted end of the grid would take most
 # of the time and memory. Its alphas are then scored a few at a time, to stop before it.
 HUGE = 2**27
+# Likewise for SCAD and MCP by reweighting, whose steps multiply as the fit saturates.
+HUGE_TO_REWEIGHT = 10**6
 LEG = 9
 OVERFITTED = (
     "on a design this large, tuning stops once much larger models clearly score worse; "
@@ -55,8 +58,7 @@ def search(
     fresh = tracer.grid() if alphas is None else alphas
     planned, curves = fresh.size, [np.empty((2, 0))] * width
     label = "Cross-validating" if parts else "Following the path"
-    nobs, size = wholes[0].matrix.shape
-    in_legs = alphas is None and size > nobs and nobs * size >= HUGE
+    in_legs = alphas is None and _has_costly_end(wholes[0])
     while fresh.size:
         with Progress(label, fresh.size * len(problems), progress) as bar:
             step = LEG if in_legs else fresh.size
@@ -124,6 +126,12 @@ def search(
         ],
     )
     return Search(tuning, tracer, traces)
+
+
+def _has_costly_end(problem: Problem) -> bool:
+    nobs, size = problem.matrix.shape
+    is_slow = isinstance(problem.loss, SmoothLoss) and problem.penalty.shape.concavity
+    return size > nobs and nobs * size >= (HUGE_TO_REWEIGHT if is_slow else HUGE)
 
 
 def _extended(
