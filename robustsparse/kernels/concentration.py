@@ -176,6 +176,9 @@ def concentration_steps(
 
             mark_smallest(sizes, keep, edge, subset)
             changes = move_rows(columns, every, subset, 1.0, step == 0, ledger, gram)
+            if changes == 0 and step > 0 and not leapt:
+                settled[start] = True
+                break
             solve_normal(gram, factor, coef)
             leapt = step >= 2 and changes > 2
             for j in range(width):
