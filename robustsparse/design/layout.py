@@ -41,14 +41,14 @@ class Layout:
     @lazy
     def names(self) -> pd.Index:
         """The name of each column of the matrix."""
-        return pd.Index(self._name_list(), tupleize_cols=False)
+        return pd.Index(self.name_list(), tupleize_cols=False)
 
     @lazy
     def param_names(self) -> pd.Index:
         """The index of `params`."""
         if not self._prepends_intercept:
             return self.names
-        return pd.Index([self.intercept, *self._name_list()], tupleize_cols=False)
+        return pd.Index([self.intercept, *self.name_list()], tupleize_cols=False)
 
     @lazy
     def slope_positions(self) -> Ints:
@@ -119,7 +119,8 @@ class Layout:
     def _prepends_intercept(self) -> bool:
         return self.intercept is not None and self.intercept_column is None
 
-    def _name_list(self) -> list[Any]:
+    def name_list(self) -> list[Any]:
+        """Return `names` without the cost of an Index."""
         if self.labels is not None:
             return self.labels
         return [f"x{j}" for j in range(1, self.n_columns + 1)]

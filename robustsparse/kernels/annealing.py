@@ -67,45 +67,54 @@ def turn(near: Floats, weights: Floats, metric: Floats, motion: Floats) -> None:
 
 
 @kernel
-def descend_in_band(
+def descend_in_bands(
     columns: Floats,
     keep: int,
     metric: Floats,
-    bandwidth: float,
+    bandwidths: Floats,
+    least: float,
+    best: Floats,
     coef: Floats,
     motion: Floats,
 ) -> float:
-    """Take `STEPS` steps at one bandwidth, and return the objective before them.
+    """Take `STEPS` steps at each bandwidth in turn; one of zero only evaluates.
 
     The plain subgradient is that of the one row at rank `keep`. Here it is averaged
-    over the rows whose residuals are within `bandwidth` times the objective of that
+    over the rows whose residuals are within a bandwidth, times the objective, of that
     row's. `metric` is the inverse of the inliers' second moments. Overwrites `coef`,
-    and `motion`, which is (3, p) and carries the momentum from call to call.
+    and `motion`, which is (3, p) and carries the momentum from call to call. A point
+    with an objective under `least` overwrites `best`; returns the least objective.
     """
     p, nobs = coef.size, columns.shape[1]
     sizes, spare, rows = np.empty(nobs), np.empty(nobs), np.empty(nobs, np.int64)
-    absolute_residuals(columns, coef, sizes)
-    edge = objective = kth_smallest(sizes, keep - 1, 1.0, spare)
-    band = bandwidth * objective
-    if band == 0.0:
-        return objective
+    edge = 1.0
+    for bandwidth in bandwidths:
+        absolute_residuals(columns, coef, sizes)
+        edge = kth_smallest(sizes, keep - 1, edge, spare)
+        if edge < least:
+            least = edge
+            for j in range(p):
+                best[j] = coef[j]
+        band = bandwidth * edge
+        if band == 0.0:
+            break
 
-    size, wanted = 0, keep - 0.5
-    for i in range(nobs):
-        rows[size] = i
-        size += abs(sizes[i] - edge) < REACH * band
-        wanted -= edge - sizes[i] >= REACH * band
-    near, weights = np.empty((p + 1, size)), np.empty(size)
-    for j in range(p + 1):
-        for i in range(size):
-            near[j, i] = columns[j, np.uint64(rows[i])]
+        size, wanted = 0, keep - 0.5
+        for i in range(nobs):
+            rows[size] = i
+            size += abs(sizes[i] - edge) < REACH * band
+            wanted -= edge - sizes[i] >= REACH * band
+        near, weights = np.empty((p + 1, size)), np.empty(size)
+        for j in range(p + 1):
+            for i in range(size):
+                near[j, i] = columns[j, np.uint64(rows[i])]
 
-    for _ in range(STEPS):
-        count, slope = weigh_band(near, coef, edge, band, weights)
-        # A damped Newton step keeps the edge at the smoothed quantile.
-        miss = wanted - count
-        edge += miss / (slope + (2.0 * abs(miss) + 1e-9) / band)
-        turn(near, weights, metric, motion)
-        for j in range(p):
-            coef[j] += STEP_LENGTH * band * motion[0, j]
-    return objective
+        for _ in range(STEPS):
+            count, slope = weigh_band(near, coef, edge, band, weights)
+            # A damped Newton step keeps the edge at the smoothed quantile.
+            miss = wanted - count
+            edge += miss / (slope + (2.0 * abs(miss) + 1e-9) / band)
+            turn(near, weights, metric, motion)
+            for j in range(p):
+                coef[j] += STEP_LENGTH * band * motion[0, j]
+    return least

@@ -9,6 +9,7 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.jit import kernel, leaf
 from robustsparse.kernels.order import kth_smallest, mark_smallest, sum_smallest_squares
 from robustsparse.kernels.subset_gram import BATCH, Ledger, move_rows
+from robustsparse.kernels.vectors import add_multiple
 
 # Residuals are capped here, so that sums of their squares stay finite.
 FAR = 1e140
@@ -142,11 +143,11 @@ def concentration_steps(
     gram, factor = np.empty((width + 1, width + 1)), np.empty((width + 1, width + 1))
     subset, inside = np.empty(nobs, np.bool_), np.empty(nobs, np.bool_)
     moved, every = np.empty(nobs + 1, np.int64), np.empty(width + 1, np.int64)
-    batch = np.empty((width + 6, BATCH))
-    ledger = Ledger(inside, peak, moved, batch)
+    batch = np.empty((width + 3, BATCH))
+    ledger = Ledger(inside, peak, every, moved, np.empty(width + 1), batch)
     for j in range(width + 1):
         every[j] = j
-    for j in range(width + 6):
+    for j in range(width + 3):
         for i in range(BATCH):
             batch[j, i] = 0.0
     edge = 1.0
@@ -186,3 +187,37 @@ def concentration_steps(
                 if leapt:
                     coef[j] += MOMENTUM * change
         objectives[start] = best
+
+
+@kernel
+def drop_near_copies(columns: Floats, keep: int, coefs: Floats, chosen: Ints) -> int:
+    """Fill `chosen` with the first fits that copy no earlier one, and count them.
+
+    A fit copies another if, on the rows that either covers, their residuals differ in
+    root mean square by no more than the largest that the other covers.
+    """
+    nobs, count = columns.shape[1], 0
+    resids, edges = np.empty((chosen.size, nobs)), np.empty(chosen.size)
+    sizes, scratch, edge = np.empty(nobs), np.empty(nobs), 1.0
+    for fit in range(len(coefs)):
+        resid = resids[count]
+        for i in range(nobs):
+            resid[i] = columns[-1, i]
+        for j in range(coefs.shape[1]):
+            add_multiple(-coefs[fit, j], columns[j], resid, nobs)
+        for i in range(nobs):
+            sizes[i] = abs(resid[i]) if abs(resid[i]) < FAR else FAR
+        edge = edges[count] = kth_smallest(sizes, keep - 1, edge, scratch)
+        differs = True
+        for other in range(count):
+            theirs, limit, excess = resids[other], edges[other], 0.0
+            for i in range(nobs):
+                gap = resid[i] - theirs[i]
+                either = (sizes[i] <= edge) | (abs(theirs[i]) <= limit)
+                excess += gap * gap - limit * limit if either else 0.0
+            differs &= excess > 0.0
+        chosen[count] = fit
+        count += differs
+        if count == chosen.size:
+            break
+    return count

@@ -8,8 +8,9 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.chebyshev import fill_residuals, fit_minimax, padded
 from robustsparse.kernels.concentration import absolute_residuals
-from robustsparse.kernels.jit import kernel, leaf
-from robustsparse.kernels.order import kth_smallest
+from robustsparse.kernels.jit import inlined, kernel, leaf
+from robustsparse.kernels.order import kth_smallest, mark_smallest
+from robustsparse.kernels.vectors import add_multiple
 
 # A fit counts as better when its objective is below this share of the old one.
 BETTER = 1 - 1e-10
@@ -32,7 +33,7 @@ def list_nearest(sizes: Floats, edge: float, rows: Ints) -> None:
 def refit(
     columns: Floats,
     rows: Ints,
-    without: np.int64,
+    without: int,
     limit: float,
     tableau: Floats,
     reference: Ints,
@@ -62,11 +63,11 @@ def refit(
         coef[k] = resid[members + k]
 
 
-@kernel
-def exchange_search(
+@inlined
+def search_exchanges(
     columns: Floats, keep: int, moves: int, patience: int, coef: Floats
 ) -> float:
-    """Lower the `keep`-th smallest absolute residual, and return it.
+    """Lower the `keep`-th smallest absolute residual from `coef`, and return it.
 
     A move refits the nearest rows by minimax. When that gains nothing, up to
     `patience` rows of the reference are left out in turn, so that others can take
@@ -83,7 +84,7 @@ def exchange_search(
         trial[j] = coef[j]
 
     best, failures = np.inf, 0
-    none = np.int64(0)  # The column of zeros. A literal would compile `refit` twice.
+    none = 0  # The column of zeros.
     for move in range(moves + 1):
         absolute_residuals(columns, trial, sizes)
         edge = kth_smallest(sizes, keep - 1, 1.0, spare)
@@ -107,3 +108,42 @@ def exchange_search(
             refit(columns, others, none, best, tableau, reference, scratch, trial)
             failures += 1
     return best
+
+
+@kernel
+def exchange_search(
+    columns: Floats, keep: int, reach: int, moves: int, patience: int, coef: Floats
+) -> tuple[float, float]:
+    """Search on a window: the rows within `reach` ranks of the `keep`-th nearest.
+
+    Overwrites `coef`. Returns the objective that the window promises for it, and the
+    one that it has on all rows.
+    """
+    p, nobs = coef.size, columns.shape[1]
+    first = keep - reach if keep > reach else 0
+    last = keep + reach if keep + reach < nobs else nobs
+    sizes, spare, change = np.empty(nobs), np.empty(nobs), np.empty(p)
+    absolute_residuals(columns, coef, sizes)
+    unit = kth_smallest(sizes, keep - 1, 1.0, spare)
+    if unit == 0.0:
+        return 0.0, 0.0
+    within, before = np.empty(nobs, np.bool_), np.empty(nobs, np.bool_)
+    mark_smallest(sizes, last, kth_smallest(sizes, last - 1, unit, spare), within)
+    edge = kth_smallest(sizes, first - 1, unit, spare) if first > 0 else -1.0
+    mark_smallest(sizes, first, edge, before)
+    window, size = np.empty((p + 1, last - first)), 0
+    for i in range(nobs):
+        if within[i] and not before[i]:
+            for j in range(p + 1):
+                window[j, size] = columns[j, i]
+            size += 1
+    for j in range(p):
+        add_multiple(-coef[j], window[j], window[p], size)
+        change[j] = 0.0
+    for i in range(size):
+        window[p, i] /= unit
+
+    level = search_exchanges(window, keep - first, moves, patience, change)
+    add_multiple(unit, change, coef, p)
+    absolute_residuals(columns, coef, sizes)
+    return level * unit, kth_smallest(sizes, keep - 1, unit, spare)

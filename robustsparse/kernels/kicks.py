@@ -8,13 +8,12 @@ import math
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.cholesky import solve_lower
-from robustsparse.kernels.combinations import add_combination
 from robustsparse.kernels.elementary import exp, log
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.order import kth_smallest, mark_smallest
 from robustsparse.kernels.quadratic import SIZE, Quadratic
 from robustsparse.kernels.subset_fits import Sample, Scratch
-from robustsparse.kernels.vectors import dot
+from robustsparse.kernels.vectors import add_rows, dot
 
 # The most that a kick moves coefficients (in standard errors) and residuals (in their
 # root mean square), and the highest power of the allowance for leverage.
@@ -52,7 +51,7 @@ def whiten_used(
             white[used, i] = inverse * sample.dense[column[slot], i]
         for k in range(used):
             factors[k] = -inverse * row[k]
-        add_combination(factors, white, scratch.ascending, used, white[used], nobs)
+        add_rows(white, scratch.ledger.lines[:used], factors, white[used], nobs)
         used += 1
     return used
 
@@ -94,7 +93,7 @@ def kick(
         sizes[i] = resid[i] + blur * noise[i]
     for k in range(used):
         factors[k] = shake * noise[nobs + k]
-    add_combination(factors, white, scratch.ascending, used, sizes, nobs)
+    add_rows(white, scratch.ledger.lines[:used], factors, sizes, nobs)
     for i in range(nobs):
         sizes[i] = abs(sizes[i]) * exp(power * growth[i])
     edge = kth_smallest(sizes, sample.keep - 1, 2.5 * spread, factors)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.bundles import bundle
-from robustsparse.kernels.combinations import add_combination
 from robustsparse.kernels.descent import admit, settle
 from robustsparse.kernels.jit import leaf
 from robustsparse.kernels.newton import Newton, forget_factor
@@ -13,6 +12,7 @@ from robustsparse.kernels.penalties import Shape
 from robustsparse.kernels.quadratic import ENTERED, FILLED, SIZE, Quadratic, cost, norm
 from robustsparse.kernels.screening import Screen, enrol
 from robustsparse.kernels.subset_gram import Ledger, move_rows
+from robustsparse.kernels.vectors import add_rows
 
 # The working set starts afresh once it has this many slots, and half, to spare.
 SPARE_SLOTS = 24
@@ -42,15 +42,11 @@ class Goal(NamedTuple):
 
 @bundle
 class Scratch(NamedTuple):
-    """Room for a value per row or slot, whichever are more.
-
-    `ascending` counts from zero.
-    """
+    """Room for a value per row; but for `sizes`, also for one per slot."""
 
     factors: Floats
     sizes: Floats
     listed: Ints
-    ascending: Ints
     ledger: Ledger
 
 
@@ -98,7 +94,7 @@ def find_residuals(
         used += q.coef[slot] != 0.0
     for i in range(resid.size):
         resid[i] = sample.response[i]
-    add_combination(factors, sample.dense, listed, used, resid, resid.size)
+    add_rows(sample.dense, listed[:used], factors, resid, resid.size)
     for i in range(resid.size):
         scratch.sizes[i] = abs(resid[i])
 

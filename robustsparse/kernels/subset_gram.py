@@ -7,6 +7,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.vectors import dot_rows
 
 # Rows are handled this many at a time, to stay in the fastest cache.
 BATCH = 128
@@ -18,42 +19,33 @@ FALLEN = 0.01
 class Ledger(NamedTuple):
     """The rows `inside` a Gram matrix, and the `peak` of each diagonal entry.
 
-    The rest is scratch: `moved` is one longer than `inside`, and `batch` is `BATCH`
-    wide and finite, with five lines more than the Gram matrix.
+    `lines` counts the matrix's lines from zero. The rest is scratch: `moved` is one
+    longer than `inside`, `sums` has a value per line, and `batch` has two more lines of
+    `BATCH` finite values.
     """
 
     inside: Bools
     peak: Floats
+    lines: Ints
     moved: Ints
+    sums: Floats
     batch: Floats
 
 
 @leaf
-def add_products(batch: Floats, size: int, count: int, gram: Floats) -> None:
-    """Add to the lower half of `gram` the products of the first `size` lines.
+def add_products(ledger: Ledger, size: int, count: int, gram: Floats) -> None:
+    """Add to the lower half of `gram` the products of the batch's first `size` lines.
 
-    The last line weighs their first `count` entries, and the one before is scratch.
+    Its last line weighs their first `count` entries, and the one before is scratch.
     """
+    batch, sums = ledger.batch, ledger.sums
     weights, weighted = batch[-1], batch[-2]
     for j in range(size):
         for i in range(count):
             weighted[i] = weights[i] * batch[j, i]
-        for k in range(0, j + 1, 4):
-            first, second = batch[np.uint64(k)], batch[np.uint64(k + 1)]
-            third, fourth = batch[np.uint64(k + 2)], batch[np.uint64(k + 3)]
-            a = b = c = d = 0.0
-            for i in range(count):
-                a += weighted[i] * first[i]
-                b += weighted[i] * second[i]
-                c += weighted[i] * third[i]
-                d += weighted[i] * fourth[i]
-            gram[j, k] += a
-            if k + 1 <= j:
-                gram[j, k + 1] += b
-            if k + 2 <= j:
-                gram[j, k + 2] += c
-            if k + 3 <= j:
-                gram[j, k + 3] += d
+        dot_rows(batch, ledger.lines[: j + 1], weighted, count, sums)
+        for k in range(j + 1):
+            gram[j, k] += sums[k]
 
 
 @leaf
@@ -71,7 +63,7 @@ def move_rows(
     They are summed over the rows `subset`, by an update unless `afresh`, or unless that
     would be slower or less exact. Returns how many rows have joined or left.
     """
-    inside, peak, moved, batch = ledger
+    inside, peak, _, moved, _, batch = ledger
     size, changes, kept = which.size, 0, 0
     for i in range(subset.size):
         changes += subset[i] != inside[i]
@@ -103,7 +95,7 @@ def move_rows(
                 source = columns[which[j]]
                 for i in range(rows.size):
                     batch[j, i] = source[np.uint64(rows[i])]
-            add_products(batch, size, count, gram)
+            add_products(ledger, size, count, gram)
         fallen = False
         for j in range(size):
             fallen |= gram[j, j] < FALLEN * peak[j]

@@ -12,7 +12,6 @@ from robustsparse.design.memory import require_room_to_trim
 from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
-from robustsparse.parallel import serial_blas
 from robustsparse.solvers.whitening import whiten
 
 # Among fewer rows than this, no majority can outvote a bad one.
@@ -67,7 +66,8 @@ class HighBreakdownModel(Model):
                 f"keep so few without this warning, pass the count, "
                 f"{option}={self.keep}."
             )
-        names = [str(name) for name in self.predictor_names.tolist()]
+        labels = design.layout.name_list()
+        names = [str(labels[j]) for j in self._positions.tolist()]
         constant = np.flatnonzero(design.matrix.constant[self._positions])
         if has_intercept and constant.size:
             listed = ", ".join(repr(names[j]) for j in constant)
@@ -125,7 +125,6 @@ class HighBreakdownModel(Model):
             "linear": linear,
         }
 
-    @serial_blas()
     def _raw_fields(self, coef: Floats, *, summed: bool) -> dict[str, Any]:
         """Return the fields of `HighBreakdownResults`, less `converged`.
 

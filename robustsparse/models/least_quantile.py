@@ -122,6 +122,7 @@ class LeastQuantile(HighBreakdownModel):
         )
         with Progress("Searching", show=progress) as bar, serial_blas():
             solution = solve(QuantileProblem(self.whitened, self.keep), options, bar)
+            fields = self._raw_fields(solution.coef, summed=False)
         if not solution.converged and solution.status != "time_limit":
             warn(
                 "The fit was still improving when its refits ran out. Pass its params "
@@ -129,7 +130,6 @@ class LeastQuantile(HighBreakdownModel):
                 ConvergenceWarning,
             )
 
-        fields = self._raw_fields(solution.coef, summed=False)
         unit = self.whitened.unit
         lower_bound = min(solution.lower * unit, fields["level"])
         trace = solution.history * [1.0, unit, unit]

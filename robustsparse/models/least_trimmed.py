@@ -8,7 +8,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.options import require_count
-from robustsparse.parallel import count_workers
+from robustsparse.parallel import count_workers, serial_blas
 from robustsparse.progress import Progress
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.solvers import trimming
@@ -75,7 +75,8 @@ class LeastTrimmedSquares(HighBreakdownModel):
         Parameters
         ----------
         n_starts : int, optional
-            The number of random starts: 500, or up to 3,000 with few rows.
+            The number of random starts: 500, or up to 3,000 with few rows for the
+            columns.
         seed : int or None
             The same seed gives the same fit, for any `n_jobs`.
         n_jobs : int, optional
@@ -84,12 +85,17 @@ class LeastTrimmedSquares(HighBreakdownModel):
             Whether to show a bar. By default, one appears in long interactive fits.
         """
         if n_starts is None:
-            n_starts = trimming.default_starts(self.design.nobs)
+            n_starts = trimming.default_starts(
+                self.design.nobs, len(self.whitened.rotation)
+            )
         require_count("n_starts", n_starts, 1)
         if seed is not None:
             require_count("seed", seed, 0)
         workers = count_workers(n_jobs)
-        with Progress("Searching", trimming.STAGES, show=progress) as bar:
+        with (
+            Progress("Searching", trimming.STAGES, show=progress) as bar,
+            serial_blas(),
+        ):
             coef, converged = trimming.least_trimmed(
                 self.whitened.columns,
                 self.keep,
@@ -98,6 +104,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
                 n_jobs=workers,
                 progress=bar,
             )
+            fields = self._raw_fields(coef, summed=True)
         if not converged:
             warn(
                 f"The best fit was still improving after {trimming.MAX_STEPS} "
@@ -105,7 +112,5 @@ class LeastTrimmedSquares(HighBreakdownModel):
                 ConvergenceWarning,
             )
         return LeastTrimmedSquaresResults(
-            **self._raw_fields(coef, summed=True),
-            converged=converged,
-            n_starts=int(n_starts),
+            **fields, converged=converged, n_starts=int(n_starts)
         )

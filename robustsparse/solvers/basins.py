@@ -14,22 +14,31 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.kernels.concentration import concentration_steps, elemental_fits
+from robustsparse.kernels.concentration import (
+    concentration_steps,
+    drop_near_copies,
+    elemental_fits,
+)
 from robustsparse.parallel import checkpoint, count_workers, serial_blas, spread_map
 from robustsparse.solvers.medians import (
     medians,
     spreads,
 )
 
-STARTS_PER_SAMPLE = 100
+STARTS_PER_SAMPLE = 125
+# A start through clean rows rarely begins among the worst, so only one in this many is
+# concentrated.
+THINNING = 4
+# The clean starts to be expected, with half of the rows bad, that are plenty.
+PLENTY = 8
 # Each subsample is this many times the size of the one before.
 GROWTH = 6
 # In multiplications, roughly: what is worth a thread, and what one call may take
 # before Python must get the chance to see Ctrl-C.
-THREAD_WORK = 1e7
+THREAD_WORK = 4e6
 CALL_WORK = 4e8
 # The cells of a sample that is worth a thread, and the samples held in memory at once.
-THREAD_CELLS = 8_000
+THREAD_CELLS = 4_000
 SAMPLES_AT_ONCE = 64
 
 
@@ -49,16 +58,17 @@ class Fits(NamedTuple):
 
     def best(self, count: int) -> "Fits":
         """Return up to `count` fits, best first, one of each objective."""
-        order = np.argsort(self.objectives, kind="stable")
-        ranked = self.objectives[order]
-        fresh = np.ones(order.size, dtype=bool)
-        fresh[1:] = ranked[1:] > ranked[:-1] * (1 + 1e-11)
-        return self.take(order[fresh][:count])
+        order = self.objectives.argsort(kind="stable")
+        if count > 1:
+            ranked, fresh = self.objectives[order], np.empty(order.size, bool)
+            fresh[0], fresh[1:] = True, ranked[1:] > ranked[:-1] * (1 + 1e-11)
+            order = order[fresh]
+        return self.take(order[:count])
 
 
-def join(first: Fits, second: Fits) -> Fits:
-    """Return both sets of fits as one."""
-    return Fits._make(map(np.concatenate, zip(first, second, strict=True)))
+def join(*parts: Fits) -> Fits:
+    """Return several sets of fits as one."""
+    return Fits._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def covered_rows(columns: Floats, keep: int, coef: Floats) -> Ints:
@@ -86,28 +96,26 @@ def concentrate(
     """
     columns = np.ascontiguousarray(columns)
     coefs = np.array(coefs, dtype=float, order="C", ndmin=2)
-    fits = Fits(coefs, np.empty(len(coefs)), np.empty(len(coefs), dtype=bool))
     # Only the first steps rebuild the cross-products; later ones cost a pass each.
     one_pass = columns.shape[1] * (len(columns) + 8)
     work = one_pass * (min(steps, 20) + 1 + min(steps, 3) * len(columns) / 4)
     batch, stride = max(1, int(THREAD_WORK / work)), max(10, int(CALL_WORK / one_pass))
+    run = partial(_run_batch, columns, keep, summed, steps, stride)
+    if len(coefs) <= batch:
+        return run(coefs)
+    batches = [coefs[first : first + batch] for first in range(0, len(coefs), batch)]
+    return join(*spread_map(run, batches, n_jobs))
 
-    firsts = list(range(0, len(coefs), batch))
+
+def _run_batch(
+    columns: Floats, keep: int, summed: bool, steps: int, stride: int, coefs: Floats
+) -> Fits:
+    fits = Fits(coefs, np.empty(len(coefs)), np.empty(len(coefs), bool))
     for done in range(0, max(steps, 1), stride):
         checkpoint()
-        run = partial(_step, columns, keep, summed, min(stride, steps - done))
-        parts = [fits.take(slice(i, i + batch)) for i in firsts]
-        for i, part in zip(firsts, spread_map(run, parts, n_jobs), strict=True):
-            for whole, values in zip(fits, part, strict=True):
-                whole[i : i + batch] = values
-        firsts = [i for i in firsts if not fits.settled[i : i + batch].all()]
-        if not firsts:
+        concentration_steps(columns, keep, summed, min(stride, steps - done), *fits)
+        if done + stride < steps and fits.settled.all():
             break
-    return fits
-
-
-def _step(columns: Floats, keep: int, summed: bool, steps: int, fits: Fits) -> Fits:
-    concentration_steps(columns, keep, summed, steps, *fits)
     return fits
 
 
@@ -169,59 +177,57 @@ def find_basins(
     """
     nobs = columns.shape[1]
     size = max(300, 25 * (len(columns) - 1))
-    sampled = nobs >= 2 * size
-    size = size if sampled else nobs
-    n_samples = math.ceil(max(n_starts, 1) / STARTS_PER_SAMPLE) if sampled else 1
+    if nobs < 2 * size:
+        drawn = columns, keep, rng.integers(2**63, size=n_starts)
+        # A start with a bad row can come good, which counts if clean ones are rare.
+        plenty = n_starts >= PLENTY << (len(columns) - 1)
+        return _explore(summed, plenty, count, n_jobs, drawn)
+
+    n_samples = math.ceil(max(n_starts, 1) / STARTS_PER_SAMPLE)
     carried = min(count, max(4, 2 * count // n_samples))
-    improve = partial(concentrate, summed=summed, n_jobs=n_jobs)
+    improve = partial(concentrate, summed=summed, steps=2, n_jobs=n_jobs)
 
     def draw() -> tuple[Floats, int, Ints]:
         sample, covered = subsample(columns, keep, size, rng)
         seeds = rng.integers(2**63, size=math.ceil(n_starts / n_samples))
         return sample, covered, seeds
 
-    thinned = max(count, math.ceil(n_starts / n_samples) // 4) if sampled else None
-    explore = partial(_explore, summed, thinned, carried)
-    found: list[Floats] = []
+    explore = partial(_explore, summed, True, carried)
+    found: list[Fits] = []
     if n_samples == 1 or size * len(columns) < THREAD_CELLS:
         found += [explore(n_jobs, draw()) for _ in range(n_samples)]
     # Workers take whole samples, and any left over share a sample's starts.
     share = partial(explore, max(1, count_workers(n_jobs) // n_samples))
     while left := min(n_samples - len(found), SAMPLES_AT_ONCE):
         found += spread_map(share, [draw() for _ in range(left)], n_jobs)
-    coefs = np.vstack(found)
-    while True:
+    fits = join(*found)
+    while size < nobs:
         size = nobs if 2 * GROWTH * size > nobs else GROWTH * size
         sample, covered = subsample(columns, keep, size, rng)
-        fits = distinct(
-            sample, covered, improve(sample, covered, coefs, steps=2), count
-        )
-        coefs = fits.coefs
-        if size == nobs:
-            break
-    mended = seat_rare_levels(columns, keep, coefs[0], rng) if sampled else None
+        fits = distinct(sample, covered, improve(sample, covered, fits.coefs), count)
+    mended = seat_rare_levels(columns, keep, fits.coefs[0], rng)
     if mended is None:
         return fits
-    fits = join(improve(columns, keep, mended, steps=2), fits)
-    return distinct(columns, keep, fits, count)
+    return distinct(columns, keep, join(improve(columns, keep, mended), fits), count)
 
 
 def _explore(
     summed: bool,
-    thinned: int | None,
-    carried: int,
+    thin: bool,
+    count: int,
     n_jobs: int | None,
     drawn: tuple[Floats, int, Ints],
-) -> Floats:
-    """Return the best `carried` fits of a sample, from a random start for each seed."""
+) -> Fits:
+    """Return the best `count` fits of a sample, from a random start for each seed."""
     sample, covered, seeds = drawn
     improve = partial(concentrate, sample, covered, summed=summed, n_jobs=n_jobs)
     coefs = random_starts(sample, seeds)
-    if thinned:  # A start through clean rows rarely begins among the worst.
+    if thin:
+        thinned = max(3 * count, seeds.size // THINNING)
         coefs = improve(coefs, steps=0).best(thinned).coefs
-    coefs = improve(coefs, steps=2).best(3 * carried).coefs
-    fits = improve(np.vstack([central_starts(sample), coefs]), steps=5)
-    return distinct(sample, covered, fits, carried).coefs
+    coefs = improve(coefs, steps=2).best(3 * count).coefs
+    fits = improve(np.concatenate([central_starts(sample), coefs]), steps=5)
+    return distinct(sample, covered, fits, count)
 
 
 def seat_rare_levels(
@@ -271,27 +277,12 @@ def subsample(
 
 
 def distinct(columns: Floats, keep: int, fits: Fits, count: int) -> Fits:
-    """Return up to `count` of the fits, best first, leaving out near copies.
-
-    A fit copies a better one if, on the rows that either covers, their residuals
-    differ in root mean square by less than the largest that the better one covers.
-    """
-    fits = fits.best(len(fits.coefs))
+    """Return up to `count` of the fits, best first, leaving out near copies."""
+    order, chosen = fits.objectives.argsort(kind="stable"), np.empty(count, np.int64)
     stride = max(1, columns.shape[1] // (20 * len(columns) + 200))
-    sample = np.ascontiguousarray(columns[:, ::stride])
-    rank = (keep - 1) // stride
-    with np.errstate(over="ignore", invalid="ignore"):
-        resid = sample[-1] - fits.coefs @ sample[:-1]
-        sizes = np.abs(resid)
-        edges = np.partition(sizes, rank, axis=1)[:, rank]
-        covered = sizes <= edges[:, None]
-        chosen: list[int] = []
-        left = np.arange(len(resid))
-        while left.size and len(chosen) < count:
-            best, left = left[0], left[1:]
-            chosen.append(best)
-            either = covered[left] | covered[best]
-            gaps = np.where(either, resid[left] - resid[best], 0.0)
-            squares = np.einsum("ki,ki->k", gaps, gaps)
-            left = left[squares > edges[best] ** 2 * either.sum(axis=1)]
-    return fits.take(chosen)
+    sample, covered = (
+        np.ascontiguousarray(columns[:, ::stride]),
+        (keep - 1) // stride + 1,
+    )
+    found = drop_near_copies(sample, covered, fits.coefs[order], chosen)
+    return fits.take(order[chosen[:found]])

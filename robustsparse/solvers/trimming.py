@@ -3,7 +3,6 @@
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.parallel import serial_blas
 from robustsparse.progress import SILENT, Progress
 from robustsparse.solvers.basins import (
     Fits,
@@ -17,16 +16,17 @@ from robustsparse.solvers.whitening import triangle_of
 # A basin holds many shallow minima, a few standard errors apart. Random kicks of
 # these sizes, in standard errors, lead from the first one found to the deepest.
 KICKS = (2.5, 2.0, 1.5, 1.0, 0.6, 0.3)
+# Once this many kicks have led back to the best fit, smaller ones would too.
+RETURNS = 10
 STAGES = len(KICKS) + 2
 MAX_STEPS = 1000
 
 
-def default_starts(nobs: int) -> int:
-    """Return FAST-LTS's 500 starts, or more where few rows make them cheap."""
-    return max(500, min(3000, 150_000 // nobs))
+def default_starts(nobs: int, width: int) -> int:
+    """Return FAST-LTS's 500 starts, or more if they are cheap and clean ones rare."""
+    return max(500, min(3000, min(1600 << width, 150_000) // nobs))
 
 
-@serial_blas()
 def least_trimmed(
     columns: Floats,
     keep: int,
@@ -38,7 +38,8 @@ def least_trimmed(
 ) -> tuple[Floats, bool]:
     """Return the best fit found to whitened `columns`, and whether it has settled.
 
-    A settled fit is the least-squares fit of its own `keep` nearest rows.
+    A settled fit is the least-squares fit of its own `keep` nearest rows. Threads only
+    slow its narrow products, so callers run under `serial_blas`.
     """
     nobs = columns.shape[1]
 
@@ -58,22 +59,36 @@ def least_trimmed(
     fits = settle(fits.coefs[hopeful]).best(1)
     progress.tick()
 
-    # The minima differ less as n grows, so large samples need few kicks.
-    tries = min(40, 12_000 // nobs)
-    errors = _error_root(columns, keep, fits.coefs[0])
-    for size in KICKS:
-        count = tries or int(size <= 1.5 if nobs < 50_000 else size == 1.0)
-        if count:
-            moves = rng.standard_normal((count, len(errors))) @ errors
-            kicked = fits.coefs[0] + size * fits.objectives[0] * moves
-            fits = join(fits, settle(kicked)).best(1)
+    errors = fits.objectives[0] * _error_root(columns, keep, fits.coefs[0])
+    returns = 0
+    for sizes in _kick_sizes(nobs):
+        moves = sizes[:, None] * rng.standard_normal((sizes.size, len(errors)))
+        kicked = settle(fits.coefs[0] + moves @ errors)
+        gains = 1 - kicked.objectives / (fits.objectives[0] or 1.0)
+        returns = (returns + np.count_nonzero(gains >= -1e-11)) * (gains.max() <= 1e-11)
+        fits = join(fits, kicked).best(1)
         progress.tick()
+        if returns >= RETURNS:
+            break
 
     solved = _solve_covered(columns, keep, fits.coefs[0])
     checked = concentrate(columns, keep, solved, summed=True, steps=0)
     if checked.objectives[0] > fits.objectives[0] * (1 + 1e-9):
         solved = fits.coefs[0]
     return solved, bool(fits.settled[0])
+
+
+def _kick_sizes(nobs: int) -> Floats:
+    """Return the sizes of the kicks, with a row for each round.
+
+    The minima differ less as n grows, so large samples need few. Those come in few
+    rounds, for threads to share.
+    """
+    if (tries := min(40, 12_000 // nobs)) > 1:
+        return np.repeat(KICKS, tries).reshape(-1, tries)
+    if tries:
+        return np.array([KICKS[:4], KICKS[2:]])
+    return np.array([KICKS[2:] if nobs < 50_000 else KICKS[3:5]])
 
 
 def _error_root(columns: Floats, keep: int, coef: Floats) -> Floats:

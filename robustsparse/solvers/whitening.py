@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.parallel import serial_blas
+from robustsparse.parallel import serial_blas, thread_map, threads_for_passes
 from robustsparse.solvers.medians import (
     medians,
     spreads,
@@ -15,6 +15,8 @@ from robustsparse.solvers.medians import (
 
 # Values are capped this many spreads from the centre, so that squares stay finite.
 CAP = 1e100
+# Columns are standardised in blocks of about this many cells, which stay in the cache.
+BLOCK_CELLS = 30_000
 EPS = float(np.finfo(float).eps)
 
 
@@ -99,7 +101,6 @@ def triangle_of(columns: Floats) -> Floats:
     return triangle
 
 
-@serial_blas()
 def whiten(
     predictors: Floats,
     response: Floats,
@@ -130,26 +131,40 @@ def whiten(
     """
     first = int(intercept)
     columns = np.empty((first + len(predictors) + 1, response.size))
-    columns[:first], columns[first:-1], columns[-1] = 1.0, predictors, response
     center, scale = np.zeros(len(columns)), np.ones(len(columns))
-    with np.errstate(over="ignore"):
-        if intercept:
-            center[1:] = medians(columns[1:])
-            columns -= center[:, None]
-        scale[first:-1] = spreads(columns[first:-1])
-        scale[-1:] = spreads(columns[-1:], keep - 1)
-        columns /= scale[:, None]
-    np.clip(columns, -CAP, CAP, out=columns)
 
-    triangle = _bounded_triangle(columns[:-1])
-    names = [f"x{j + 1}" for j in range(len(predictors))] if names is None else names
-    rounding = EPS * (1 + np.abs(center / scale)[:-1])
-    _check_rank(triangle, rounding, ["the intercept"] * first + list(map(repr, names)))
-    rotation = lapack.dtrtri(triangle)[0].T
-    if intercept:
-        rotation /= rotation[0, 0]
-        rotation[0, 0] = 1.0
-    columns[:-1] = rotation @ columns[:-1]
+    def standardise(part: tuple[int, Floats, int | None]) -> None:
+        start, values, rank = part
+        lines = slice(start, start + len(values))
+        with np.errstate(over="ignore"):
+            center[lines] = medians(values) if intercept else 0.0
+            block = np.subtract(values, center[lines, None], out=columns[lines])
+            scale[lines] = spreads(block, rank)
+            block /= scale[lines, None]
+        block.clip(-CAP, CAP, out=block)
+
+    step = max(1, BLOCK_CELLS // response.size)
+    parts: list[tuple[int, Floats, int | None]] = [
+        (first + j, predictors[j : j + step], None)
+        for j in range(0, len(predictors), step)
+    ]
+    parts.append((len(columns) - 1, response[None], keep - 1))
+    columns[:first] = 1.0
+    thread_map(standardise, parts, threads_for_passes() if len(parts) > 2 else 1)
+
+    with serial_blas():
+        triangle = _bounded_triangle(columns[:-1])
+        if names is None:
+            names = [f"x{j + 1}" for j in range(len(predictors))]
+        rounding = EPS * (1 + np.abs(center / scale)[:-1])
+        labels = ["the intercept"] * first + list(map(repr, names))
+        _check_rank(triangle, rounding, labels)
+        rotation = lapack.dtrtri(triangle)[0].T
+        if intercept:
+            rotation /= rotation[0, 0]
+            rotation[0, 0] = 1.0
+        design = columns[:-1].T
+        design[:] = blas.dtrmm(1.0, rotation.T, design, side=1, overwrite_b=True)
     return Whitened(columns, intercept, center, scale, rotation)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from robustsparse.kernels.annealing import descend_in_band
+from robustsparse.kernels.annealing import descend_in_bands
 from robustsparse.kernels.boxes import search_boxes
 from robustsparse.kernels.exchange import exchange_search
 from robustsparse.kernels.subsets import search_subsets
@@ -153,5 +153,5 @@ def test_kernels_compile_once():
     y, X = contaminated(41, 3)
     for search in SEARCHES:
         list(islice(search(from_a_poor_start(X, y, 21)[0], 0.0), 50))
-    for kernel in (descend_in_band, exchange_search, search_subsets, search_boxes):
+    for kernel in (descend_in_bands, exchange_search, search_subsets, search_boxes):
         assert len(kernel.signatures) == 1

@@ -5,9 +5,10 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+from scipy.linalg import lapack
 
 from robustsparse.arrays import Floats
-from robustsparse.kernels.annealing import descend_in_band
+from robustsparse.kernels.annealing import descend_in_bands
 from robustsparse.parallel import thread_map
 from robustsparse.solvers.basins import find_basins
 from robustsparse.solvers.least_quantile.polish import polish
@@ -36,21 +37,19 @@ CELLS_PER_TURN = 1e7
 class Descent:
     """One run of the annealing, which remembers the best point that it has passed."""
 
-    def __init__(self, problem: QuantileProblem, start: Fit, metric: Floats) -> None:
-        self.problem, self.metric, self.best = problem, metric, start
+    def __init__(self, problem: QuantileProblem, start: Fit, root: Floats) -> None:
+        self.problem, self.metric, self.best = problem, root.T @ root, start
         self._coef = start.coef.copy()
         self._motion = np.zeros((3, problem.width))
 
-    def advance(self, bandwidths: Sequence[float]) -> None:
+    def advance(self, bandwidths: Floats) -> None:
         """Descend at each bandwidth in turn. One of zero only evaluates."""
-        columns, keep = self.problem.columns, self.problem.keep
-        for bandwidth in bandwidths:
-            before = self._coef.copy()
-            objective = descend_in_band(
-                columns, keep, self.metric, bandwidth, self._coef, self._motion
-            )
-            if objective < self.best.objective:
-                self.best = Fit(objective, before)
+        problem, best = self.problem, self.best.coef.copy()
+        least = descend_in_bands(
+            problem.columns, problem.keep, self.metric, bandwidths,
+            self.best.objective, best, self._coef, self._motion,
+        )  # fmt: skip
+        self.best = Fit(least, best)
 
 
 def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
@@ -71,9 +70,11 @@ def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) 
         if objective <= PROMISING * basins.objectives[0]
     ]
     bounds.offer(starts[0])
-    descend(bounds, starts, n_jobs)
+    found = _anneal(bounds, _descents(problem, starts), WIDEST, n_jobs)
     for _ in range(KICK_ROUNDS):
-        kick(bounds, rng, n_jobs)
+        found += _kick(bounds, rng, n_jobs)
+    # Polishing is the slowest part, so threads get all of it at once.
+    _finish(bounds, found, n_jobs)
 
 
 def heuristic_steps(problem: QuantileProblem) -> int:
@@ -81,29 +82,31 @@ def heuristic_steps(problem: QuantileProblem) -> int:
     return 400 * problem.columns.size + 4000 * (problem.width + 2) ** 3 + 2_000_000
 
 
-def descend(bounds: Bounds, starts: Sequence[Fit], n_jobs: int | None = 1) -> None:
+def descend(bounds: Bounds, starts: Sequence[Fit]) -> None:
     """Anneal from each start, and offer `bounds` the polished results."""
-    problem = bounds.problem
-    descents = [Descent(problem, start, _metric(problem, start)) for start in starts]
-    _anneal(bounds, descents, WIDEST, n_jobs)
+    _finish(bounds, _anneal(bounds, _descents(bounds.problem, starts), WIDEST, 1), 1)
 
 
-def kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
+def _descents(problem: QuantileProblem, starts: Sequence[Fit]) -> list[Descent]:
+    return [Descent(problem, start, _metric_root(problem, start)) for start in starts]
+
+
+def _kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> list[Fit]:
     """Anneal again from random points near the best fit.
 
     The objective is rough at the scale of the estimator's own error, the cube root
     of p / n, so that is where other local minima lie.
     """
     problem, best = bounds.problem, bounds.best
-    metric = _metric(problem, best)
+    root = _metric_root(problem, best)
     size = (problem.width / problem.nobs) ** (1 / 3) * rng.uniform(0.3, 1.5)
     directions = rng.standard_normal((KICKS_PER_ROUND, problem.width))
-    moves = directions @ np.linalg.cholesky(metric).T / np.sqrt(problem.width)
+    moves = directions @ root / problem.width**0.5
     descents = [
-        Descent(problem, Fit(np.inf, best.coef + size * best.objective * move), metric)
+        Descent(problem, Fit(np.inf, best.coef + size * best.objective * move), root)
         for move in moves
     ]
-    _anneal(bounds, descents, KICK_BAND * size, n_jobs)
+    return _anneal(bounds, descents, KICK_BAND * size, n_jobs)
 
 
 def _count_starts(problem: QuantileProblem) -> int:
@@ -114,8 +117,8 @@ def _count_starts(problem: QuantileProblem) -> int:
 
 def _anneal(
     bounds: Bounds, descents: list[Descent], widest: float, n_jobs: int | None
-) -> None:
-    """Narrow the band until it holds about p rows, then polish."""
+) -> list[Fit]:
+    """Narrow the band until it holds about p rows; offer and return the best points."""
     problem = bounds.problem
     bandwidths = [widest]
     while bandwidths[-1] * COOLING > problem.width / (2 * problem.nobs):
@@ -125,22 +128,33 @@ def _anneal(
     turn = max(1, int(CELLS_PER_TURN / problem.columns.size))
     for first in range(0, len(bandwidths), turn):
         if not bounds.may_continue():
-            return
-        advance = partial(Descent.advance, bandwidths=bandwidths[first : first + turn])
+            return []
+        stretch = np.array(bandwidths[first : first + turn])
+        advance = partial(Descent.advance, bandwidths=stretch)
         _map(problem, advance, descents, n_jobs)
         for descent in descents:
             bounds.offer(descent.best)
+    return [descent.best for descent in descents]
 
+
+def _finish(bounds: Bounds, fits: list[Fit], n_jobs: int | None) -> None:
+    """Polish the fits that could become the best, and offer the results."""
+    problem = bounds.problem
+    if not bounds.may_continue():
+        return
     # Polishing gains about the space that a few times p rows take up at the edge.
     cutoff = bounds.best.objective * (1 + 4 * problem.width / problem.nobs)
-    hopeful = [descent.best for descent in descents if descent.best.objective <= cutoff]
+    hopeful = [fit for fit in fits if fit.objective <= cutoff]
+    # The worst have furthest to go, and threads finish together if those begin first.
+    hopeful.sort(key=lambda fit: -fit.objective)
     for fit in _map(problem, partial(polish, problem), hopeful, n_jobs):
         bounds.offer(fit)
 
 
-def _metric(problem: QuantileProblem, fit: Fit) -> Floats:
-    """Return the matrix that turns a subgradient into a step, for `fit`'s inliers."""
-    return np.asarray(np.linalg.inv(problem.inlier_moments(fit)), dtype=float)
+def _metric_root(problem: QuantileProblem, fit: Fit) -> Floats:
+    """Return R, such that R'R turns a subgradient into a step for `fit`'s inliers."""
+    factor = lapack.dpotrf(problem.inlier_moments(fit), lower=True)[0]
+    return lapack.dtrtri(factor, lower=True)[0]
 
 
 def _map(

@@ -26,13 +26,12 @@ def polish(problem: QuantileProblem, fit: Fit, *, exchanges: bool = True) -> Fit
         checkpoint()
         if problem.is_exact(fit):
             break
-        level, coef = _search_window(problem, fit, reach, patience)
-        if level >= BETTER:
+        level, moved = _search_window(problem, fit, reach, patience)
+        if level >= fit.objective * BETTER:
             break
-        moved = problem.evaluate(coef)
         if moved.objective < fit.objective * BETTER:
             # The window's search ran to its end, unless other rows spoilt it.
-            settled = abs(moved.objective / fit.objective - level) < 1e-9 * level
+            settled = abs(moved.objective - level) < 1e-9 * level
             fit, patience = moved, 0 if settled else patience
         elif reach >= problem.nobs:
             break
@@ -46,25 +45,16 @@ def minimax_fit(columns: Floats) -> Floats:
 
     `columns` is (p + 1, n), with a response of order one.
     """
-    coef = np.zeros(len(columns) - 1)
-    exchange_search(np.ascontiguousarray(columns), columns.shape[1], 1, 0, coef)
+    coef, nobs = np.zeros(len(columns) - 1), columns.shape[1]
+    exchange_search(np.ascontiguousarray(columns), nobs, nobs, 1, 0, coef)
     return coef
 
 
 def _search_window(
     problem: QuantileProblem, fit: Fit, reach: int, patience: int
-) -> tuple[float, Floats]:
-    """Return the best fit to the window, with its objective as a share of `fit`'s."""
-    resid = problem.residuals(fit.coef)
-    first = max(problem.keep - reach, 0)
-    last = min(problem.keep + reach, problem.nobs)
-    sizes = np.abs(resid)
-    rows = np.argpartition(sizes, last - 1)[:last]
-    rows = rows[np.argpartition(sizes[rows], first)[first:]]
-    window = problem.columns.take(rows, axis=1)
-    window[-1] = resid[rows] / fit.objective
-    change = np.zeros(problem.width)
-    keep = problem.keep - first
-    moves = max(1, int(SEARCH_WORK / (4 * keep * (problem.width + 4) ** 2)))
-    level = exchange_search(window, keep, moves, patience, change)
-    return level, fit.coef + fit.objective * change
+) -> tuple[float, Fit]:
+    """Return the least objective found on the window, and that fit on all rows."""
+    columns, keep, coef = problem.columns, problem.keep, fit.coef.copy()
+    moves = max(1, int(SEARCH_WORK / (4 * min(keep, reach) * (coef.size + 4) ** 2)))
+    level, objective = exchange_search(columns, keep, reach, moves, patience, coef)
+    return level, Fit(objective, coef)

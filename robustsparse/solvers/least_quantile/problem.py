@@ -1,6 +1,8 @@
 """The least-quantile problem in whitened units, and the record of a search."""
 
 import time
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,31 +24,36 @@ class Fit(NamedTuple):
     coef: Floats
 
 
-class QuantileProblem(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class QuantileProblem:
     """Minimise the `keep`-th smallest absolute residual."""
 
     whitened: Whitened
     keep: int
 
-    @property
+    @cached_property
     def columns(self) -> Floats:
         """The transposed design and then the response, (p + 1, n)."""
         return self.whitened.columns
 
-    @property
+    @cached_property
     def nobs(self) -> int:
         """The number of rows."""
         return self.columns.shape[1]
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of coefficients."""
         return len(self.columns) - 1
 
-    @property
+    @cached_property
     def sample(self) -> Floats:
         """Enough evenly spaced rows of `columns` to choose directions of search by."""
         return self.columns[:, :: 1 + self.nobs // (200 * self.width)]
+
+    @cached_property
+    def _pulled_in(self) -> Floats:
+        return pull_in(self.sample[:-1], 10 * np.sqrt(self.width))
 
     def residuals(self, coef: Floats) -> Floats:
         """Return the signed residual of each row."""
@@ -76,9 +83,11 @@ class QuantileProblem(NamedTuple):
         """
         sample = self.sample
         covered = np.abs(sample[-1] - fit.coef @ sample[:-1]) <= 1.001 * fit.objective
-        design = pull_in(sample[:-1, covered], 10 * np.sqrt(self.width))
+        design = self._pulled_in.compress(covered, axis=1)
         moments = design @ design.T / max(design.shape[1], 1)
-        return moments + np.diag(1e-6 * moments.diagonal() + 1e-4)
+        diagonal = moments.reshape(-1)[:: self.width + 1]
+        diagonal += 1e-6 * diagonal + 1e-4
+        return moments
 
 
 class Bounds:

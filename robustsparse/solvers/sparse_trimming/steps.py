@@ -26,7 +26,7 @@ from robustsparse.solvers.workspace import Workspace
 # A matrix of fewer cells than this has one lane.
 LANES, LANE_CELLS = 4, 5_000
 # Steps times cells that repay threads, and starts that repay a cluster.
-THREAD_WORK, CLUSTER_STARTS = 5e5, 40
+THREAD_WORK, CLUSTER_STARTS = 1.5e5, 40
 # The subsets that are carried on, and the kicks in one turn.
 CARRIED, KICKS = 4, 4
 NO_KICKS = np.empty((0, 0, DRAWS))
@@ -77,14 +77,9 @@ class Lane:
         most = max(nobs, slots) + 1
         self.screen = self.workspace.screen()
         listed = np.empty(most, np.int64)
-        peak, batch = np.zeros(slots), np.zeros((slots + 5, BATCH))
-        self.scratch = Scratch(
-            factors=np.empty(most),
-            sizes=np.empty(nobs),
-            listed=listed,
-            ascending=np.arange(slots),
-            ledger=Ledger(self._inside, peak, listed, batch),
-        )
+        (peak, sums), batch = np.zeros((2, slots)), np.zeros((slots + 2, BATCH))
+        ledger = Ledger(self._inside, peak, np.arange(slots), listed, sums, batch)
+        self.scratch = Scratch(np.empty(most), np.empty(nobs), listed, ledger)
 
     def run(self, starts: Starts, goal: Goal, draws: Floats) -> None:
         """Call `explore` until it is done."""
