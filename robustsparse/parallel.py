@@ -1,13 +1,14 @@
 """Independent tasks on threads, or on the user's joblib backend."""
 
+import itertools
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must find)
@@ -15,6 +16,9 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+# A pool starts a thread only when none is idle, so this is no more than a cap.
+MOST_THREADS = 1024
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -31,28 +35,37 @@ def thread_map(
 ) -> list[Value]:
     """Apply `function` to each item on this process's threads, keeping the order.
 
-    A map within another has only its task's share of the outer map's threads.
+    The caller is one of them. A map within another has only its task's share of the
+    outer map's threads. Of several errors, that of the first item is raised.
     """
-    items, outer = list(items), _worker.maps
+    items, outer = list(items), _worker.tasks
     threads = count_workers(n_jobs) if len(items) > 1 else 1
     if outer:
-        threads = min(threads, outer[-1].share)
+        threads = min(threads, outer[-1].map.share)
     if threads == 1:
         return [function(item) for item in items]
-    this = _Map(threads, set(range(len(items))))
 
-    def run(place: int) -> Value:
-        _worker.maps = (*outer, this)
-        checkpoint()
-        value = function(items[place])
-        this.unfinished.remove(place)
-        return value
-
-    with serial_blas(), ThreadPoolExecutor(min(threads, len(items))) as pool:
+    this, helpers = _Map(function, items, threads), list[Future[None]]()
+    with serial_blas():
         try:
-            return list(pool.map(run, range(len(items))))
-        finally:
-            this.abandoned = True
+            for _ in range(min(threads, len(items)) - 1):
+                helpers.append(_pool().submit(this.work, outer))
+            this.work(outer)
+            _join(helpers)
+        except BaseException:
+            this.abandoned_from = 0
+            _join(helpers)
+            raise
+    if this.errors:
+        raise this.errors[min(this.errors)]
+    return this.values
+
+
+def _join(helpers: list[Future[None]]) -> None:
+    """Wait for the helpers that have begun, and call off the others."""
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
 
 
 def checkpoint() -> None:
@@ -60,7 +73,7 @@ def checkpoint() -> None:
 
     Only the main thread hears Ctrl-C, so a long task calls this between its kernels.
     """
-    if any(outer.abandoned for outer in _worker.maps):
+    if any(task.place >= task.map.abandoned_from for task in _worker.tasks):
         raise CancelledError
 
 
@@ -86,8 +99,8 @@ def spread_map(
 
 def threads_for_passes() -> int:
     """Return this thread's share of a `thread_map` or `own_threads`, or else BLAS's."""
-    if _worker.maps:
-        return _worker.maps[-1].share
+    if _worker.tasks:
+        return _worker.tasks[-1].map.share
     return _worker.threads or _blas_threads()
 
 
@@ -113,24 +126,50 @@ def _blas_threads() -> int:
     )
 
 
-@dataclass
 class _Map:
-    """A running `thread_map`; it is abandoned once nobody waits for it."""
+    """A running `thread_map`. Nobody waits for the places from `abandoned_from` on."""
 
-    threads: int
-    unfinished: set[int]
-    abandoned: bool = False
+    def __init__(
+        self, function: Callable[[Any], Any], items: list[Any], threads: int
+    ) -> None:
+        self.function, self.items, self.threads = function, items, threads
+        self.values: list[Any] = [None] * len(items)
+        self.errors: dict[int, BaseException] = {}
+        self.unfinished = set(range(len(items)))
+        self.abandoned_from = len(items)
+        self._places, self._lock = itertools.count(), threading.Lock()
 
     @property
     def share(self) -> int:
         """The threads due to each task, which grow as the others finish."""
         return max(1, self.threads // len(self.unfinished))
 
+    def work(self, outer: tuple["_Task", ...]) -> None:
+        """Run the items that no other thread has taken, one by one."""
+        before = _worker.tasks
+        while (place := next(self._places)) < self.abandoned_from:
+            try:
+                _worker.tasks = (*outer, _Task(self, place))
+                checkpoint()
+                self.values[place] = self.function(self.items[place])
+                self.unfinished.remove(place)
+            except Exception as error:
+                with self._lock:
+                    self.errors[place] = error
+                    self.abandoned_from = min(self.abandoned_from, place)
+            finally:
+                _worker.tasks = before
+
+
+class _Task(NamedTuple):
+    map: _Map
+    place: int
+
 
 class _Worker(threading.local):
-    """The maps that this thread works for, outermost first, and its `own_threads`."""
+    """The tasks that this thread is within, outermost first, and its `own_threads`."""
 
-    maps: tuple[_Map, ...] = ()
+    tasks: tuple[_Task, ...] = ()
     threads = 0
 
 
@@ -161,3 +200,7 @@ def serial_blas() -> Iterator[None]:
 _worker = _Worker()
 _cores = cache(joblib.cpu_count)
 _controller = cache(ThreadpoolController)
+# Threads last from map to map, since a new one takes as long to begin as many a task.
+_pool = cache(partial(ThreadPoolExecutor, MOST_THREADS, "robustsparse"))
+if hasattr(os, "register_at_fork"):  # A forked child has none of them.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
