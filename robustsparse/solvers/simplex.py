@@ -65,7 +65,8 @@ class SimplexStepper:
         stretch = self.unit / scale
         self.shape = Shape(setup.shape.bend / stretch, setup.shape.concavity * stretch)
 
-        jitter, fitted, side, score, *self.fits = np.zeros((7, target.size))
+        jitter, fitted, side, score, *fits = np.zeros((7, target.size))
+        self.before, self.latest, self.moved = fits
         jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
         self.rows = Rows(
             float(q), self.target + jitter, jitter, weights.copy(), fitted, side, score
@@ -126,7 +127,8 @@ class SimplexStepper:
             checkpoint()
             state = State(
                 self.rows, self.terms, self.basis, self.view,
-                bool(self.setup.intercept), self.is_working, *self.fits, self.band,
+                bool(self.setup.intercept), self.is_working, self.before, self.latest,
+                self.moved, self.band,
             )  # fmt: skip
             done, steps = progress[DONE], progress[STEPS]
             status = follow(

@@ -108,7 +108,8 @@ class Writer:
 
     def _state(self, value: Any) -> dict[str, Any]:
         """Return an object's attributes, with `kept` values and without `lazy` ones."""
-        to_keep, unsaved, rows = _special_attributes(type(value))
+        kind: type = type(value)
+        to_keep, unsaved, rows = _special_attributes(kind)
         for name in to_keep if self.complete else ():
             # What a fit cannot give now, it will refuse again once loaded.
             with suppress(ValueError):

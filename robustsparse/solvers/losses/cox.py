@@ -10,7 +10,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.losses import COX, Response, derivatives, new_expansion
 from robustsparse.kernels.risk_sets import RiskSets
 from robustsparse.records import lazy
-from robustsparse.solvers.losses.smooth import NO_ROWS, SmoothLoss
+from robustsparse.solvers.losses.smooth import NO_ROWS, SmoothLoss, as_floats
 from robustsparse.solvers.survival import SurvivalTimes
 
 
@@ -77,7 +77,7 @@ class CoxLoss(SmoothLoss):
         """Return its logarithm at each row of `linear`, with this total weight."""
         rescaling = self.risk_sets.death_weight.sum() * np.log(total_weight)
         at = new_expansion(self._response)._replace(score=np.empty(0))
-        rows, values = np.require(linear, float, "CW"), np.empty(len(linear))
+        rows, values = as_floats(linear), np.empty(len(linear))
         derivatives(self._response, rows, at, values, NO_ROWS, NO_ROWS)
         return -total_weight * (values + rescaling)
 

@@ -27,6 +27,11 @@ NO_ROWS = np.empty((0, 0))
 SATURATED_SHARE = 0.02
 
 
+def as_floats(values: Floats) -> Floats:
+    """Return an array of the one type that the kernels are compiled for."""
+    return np.require(values, float, ["C", "W"])
+
+
 @dataclass(frozen=True, eq=False)
 class SmoothLoss(Loss):
     """A loss of `kernels.losses`, named by `kind` and solved by reweighting."""
@@ -106,8 +111,8 @@ class SmoothLoss(Loss):
     def _expand(
         self, linear: Floats, columns: Floats | None = None
     ) -> tuple[float, Expansion, Floats]:
-        columns = NO_ROWS if columns is None else np.require(columns, float, "CW")
-        rows, value = np.require(linear, float, "CW")[None], np.empty(1)
+        columns = NO_ROWS if columns is None else as_floats(columns)
+        rows, value = as_floats(linear)[None], np.empty(1)
         at, products = new_expansion(self._response), np.empty(columns.shape)
         derivatives(self._response, rows, at, value, columns, products)
         return float(value[0]), at, products
