@@ -133,6 +133,19 @@ def test_a_raw_fit_of_many_columns_is_the_lasso_of_its_rows():
     )
 
 
+def test_many_unpenalised_columns_do_not_inflate_the_largest_alpha():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 40))
+    y = 10 * X[:, :30].sum(axis=1) + X[:, 30] + 0.1 * rng.standard_normal(200)
+
+    path = rs.PenalizedLTS(y, X, penalty_weights=np.arange(40) // 30).fit_path(
+        n_alphas=1
+    )
+
+    assert 0.2 < path.alpha_max < 1.3  # The one penalised effect is 1.
+    assert path.n_selected[0] == 30
+
+
 def test_a_comparison_labels_the_raw_fit(fit):
     table = rs.compare({"trimmed": fit.raw, "final": fit}).tables[0].frame
 

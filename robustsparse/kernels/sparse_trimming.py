@@ -167,6 +167,47 @@ def choose(starts: Starts) -> bool:
     return chosen >= 0
 
 
+@leaf
+def replace_with_kicks(
+    q: Quadratic,
+    newton: Newton,
+    block: Block,
+    screen: Screen,
+    rows: Rows,
+    sample: Sample,
+    scratch: Scratch,
+    white: Floats,
+    starts: Starts,
+    parent: int,
+    replaced: Ints,
+    draws: Floats,
+) -> None:
+    """Turn some starts into trials of kicks of `parent`, which must be loaded.
+
+    `white` is scratch, with a line for each slot and a value for each row.
+    """
+    subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
+    find_residuals(q, screen.column, sample, scratch, resid)
+    weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
+    refresh_gradient(q, block, screen, rows, 0.0, q.counts[FILLED])
+    forget_factor(q, newton)
+    used = whiten_used(q, screen.column, sample, scratch, newton.factor, white)
+    find_growth(white, used, subset, growth)
+    square = 0.0
+    for i in range(resid.size):
+        square += rows.weights[i] * resid[i] * resid[i]
+    for place in range(replaced.size):
+        k = replaced[place]
+        kick(
+            sample, scratch, white, used, growth, resid, math.sqrt(square),
+            draws[place], starts.subsets[k],
+        )  # fmt: skip
+        for j in range(starts.coefs.shape[1]):
+            starts.coefs[k, j] = starts.coefs[parent, j]
+        starts.objectives[k], starts.keys[k] = np.inf, np.inf
+        starts.stages[k], starts.owed[k] = TRIAL, TRIAL_STEPS
+
+
 @kernel
 def explore(
     q: Quadratic,
@@ -213,25 +254,9 @@ def explore(
         parent = parent if starts.objectives[parent] < np.inf else order[0]
         if not load(q, block, screen, starts.coefs[parent]):
             return turn, False, True
-        subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
-        find_residuals(q, screen.column, sample, scratch, resid)
-        weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
-        refresh_gradient(q, block, screen, rows, 0.0, q.counts[FILLED])
-        forget_factor(q, newton)
         white = np.empty((q.counts[SIZE], nobs))
-        used = whiten_used(q, screen.column, sample, scratch, newton.factor, white)
-        find_growth(white, used, subset, growth)
-        square = 0.0
-        for i in range(nobs):
-            square += rows.weights[i] * resid[i] * resid[i]
-        for place in range(carried, order.size):
-            k, drawn = order[place], draws[turn, place - carried]
-            kick(
-                sample, scratch, white, used, growth, resid, math.sqrt(square), drawn,
-                starts.subsets[k],
-            )  # fmt: skip
-            for j in range(starts.coefs.shape[1]):
-                starts.coefs[k, j] = starts.coefs[parent, j]
-            starts.objectives[k], starts.keys[k] = np.inf, np.inf
-            starts.stages[k], starts.owed[k] = TRIAL, TRIAL_STEPS
+        replace_with_kicks(
+            q, newton, block, screen, rows, sample, scratch, white, starts, parent,
+            order[carried:], draws[turn],
+        )  # fmt: skip
         turn += 1

@@ -52,21 +52,27 @@ class Scratch(NamedTuple):
 
 @leaf
 def load(q: Quadratic, block: Block, screen: Screen, coef: Floats) -> bool:
-    """Move to some coefficients, and tell if the working set had room for them."""
-    used = 0
+    """Move to some coefficients, and tell if the working set had room for them.
+
+    Unpenalised columns always get slots, so that every step fits them.
+    """
+    width, l1_weight, used = block.groups.width, block.groups.l1_weight, 0
     for j in range(coef.size):
-        used += coef[j] != 0.0
+        used += (coef[j] != 0.0) | (l1_weight[j] == 0.0)
     if q.counts[SIZE] > used + used // 2 + SPARE_SLOTS:
         for slot in range(q.counts[SIZE]):
             screen.slot[screen.column[slot]] = -1
         q.counts[SIZE] = q.counts[FILLED] = 0
-    width, entered = block.groups.width, 0
+    entered = 0
     for j in range(coef.size):
-        size = norm(coef, j, width[j]) if width[j] > 0 else 0.0
+        if width[j] == 0:
+            continue
+        size = norm(coef, j, width[j])
+        needed = size != 0.0 or l1_weight[j] == 0.0
+        if needed and screen.slot[j] < 0 and not enrol(q, block, screen, j):
+            return False
         if size == 0.0:
             continue
-        if screen.slot[j] < 0 and not enrol(q, block, screen, j):
-            return False
         # The largest go first, so that a column's position does not matter.
         place = entered
         while place > 0:

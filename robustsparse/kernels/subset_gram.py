@@ -71,20 +71,20 @@ def move_rows(
     afresh |= changes > kept
     while afresh or changes > 0:
         for j in range(size):
-            peak[j] = (
-                0.0 if afresh else (gram[j, j] if gram[j, j] > peak[j] else peak[j])
-            )
-            for k in range(j + 1 if afresh else 0):
-                gram[j, k] = 0.0
+            if afresh:
+                peak[j] = 0.0
+                for k in range(j + 1):
+                    gram[j, k] = 0.0
+            elif gram[j, j] > peak[j]:
+                peak[j] = gram[j, j]
         last = np.uint64(0)
         for i in range(subset.size):
             moved[last] = i
             last += np.uint64(subset[i] != (inside[i] & (not afresh)))
             inside[i] = subset[i]
-        for first in range(0, int(np.int64(last)), BATCH):
-            rows = moved[
-                first : first + BATCH if first + BATCH < last else np.int64(last)
-            ]
+        listed = moved[: np.int64(last)]
+        for first in range(0, listed.size, BATCH):
+            rows = listed[first : first + BATCH]
             # Rows of no weight fill the last vector, so that no loop has a tail.
             count = (rows.size + 7) & -8
             for i in range(rows.size):
