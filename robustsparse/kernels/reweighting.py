@@ -64,6 +64,8 @@ WORK_LIMIT = 2e8
 REACH = 1.0
 # An alpha that takes more steps than this has leapt to another branch of solutions.
 LEAP = 8
+# On a block of fewer entries, looking at every column costs less than a rollback.
+TINY = 4_000
 # A fixed point that is still far off after this many steps is being circled.
 PATIENCE = 400
 
@@ -243,8 +245,9 @@ def follow(
         ratio = min(max(alpha / numbers[LAST_ALPHA], 0.9), 1.0)
         level = alpha * ratio * ratio if worst <= tolerance else alpha
         look_outside |= worst <= tolerance
+        thorough = index == 0 or block.groups.width.size * state.linear.size < TINY
         while look_outside:
-            outcome = widen(state, block, response, level, tolerance, index == 0)
+            outcome = widen(state, block, response, level, tolerance, thorough)
             if outcome == LACKS_ROOM:
                 return index, CRAMPED
             worst, level = worst_violation(q, point, alpha, shape), alpha
