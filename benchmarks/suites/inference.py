@@ -23,8 +23,8 @@ LINEAR = [
     ("linear", 100, 500, BRIEF, {"penalty": "scad"}, 50),
 ]
 OTHERS = [
-    ("logistic", 250, 300, STANDARD, {}, 50),
-    ("logistic", 400, 40, STANDARD, {}, 50),
+    ("logistic", 250, 300, STANDARD, {}, 200),
+    ("logistic", 400, 40, STANDARD, {}, 200),
     ("linear", 200, 240, BRIEF, {"grouped": True}, 30),
     *[
         (model, 200, 40, BRIEF, {}, 30)
