@@ -88,7 +88,7 @@ def _kick_sizes(nobs: int) -> Floats:
         return np.repeat(KICKS, tries).reshape(-1, tries)
     if tries:
         return np.array([KICKS[:4], KICKS[2:]])
-    return np.array([KICKS[2:] if nobs < 50_000 else KICKS[3:5]])
+    return np.array([KICKS[2:] if nobs < 50_000 else KICKS[3:4]])
 
 
 def _error_root(columns: Floats, keep: int, coef: Floats) -> Floats:
