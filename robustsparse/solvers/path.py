@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.records import lazy
 from robustsparse.solvers.basis import make_bases
 from robustsparse.solvers.candidates import quota
 from robustsparse.solvers.grids import N_ALPHAS, default_ratio, log_grid, steps_between
@@ -95,12 +96,11 @@ class Tracer:
         width = max(2, WAVE_BYTES // (8 * nobs * max(held, 16)))
         if not self.walks[0].needs_rows:
             width = len(self.walks)
-        rounds = Rounds(self.matrix, self.n_jobs, tick)
         for first in range(0, len(self.walks), width):
             wave = self.walks[first : first + width]
             for walk in wave:
                 walk.share_with(len(wave))
-            rounds.run_in_teams(wave)
+            self._rounds.run_in_teams(wave, tick)
             if len(wave) < len(self.walks):
                 for walk in wave:
                     walk.unload()
@@ -125,6 +125,11 @@ class Tracer:
         walk.pending = np.append(lead_in, float(alpha))
         Rounds(self.matrix).run([walk])
         return walk.trace(lead_in.size)
+
+    @lazy
+    def _rounds(self) -> Rounds:
+        """Only for `advance`, since a tracer that just solves may be kept for long."""
+        return Rounds(self.matrix, self.n_jobs)
 
     def _between(self, high: float, low: float) -> Floats:
         """Return alphas at the default grid's spacing, from `high` to above `low`."""

@@ -19,15 +19,13 @@ FEW_TO_VERIFY = 30_000
 
 
 class Rounds:
-    """Runs walks on one matrix; `tick` hears of each number of solutions found."""
+    """Runs walks on one matrix, of which it may keep a single-precision copy."""
 
-    def __init__(
-        self, matrix: Matrix, n_jobs: int | None = 1, tick: Tick | None = None
-    ) -> None:
-        self.matrix, self.n_jobs, self.tick = matrix, n_jobs, tick
+    def __init__(self, matrix: Matrix, n_jobs: int | None = 1) -> None:
+        self.matrix, self.n_jobs = matrix, n_jobs
         self._multiply_roughly = matrix.rough_multiplier()
 
-    def run_in_teams(self, walks: list[Walk]) -> None:
+    def run_in_teams(self, walks: list[Walk], tick: Tick | None) -> None:
         """Split walks into teams that never wait for one another, and run those.
 
         One team's Python then runs beside the others' kernels, but each makes passes
@@ -39,14 +37,15 @@ class Rounds:
             count = len(walks) if is_small(self.matrix) else min(2, len(walks))
         brief = nobs * size < FEW_ENTRIES if needs_rows else size < FEW_PRODUCTS
         teams = [walks[first::count] for first in range(count)]
-        thread_map(self.run, teams, 1 if brief and count > 1 else self.n_jobs)
+        n_jobs = 1 if brief and count > 1 else self.n_jobs
+        thread_map(lambda team: self.run(team, tick), teams, n_jobs)
 
-    def run(self, walks: list[Walk]) -> None:
-        """Take walks to their end, in step."""
+    def run(self, walks: list[Walk], tick: Tick | None = None) -> None:
+        """Take walks to their end in step; `tick` hears of the solutions found."""
         while walks := [walk for walk in walks if walk.busy]:
             solved = self._round(walks)
-            if self.tick:
-                self.tick(solved)
+            if tick:
+                tick(solved)
 
     def _round(self, walks: list[Walk]) -> int:
         requests = {walk: walk.request() for walk in walks}
