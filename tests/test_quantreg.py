@@ -304,3 +304,17 @@ def test_a_fit_resumed_from_the_path_solves_the_programme(discrete):
     resumed = [path.at(alpha).objective for alpha in between]
 
     assert_allclose(resumed, model.fit_path(between).objective, rtol=1e-9)
+
+
+def test_tuning_hundreds_of_rows_and_columns_stops_once_it_overfits():
+    x, y = simulate(400, 300)
+    model = rs.PenalizedQuantReg(y, x)
+
+    fit = model.fit(cv=3)
+    grid = fit.path.alphas[0] * np.geomspace(1, 1e-3, 100)
+    longer = model.fit(cv=3, alphas=grid[: len(fit.cv) + 3])
+
+    assert "clearly score worse" in " ".join(str(fit.summary()).split())
+    assert fit.path.n_selected[-1] > 100
+    assert fit.alpha == pytest.approx(longer.alpha)
+    assert_allclose(fit.params, longer.params, atol=1e-8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
-from robustsparse.solvers.losses.smooth import SmoothLoss
+from robustsparse.solvers.losses.gaussian import GaussianLoss
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning import rules
@@ -20,9 +20,10 @@ EXTENSION = 33
 # On a wide matrix of this many entries, the overfitted end of the grid would take most
 # of the time and memory. Its alphas are then scored a few at a time, to stop before it.
 HUGE = 2**27
-# Likewise for SCAD and MCP by reweighting, whose steps multiply as the fit saturates.
-HUGE_TO_REWEIGHT = 10**6
-LEG = 9
+# Likewise for SCAD and MCP with any other loss than squares, from this many rows and
+# columns. The cost is then in the large fits, so legs shorten once models have grown.
+LARGE_SIDE = 300
+LEG, SHORT_LEG, GROWN = 9, 3, 30
 OVERFITTED = (
     "on a design this large, tuning stops once much larger models clearly score worse; "
     "give alphas to go further"
@@ -58,18 +59,21 @@ def search(
     fresh = tracer.grid() if alphas is None else alphas
     planned, curves = fresh.size, [np.empty((2, 0))] * width
     label = "Cross-validating" if parts else "Following the path"
-    in_legs = alphas is None and _has_costly_end(wholes[0])
+    traces: list[Trace] = []
     while fresh.size:
         with Progress(label, fresh.size * len(problems), progress) as bar:
-            step = LEG if in_legs else fresh.size
-            for first in range(0, fresh.size, step):
-                tracer.advance(fresh[first : first + step], bar.tick)
+            done = 0
+            while done < fresh.size:
+                length = _leg(wholes[0], traces) if alphas is None else None
+                leg = fresh[done:][:length]
+                tracer.advance(leg, bar.tick)
+                done += leg.size
                 traces = tracer.traces()
                 curves = [
                     _extended(curve, judge, problems[g::width], traces[g::width])
                     for g, curve in enumerate(curves)
                 ]
-                if first + step < fresh.size and all(
+                if done < fresh.size and all(
                     rules.overfits(judge.sign * mean, se, trace)
                     for (mean, se), trace in zip(curves, traces, strict=False)
                 ):
@@ -128,10 +132,20 @@ def search(
     return Search(tuning, tracer, traces)
 
 
-def _has_costly_end(problem: Problem) -> bool:
+def _leg(problem: Problem, traces: Sequence[Trace]) -> int | None:
+    """Return how many alphas of the default grid to solve next, or None for all."""
     nobs, size = problem.matrix.shape
-    is_slow = isinstance(problem.loss, SmoothLoss) and problem.penalty.shape.concavity
-    return size > nobs and nobs * size >= (HUGE_TO_REWEIGHT if is_slow else HUGE)
+    if size > nobs and nobs * size >= HUGE:
+        return LEG
+    concave = problem.penalty.shape.concavity > 0
+    if (
+        not concave
+        or isinstance(problem.loss, GaussianLoss)
+        or min(nobs, size) < LARGE_SIDE
+    ):
+        return None
+    grown = any(trace.n_selected.max(initial=0) >= GROWN for trace in traces)
+    return SHORT_LEG if grown else LEG
 
 
 def _extended(
