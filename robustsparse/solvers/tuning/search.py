@@ -8,7 +8,8 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
-from robustsparse.solvers.losses.gaussian import GaussianLoss
+from robustsparse.solvers.losses.quantile import CheckLoss
+from robustsparse.solvers.losses.smooth import SmoothLoss
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning import rules
@@ -20,9 +21,9 @@ EXTENSION = 33
 # On a wide matrix of this many entries, the overfitted end of the grid would take most
 # of the time and memory. Its alphas are then scored a few at a time, to stop before it.
 HUGE = 2**27
-# Likewise for SCAD and MCP with any other loss than squares, from this many rows and
-# columns. The cost is then in the large fits, so legs shorten once models have grown.
-LARGE_SIDE = 300
+# Likewise from so many rows and columns for the simplex, and for SCAD and MCP by
+# reweighting. Their cost is in the large fits, so legs shorten once models have grown.
+SIMPLEX_SIDE, REWEIGHTING_SIDE = 150, 300
 LEG, SHORT_LEG, GROWN = 9, 3, 30
 OVERFITTED = (
     "on a design this large, tuning stops once much larger models clearly score worse; "
@@ -137,12 +138,13 @@ def _leg(problem: Problem, traces: Sequence[Trace]) -> int | None:
     nobs, size = problem.matrix.shape
     if size > nobs and nobs * size >= HUGE:
         return LEG
-    concave = problem.penalty.shape.concavity > 0
-    if (
-        not concave
-        or isinstance(problem.loss, GaussianLoss)
-        or min(nobs, size) < LARGE_SIDE
-    ):
+    loss, concave = problem.loss, problem.penalty.shape.concavity > 0
+    if isinstance(loss, CheckLoss):
+        is_costly = min(nobs, size) >= SIMPLEX_SIDE
+    else:
+        reweights = isinstance(loss, SmoothLoss)
+        is_costly = reweights and concave and min(nobs, size) >= REWEIGHTING_SIDE
+    if not is_costly:
         return None
     grown = any(trace.n_selected.max(initial=0) >= GROWN for trace in traces)
     return SHORT_LEG if grown else LEG
