@@ -251,3 +251,21 @@ def test_a_cluster_gives_the_dense_fit_and_survives_losing_a_worker(client, tmp_
     client.wait_for_workers(2, timeout=120)
     assert not marker.exists()
     assert_same_fit(fit, tune(model(x)))
+
+
+@pytest.mark.parametrize("size", [5, 400], ids=["products", "rows"])
+@pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csc_array])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_first_of_two_columns_that_tie_in_a_fold_enters(size, wrap, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((100, size))
+    x[:, 3:5] = 0.0
+    x[0, 3] = x[0, 4] = x[1, 4] = 1.0
+    y = x[:, 0] + rng.standard_normal(100) + 10 * x[:, 4]
+
+    model = rs.PenalizedOLS(y, wrap(x), penalty="lasso")
+    fit = model.fit(cv=np.arange(100) % 10)
+
+    # Without row 1 the columns are twins, and only the second would predict it.
+    assert fit.params["x5"] > 3
+    assert abs(fit.cv_fittedvalues.iloc[1] - x[1, 0]) < 1.5

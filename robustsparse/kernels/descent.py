@@ -7,6 +7,7 @@ from robustsparse.kernels.penalties import Shape, piece, threshold
 from robustsparse.kernels.quadratic import (
     ENTERED,
     SIZE,
+    TIE,
     Quadratic,
     norm,
     slot_violation,
@@ -118,12 +119,13 @@ def admit(
     """
     largest = 0.0
     for _ in range(admission_limit(q)):
-        chosen, worst = -1, tolerance
+        chosen, worst, bar = -1, tolerance, tolerance
         for first in range(q.counts[SIZE]):
             width = q.width[first]
             excess = norm(q.gradient, first, width) - alpha * q.l1_weight[first]
-            if excess > worst and norm(q.coef, first, width) == 0.0:
+            if excess > bar and norm(q.coef, first, width) == 0.0:
                 chosen, worst = first, excess
+                bar = excess + TIE * (excess + alpha * q.l1_weight[first])
         if chosen < 0:
             break
         update(q, chosen, alpha, shape, newton.work[SPARE])

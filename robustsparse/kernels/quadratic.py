@@ -11,6 +11,8 @@ from robustsparse.kernels.penalties import Shape, derivative, value
 # Positions in `Quadratic.counts`.
 SIZE, FILLED, ENTERED, FACTORED = range(4)
 N_COUNTS = 4
+# Gradients within this share tie, so the first column enters and rounding has no say.
+TIE = 1e-10
 
 
 @bundle

@@ -7,7 +7,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block, Columns, add_column, correlate_each
 from robustsparse.kernels.bundles import bundle
 from robustsparse.kernels.jit import leaf
-from robustsparse.kernels.quadratic import SIZE, Quadratic, norm
+from robustsparse.kernels.quadratic import SIZE, TIE, Quadratic, norm
 
 # A gradient can move as far as the scores do, but seldom moves more than this share of
 # it. The engine's check of every column catches the exceptions.
@@ -70,7 +70,7 @@ def scan(
         excess = size - alpha * l1_weight[j]
         if excess > tolerance:
             place = found
-            while place > 0 and gradient[place - 1] < excess:
+            while place > 0 and gradient[place - 1] < excess - TIE * size:
                 waiting[place], gradient[place] = (
                     waiting[place - 1],
                     gradient[place - 1],
