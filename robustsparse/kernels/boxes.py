@@ -39,16 +39,17 @@ class Stack(NamedTuple):
 
 
 @leaf
-def lacks_rank(lines: Floats, stack: Stack, top: int, free: Floats) -> bool:
+def lacks_rank(lines: Floats, stack: Stack, top: int, free: Floats) -> tuple[bool, int]:
     """Tell whether a box's undecided rows leave a coefficient undetermined.
 
-    Overwrites `free`, (p + 1, p), with directions that those rows do not feel.
+    Also returns the steps spent on rows that add no rank, as most do among dummies.
+    Overwrites `free`, (p + 1, p), with directions that the rows do not feel.
     """
     p = left = lines.shape[0] - 1
     for k in range(p):
         for j in range(p):
             free[k, j] = j == k
-    reach = free[p]
+    reach, steps = free[p], 0
     for i in range(stack.starts[top], stack.starts[top] + stack.sizes[top]):
         row, pivot, length = stack.rows[i], 0, 0.0
         for k in range(left):
@@ -60,13 +61,15 @@ def lacks_rank(lines: Floats, stack: Stack, top: int, free: Floats) -> bool:
         if abs(reach[pivot]) > NEGLIGIBLE + ROUNDING * length:
             left -= 1
             if left == 0:
-                return False
+                return False, steps
             for j in range(p):
                 direction = free[pivot, j] / reach[pivot]
                 for k in range(left + 1):
                     free[k, j] -= reach[k] * direction
                 free[pivot, j] = free[left, j]
-    return True
+        else:
+            steps += left * p
+    return True, steps
 
 
 @leaf
@@ -182,10 +185,11 @@ def search_boxes(
         needed = keep - stack.inside[top]
         # Without these two tests, dummies would leave endless thin strings of boxes:
         # along a flat optimum, and out to infinity. Some optimum has full rank.
-        unbounded = stack.centers[top, p] == stack.radii[top, p]
-        if (size == needed and admits_all(lines, stack, top, clash, target)) or (
-            unbounded and lacks_rank(lines, stack, top, free)
-        ):
+        is_idle = size == needed and admits_all(lines, stack, top, clash, target)
+        if not is_idle and stack.centers[top, p] == stack.radii[top, p]:  # Unbounded.
+            is_idle, spent = lacks_rank(lines, stack, top, free)
+            steps += spent
+        if is_idle:
             top -= 1
             continue
         axis = choose_side(lines, stack, top, target)
