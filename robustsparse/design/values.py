@@ -35,6 +35,7 @@ _MARKS = r"\s$€£¥₩₹%‰'’\"=<>≤≥~()+\-−–"
 _NUMBER_AS_TEXT = re.compile(
     rf"[{_MARKS}]*[.,٫]?\d[\d\s.,'’_٫٬]*([eEdD][-+−]?\d+)?[{_MARKS}]*"
 )
+_BOUND = re.compile(r"[<>≤≥]|\+\s*$")
 _DATE_AS_TEXT = re.compile(
     r"\s*(\d{1,4}([-/.])\s?(\d{1,2}|[^\W\d]{3})\2\s?\d{1,4}\b|\d{4}-\d\d-\d\dT"
     r"|\d\d?:\d\d|[^\W\d]{3,9}\.? \d\d?, \d{4}|\d\d? [^\W\d]{3,9} \d{4})"
@@ -168,7 +169,10 @@ def refuse_disguised_values(codes: Ints, levels: list[Any], name: str) -> None:
             "category dtype if they are levels."
         )
     many = len(levels) > _FEW_LEVELS
-    if mostly(_NUMBER_AS_TEXT) or (many and mostly(_AMOUNT_AS_TEXT)):
+    # Bands such as "<20", "20-50" and "50+" are levels, unless a plain number is there.
+    numbers = [str(level) for level in levels if _NUMBER_AS_TEXT.fullmatch(str(level))]
+    banded = not many and all(_BOUND.search(number) for number in numbers)
+    if (mostly(_NUMBER_AS_TEXT) and not banded) or (many and mostly(_AMOUNT_AS_TEXT)):
         raise ValueError(
             f"Numbers are stored as text in {name}, such as "
             f"{show(_telling_value(levels))}. Convert them with pandas.to_numeric or "

@@ -115,6 +115,13 @@ def test_numbers_as_text_never_become_dummies(route, spelling, data):
         route(data.assign(b=data.b.map(spelling.format)))
 
 
+def test_bands_are_levels_unless_a_plain_number_is_among_them(data):
+    bands = data.assign(g=data.k.map({1: "<=20", 2: "20-50", 3: ">50"}))
+    assert fit("y ~ g", bands).exog_names[1:] == ["g[T.<=20]", "g[T.>50]"]
+    with pytest.raises(ValueError, match="stored as text"):
+        fit("y ~ g", bands.replace("20-50", "35"))
+
+
 def test_a_stray_word_among_numbers_is_shown(data):
     text = data.assign(k=data.k.astype(object).where(data.index != 107, "?"))
     for formula in ["y ~ k", "y ~ np.log(k)", "k ~ a"]:
