@@ -138,16 +138,13 @@ def _leg(problem: Problem, traces: Sequence[Trace]) -> int | None:
     nobs, size = problem.matrix.shape
     if size > nobs and nobs * size >= HUGE:
         return LEG
-    loss, concave = problem.loss, problem.penalty.shape.concavity > 0
-    if isinstance(loss, CheckLoss):
-        is_costly = min(nobs, size) >= SIMPLEX_SIDE
-    else:
-        reweights = isinstance(loss, SmoothLoss)
-        is_costly = reweights and concave and min(nobs, size) >= REWEIGHTING_SIDE
-    if not is_costly:
-        return None
     grown = any(trace.n_selected.max(initial=0) >= GROWN for trace in traces)
-    return SHORT_LEG if grown else LEG
+    side, concave = min(nobs, size), problem.penalty.shape.concavity > 0
+    if isinstance(problem.loss, CheckLoss) and side >= SIMPLEX_SIDE:
+        return 1 if grown and concave else SHORT_LEG
+    if isinstance(problem.loss, SmoothLoss) and concave and side >= REWEIGHTING_SIDE:
+        return SHORT_LEG if grown else LEG
+    return None
 
 
 def _extended(
