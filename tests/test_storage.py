@@ -191,3 +191,15 @@ def test_a_statsmodels_pickle_is_named_with_its_loader(tmp_path):
     with pytest.raises(ValueError, match=r"statsmodels pickle.*statsmodels\.api\.load"):
         rs.load(tmp_path / "fit")
     assert load(tmp_path / "fit").params.equals(fit.reweighted.params)
+
+
+@pytest.mark.parametrize("remove_data", [False, True])
+def test_saving_after_an_edit_warns_and_keeps_the_estimates(remove_data, tmp_path):
+    x = np.random.default_rng(0).standard_normal((50, 4))
+    fit = rs.PenalizedOLS(x[:, 0] + x[:, 1] ** 2, x).fit()
+    x *= 2
+
+    with pytest.warns(UserWarning, match="exog has changed since the fit"):
+        fit.save(tmp_path / "fit", remove_data=remove_data)
+
+    assert rs.load(tmp_path / "fit").params.equals(fit.params)

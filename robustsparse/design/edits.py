@@ -6,6 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from robustsparse.design.matrices import Matrix
+from robustsparse.records import Removed
 
 # Seconds: too soon for anybody to have looked at the data and corrected it.
 AT_ONCE = 2.0
@@ -17,6 +18,12 @@ def require_unchanged(matrix: Matrix) -> Matrix:
     if matrix.changed():
         _refuse()
     return matrix
+
+
+def is_edited(matrix: Matrix) -> bool:
+    """Tell whether predictors that were surveyed and are at hand have changed."""
+    at_hand = "survey" in vars(matrix) and not isinstance(matrix.source, Removed)
+    return at_hand and matrix.changed()
 
 
 class Watch:

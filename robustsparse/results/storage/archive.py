@@ -11,6 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from robustsparse.design.edits import is_edited
+from robustsparse.exceptions import warn
 from robustsparse.results.storage.objects import Reader, Writer
 from robustsparse.version import __version__
 
@@ -29,6 +31,12 @@ def save(value: Any, path: str | os.PathLike[str], *, remove_data: bool) -> None
     if writer.lacks_data and not writer.complete:
         writer = Writer(remove_data=remove_data, complete=True)
         root = writer.encode(value)
+    if any(map(is_edited, writer.matrices)):
+        warn(
+            "exog has changed since the fit. The file has the estimates, but whatever "
+            "needs exog and is not yet computed, such as a first summary(), will raise "
+            "an error. Restore exog, and save again."
+        )
     manifest = {
         "format": FORMAT,
         "version": VERSION,

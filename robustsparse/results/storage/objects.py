@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from robustsparse.design.matrices import is_dask_array
+from robustsparse.design.matrices import Matrix, is_dask_array
 from robustsparse.records import Removed, kept, lazy
 from robustsparse.results.storage.values import CODECS
 
@@ -36,6 +36,7 @@ class Writer:
     def __init__(self, *, remove_data: bool, complete: bool) -> None:
         self.remove_data, self.complete, self.lacks_data = remove_data, complete, False
         self.objects: list[dict[str, Any]] = []
+        self.matrices: list[Matrix] = []
         self._files: list[list[np.ndarray]] = []
         self._shared: dict[np.dtype, tuple[int, int]] = {}  # A file, and its length.
         # Holding each value keeps its id from being reused.
@@ -96,6 +97,8 @@ class Writer:
             return {"call": [name, *map(self.encode, value)]}
         if isinstance(value, str):
             return {"call": [name, str(value)]}
+        if isinstance(value, Matrix):
+            self.matrices.append(value)
         reference = {"object": len(self.objects)}
         entry: dict[str, Any] = {"class": name}
         self._seen[id(value)] = value, reference
