@@ -130,7 +130,7 @@ def main():
     our_path(*simulated(30, 20), 0.5, "mcp")
     print_table(
         "Lasso quantile paths of 100 alphas on one thread. Our time includes the input "
-        "checks and the pilot fit for the scale. The peers have no warm start: the "
+        "checks, and for MCP the pilot fit. The peers have no warm start: the "
         "fastest of quantreg's and scikit-learn's methods at the middle alpha solved "
         "five alphas along the grid, and its time is scaled to 100. Objectives are "
         "recomputed in NumPy at those five.",

@@ -24,7 +24,8 @@ HUGE = 2**27
 # Likewise from so many rows and columns for the simplex, and for SCAD and MCP by
 # reweighting. Their cost is in the large fits, so legs shorten once models have grown.
 SIMPLEX_SIDE, REWEIGHTING_SIDE = 150, 300
-LEG, SHORT_LEG, GROWN = 9, 3, 30
+LEG, SHORT_LEG = 9, 3
+GROWN = 30  # Selected columns.
 OVERFITTED = (
     "on a design this large, tuning stops once much larger models clearly score worse; "
     "give alphas to go further"
