@@ -32,10 +32,10 @@ SHARED_SCORES = 2**23
 class Walk:
     """Follows one problem's path, a round at a time, so that many can share a pass.
 
-    A round asks for `request`, ships those columns to `speculate`,
-    gives the `probe` its products, and calls `verify`. A new walk's first
-    round fits the unpenalised columns, which finds `alpha_max`. A column's pull is the
-    alpha at which its gradient would let it in.
+    A round asks for `request`, ships those columns to `speculate`, gives the `probe`
+    its products, and calls `verify`. A new walk's first round fits the unpenalised
+    columns, which finds `alpha_max`. A column's pull is the alpha at which its gradient
+    would let it in.
     """
 
     def __init__(
