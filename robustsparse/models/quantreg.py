@@ -117,17 +117,14 @@ class PenalizedQuantReg(HeavyTailedModel):
 
     def _make_loss(self) -> CheckLoss:
         self._warn_if_constant_response()
-        data, weights, offset = (
-            self._noise_data(),
-            self._row_weights(),
-            self._row_offset(),
-        )
+        data = self._noise_data()
+        sparsity: float | Sparsity
         if self.l1_ratio == 1 and not any(p.shape.concavity for p in self.penalties):
             # On small data the pilot would cost more than the lasso's whole path.
-            return CheckLoss(
-                self.endog, weights, offset, self.q, Sparsity(data, self.q)
-            )
-        sparsity = estimate_noise(data).sparsity(self.q)
+            sparsity = Sparsity(data, self.q)
+        else:
+            sparsity = estimate_noise(data).sparsity(self.q)
+        weights, offset = self._row_weights(), self._row_offset()
         return CheckLoss(self.endog, weights, offset, self.q, sparsity)
 
     def _results(

@@ -51,13 +51,12 @@ class Probe:
 
     def suspects(self) -> Bools:
         """Mark the columns whose gradient may pass their threshold at some alpha."""
-        peaks = np.add(self.basis.peaks(self.values), self.error, dtype=float)
-        return peaks * self.factor * self.unit > self.last_alpha * self.basis.l1_weight
+        peaks = self._at_most(self.basis.peaks(self.values))
+        return peaks * self.unit > self.last_alpha * self.basis.l1_weight
 
     def peaks(self, first: int) -> Floats:
         """Return each column's largest gradient from one solution on, at its alpha."""
-        peaks = np.add(self.basis.peaks(self.values[first:]), self.error, dtype=float)
-        return peaks * self.factor * self.units[first]
+        return self._at_most(self.basis.peaks(self.values[first:])) * self.units[first]
 
     def gradient(self, index: Ints) -> Floats:
         """Return some columns' gradients, to within the error."""
@@ -65,8 +64,11 @@ class Probe:
 
     def sizes(self, index: Ints) -> Floats:
         """Return the most that the gradients of some columns' groups can measure."""
-        norms = np.add(self.basis.norms(self.values, index), self.error, dtype=float)
-        return norms * self.factor[index] * self.units
+        return self._at_most(self.basis.norms(self.values, index), index) * self.units
+
+    def _at_most(self, sizes: np.ndarray, index: Ints | slice = slice(None)) -> Floats:
+        """Add the error to the sizes of some columns' products, and rescale them."""
+        return np.add(sizes, self.error, dtype=float) * self.factor[index]
 
 
 class Verdict(NamedTuple):

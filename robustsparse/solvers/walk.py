@@ -200,10 +200,12 @@ class Walk:
     def _begin(self, null: Stretch, probe: Probe | None) -> None:
         """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""
         basis, index = self.basis, self.candidates.index
-        gradient = np.zeros((1, self.coef.size))
         if probe is None:
+            gradient = np.zeros((1, self.coef.size))
             gradient[:, index] = null.gradient
-        pulls = self._note_pulls(probe.peaks(0) if probe else basis.peaks(gradient))
+            pulls = self._note_pulls(basis.peaks(gradient))
+        else:
+            pulls = self._note_pulls(probe.peaks(0))
         strongest = float((pulls * basis.l1_weight).max(initial=0.0))
         if strongest > 1e3 * ROUNDING * self.score_scale:
             self.alpha_max = self.kkt_unit = float(pulls.max())

@@ -52,7 +52,7 @@ def search(
     """Trace `wholes`, which differ in gamma, with their folds, and choose a fit.
 
     The default grid grows while its last alpha is the best, down to `floor` times
-    `alpha_max`. On a huge matrix it is left once every gamma overfits.
+    `alpha_max`. Where its end is costly, it is left once every gamma overfits.
     """
     parts = [wholes[0].on_rows(split.train) for split in judge.splits]
     problems = [*wholes]
