@@ -112,9 +112,14 @@ def _among_fitted_rows(cv: Any, fitted: pd.Index) -> Any:
 class _SmoothEstimator(_LinearEstimator):
     """An estimator whose model takes row weights and every kind of design."""
 
-    def _model_options(self, sample_weight: Any) -> dict[str, Any]:
+    def _model_options(self, sample_weight: Any, groups: Any) -> dict[str, Any]:
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        per_fit = {"weights": weights, "intercept": self.fit_intercept}
+        clusters = None if groups is None else np.asarray(groups)
+        per_fit = {
+            "weights": weights,
+            "clusters": clusters,
+            "intercept": self.fit_intercept,
+        }
         return self._options(_SMOOTH_OPTIONS) | per_fit
 
     def __sklearn_tags__(self) -> Tags:
@@ -187,8 +192,10 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         self.select, self.cv, self.tol = select, cv, tol
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model; `sample_weight` gives the rows' relative precisions."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit the model, given the rows' relative precisions and their clusters."""
         models: dict[str, Any] = {
             "squared_error": PenalizedOLS,
             "huber": PenalizedRLM,
@@ -198,7 +205,7 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         if self.loss not in list(models):
             raise ValueError(f"loss must be one of {list(models)}, not {self.loss!r}")
         X, y = self._read(X, y)
-        model = models[self.loss](y, X, **self._model_options(sample_weight))
+        model = models[self.loss](y, X, **self._model_options(sample_weight, groups))
         return self._fit(model, _TUNING_OPTIONS)
 
     def predict(self, X: Any) -> Floats:
@@ -256,8 +263,10 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
         self.select, self.cv, self.tol = select, cv, tol
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model; `sample_weight` gives the rows' relative weights."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit the model, given the rows' relative weights and their clusters."""
         X, y = self._read(X, y)
         check_classification_targets(y)
         self.classes_, event = np.unique(y, return_inverse=True)
@@ -268,7 +277,7 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
                 f"Only binary classification is supported. y has {self.classes_.size} "
                 "classes; wrap the estimator in OneVsRestClassifier"
             )
-        options = self._model_options(sample_weight)
+        options = self._model_options(sample_weight, groups)
         self._fit(PenalizedGLM(event, X, family="binomial", **options), _TUNING_OPTIONS)
         self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
         return self

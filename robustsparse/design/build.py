@@ -18,7 +18,13 @@ from robustsparse.design.identifiers import check_levels, warn_of_counters
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.design.messages import listing, show
-from robustsparse.design.outcomes import Options, code_response, inspect_vector
+from robustsparse.design.outcomes import (
+    Options,
+    code_response,
+    inspect_vector,
+    named_columns,
+    split_totals,
+)
 from robustsparse.design.planner import Planner
 from robustsparse.design.predictors import as_array, inspect_matrix
 from robustsparse.design.recipe import Recipe
@@ -29,6 +35,7 @@ from robustsparse.exceptions import warn
 
 Intercept = bool | Literal["absorbed"]
 Response = Literal["numeric", "binary"]
+Responses = list[tuple[str, Vector]]  # Each column of the left side, with its name.
 
 
 def build_design(
@@ -57,7 +64,8 @@ def build_design(
     per_row : mapping, optional
         Options with a value per row, by name. None means not given.
     response : {"numeric", "binary"}
-        A binary response has two classes; the later in their order is the event.
+        A binary response has two classes, of which the later is the event; or it is
+        two columns, which count events and other outcomes.
     """
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
@@ -94,21 +102,21 @@ class _Builder:
     def from_array(self, endog: Any, exog: Any) -> Design:
         matrix = as_matrix(as_array(exog), self.missing_code)
         rows = Rows(matrix.shape[0], None)
-        values, name = self._read_endog(endog, rows)
+        responses = self._read_endog(endog, rows)
         if rows.n:
             inspect_matrix(matrix, None, rows)
         kept = rows.settle(self.missing, 1 + len(self.given) + matrix.shape[1])
         if len(kept) < rows.n:
             matrix = matrix.take_rows(kept)
         layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
-        return self._finish(values.take(kept), name, matrix, layout, rows, kept, None)
+        return self._finish(_take(responses, kept), matrix, layout, rows, kept, None)
 
     def from_table(self, endog: Any, table: Table) -> Design:
         if table.outside:
             raise ValueError(
                 f"exog[{show(next(iter(table.outside)))}] is not one column."
             )
-        values, name = self._read_endog(endog, table.rows)
+        responses = self._read_endog(endog, table.rows)
         labels = table.labels
         plain = [
             j for j in range(len(labels)) if table.holds_numbers(j, or_booleans=True)
@@ -129,13 +137,15 @@ class _Builder:
         )
         layout = self._place_intercept(matrix, layout)
         return self._finish(
-            values.take(kept), name, matrix, layout, table.rows, kept, coding
+            _take(responses, kept), matrix, layout, table.rows, kept, coding
         )
 
     def from_formula(self, formula: Formula, table: Table) -> Design:
-        named = [value for value in self.given.values() if isinstance(value, str)]
+        named = [n for v in self.given.values() for n in named_columns(v, table)]
         # A Series such as data.status == 2 still has the name of its column.
         series = [v.name for v in self.given.values() if isinstance(v, pd.Series)]
+        frames = [v for v in self.given.values() if isinstance(v, pd.DataFrame)]
+        series += [label for frame in frames for label in frame]
         reading = Reading(formula, table, [*named, *series])
         _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
         if self.intercept != "absorbed":
@@ -157,19 +167,18 @@ class _Builder:
         coding = Coding(
             [table.labels[j] for j in plain], [reading.factor(key) for key in others]
         )
-        reading.response.inspect(table)
+        for response in reading.responses:
+            response.inspect(table)
         block = coding.inspect(table, self.missing_code)
         inputs = {
-            *reading.response.inputs,
+            *reading.response_inputs,
             *coding.plain,
             *coding.factor_inputs,
             *named,
         }
-        kept = table.rows.settle(
-            self.missing, len(inputs) + len(self.given) - len(named)
-        )
-
-        values = reading.response.as_response(table, kept)
+        unnamed = sum(column is None for column in self.options.columns.values())
+        kept = table.rows.settle(self.missing, len(inputs) + unnamed)
+        responses = [(r.name, r.as_response(table, kept)) for r in reading.responses]
         implicit = {table.labels[j] for j in reading.implicit}
         if implicit:
             warn_of_counters(block, coding.plain, implicit, kept)
@@ -180,9 +189,8 @@ class _Builder:
             coding, terms, spellings, table, block, kept, implicit, reorder=True
         )
         layout = self._place_intercept(matrix, layout, by_name=self.intercept is True)
-        name = reading.response.name
         return self._finish(
-            values, name, matrix, layout, table.rows, kept, coding, formula.text
+            responses, matrix, layout, table.rows, kept, coding, formula.text
         )
 
     def _lone_booleans(self, terms: list[Any], table: Table) -> set[int]:
@@ -197,12 +205,23 @@ class _Builder:
         }
         return (booleans - crossed).intersection(term[0] for term in terms)
 
-    def _read_endog(self, endog: Any, rows: Rows) -> tuple[Vector, str]:
-        values = rows.pair(endog, "endog")
+    def _read_endog(self, endog: Any, rows: Rows) -> Responses:
+        columns = [endog]
+        if self.response == "binary" and np.shape(endog)[1:] == (2,):
+            labelled = isinstance(endog, pd.DataFrame)
+            columns = (
+                [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
+            )
+        columns = [rows.pair(column, "endog") for column in columns]
         self.options = Options(self.given, rows, None)
-        name = getattr(values, "name", None)
-        inspect_vector(values, rows, "endog" if name is None else f"endog {show(name)}")
-        return values, "y" if name is None else str(name)
+        responses = []
+        for k, values in enumerate(columns, start=1):
+            name = getattr(values, "name", None)
+            title = "endog" if name is None else f"endog {show(name)}"
+            inspect_vector(values, rows, title)
+            unnamed = f"y{k}" if columns[1:] else "y"
+            responses.append((unnamed if name is None else str(name), values))
+        return responses
 
     def _code(
         self,
@@ -274,8 +293,7 @@ class _Builder:
 
     def _finish(
         self,
-        values: Vector,
-        name: str,
+        responses: Responses,
         matrix: Matrix,
         layout: Layout,
         rows: Rows,
@@ -283,8 +301,23 @@ class _Builder:
         coding: Coding | None,
         formula: str | None = None,
     ) -> Design:
-        endog, levels = code_response(values, name, self.response)
-        per_row = self.options.take(kept)
+        name = " + ".join(name for name, _ in responses)
+        per_row, n_zero_weight = self.options.take(kept), self.options.n_zero_weight
+        n_dropped = int(np.count_nonzero(rows.wanted)) - len(kept)
+        if len(responses) == 1:
+            endog, levels = code_response(responses[0][1], name, self.response)
+        elif self.response == "binary":
+            places, endog, counts = split_totals(responses, rows, kept)
+            n_zero_weight += len(kept) - np.unique(places).size
+            matrix, kept = matrix.take_rows(places), kept[places]
+            per_row = {option: values[places] for option, values in per_row.items()}
+            per_row["freq_weights"] = counts * per_row.get("freq_weights", 1.0)
+            levels = responses[1][0], responses[0][0]
+        else:
+            raise ValueError(
+                f"The response must be one column, but it is {name!r}. Wrap arithmetic "
+                "in I(...). Only a binomial model takes counts of two outcomes."
+            )
         recipe = Recipe(
             n_columns=layout.n_columns,
             formula=formula,
@@ -306,9 +339,14 @@ class _Builder:
             n_given=rows.n,
             nobs=len(kept),
             kept=kept,
-            n_dropped=int(np.count_nonzero(rows.wanted)) - len(kept),
-            n_zero_weight=self.options.n_zero_weight,
+            n_dropped=n_dropped,
+            n_zero_weight=n_zero_weight,
+            has_totals=len(responses) > 1,
         )
+
+
+def _take(responses: Responses, kept: Ints) -> Responses:
+    return [(name, values.take(kept)) for name, values in responses]
 
 
 def _warn_of_withheld_predictor(weights: Any, reading: Reading, table: Table) -> None:

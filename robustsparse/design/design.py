@@ -9,6 +9,7 @@ import pandas as pd
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix
+from robustsparse.design.memory import require_room
 from robustsparse.design.recipe import Recipe
 from robustsparse.design.rows import Rows
 from robustsparse.records import lazy, record
@@ -33,15 +34,18 @@ class Design:
     endog_levels : tuple or None
         What a binary response's 0 and 1 stand for.
     per_row : dict of ndarray
-        The per-row options that were given: floats, or codes for `strata`.
+        The per-row options that were given: floats, or codes for labels.
     given_index : Index or None
         The labels of the rows as given, if they had any.
     n_given, nobs : int
         The number of rows as given, and as fitted.
     kept : ndarray
-        The position of each fitted row among those given.
+        The position of each fitted row among those given, ascending. A given row
+        repeats if it is fitted as several, as binomial totals are.
     n_dropped, n_zero_weight : int
         The rows left out for a missing value, and for a weight of zero.
+    has_totals : bool
+        Whether the response was given as counts of two outcomes.
     """
 
     endog: Floats
@@ -57,6 +61,7 @@ class Design:
     kept: Ints
     n_dropped: int
     n_zero_weight: int
+    has_totals: bool = False
 
     row_data = ("endog", "per_row", "given_index", "kept")
 
@@ -71,7 +76,34 @@ class Design:
         """The label of each fitted row; unlabelled rows keep their given position."""
         index = self.given_index
         index = pd.RangeIndex(self.n_given) if index is None else index
-        return index if self.nobs == self.n_given else index[self.kept]
+        return (
+            index if self.nobs == self.n_given == self.firsts.size else index[self.kept]
+        )
+
+    @lazy
+    def firsts(self) -> Ints:
+        """The first fitted row that each given one became."""
+        return np.flatnonzero(np.diff(self.kept, prepend=-1))
+
+    @lazy
+    def given_row(self) -> Ints:
+        """The position in `firsts` of each fitted row."""
+        return np.cumsum(np.diff(self.kept, prepend=-1) > 0) - 1
+
+    @property
+    def total_count(self) -> int:
+        """The number of observations that the rows stand for."""
+        counts = self.per_row.get("freq_weights")
+        return self.nobs if counts is None else int(counts.sum())
+
+    def label_rows(self, values: np.ndarray, columns: Any = None) -> Any:
+        """Return a Series or a frame of a value for each fitted row, by given row."""
+        index = self.index
+        if self.firsts.size < self.nobs:
+            index, values = index[self.firsts], values[self.firsts]
+        if values.ndim == 1:
+            return pd.Series(values, index, copy=True)
+        return pd.DataFrame(values, index, columns, copy=False)
 
     @property
     def names(self) -> pd.Index:
@@ -93,26 +125,37 @@ class Design:
         """The position in `term_names` of each column's term."""
         return self.layout.term_of
 
-    def take_rows(self, rows: Bools) -> "Design":
-        """Return the design of the marked rows."""
+    def take_rows(self, rows: Bools | Ints) -> "Design":
+        """Return the design of some rows."""
+        kept = self.kept[rows]
         return replace(
             self,
             endog=self.endog[rows],
             matrix=self.matrix.take_rows(rows),
             per_row={name: values[rows] for name, values in self.per_row.items()},
-            nobs=int(np.count_nonzero(rows)),
-            kept=self.kept[rows],
+            nobs=kept.size,
+            kept=kept,
         )
+
+    def expanded(self, cause: str) -> "Design":
+        """Return the design with a row for each observation, as `cause` needs."""
+        per_row = dict(self.per_row)
+        if (counts := per_row.pop("freq_weights", None)) is None:
+            return self
+        remedy = "Use fewer observations, or a model that can count rows."
+        require_room(self.total_count, self.matrix.shape[1] + 1, cause, remedy=remedy)
+        copies = np.repeat(np.arange(self.nobs), counts.astype(np.int64))
+        return replace(self, per_row=per_row).take_rows(copies)
 
     def align(self, values: Any, name: str) -> np.ndarray:
         """Return the argument `name`, which has a value per row, on the fitted rows.
 
         `values` may cover the rows as given or only the fitted ones.
         """
-        if np.ndim(values) and len(values) == self.nobs != self.n_given:
+        if np.ndim(values) and len(values) == self.firsts.size != self.n_given:
             labelled = self.given_index is not None
-            rows = Rows(self.nobs, self.index if labelled else None)
-            aligned = np.asarray(rows.pair(values, name))
+            rows = Rows(len(values), self.index[self.firsts] if labelled else None)
+            aligned = np.asarray(rows.pair(values, name))[self.given_row]
         else:
             rows = Rows(self.n_given, self.given_index)
             aligned = np.asarray(rows.pair(values, name))[self.kept]

@@ -23,10 +23,7 @@ _FROM_R = {
     "pspline": "For a spline write bs(x, df=5).",
     "ifelse": "Write np.where(condition, a, b).",
     "cut": "Write pd.cut(x, [edges]).",
-    "cbind": (
-        "The response is one column. For counts of successes and failures, give each "
-        "outcome a row, and pass the counts as weights."
-    ),
+    "cbind": 'For counts of successes and failures write "yes + no ~ x".',
 }
 
 

@@ -39,7 +39,8 @@ class Reading:
 
     Attributes
     ----------
-    response : Factor
+    responses : list of Factor
+        One, or the successes and failures of ``yes + no ~ x``.
     terms : list of tuple
         The factors of each term, in the order written.
     intercept : bool
@@ -54,9 +55,10 @@ class Reading:
         self.implicit: set[int] = set()
         left, right = split_formula(formula.text)
         self._has_dot = "." in right
-        response = self._resolve(left)
-        self.response = self.factor(response)
-        self._not_in_dot = {*self.response.inputs, *reserved}
+        responses = [self._resolve(code) for code in left]
+        self.responses = [self.factor(key) for key in responses]
+        self.response_inputs = {n for factor in self.responses for n in factor.inputs}
+        self._not_in_dot = {*self.response_inputs, *reserved}
         try:
             expansion = Expansion(right, self._resolve, self._dot, table.rows.n)
             self.terms, self.intercept = expansion.run()
@@ -65,7 +67,8 @@ class Reading:
                 raise type(error)(f"{error} {hint}") from None
             raise
         self.implicit.difference_update(self._spellings)
-        self._refuse_response_on_right(response)
+        for response in responses:
+            self._refuse_response_on_right(response)
 
     def spelling(self, key: Any) -> Any:
         """Return what a factor is called in the names of columns."""
@@ -170,7 +173,7 @@ class Reading:
 
     def _refuse_response_on_right(self, response: Hashable) -> None:
         used = {key for term in self.terms for key in term}
-        inputs = set(self.response.inputs)
+        inputs = self.response_inputs
         clash = response in used
         # A response made of several columns, like a change, may be adjusted for one.
         if len(inputs) == 1:
@@ -182,8 +185,8 @@ class Reading:
             )
         if clash:
             raise ValueError(
-                f"The response, {self.response.name}, is also used on the right side "
-                "of the formula. Remove it there."
+                f"The response, {self.factor(response).name}, is also used on the "
+                "right side of the formula. Remove it there."
             )
 
 

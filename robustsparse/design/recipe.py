@@ -98,7 +98,7 @@ class Recipe:
     formula : str or None
         The formula, if the model had one.
     option_columns : dict
-        Each per-row option of the fit, with the column that it named or None.
+        Each per-row option of the fit, with the columns that it named or None.
     option_levels : dict
         The labels that the codes of `strata` stand for.
     missing_code : float or None
@@ -108,7 +108,7 @@ class Recipe:
     n_columns: int
     formula: str | None
     _coding: Coding | dict[str, Any] | None
-    option_columns: dict[str, str | None]
+    option_columns: dict[str, Any]
     option_levels: dict[str, list[Any]]
     missing_code: float | None
     fill: Floats | None

@@ -25,8 +25,8 @@ _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 CARET_ADVICE = "In Python ^ is exclusive or: write ** for a power."
 
 
-def split_formula(formula: str) -> tuple[str, list[str]]:
-    """Return the response's code, and the right side as operators and code."""
+def split_formula(formula: str) -> tuple[list[str], list[str]]:
+    """Return the code of each response, and the right side as operators and code."""
     pieces = _pieces(_STRING_OR_COMMENT.sub(r"\1", formula))
     if pieces.count("~") != 1 or pieces[0] == "~":
         raise ValueError(
@@ -36,12 +36,13 @@ def split_formula(formula: str) -> tuple[str, list[str]]:
     left = pieces[:tilde]
     while left[0] == "(" and left[-1] == ")" and len(left) > 2:
         left = left[1:-1]
-    if len(left) > 1 or left[0] in {*_SEPARATORS, "(", "."}:
+    responses = left[::2] if len(left) == 3 and left[1] == "+" else left[:1]
+    if len(left) > 2 * len(responses) - 1 or {*_SEPARATORS, "(", "."} & {*responses}:
         raise ValueError(
             f"The response must be one column, but it is {' '.join(pieces[:tilde])!r}. "
             'Wrap arithmetic in I(...), and an awkward name in Q("...").'
         )
-    return left[0], pieces[tilde + 1 :]
+    return responses, pieces[tilde + 1 :]
 
 
 def _pieces(formula: str) -> list[str]:

@@ -62,7 +62,7 @@ def searched(problem: Problem) -> Bools:
 def has_rows_to_spare(problem: Problem, linear: Floats) -> bool:
     """Tell whether the model of all columns can be fitted well with no penalty."""
     loss, size = problem.loss, problem.matrix.shape[1]
-    rows = float(np.count_nonzero(loss.weights))
+    rows = float(loss.nobs)
     if loss.is_likelihood:  # Rare events carry the information of few rows.
         rows *= min(loss.curvature(linear).sum(), 1.0)
     if not isinstance(loss, GaussianLoss):

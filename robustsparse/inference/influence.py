@@ -36,7 +36,7 @@ def scaled_residuals(problem: Problem, linear: Floats, df: float) -> Floats:
     loss = problem.loss
     score, weights = loss.score(linear), loss.curvature(linear)
     if loss.is_likelihood:
-        noise = float(np.count_nonzero(loss.weights) ** -0.5)
+        noise = float(loss.nobs**-0.5)
     else:
         noise = noise_length(loss, score, weights) / np.sqrt(df) if df > 0 else np.nan
     return score / np.sqrt(np.maximum(weights, 1e-300)) / (noise or 1.0)

@@ -33,7 +33,7 @@ def local_rates(
     groups = _Groups(problem, basis)
     rates = np.full(gradient.size, np.nan)
     # This divisor is ncvreg's.
-    df = np.count_nonzero(loss.weights) - solution.coefs.nnz + 1
+    df = loss.nobs - solution.coefs.nnz + 1
     if groups.ranks.size < 2 or df <= 0:
         return rates
     ((noise, curvature),) = _spreads(problem, basis, linear[None], np.array([df]))
@@ -59,7 +59,7 @@ def path_rates(problem: Problem, trace: Trace) -> tuple[Floats, Floats]:
     """Return each alpha's expected number of false selections, and their share."""
     loss, basis = problem.loss, make_basis(problem)
     groups = _Groups(problem, basis)
-    df = np.count_nonzero(loss.weights) - trace.n_selected - problem.intercept
+    df = loss.nobs - trace.n_selected - problem.intercept
     weights = groups.mean(basis.l1_weight)
     (kinds, ranks), counts = np.unique(
         [weights, groups.ranks], axis=1, return_counts=True
@@ -123,7 +123,7 @@ def _spreads(
     means, sds = problem.matrix.moments(weights / masses[:, None])
     for mass, mean, sd in zip(masses, means, sds, strict=True):
         curvature = mass * (np.hypot(sd, mean - basis.shift) * basis.factor) ** 2
-        noise = np.count_nonzero(loss.weights) ** -0.5
+        noise = loss.nobs**-0.5
         yield noise, np.maximum(curvature, np.finfo(float).tiny)
 
 

@@ -143,7 +143,7 @@ class Pool:
         total = float(rss + coefs @ (fitted + 2 * gradient))
         gram *= factor
         gram *= factor[:, None]
-        nobs = int(np.count_nonzero(loss.weights))
+        nobs = int(loss.nobs)
         return Quadratic(
             gram=gram,
             target=(fitted + gradient) * factor,
@@ -201,5 +201,6 @@ def noise_length(loss: Loss, score: Floats, weights: Floats) -> float:
     would decide.
     """
     if loss.is_likelihood:
-        return dnrm2(score) * np.sqrt(np.count_nonzero(loss.weights) / weights.sum())
+        spread = dnrm2(score / np.sqrt(np.maximum(loss.counts, 1)))
+        return spread * np.sqrt(loss.nobs / weights.sum())
     return dnrm2(score / np.sqrt(np.where(weights > 0, weights, 1.0)))

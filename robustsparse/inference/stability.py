@@ -7,27 +7,14 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.tuning.folds import deal
 
 # Half-samples that advance together, sharing their passes over the matrix.
 WAVE = 20
 
 
-def draw_halves(strata: Ints, n_pairs: int, rng: np.random.Generator) -> list[Bools]:
-    """Return masks of half the rows, each followed by the other half.
-
-    Each stratum is shared out evenly. Of an odd number of rows, one half has one more.
-    """
-    halves = []
-    for _ in range(n_pairs):
-        half = deal(2, strata.size, strata, rng) == 0
-        halves += [half, ~half]
-    return halves
-
-
 def follow_halves(
     problem: Problem,
-    halves: list[Bools],
+    halves: list[Bools | Floats],
     alphas: Floats,
     make_tracer: Callable[[list[Problem]], Tracer],
     tick: Callable[[int], object],

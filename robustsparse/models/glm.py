@@ -37,7 +37,8 @@ class PenalizedGLM(LikelihoodModel):
     ----------
     endog : array_like
         Counts, or two classes. The event is 1, True, the later category of a
-        categorical, or else the label that sorts last.
+        categorical, or else the label that sorts last. For binomial totals, two
+        columns that count the events and the other outcomes.
     exog : array_like
         The predictors: a frame, or a dense, sparse, memory-mapped or Dask array.
     family : {"binomial", "poisson"} or statsmodels family
@@ -46,7 +47,9 @@ class PenalizedGLM(LikelihoodModel):
         For counts, what each row's rate is multiplied by.
     penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
         As in `PenalizedOLS`.
-    weights, offset, standardize, intercept, missing, missing_code
+    weights, freq_weights, clusters, offset
+        As in `PenalizedOLS`.
+    standardize, intercept, missing, missing_code
         As in `PenalizedOLS`.
 
     References
@@ -76,6 +79,8 @@ class PenalizedGLM(LikelihoodModel):
         penalty_weights: Any = None,
         groups: Any = None,
         weights: Any = None,
+        freq_weights: Any = None,
+        clusters: Any = None,
         offset: Any = None,
         standardize: bool = True,
         intercept: bool = True,
@@ -92,7 +97,13 @@ class PenalizedGLM(LikelihoodModel):
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
-            per_row={"weights": weights, "offset": offset, "exposure": exposure},
+            per_row={
+                "weights": weights,
+                "freq_weights": freq_weights,
+                "clusters": clusters,
+                "offset": offset,
+                "exposure": exposure,
+            },
             response="binary" if binary else "numeric",
         )
         if not binary:

@@ -14,6 +14,7 @@ class HeavyTailedModel(PenalizedModel):
             self._row_weights(),
             penalized=self.penalty_weights > 0,
             intercept=self.design.intercept is not None,
+            freq_weights=self.design.per_row.get("freq_weights"),
         )
 
     def _check_select(self, select: str) -> None:

@@ -42,6 +42,11 @@ class PenalizedOLS(PenalizedModel):
         Select each term, or the columns that share a label, as a whole.
     weights : array_like, optional
         The rows' relative precisions. A row with weight zero is left out.
+    freq_weights : array_like, optional
+        The number of observations that each row stands for.
+    clusters : array_like, optional
+        Labels of rows that are not independent of each other, such as one person's.
+        Standard errors allow for them, and folds and half-samples keep them whole.
     offset : array_like, optional
         A known part of the linear predictor.
     standardize : bool
@@ -84,6 +89,8 @@ class PenalizedOLS(PenalizedModel):
         penalty_weights: Any = None,
         groups: Any = None,
         weights: Any = None,
+        freq_weights: Any = None,
+        clusters: Any = None,
         offset: Any = None,
         standardize: bool = True,
         intercept: bool = True,
@@ -96,7 +103,12 @@ class PenalizedOLS(PenalizedModel):
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
-            per_row={"weights": weights, "offset": offset},
+            per_row={
+                "weights": weights,
+                "freq_weights": freq_weights,
+                "clusters": clusters,
+                "offset": offset,
+            },
         )
         self._set_penalty(
             penalty=penalty,

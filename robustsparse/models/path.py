@@ -115,7 +115,8 @@ class PathModel(Model, ABC):
 
     def _problem(self, settings: Settings) -> Problem:
         """Return the problem of all rows, at the first gamma."""
-        loss = self._make_loss()
+        counts = self.design.per_row.get("freq_weights")
+        loss = replace(self._make_loss(), freq_weights=counts)
         return Problem(
             self.design.matrix,
             loss,
@@ -179,10 +180,9 @@ class PathModel(Model, ABC):
 
     def _row_weights(self) -> Floats:
         """Return the rows' weights, which sum to one."""
-        weights = self.design.per_row.get("weights")
-        if weights is None:
-            return np.full(self.design.nobs, 1 / self.design.nobs)
-        weights = weights / weights.max()
+        per_row = self.design.per_row
+        weights = per_row.get("weights", np.ones(self.design.nobs))
+        weights = weights / weights.max() * per_row.get("freq_weights", 1.0)
         return weights / weights.sum()
 
     def _row_offset(self) -> Floats:

@@ -126,10 +126,11 @@ class PenalizedModel(PathModel):
                 f"scoring must be one of {list(self._scorings)} or a function, not "
                 f"{scoring!r}"
             )
-        strata = self._fold_strata()
-        splits = make_splits(cv, repeats, self.design, strata, settings.seed)
+        splits = make_splits(
+            cv, repeats, self.design, self._fold_strata(), settings.seed
+        )
         for split in splits:
-            self._check_training_rows(split.train)
+            self._check_training_rows(split.train > 0)
         return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
 
     def _check_select(self, select: str) -> None:

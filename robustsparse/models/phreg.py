@@ -37,12 +37,13 @@ class PenalizedPHReg(LikelihoodModel):
         When each row came under observation. It is at risk after `entry`, up to and
         including its time.
     strata : array_like, optional
-        Labels of groups of rows that each have a baseline hazard of their own.
+        Labels of groups of rows that each have a baseline hazard of their own. Several
+        columns make a stratum of each combination.
     ties : {"breslow", "efron"}
         The rule for events at the same time.
     penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
         As in `PenalizedOLS`.
-    weights, offset, standardize, missing, missing_code
+    weights, freq_weights, clusters, offset, standardize, missing, missing_code
         As in `PenalizedOLS`.
 
     References
@@ -79,6 +80,8 @@ class PenalizedPHReg(LikelihoodModel):
         penalty_weights: Any = None,
         groups: Any = None,
         weights: Any = None,
+        freq_weights: Any = None,
+        clusters: Any = None,
         offset: Any = None,
         standardize: bool = True,
         missing: str = "raise",
@@ -98,10 +101,14 @@ class PenalizedPHReg(LikelihoodModel):
                 "entry": entry,
                 "strata": strata,
                 "weights": weights,
+                "freq_weights": freq_weights,
+                "clusters": clusters,
                 "offset": offset,
             },
         )
         self._check_times()
+        if ties == "efron":  # It has a term for each one of the tied deaths.
+            self.design = self.design.expanded("Efron's rule, with freq_weights,")
         refuse_recoded_status(self.design, self._events().astype(float))
         self._set_penalty(
             penalty=penalty,

@@ -53,7 +53,7 @@ class PenalizedQuantReg(HeavyTailedModel):
         Refused, because the exact method cannot honour a group penalty.
     weights : array_like, optional
         Relative multipliers of the rows' losses. A row with weight zero is left out.
-    offset, intercept, missing, missing_code
+    freq_weights, clusters, offset, intercept, missing, missing_code
         As in `PenalizedOLS`.
 
     References
@@ -83,6 +83,8 @@ class PenalizedQuantReg(HeavyTailedModel):
         penalty_weights: Any = None,
         groups: Any = None,
         weights: Any = None,
+        freq_weights: Any = None,
+        clusters: Any = None,
         offset: Any = None,
         standardize: bool = True,
         intercept: bool = True,
@@ -103,7 +105,12 @@ class PenalizedQuantReg(HeavyTailedModel):
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
-            per_row={"weights": weights, "offset": offset},
+            per_row={
+                "weights": weights,
+                "freq_weights": freq_weights,
+                "clusters": clusters,
+                "offset": offset,
+            },
         )
         self._set_penalty(
             penalty=penalty,

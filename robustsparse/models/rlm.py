@@ -42,7 +42,7 @@ class PenalizedRLM(HeavyTailedModel):
         Select each term, or the columns that share a label, as a whole.
     weights : array_like, optional
         Relative multipliers of the rows' losses. A row with weight zero is left out.
-    offset, intercept, missing, missing_code
+    freq_weights, clusters, offset, intercept, missing, missing_code
         As in `PenalizedOLS`.
 
     References
@@ -75,6 +75,8 @@ class PenalizedRLM(HeavyTailedModel):
         penalty_weights: Any = None,
         groups: Any = None,
         weights: Any = None,
+        freq_weights: Any = None,
+        clusters: Any = None,
         offset: Any = None,
         standardize: bool = True,
         intercept: bool = True,
@@ -89,7 +91,12 @@ class PenalizedRLM(HeavyTailedModel):
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
-            per_row={"weights": weights, "offset": offset},
+            per_row={
+                "weights": weights,
+                "freq_weights": freq_weights,
+                "clusters": clusters,
+                "offset": offset,
+            },
         )
         self._set_penalty(
             penalty=penalty,

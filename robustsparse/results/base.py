@@ -1,5 +1,6 @@
 """What the results of every model share."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -59,8 +60,8 @@ class Results(Brief):
 
     @kept
     def nobs(self) -> int:
-        """The number of rows fitted, less any with zero weight."""
-        return self.model.design.nobs
+        """The number of observations: the rows fitted, or the sum of their counts."""
+        return self.model.design.total_count
 
     @lazy
     def bse(self) -> pd.Series:
@@ -117,7 +118,8 @@ class Results(Brief):
         Print it, show it in a notebook, or call its ``as_text``, ``as_html``,
         ``as_latex``, ``as_markdown`` or ``as_csv``.
         """
-        return self._usual_summary if alpha == 0.05 else self._summarize(alpha)
+        usual = self._usual_summary
+        return usual if alpha == 0.05 else replace(usual, tables=self._tables(alpha))
 
     def plot_coefficients(
         self, alpha: float = 0.05, *, max_rows: int = 30, ax: Any = None
@@ -198,13 +200,10 @@ class Results(Brief):
 
     @kept
     def _usual_summary(self) -> Summary:
-        return self._summarize(0.05)
-
-    def _summarize(self, alpha: float) -> Summary:
         return Summary(
             title=self._title(),
             facts=self._facts(),
-            tables=self._tables(alpha),
+            tables=self._tables(0.05),
             notes=self._notes(),
         )
 
@@ -214,12 +213,13 @@ class Results(Brief):
         """Predict rows, given the per-row options that shift their linear predictor."""
         check_prediction(new, which, shifts)
         if new is None:
-            index, linear = self.model.design.index, self.linear
-        else:
-            rows, linear = self._read_new(new, shifts, selected_only)
-            index = rows.index
-        values = linear if which == "linear" else self._mean(linear)
-        return pd.Series(values, index=index, copy=True)
+            return self._by_row(
+                self.linear if which == "linear" else self._mean(self.linear)
+            )
+        rows, linear = self._read_new(new, shifts, selected_only)
+        return pd.Series(
+            linear if which == "linear" else self._mean(linear), rows.index
+        )
 
     def _read_new(
         self, new: Any, per_row: dict[str, Any], selected_only: bool
@@ -242,7 +242,7 @@ class Results(Brief):
 
     def _by_row(self, values: Any) -> pd.Series:
         """Label a value for each training row."""
-        return pd.Series(values, index=self.model.design.index, copy=True)
+        return self.model.design.label_rows(values)
 
 
 def check_level(alpha: float) -> None:

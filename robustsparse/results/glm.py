@@ -1,5 +1,6 @@
 """The results of penalised logistic and Poisson regression."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,24 +76,44 @@ class PenalizedGLMResults(LikelihoodResults):
 
     @kept
     def pearson_chi2(self) -> float:
-        """The sum of the squared Pearson residuals."""
-        return float(self.resid_pearson @ self.resid_pearson)
+        """The sum of the squared Pearson residuals, each times its row's count."""
+        return float(self._by_given_row[2] @ self.resid_pearson**2)
+
+    @lazy
+    def resid(self) -> pd.Series:
+        """The response less its fitted mean; totals count as their share of events."""
+        return self._by_given_row[0] - self.fittedvalues
 
     @lazy
     def resid_pearson(self) -> pd.Series:
         """Residuals divided by their standard deviation under the model."""
-        loss, linear = self._loss, self.linear - self._loss.offset
-        variance = np.maximum(loss.working_weights(linear), 1e-300) / self.nobs
-        return self._by_row(loss.score(linear) / np.sqrt(variance))
+        loss, firsts = self._loss, self.model.design.firsts
+        variance = loss.working_weights(self.linear - loss.offset) / loss.weights
+        precision = self._by_given_row[1] / np.maximum(variance[firsts], 1e-300)
+        return self.resid * np.sqrt(precision)
 
     @lazy
     def resid_deviance(self) -> pd.Series:
-        """The signed square roots of each row's share of the deviance."""
-        loss = self._loss
-        shares = (
-            loss.weights * self.nobs * loss.unit_deviance(self.linear - loss.offset)
+        """The signed square roots of each row's deviance."""
+        observed, weights, _ = self._by_given_row
+        loss = self._loss.take(firsts := self.model.design.firsts)
+        squares = replace(loss, response=observed).unit_deviance(
+            self.linear[firsts] - loss.offset
         )
-        return self._by_row(np.copysign(np.sqrt(np.maximum(shares, 0)), self.resid))
+        return np.sign(self.resid) * np.sqrt(np.maximum(weights * squares, 0))
+
+    @property
+    def _by_given_row(self) -> tuple[Floats, Floats, Floats]:
+        """Each given row's mean response, its weight, and how many rows it stands for.
+
+        Binomial totals are one row, whose weight is their number of trials.
+        """
+        design, loss = self.model.design, self._loss
+        if not design.has_totals:
+            return loss.response, loss.unit_weights, loss.counts
+        weights = np.bincount(design.given_row, loss.weights).astype(float)
+        events = np.bincount(design.given_row, loss.weights * loss.response)
+        return events / weights, weights * self.nobs, np.ones(weights.size)
 
     def _standard_resid(self) -> Floats:
         return self.resid_deviance.to_numpy()
@@ -109,10 +130,18 @@ class PenalizedGLMResults(LikelihoodResults):
         return [*deviances, *super()._fit_facts()]
 
     def _notes(self) -> list[str]:
-        notes, dispersion = super()._notes(), self.pearson_chi2 / max(self.df_resid, 1)
-        if self.model.family == "poisson" and dispersion > OVERDISPERSED:
+        notes = super()._notes()
+        df = self._by_given_row[2].sum() - self._n_params
+        if (dispersion := self.pearson_chi2 / max(df, 1)) <= OVERDISPERSED:
+            return notes
+        if self.model.family == "poisson":
             notes.append(
                 f"The counts vary {dispersion:.3g} times as much as a Poisson's, so "
                 "the information criteria overstate the evidence for a column."
+            )
+        elif self.model.design.has_totals:
+            notes.append(
+                f"The totals vary {dispersion:.3g} times as much as independent trials "
+                "would. To allow for that, make each row a cluster of its own."
             )
         return notes

@@ -39,7 +39,7 @@ class PenalizedRLMResults(PenalizedResults):
 
     @kept
     def _n_downweighted(self) -> int:
-        return int(np.count_nonzero(self.weights.to_numpy() < 1))
+        return int(self._loss.counts @ (self.weights.to_numpy() < 1))
 
     def _standard_resid(self) -> Floats:
         return (self._loss.response - self.linear) / self.scale
@@ -93,8 +93,8 @@ class PenalizedQuantRegResults(PenalizedResults):
         resid = loss.response - self.linear
         rounding = INTERPOLATED * loss.scale
         about_median = resid - np.median(resid)
-        noise = Noise(about_median, loss.weights, self._n_params, rounding, loss.scale)
-        return resid / noise.scale
+        rows = about_median, loss.weights, loss.counts
+        return resid / Noise(*rows, self._n_params, rounding, loss.scale).scale
 
     def _headline(self) -> Facts:
         return [("Quantile", self.q), *super()._headline()]

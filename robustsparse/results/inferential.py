@@ -206,7 +206,7 @@ class InferentialResults(SelectionResults):
             strength * (1 - problem.l1_ratio) * problem.penalty_weights[self.support]
         )
         hat = influence.leverages(problem, self.selected_columns, linear, ridge)
-        df = round(np.count_nonzero(loss.weights) - hat.sum(), 6)
+        df = round(loss.nobs - hat.sum(), 6)
         scaled = influence.scaled_residuals(problem, linear, df)
         return Influence(
             resid=self.resid,

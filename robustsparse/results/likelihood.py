@@ -48,7 +48,7 @@ class LikelihoodResults(PenalizedResults):
     def diverging(self) -> pd.Index:
         """The selected columns that separate some rows, and have no finite estimate."""
         loss, matrix = self._loss, self.problem.matrix
-        if not 0 < self.df_model * self.nobs <= LARGEST_SEARCH or self.kkt > 1e-6:
+        if not 0 < self.df_model * matrix.shape[0] <= LARGEST_SEARCH or self.kkt > 1e-6:
             return self.selected[:0]
         # Where a penalty holds a coefficient back, the gradient is far from zero.
         slack = 1e-6 * (self.path.alpha_max or loss.score_scale)
@@ -86,6 +86,13 @@ class LikelihoodResults(PenalizedResults):
 
     def _notes(self) -> list[str]:
         notes = [self._divergence_note()] if len(self.diverging) else []
+        weights = self.model.design.per_row.get("weights")
+        if weights is not None and weights.max() > 1 and not (weights % 1).any():
+            notes.append(
+                "The weights are whole numbers, and were read as relative: each row is "
+                "one observation. If they count observations, pass them as "
+                "freq_weights."
+            )
         if not np.isnan(self._evidence.errors[0, 1:]).all():
             notes.append(
                 f"Intervals are for coef, the log {self.model._ratio_name}; ratios() "

@@ -167,12 +167,14 @@ class PenalizedPath(Brief):
         if new is None:
             matrix = require_unchanged(self.problem.matrix)
             linear = matrix.multiply(self.trace.coefs) + self.trace.intercepts[:, None]
-            index, linear = self.model.design.index, linear + self.problem.loss.offset
+            linear += self.problem.loss.offset
         else:
             rows = self.model.design.recipe.read(new, per_row=shifts)
-            index, linear = rows.index, rows.linear(*self._on_data_scale) + rows.offset
+            linear = rows.linear(*self._on_data_scale) + rows.offset
         values = linear if which == "linear" else self.model._mean(linear)
-        return pd.DataFrame(values.T, index, self._alpha_index, copy=False)
+        if new is None:
+            return self.model.design.label_rows(values.T, self._alpha_index)
+        return pd.DataFrame(values.T, rows.index, self._alpha_index, copy=False)
 
     def _headline(self) -> Facts:
         sizes = self.n_selected

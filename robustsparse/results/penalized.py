@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.design.edits import require_unchanged
 from robustsparse.records import kept, lazy, record
 from robustsparse.report import plots
@@ -14,7 +14,7 @@ from robustsparse.results.caveats import caveats
 from robustsparse.results.inferential import InferentialResults
 from robustsparse.results.path import describe_penalty
 from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.held_out import map_held_out
+from robustsparse.solvers.tuning.held_out import Fold, map_held_out
 
 
 @record
@@ -46,13 +46,17 @@ class PenalizedResults(InferentialResults):
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
         matrix = require_unchanged(self.problem.matrix)
-        folds = self.tuning.folds
-        pieces = map_held_out(lambda rows, eta: (rows, eta[0]), matrix, folds, None)
-        rows, linear = map(np.concatenate, zip(*pieces, strict=True))
-        means = self._mean(linear + self.problem.loss.offset[rows])
-        tests = np.bincount(rows, minlength=self.nobs)
-        totals = np.bincount(rows, means, self.nobs)
-        return self._by_row(totals / np.where(tests > 0, tests, np.nan))
+        design, loss = self.model.design, self.problem.loss
+
+        def held_out(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
+            return rows, (loss.counts - fold.training.counts)[rows], linear[0]
+
+        pieces = map_held_out(held_out, matrix, self.tuning.folds, None)
+        rows, counts, linear = map(np.concatenate, zip(*pieces, strict=True))
+        means, given = self._mean(linear + loss.offset[rows]), design.given_row[rows]
+        tests = np.bincount(given, counts, design.firsts.size)
+        totals = np.bincount(given, counts * means, design.firsts.size)
+        return self._by_row((totals / np.where(tests, tests, np.nan))[design.given_row])
 
     def plot_path(self, *, max_labels: int = 10, ax: Any = None) -> Any:
         """Draw the path with this fit's alpha marked, and return the figure.
@@ -92,7 +96,7 @@ class PenalizedResults(InferentialResults):
         ax : Axes or sequence of Axes, optional
             Fewer than four get the first of the views.
         """
-        fitted, labels = self._mean(self.linear), self.model.design.index
+        fitted, labels = self.fittedvalues.to_numpy(), self.fittedvalues.index
         leverage = self.get_influence().hat_matrix_diag.to_numpy()
         return plots.plot_diagnostics(
             fitted, self._standard_resid(), labels, leverage=leverage, ax=ax
@@ -102,9 +106,10 @@ class PenalizedResults(InferentialResults):
 
     def _standard_resid(self) -> Floats:
         """Return residuals that have about unit variance if the model is right."""
-        resid = self.resid.to_numpy() * np.sqrt(self.problem.loss.weights)
-        scale = np.hypot.reduce(resid, initial=0) / np.sqrt(max(self.df_resid, 1))
-        return resid / (scale or 1.0)
+        loss = self.problem.loss
+        resid = self.resid.to_numpy() * np.sqrt(loss.unit_weights)
+        length = np.hypot.reduce(resid * np.sqrt(loss.counts), initial=0)
+        return resid / (length / np.sqrt(max(self.df_resid, 1)) or 1.0)
 
     def _fit_facts(self) -> Facts:
         """Return the summary's measures of fit."""

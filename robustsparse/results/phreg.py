@@ -30,7 +30,7 @@ class PenalizedPHRegResults(LikelihoodResults):
     @kept
     def n_events(self) -> int:
         """The number of rows that end in an event."""
-        return int(self._loss.response.sum())
+        return int(self._loss.response @ self._loss.counts)
 
     @kept
     def concordance(self) -> float:
@@ -53,7 +53,7 @@ class PenalizedPHRegResults(LikelihoodResults):
     def resid_deviance(self) -> pd.Series:
         """Martingale residuals, transformed to be nearly symmetric."""
         squares = self._loss.deviance(self.linear - self._loss.offset)
-        return self._by_row(np.copysign(np.sqrt(np.maximum(squares, 0)), self.resid))
+        return self._by_row(np.sqrt(np.maximum(squares, 0))) * np.sign(self.resid)
 
     @lazy
     def baseline_cumulative_hazard(self) -> pd.DataFrame:
@@ -90,8 +90,9 @@ class PenalizedPHRegResults(LikelihoodResults):
         per_row = {"strata": strata, "offset": offset}
         check_prediction(new, "mean", per_row)
         if new is None:
-            codes = self._loss.times.strata
-            return self._curves(self.linear, codes, self.model.design.index, times)
+            firsts = self.model.design.firsts
+            linear, codes = self.linear[firsts], self._loss.times.strata[firsts]
+            return self._curves(linear, codes, self.resid.index, times)
         rows, linear = self._read_new(new, per_row, selected_only)
         codes = rows.per_row.get("strata", np.zeros(linear.size, np.int64))
         return self._curves(linear, codes, rows.index, times)
@@ -135,9 +136,9 @@ class PenalizedPHRegResults(LikelihoodResults):
             Fewer than four get the first of the views.
         """
         return plots.plot_diagnostics(
-            self.linear,
+            self._by_row(self.linear).to_numpy(),
             self._standard_resid(),
-            self.model.design.index,
+            self.resid.index,
             xlabel="Linear predictor",
             ylabel="Deviance residual",
             ax=ax,
@@ -182,7 +183,8 @@ class PenalizedPHRegResults(LikelihoodResults):
 
     @property
     def _stratum_labels(self) -> pd.Index:
-        return pd.Index(self.model.design.recipe.option_levels.get("strata", ["all"]))
+        levels = self.model.design.recipe.option_levels.get("strata", ["all"])
+        return pd.Index(levels, tupleize_cols=False)
 
     def _curves(
         self, linear: Floats, codes: Ints, labels: pd.Index, times: Any = None

@@ -238,7 +238,7 @@ class SelectionResults(Results):
     def _read_pulls(self, matrix: Matrix) -> tuple[Floats, list[tuple[int, Ints]]]:
         """Return the gradient and the selected columns' twins, from one pass."""
         loss = self.problem.loss
-        probe = np.random.default_rng(0).random(self.nobs) - 0.5
+        probe = np.random.default_rng(0).random(self.linear.size) - 0.5
         score = loss.score(self.linear - loss.offset)
         gradient, signatures = matrix.correlate(np.array([score, probe]))
         return gradient, find_twins(matrix, signatures, self.support)

@@ -16,6 +16,7 @@ from robustsparse.progress import Progress
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.path import PenalizedPath
+from robustsparse.solvers.tuning.folds import deal
 
 LEAST_ROWS = 4
 
@@ -101,19 +102,16 @@ def assess_stability(
             f"threshold must be above 0.5 and at most 1, not {threshold!r}"
         )
     model, problem = path.model, path.problem
-    nobs, size = require_unchanged(problem.matrix).shape
+    nobs, size = problem.loss.nobs, require_unchanged(problem.matrix).shape[1]
     if nobs < LEAST_ROWS:
         raise ValueError(
             f"half-samples need at least {LEAST_ROWS} rows, but n = {nobs}"
         )
-    strata = model._fold_strata()
-    halves = stability.draw_halves(
-        np.zeros(nobs, np.int64) if strata is None else strata,
-        n_subsamples // 2,
-        np.random.default_rng(settings.seed),
-    )
+    rng = np.random.default_rng(settings.seed)
+    pairs = deal(2, n_subsamples // 2, model.design, model._fold_strata(), rng)
+    halves = [split.train for split in pairs]
     for half in halves:
-        model._check_training_rows(half)
+        model._check_training_rows(half > 0)
     alphas = np.append(path.alphas[path.alphas > alpha], alpha)
     with Progress("Fitting half-samples", n_subsamples, settings.progress) as bar:
         traces = stability.follow_halves(

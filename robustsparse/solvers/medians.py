@@ -44,7 +44,13 @@ def _median(values: Floats) -> float:
     return (low + high) / 2
 
 
-def weighted_quantile(ascending: Floats, weights: Floats, share: float) -> float:
-    """Interpolate a weighted quantile, so that it is continuous in the weights."""
-    midpoints = np.cumsum(weights) - weights / 2
-    return float(np.interp(share * weights.sum(), midpoints, ascending))
+def weighted_quantile(
+    ascending: Floats, weights: Floats, counts: Floats, share: float
+) -> float:
+    """Interpolate a weighted quantile, so that it is continuous in the weights.
+
+    Each value stands for `counts` observations, which share its weight.
+    """
+    ends, margins = np.cumsum(weights), weights / (2 * counts)
+    midpoints = np.column_stack([ends - weights + margins, ends - margins]).ravel()
+    return float(np.interp(share * ends[-1], midpoints, ascending.repeat(2)))

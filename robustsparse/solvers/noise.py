@@ -5,6 +5,7 @@ that keeps noise out is known beforehand, also for more columns than rows.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -37,8 +38,9 @@ class NoiseData:
     weights: Floats
     penalized: Bools
     intercept: bool
+    freq_weights: Floats | None = None
 
-    row_data = ("target", "weights")
+    row_data = ("target", "weights", "freq_weights")
 
 
 class Noise:
@@ -51,18 +53,22 @@ class Noise:
         self,
         resid: Floats,
         weights: Floats,
+        counts: Floats,
         n_fitted: int,
         rounding: float,
         ceiling: float,
     ) -> None:
-        order = np.argsort(np.abs(resid))[min(n_fitted, resid.size - 1) :]
-        self.resid, self.weights = resid[order], weights[order]
+        order = np.argsort(np.abs(resid))
+        spared = np.cumsum(counts[order]) - min(n_fitted, counts.sum() - 1)
+        order, spared = order[spared > 0], spared[spared > 0]
+        self.resid, self.counts = resid[order], np.minimum(counts[order], spared)
+        self.weights = weights[order] * (self.counts / counts[order])
         sizes = np.abs(self.resid)
-        self.scale = weighted_quantile(sizes, self.weights, 0.5) / NORMAL_MAD
+        self.scale = self._quantile(sizes, slice(None), 0.5) / NORMAL_MAD
         misses = sizes > rounding
         self.is_degenerate = bool(misses.any() and self.scale <= rounding)
         if self.is_degenerate:
-            typical = weighted_quantile(sizes[misses], self.weights[misses], 0.5)
+            typical = self._quantile(sizes, misses, 0.5)
             self.scale = min(typical * self.weights[misses].sum() / NORMAL_MAD, ceiling)
         elif not misses.any():
             self.scale = ceiling if ceiling < np.inf else 1.0
@@ -75,18 +81,22 @@ class Noise:
         """
         z = ndtri(q)
         height = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-        cube = 1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / self.resid.size
+        cube = 1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / self.counts.sum()
         below, above = min(np.cbrt(cube), q / 2), min(np.cbrt(cube), (1 - q) / 2)
         order = np.argsort(self.resid)
-        ascending, weights = self.resid[order], self.weights[order]
 
         def rise(share: float) -> float:
-            high = weighted_quantile(ascending, weights, q + share * above)
-            return high - weighted_quantile(ascending, weights, q - share * below)
+            high = self._quantile(self.resid, order, q + share * above)
+            return high - self._quantile(self.resid, order, q - share * below)
 
         # The window may reach a cluster of outliers that its middle half is clear of.
         quotient = min(rise(1.0), 4.0 * rise(0.5)) / (below + above)
         return float(max(quotient, self.scale / height / 5))
+
+    def _quantile(self, values: Floats, order: Any, share: float) -> float:
+        """Return a quantile of the values that `order` picks, in ascending order."""
+        parts = values[order], self.weights[order], self.counts[order]
+        return weighted_quantile(*parts, share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,18 +118,20 @@ def estimate_noise(data: NoiseData) -> Noise:
     matrix, target, penalized = data.matrix, data.target, data.penalized
     weights, intercept = data.weights / data.weights.sum(), data.intercept
     order = np.argsort(target)
-    center = weighted_quantile(target[order], weights[order], 0.5) if intercept else 0.0
+    counts = np.ones(target.size) if data.freq_weights is None else data.freq_weights
+    median = weighted_quantile(target[order], weights[order], counts[order], 0.5)
+    center = median if intercept else 0.0
     target = target - center
     rounding = ROUNDING * abs(center)
-    noise = Noise(target, weights, 0, rounding, np.inf)
+    noise = Noise(target, weights, counts, 0, rounding, np.inf)
     rounding += INTERPOLATED * noise.scale
 
     usable = ~matrix.constant
     size = max(int(np.count_nonzero(penalized & usable)), 1)
     fitting = _sample(weights, SAMPLE + SAMPLE_PER_COLUMN * int(usable.sum()))
     z = -ndtri(min(FALSE_ENTRIES / size, 0.5))
-    alpha = abs(z) * np.sqrt(fitting @ fitting) / 2
-    most = int(np.count_nonzero(~penalized & usable)) + max(target.size // 3, 1)
+    alpha = abs(z) * np.sqrt(fitting @ (fitting / counts)) / 2
+    most = int(np.count_nonzero(~penalized & usable)) + max(int(counts.sum()) // 3, 1)
     for _ in range(MAX_ROUNDS):
         # A normal density's height is about 1 / (2.5 SD).
         sparsity = 2.5 * float(noise.scale)
@@ -133,7 +145,7 @@ def estimate_noise(data: NoiseData) -> Noise:
         end = trace.at(trace.alphas.size - 1)
         fitted = end.intercepts[0] + matrix.multiply(end.coefs)[0]
         last, n_fitted = noise.scale, int(trace.n_selected[-1]) + intercept
-        noise = Noise(target - fitted, weights, n_fitted, rounding, last)
+        noise = Noise(target - fitted, weights, counts, n_fitted, rounding, last)
         # With many rows, the penalty's bias is too small to be worth another round.
         if noise.scale > 0.8 * last or alpha * last < 0.05 * noise.scale:
             break

@@ -67,8 +67,8 @@ class Tracer:
     def default_ratio(self) -> float:
         """The last alpha of the default grid, as a share of the first."""
         first = self.walks[0]
-        nobs = np.count_nonzero(first.problem.loss.weights)
-        return default_ratio(int(nobs), int(np.count_nonzero(first.basis.usable)))
+        n_columns = int(np.count_nonzero(first.basis.usable))
+        return default_ratio(first.problem.loss.nobs, n_columns)
 
     def grid(self, n_alphas: int = N_ALPHAS, ratio: float | None = None) -> Floats:
         """Return a grid from `alpha_max` down to `ratio` times it."""

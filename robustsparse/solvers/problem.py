@@ -31,14 +31,13 @@ class Problem:
     standardize: bool = True
     parent: Loss | None = None
 
-    def on_rows(self, kept: Bools) -> "Problem":
-        """Return this problem on some of its rows, which get standardised afresh.
+    def on_rows(self, shares: Bools | Floats) -> "Problem":
+        """Return this problem on a share of each row, standardised afresh.
 
         For several penalties on one fold, `replace` the penalty of the result: problems
         with the same loss object share their preparation.
         """
-        weights = self.loss.weights * kept
-        loss = self.loss.reweighted(weights / weights.sum())
+        loss = self.loss.on_rows(shares)
         return replace(self, loss=loss, parent=self.parent or self.loss)
 
 

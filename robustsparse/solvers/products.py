@@ -83,6 +83,10 @@ def _sums(
     if len(problems) == 1 and problems[0].parent is None:
         yield problems[0], matrix.gram(extra, uneven)[0], None
         return
+    if problems[0].loss.freq_weights is not None:  # Folds hold out parts of rows.
+        for problem in problems:
+            yield problem, matrix.gram(extra, problem.loss.weights)[0], None
+        return
     while problems:
         labels = np.zeros(weights.size, np.int64)
         served, later = [], []

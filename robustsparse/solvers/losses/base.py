@@ -1,10 +1,12 @@
 """What a loss tells the path engine, the tuner and the results."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
-from robustsparse.arrays import Floats
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.solvers.stepping import Setup, Stepper
 
 
@@ -12,13 +14,15 @@ from robustsparse.solvers.stepping import Setup, Stepper
 class Loss(ABC):
     """A weighted mean loss over rows, as a function of the linear predictor.
 
-    `weights` sum to one, and are zero on rows that are held out. Each method's
+    `weights` sum to one, and are zero on rows that are held out. They include any
+    `freq_weights`, the number of observations that each row stands for. Each method's
     `linear` leaves the offset out, and has the rows along its last axis.
     """
 
     response: Floats
     weights: Floats
     offset: Floats
+    freq_weights: Floats | None = field(default=None, kw_only=True)
 
     # Whether gamma and the ridge are measured against each column's curvature.
     rescales_penalty: ClassVar[bool] = False
@@ -26,11 +30,44 @@ class Loss(ABC):
     has_intercept: ClassVar[bool] = True
     # Whether the loss is a log-likelihood with no scale to estimate.
     is_likelihood: ClassVar[bool] = False
-    row_data: ClassVar[tuple[str, ...]] = ("response", "weights", "offset")
+    row_data: ClassVar[tuple[str, ...]] = (
+        "response",
+        "weights",
+        "offset",
+        "freq_weights",
+    )
 
     def reweighted(self, weights: Floats) -> Self:
         """Return the same loss with other row weights."""
         return replace(self, weights=weights)
+
+    def on_rows(self, shares: Bools | Floats) -> Self:
+        """Return the loss of this share of each row's observations."""
+        weights, counts = self.weights * shares, self.freq_weights
+        counts = None if counts is None else (counts * shares).round()
+        return replace(self, weights=weights / weights.sum(), freq_weights=counts)
+
+    def take(self, rows: Ints) -> Self:
+        """Return some rows of a loss that is a sum over rows, at the same weights."""
+        arrays = {name: getattr(self, name) for name in self.row_data}
+        return replace(self, **{n: a[rows] for n, a in arrays.items() if a is not None})
+
+    @property
+    def counts(self) -> Floats:
+        """The number of observations in each row; zero if it is held out."""
+        if self.freq_weights is None:
+            return np.sign(self.weights)
+        return self.freq_weights
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations that have weight."""
+        return int(self.counts.sum())
+
+    @property
+    def unit_weights(self) -> Floats:
+        """The weight of each one of a row's observations; their mean is one."""
+        return self.weights * self.nobs / np.maximum(self.counts, 1)
 
     @property
     def score_scale(self) -> float:

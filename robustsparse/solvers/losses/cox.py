@@ -70,8 +70,7 @@ class CoxLoss(SmoothLoss):
 
     def llf(self, linear: Floats) -> float:
         """Return the log partial likelihood, with weights scaled to a mean of one."""
-        nobs = int(np.count_nonzero(self.weights))
-        return float(self.partial_likelihood(linear[None], nobs)[0])
+        return float(self.partial_likelihood(linear[None], self.nobs)[0])
 
     def partial_likelihood(self, linear: Floats, total_weight: float) -> Floats:
         """Return its logarithm at each row of `linear`, with this total weight."""

@@ -43,12 +43,11 @@ class GaussianLoss(Loss):
 
     def llf(self, linear: Floats) -> float:
         """Return the normal log-likelihood, with weights as relative precisions."""
-        weights = self.weights[self.weights > 0]
-        nobs = weights.size
+        nobs, used = self.nobs, self.weights > 0
         sigma = dnrm2(np.sqrt(self.weights) * (self.response - self.offset - linear))
         if sigma == 0:
             return np.inf
-        precision = np.log(weights * nobs).sum() / 2
+        precision = self.counts[used] @ np.log(self.unit_weights[used]) / 2
         return float(precision - nobs * (np.log(sigma) + (np.log(2 * np.pi) + 1) / 2))
 
     def score(self, linear: Floats) -> Floats:

@@ -42,12 +42,16 @@ class BinomialLoss(SmoothLoss):
         return 2 * np.log1p(np.exp(np.clip(against, -limit, limit)))
 
     def unit_deviance(self, linear: Floats) -> Floats:
-        """Return unit deviances, however extreme."""
-        return 2 * np.logaddexp(0, (1 - 2 * self.response) * (linear + self.offset))
+        """Return unit deviances, however extreme; the response may be a share."""
+        share, logits = self.response, linear + self.offset
+        losses = share * np.logaddexp(0, -logits) + (1 - share) * np.logaddexp(
+            0, logits
+        )
+        return 2 * (losses + xlogy(share, share) + xlogy(1 - share, 1 - share))
 
     def llf(self, linear: Floats) -> float:
         """Return the log-likelihood, with weights scaled to a mean of one."""
-        return -int(np.count_nonzero(self.weights)) * self.value(linear)
+        return -self.nobs * self.value(linear)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +105,7 @@ class PoissonLoss(SmoothLoss):
     def llf(self, linear: Floats) -> float:
         """Return the log-likelihood, with weights scaled to a mean of one."""
         mean = self._expand(linear)[0] + self.weights @ gammaln(self.response + 1)
-        return float(-np.count_nonzero(self.weights) * mean)
+        return float(-self.nobs * mean)
 
     def tempered(self, linear: Floats, df: int) -> Self:
         """Return the loss under a negative binomial's variance, if the counts need it.
@@ -110,7 +114,7 @@ class PoissonLoss(SmoothLoss):
         statistic equals its degrees of freedom.
         """
         means = np.exp(np.clip(linear + self.offset, -300.0, 300.0))
-        weights = self.weights * np.count_nonzero(self.weights)
+        weights = self.weights * self.nobs
         squares = weights * (self.response - means) ** 2 / means
         if df < 1 or squares.sum() < df + 2 * np.sqrt(2 * df):
             return self

@@ -84,9 +84,7 @@ class HuberLoss(SmoothLoss):
         t = self.t
         area = np.sqrt(2 * np.pi) * (2 * ndtr(t) - 1) + 2 * np.exp(-t * t / 2) / t
         loss = self._deviance(linear, self.scale) @ self.weights / 2
-        return float(
-            -np.count_nonzero(self.weights) * (np.log(self.scale * area) + loss)
-        )
+        return float(-self.nobs * (np.log(self.scale * area) + loss))
 
     def _deviance(self, linear: Floats, unit: float) -> Floats:
         resid = self.response - self.offset - linear

@@ -65,9 +65,7 @@ class CheckLoss(Loss):
         """
         width = self.q * (1.0 - self.q) * self.scale
         loss = self.deviance(linear) @ self.weights
-        return float(
-            -np.count_nonzero(self.weights) * (np.log(self.scale) + loss / width)
-        )
+        return float(-self.nobs * (np.log(self.scale) + loss / width))
 
     def score(self, linear: Floats) -> Floats:
         """Return the weights times q - [r < 0], which is 0 for interpolated rows."""

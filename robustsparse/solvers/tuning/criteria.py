@@ -27,7 +27,7 @@ def criterion(name: str, problem: Problem, trace: Trace) -> Floats:
 
     GCV is defined for squared error only. Sizes beyond `largest_size` get NaN.
     """
-    nobs, slopes = problem.matrix.shape[0], trace.n_selected
+    nobs, slopes = problem.loss.nobs, trace.n_selected
     count = slopes + (problem.intercept and problem.loss.has_intercept)
     if name == "gcv":
         values = 2 * trace.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
@@ -52,7 +52,7 @@ def largest_size(problem: Problem) -> int:
     criterion with it. The search then stops at n / log(n) penalised columns, the bound
     of Fan and Lv (2008).
     """
-    nobs, size = problem.matrix.shape
+    nobs, size = problem.loss.nobs, problem.matrix.shape[1]
     varying = ~problem.matrix.constant
     if np.count_nonzero(varying) < nobs - 1:
         return size

@@ -39,6 +39,16 @@ class Fold:
         """Return the linear predictor of all rows, less any offset, at each alpha."""
         return matrix.multiply(self.coefs) + self.intercepts[:, None]
 
+    def tested(self, whole: Loss, rows: Ints) -> Floats:
+        """Return the share of some test rows' observations that was held out."""
+        if whole.freq_weights is None:
+            return np.ones(rows.size)
+        return 1 - self.training.counts[rows] / whole.freq_weights[rows]
+
+    def test_weights(self, whole: Loss) -> Floats:
+        """Return the weight of each test row's held-out observations."""
+        return whole.weights[self.test] * self.tested(whole, self.test)
+
     def take(self, steps: slice) -> "Fold":
         """Return the fold at a run of its alphas."""
         coefs = slice_rows(self.coefs, steps)
@@ -46,12 +56,12 @@ class Fold:
 
 
 def map_held_out(
-    function: Callable[[Ints, Floats], Value],
+    function: Callable[[Fold, Ints, Floats], Value],
     matrix: Matrix,
     folds: Sequence[Fold],
     n_jobs: int | None,
 ) -> list[Value]:
-    """Return `function(rows, linear)` for pieces that cover each fold's test rows.
+    """Return `function(fold, rows, linear)` for pieces of each fold's test rows.
 
     `linear` has a row per alpha, leaves out any offset, and may be overwritten.
     """
@@ -63,11 +73,11 @@ def map_held_out(
         linears = [f.coefs @ z.take(f.test, 1) + f.intercepts[:, None] for f in folds]
     else:
         linears = _by_columns(matrix, folds)
-    return [function(f.test, linear) for f, linear in zip(folds, linears, strict=True)]
+    return [function(f, f.test, eta) for f, eta in zip(folds, linears, strict=True)]
 
 
 def _by_rows(
-    function: Callable[[Ints, Floats], Value],
+    function: Callable[[Fold, Ints, Floats], Value],
     matrix: Matrix,
     folds: Sequence[Fold],
     n_jobs: int | None,
@@ -83,7 +93,7 @@ def _by_rows(
             part.adopt(matrix.scaling)
             linear = part.multiply(coefs)
             linear += fold.intercepts[:, None]
-            values.append(function(fold.test[piece], linear))
+            values.append(function(fold, fold.test[piece], linear))
         return values
 
     return [value for values in thread_map(score, folds, n_jobs) for value in values]

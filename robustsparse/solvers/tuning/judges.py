@@ -100,7 +100,7 @@ class CrossValidation:
             self.needs_errors
             or len(sums) < len(traces)
             or self.scoring != RowScoring(self.label)
-            or any(np.count_nonzero(~train) != test.size for train, test in self.splits)
+            or any(np.sum(train == 0) != test.size for train, test in self.splits)
         ):
             return None
         weight = sum(problem.loss.weights[test].sum() for _, test in self.splits)

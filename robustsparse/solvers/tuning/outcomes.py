@@ -22,7 +22,7 @@ def _misclassified(loss: Loss, linear: Floats) -> Floats:
 
 def _auc(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
     rows = fold.test
-    events, weights = loss.response[rows], loss.weights[rows]
+    events, weights = loss.response[rows], fold.test_weights(loss)
     scores = area_under_curve(events, linear[:, rows] + loss.offset[rows], weights)
     return scores, (weights @ events) * (weights @ (1 - events)) / weights.sum()
 
@@ -36,10 +36,10 @@ def _partial_deviance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, f
     training = fold.training
     assert isinstance(loss, CoxLoss)
     assert isinstance(training, CoxLoss)
-    weights = loss.weights * loss.weights.size
-    trained, tested = weights[training.weights > 0].sum(), weights[fold.test].sum()
-    used = training.weights * trained
-    used[fold.test] = weights[fold.test]
+    trained = float(loss.unit_weights @ training.counts)
+    test_weights = fold.test_weights(loss) * loss.nobs
+    used, tested = training.weights * trained, test_weights.sum()
+    used[fold.test] += test_weights
     both = loss if used.all() else loss.reweighted(used / used.sum())
     added = both.partial_likelihood(linear, trained + tested)
     added -= training.partial_likelihood(linear, trained)
@@ -49,7 +49,7 @@ def _partial_deviance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, f
 def _concordance(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
     assert isinstance(loss, CoxLoss)
     weights = np.zeros(loss.weights.size)
-    weights[fold.test] = loss.weights[fold.test]
+    weights[fold.test] = fold.test_weights(loss)
     scores = loss.times.concordance(linear + loss.offset, weights)
     return scores, 0.0 if np.isnan(scores[0]) else float(weights @ loss.response)
 

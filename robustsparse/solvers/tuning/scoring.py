@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,27 +52,31 @@ class RowScoring(Scoring):
         self, problem: Problem, folds: Sequence[Fold], n_jobs: int | None
     ) -> tuple[Floats, Floats]:
         """Return the mean score and its standard error at each of the folds' alphas."""
-        loss = problem.loss
+        loss, unit_weights = problem.loss, problem.loss.unit_weights
 
-        def add_up(rows: Ints, linear: Floats) -> tuple[float, Floats, Floats]:
-            part = on_test_rows(loss, rows)
+        def add_up(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
+            part = loss.take(rows)
             errors = np.asarray(self.errors(part, linear), dtype=float)
             # A unit keeps the squares of extreme errors within range. The first
             # alpha's errors give it cheaply, unless they are all zero.
             unit = max(float(np.abs(errors[0]).max() or np.abs(errors).max()), 1e-300)
-            errors *= part.weights * loss.weights.size / unit
-            return unit, errors.sum(axis=1), np.vecdot(errors, errors)
+            errors *= unit_weights[rows] / unit
+            counts = part.counts * fold.tested(loss, rows)
+            totals, weight = errors @ counts, counts @ unit_weights[rows]
+            squares = np.square(errors, out=errors) @ counts
+            return unit, totals, squares, counts.sum(), weight
 
         pieces = map_held_out(add_up, problem.matrix, folds, n_jobs)
-        units, totals, squares = map(np.array, zip(*pieces, strict=True))
-        unit = units.max()
-        tested = np.concatenate([fold.test for fold in folds])
-        mean = (units / unit) @ totals / tested.size
-        variance = (units / unit) ** 2 @ squares / tested.size - mean**2
+        units, totals, squares, sizes, weights = map(
+            np.array, zip(*pieces, strict=True)
+        )
+        unit, size = units.max(), sizes.sum()
+        mean = (units / unit) @ totals / size
+        variance = (units / unit) ** 2 @ squares / size - mean**2
         # Testing a row again adds no new row, so repeats do not shrink the error.
-        distinct = np.count_nonzero(np.bincount(tested))
+        distinct = size / _times_tested(loss, folds)
         se = np.sqrt(np.maximum(variance, 0) / max(distinct - 1, 1))
-        unit /= loss.weights[tested].mean() * loss.weights.size
+        unit *= size / weights.sum()
         return unit * mean, unit * se
 
 
@@ -104,14 +109,16 @@ class FoldScoring(Scoring):
         shares = weights / weights.sum()
         mean = shares @ scores
         spread = np.hypot.reduce(np.sqrt(shares)[:, None] * (scores - mean), initial=0)
-        tested = np.bincount(np.concatenate([fold.test for fold in folds]))
-        per_repeat = len(answers) / tested[tested > 0].mean()
+        per_repeat = len(answers) / _times_tested(problem.loss, folds)
         return mean, spread / np.sqrt(max(per_repeat - 1, 1))
 
 
-def on_test_rows(loss: Loss, rows: Ints) -> Loss:
-    """Return a loss that is a sum over rows on some of them, at the same weights."""
-    return replace(loss, **{name: getattr(loss, name)[rows] for name in loss.row_data})
+def _times_tested(loss: Loss, folds: Sequence[Fold]) -> float:
+    """Return how often an observation is tested, of those that ever are."""
+    rows = np.concatenate([fold.test for fold in folds])
+    shares = np.concatenate([fold.tested(loss, fold.test) for fold in folds])
+    times = np.bincount(rows, shares, loss.weights.size)
+    return float(loss.counts @ times / (loss.counts @ np.minimum(times, 1)))
 
 
 def from_callable(
@@ -120,9 +127,12 @@ def from_callable(
     """Score each fold by the user's `error(observed, predicted)`."""
 
     def score(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
-        predicted = mean(linear[:, fold.test] + loss.offset[fold.test])
-        scores = [float(error(loss.response[fold.test], row)) for row in predicted]
-        return np.array(scores), loss.weights[fold.test].sum()
+        # The function takes no weights, so it gets every observation.
+        counts = (loss.counts - fold.training.counts)[fold.test]
+        rows = fold.test.repeat(counts.astype(np.int64))
+        predicted = (mean(row[rows] + loss.offset[rows]) for row in linear)
+        scores = [float(error(loss.response[rows], row)) for row in predicted]
+        return np.array(scores), fold.test_weights(loss).sum()
 
     return FoldScoring(getattr(error, "__name__", "error"), score=score)
 
