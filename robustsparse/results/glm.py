@@ -142,6 +142,6 @@ class PenalizedGLMResults(LikelihoodResults):
         elif self.model.design.has_totals:
             notes.append(
                 f"The totals vary {dispersion:.3g} times as much as independent trials "
-                "would. To allow for that, make each row a cluster of its own."
+                "would. To allow for that, give each row its own label in clusters."
             )
         return notes
