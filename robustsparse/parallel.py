@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
@@ -22,12 +22,18 @@ MOST_THREADS = 1024
 
 
 def count_workers(n_jobs: int | None) -> int:
-    """Return the number of workers meant: None is all cores, -2 all but one."""
-    if n_jobs is None:
-        return _cores()
+    """Return the number of workers meant: -1 is all cores, -2 all but one."""
+    n_jobs = _or_configured(n_jobs)
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+def _or_configured(n_jobs: int | None) -> int:
+    """Replace None by what `joblib.parallel_config` says, or else by all cores."""
+    if n_jobs is None:
+        n_jobs = joblib.parallel.get_active_backend()[1]
+    return -1 if n_jobs is None else n_jobs
 
 
 def thread_map(
@@ -49,7 +55,7 @@ def thread_map(
     with serial_blas():
         try:
             for _ in range(min(threads, len(items)) - 1):
-                helpers.append(_pool().submit(this.work, outer))
+                helpers.append(_pool().submit(serial_blas()(this.work), outer))
             this.work(outer)
             _join(helpers)
         except BaseException:
@@ -90,11 +96,11 @@ def spread_map(
 
     The function must pickle, and return its whole effect.
     """
-    items = list(items)
+    items, n_jobs = list(items), _or_configured(n_jobs)
     if len(items) < 2 or n_jobs == 1 or not backend_is_chosen():
         # joblib's own thread pool polls every 10 ms, which is longer than many fits.
         return thread_map(function, items, n_jobs)
-    return joblib.Parallel(n_jobs or -1)(joblib.delayed(function)(i) for i in items)
+    return joblib.Parallel(n_jobs)(joblib.delayed(function)(i) for i in items)
 
 
 def threads_for_passes() -> int:
@@ -120,10 +126,8 @@ def own_threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def _blas_threads() -> int:
-    libraries = _controller().lib_controllers
-    return min(
-        (lib.num_threads for lib in libraries if lib.user_api == "blas"), default=1
-    )
+    # threadpoolctl does not see every BLAS, such as Apple's Accelerate.
+    return min((lib.num_threads for lib in _blas().lib_controllers), default=_cores())
 
 
 class _Map:
@@ -173,33 +177,29 @@ class _Worker(threading.local):
     threads = 0
 
 
-class _SerialBlas:
-    """Counts the fits that want BLAS on one thread, since the setting is global."""
-
-    lock = threading.Lock()
-    users = 0
-    limiter: Any = None
-
-
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread, so that our own threads have the cores."""
-    with _SerialBlas.lock:
-        if _SerialBlas.users == 0:
-            _SerialBlas.limiter = _controller().limit(limits=1, user_api="blas")
-        _SerialBlas.users += 1
+    """Keep BLAS on one thread, so that our own threads have the cores.
+
+    A limit may hold for the process, or for one thread as MKL's does. In either case
+    it comes back right if the thread that lowered it, and no other, restores it.
+    """
+    limits = ExitStack()
     try:
+        with _limits_lock:
+            blas = _blas()
+            if wide := [b.filepath for b in blas.lib_controllers if b.num_threads > 1]:
+                limits.enter_context(blas.select(filepath=wide).limit(limits=1))
         yield
     finally:
-        with _SerialBlas.lock:
-            _SerialBlas.users -= 1
-            if _SerialBlas.users == 0:
-                _SerialBlas.limiter.restore_original_limits()
+        with _limits_lock:
+            limits.close()
 
 
 _worker = _Worker()
 _cores = cache(joblib.cpu_count)
-_controller = cache(ThreadpoolController)
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
+_limits_lock = threading.Lock()
 # Threads last from map to map, since a new one takes as long to begin as many a task.
 _pool = cache(partial(ThreadPoolExecutor, MOST_THREADS, "robustsparse"))
 if hasattr(os, "register_at_fork"):  # A forked child has none of them.

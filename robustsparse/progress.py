@@ -13,9 +13,11 @@ DELAY = 2.0  # Seconds of work before a bar appears by itself.
 
 def is_interactive() -> bool:
     """Tell whether someone is watching: at a prompt, a notebook or a terminal."""
-    if hasattr(sys, "ps1"):  # IPython and its kernels set this too.
-        return True
-    return sys.stderr is not None and sys.stderr.isatty()
+    try:
+        # IPython and its kernels set `ps1` too.
+        return sys.stderr.isatty() or hasattr(sys, "ps1")
+    except (AttributeError, ValueError):  # It is None, a logger's stand-in, or closed.
+        return False
 
 
 class Progress:

@@ -1,12 +1,28 @@
-"""Maps on threads."""
+"""Maps on threads, and the limits that joblib and BLAS set on them."""
 
 import multiprocessing
+import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import joblib
+import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
-from robustsparse.parallel import checkpoint, thread_map, threads_for_passes
+import robustsparse as rs
+from robustsparse import parallel
+from robustsparse.parallel import (
+    checkpoint,
+    count_workers,
+    own_threads,
+    serial_blas,
+    spread_map,
+    thread_map,
+    threads_for_passes,
+)
 
 
 def test_tasks_share_out_the_threads_of_their_map():
@@ -76,3 +92,94 @@ def test_a_forked_child_has_threads_of_its_own():
 
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(count_threads_that_meet).get(timeout=60) == 2
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_joblibs_n_jobs_holds_unless_the_call_has_its_own(backend):
+    def whereabouts(_):
+        return os.getpid(), threading.get_ident()
+
+    with joblib.parallel_config(backend, n_jobs=1):
+        assert set(spread_map(whereabouts, range(20), None)) == {whereabouts(0)}
+        assert (count_workers(None), count_workers(3)) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    "model", [rs.PenalizedOLS, rs.PenalizedLTS, rs.LeastTrimmedSquares]
+)
+def test_a_fit_under_joblibs_n_jobs_of_one_starts_no_worker(model, monkeypatch):
+    y, *X = np.random.default_rng(0).normal(size=(13, 700))
+    monkeypatch.setattr(joblib, "Parallel", None)
+    monkeypatch.setattr(parallel, "_pool", None)
+
+    with joblib.parallel_config("loky", n_jobs=1):
+        assert model(y, np.transpose(X)).fit().converged
+
+
+class FakeBlas:
+    """A library of four threads, whose limit is an attribute of `scope`."""
+
+    user_api, prefix, filepath = "blas", "libfake", "libfake.so"
+
+    def __init__(self, scope):
+        self.scope = scope
+
+    @property
+    def num_threads(self):
+        return getattr(self.scope, "limit", 4)
+
+    def set_num_threads(self, limit):
+        self.scope.limit = limit
+
+    def info(self, **options):
+        return vars(FakeBlas) | {"num_threads": self.num_threads}
+
+
+def use_libraries(monkeypatch, *libraries):
+    controller = ThreadpoolController()
+    controller.lib_controllers = list(libraries)
+    monkeypatch.setattr(parallel, "_blas", lambda: controller)
+
+
+@pytest.mark.parametrize("scope", [threading.local, SimpleNamespace, None])
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_overlapping_fits_leave_each_thread_its_blas_threads(scope, order, monkeypatch):
+    if scope:  # Otherwise the real libraries serve.
+        use_libraries(monkeypatch, FakeBlas(scope()))
+    fits = [serial_blas(), serial_blas()]
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        threads = [first, second]
+
+        def limits():
+            return [thread.submit(threads_for_passes).result() for thread in threads]
+
+        before = limits()
+        for thread, fit in zip(threads, fits, strict=True):
+            thread.submit(fit.__enter__).result()
+        during = limits()
+        for k in order:
+            threads[k].submit(fits[k].__exit__, None, None, None).result()
+
+        assert limits() == before
+        assert during == [1, 1] or not parallel._blas().lib_controllers
+
+
+def test_a_limit_per_thread_reaches_every_thread_of_a_map(monkeypatch):
+    library, together = FakeBlas(threading.local()), threading.Barrier(3, timeout=10)
+    use_libraries(monkeypatch, library)
+
+    def task(_):
+        together.wait()
+        return library.num_threads
+
+    assert thread_map(task, range(3), 3) == [1, 1, 1]
+    assert library.num_threads == 4
+
+
+def test_passes_get_the_cores_where_no_blas_is_seen(monkeypatch):
+    use_libraries(monkeypatch)
+    monkeypatch.setattr(parallel, "_cores", lambda: 8)
+
+    for n_jobs, expected in [(None, 8), (3, 3)]:
+        with own_threads(n_jobs):
+            assert threads_for_passes() == expected

@@ -1,14 +1,18 @@
 """Bars and notices reach an interactive user, and nobody else."""
 
+import io
 import pickle
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numba
+import numpy as np
 import pytest
 
+import robustsparse as rs
 from robustsparse import progress
 from robustsparse.parallel import checkpoint, thread_map
 from robustsparse.progress import Progress
@@ -33,6 +37,20 @@ def test_bar_appears_only_on_long_interactive_work(capsys, monkeypatch, request)
     assert not shown(capsys, show=False)
     monkeypatch.setattr(progress, "DELAY", 1e9)
     assert not shown(capsys)
+
+
+@pytest.mark.parametrize("kind", ["absent", "write-only", "closed"])
+@pytest.mark.usefixtures("at_prompt")
+def test_a_fit_needs_no_working_stderr(kind, monkeypatch):
+    closed = io.StringIO()
+    closed.close()
+    streams = {"write-only": SimpleNamespace(write=len), "closed": closed}
+    monkeypatch.setattr(progress, "DELAY", 0.0)
+    monkeypatch.setattr(sys, "stderr", streams.get(kind))
+    y, x = np.random.default_rng(0).normal(size=(2, 30))
+
+    assert rs.PenalizedOLS(y, x).fit().converged
+    assert rs.LeastTrimmedSquares(y, x).fit().converged
 
 
 def test_bar_can_be_demanded_and_counts_ticks_from_threads(capsys):

@@ -1,5 +1,6 @@
 """Refusing a design that cannot fit in memory, before any of it is built."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from robustsparse.exceptions import DesignTooLargeError
@@ -7,10 +8,14 @@ from robustsparse.exceptions import DesignTooLargeError
 # A column's name, term and statistics, measured on pairwise interactions.
 _BYTES_PER_LABEL = 1000
 _ALWAYS_FITS = 2**25
-_CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+# By controller, which version 2 leaves unnamed: the file that has a group's limit, and
+# the statistic of the memory that its processes hold and the kernel cannot reclaim.
+_CGROUP_NAMES = {
+    "": ("memory.max", "anon"),
+    "memory": ("memory.limit_in_bytes", "total_rss"),
+}
 _REMEDY = (
     "Use fewer terms or levels, or pass exog as a sparse, memory-mapped or Dask array."
 )
@@ -46,6 +51,29 @@ def _free_bytes() -> int:
         limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if limit != psutil.RLIM_INFINITY:
             room.append(limit - used.vms)
-    limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists()]
-    room += [int(limit) - used.rss for limit in limits if limit != "max"]
-    return max(min(room), 0)
+    return max(min([*room, *_room_in_cgroups(used.rss)]), 0)
+
+
+def _room_in_cgroups(own_bytes: int) -> Iterator[int]:
+    """Yield what is left under the limit of each control group that we are within.
+
+    A container sets its limit at the root, and SLURM or systemd further down.
+    """
+    for line in _read(_OWN_CGROUPS).splitlines():
+        _, controller, own = line.split(":", 2)
+        if controller not in _CGROUP_NAMES:
+            continue
+        limit_file, statistic = _CGROUP_NAMES[controller]
+        group = Path(own.lstrip("/"))
+        for level in (group, *group.parents):
+            folder = _CGROUP_ROOT / controller / level
+            if (limit := _read(folder / limit_file).strip()).isdigit():
+                held = dict(map(str.split, _read(folder / "memory.stat").splitlines()))
+                yield int(limit) - int(held.get(statistic, own_bytes))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:  # Not Linux, or a group that is hidden from us.
+        return ""

@@ -2,14 +2,17 @@
 
 import gc
 import hashlib
+import pickle
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 
@@ -83,15 +86,31 @@ LEAF_OPTIONS: dict[str, Any] = OPTIONS | {
 }
 
 
+class _Cache(FunctionCache):
+    """A cache whose failure, as after a crash or on a full disk, only costs time."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # A damaged pickle can raise anything.
+            with suppress(OSError):
+                self.flush()  # Saving reads the index, which may be the damaged file.
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk where possible."""
     # Numba watches only the kernel's own file, so an edit to a callee elsewhere
     # would leave stale code. The cache is keyed by this name.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename))
-    try:
-        return numba.njit(cache=True, **OPTIONS)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**OPTIONS)(function)
+    compiled = numba.njit(**OPTIONS)(function)
+    with suppress(RuntimeError):  # No cache folder is writable.
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def leaf(function: Function) -> Function:

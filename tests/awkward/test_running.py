@@ -101,31 +101,55 @@ print(concentration_steps.stats.cache_path)
     assert set(tmp_path.rglob("*")) == before
 
 
-def test_an_edit_to_a_callees_callee_leaves_no_stale_kernel(tmp_path):
-    kernels = tmp_path / "robustsparse" / "kernels"
-    kernels.mkdir(parents=True)
+def write_kernel(folder, name, decorator, value, callee=None):
+    """Write a module of one function, in a package that has only our decorators."""
+    kernels = folder / "robustsparse" / "kernels"
+    kernels.mkdir(parents=True, exist_ok=True)
     (kernels.parent / "__init__.py").touch()
     shutil.copy(PACKAGE / "kernels" / "jit.py", kernels)
+    lines = [f"from robustsparse.kernels.jit import {decorator}"]
+    if callee:
+        lines.append(f"from robustsparse.kernels.{callee} import {callee}")
+    lines += [f"@{decorator}", f"def {name}(): return {value}"]
+    (kernels / f"{name}.py").write_text("\n".join(lines))
 
-    def write(name, decorator, value, callee=None):
-        lines = [f"from robustsparse.kernels.jit import {decorator}"]
-        if callee:
-            lines.append(f"from robustsparse.kernels.{callee} import {callee}")
-        lines += [f"@{decorator}", f"def {name}(): return {value}"]
-        (kernels / f"{name}.py").write_text("\n".join(lines))
 
-    write("outer", "kernel", "middle()", "middle")
-    write("middle", "leaf", "inner()", "inner")
-    write("inner", "leaf", 1)
-    script = """
+def value_and_cache_hits(folder, setup=""):
+    script = f"""{setup}
 from robustsparse.kernels.outer import outer
 print(outer(), len(outer.stats.cache_hits))
 """
+    return run(script, folder, NUMBA_CACHE_DIR=str(folder / "cache"))
 
-    assert run(script, tmp_path) == ["1", "0"]
-    assert run(script, tmp_path) == ["1", "1"]
-    write("inner", "leaf", 2)
-    assert run(script, tmp_path) == ["2", "0"]
+
+def test_an_edit_to_a_callees_callee_leaves_no_stale_kernel(tmp_path):
+    write_kernel(tmp_path, "outer", "kernel", "middle()", "middle")
+    write_kernel(tmp_path, "middle", "leaf", "inner()", "inner")
+    write_kernel(tmp_path, "inner", "leaf", 1)
+
+    assert value_and_cache_hits(tmp_path) == ["1", "0"]
+    assert value_and_cache_hits(tmp_path) == ["1", "1"]
+    write_kernel(tmp_path, "inner", "leaf", 2)
+    assert value_and_cache_hits(tmp_path) == ["2", "0"]
+
+
+@pytest.mark.parametrize(("suffix", "share"), [("nbi", 0), ("nbi", 0.5), ("nbc", 0.5)])
+def test_a_cut_off_cache_file_is_compiled_and_cached_again(tmp_path, suffix, share):
+    write_kernel(tmp_path, "outer", "kernel", 1)
+    value_and_cache_hits(tmp_path)
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    os.truncate(file, int(share * file.stat().st_size))
+
+    assert value_and_cache_hits(tmp_path) == ["1", "0"]
+    assert value_and_cache_hits(tmp_path) == ["1", "1"]
+
+
+def test_a_cache_with_no_room_is_done_without(tmp_path):
+    pytest.importorskip("resource")
+    write_kernel(tmp_path, "outer", "kernel", 1)
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))"
+
+    assert value_and_cache_hits(tmp_path, no_room) == ["1", "0"]
 
 
 def test_kernels_import_each_other_in_the_form_that_the_cache_follows():
