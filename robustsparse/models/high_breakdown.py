@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.memory import require_room_to_trim
 from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
+from robustsparse.records import lazy
 from robustsparse.solvers.whitening import whiten
 
 # Among fewer rows than this, no majority can outvote a bad one.
@@ -28,7 +29,8 @@ class HighBreakdownModel(Model):
     keep : int
         The number of rows that the objective covers.
     predictors : (d, n) ndarray
-        The model's own copy of the transposed design, without the intercept.
+        The model's own copy of the transposed design, without the intercept and any
+        aliased columns.
     whitened : Whitened
         The problem as the solvers see it.
     """
@@ -48,16 +50,31 @@ class HighBreakdownModel(Model):
         super().__init__(endog, exog, intercept=intercept, missing=missing)
         design = self.design
         has_intercept = design.intercept is not None
-        positions = np.arange(design.matrix.shape[1])
-        self._positions = positions[positions != design.layout.intercept_column]
-        nobs, width = design.nobs, self._positions.size + has_intercept
+        varies = ~design.matrix.constant | (not has_intercept)
+        positions = np.flatnonzero(varies)
+        nobs, width = design.nobs, positions.size + has_intercept
         if nobs <= width:
             raise ValueError(
                 f"{type(self).__name__} needs more rows than coefficients, but n = "
                 f"{nobs} and p = {width}: it needs at least {width + 1} rows. For wide "
                 "data, use PenalizedLTS."
             )
-        self.keep = count_kept(keep, nobs, width, option)
+        require_room_to_trim(design.matrix.shape, type(self).__name__, WORKING_COPIES)
+
+        def covered(rank: int) -> int:
+            if rank == 0:
+                raise ValueError("Every column is zero, so there is nothing to fit.")
+            return count_kept(keep, nobs, rank, option)
+
+        predictors = design.matrix.raw_columns(positions)
+        self.whitened, used = whiten(
+            predictors, design.endog, intercept=has_intercept, keep=covered
+        )
+        self._positions = positions[used]
+        self.predictors = (
+            predictors[used] if used.size < len(predictors) else predictors
+        )
+        self.keep = covered(used.size + has_intercept)
         if isinstance(keep, Real) and 0 < float(keep) < 0.5:
             warn(
                 f"{option}={keep} is the share of rows kept, not the share trimmed: "
@@ -66,24 +83,12 @@ class HighBreakdownModel(Model):
                 f"keep so few without this warning, pass the count, "
                 f"{option}={self.keep}."
             )
-        labels = design.layout.name_list()
-        names = [str(labels[j]) for j in self._positions.tolist()]
-        constant = np.flatnonzero(design.matrix.constant[self._positions])
-        if has_intercept and constant.size:
-            listed = ", ".join(repr(names[j]) for j in constant)
-            raise ValueError(
-                f"A constant column cannot be told from the intercept: drop {listed}."
-            )
-        require_room_to_trim(design.matrix.shape, type(self).__name__, WORKING_COPIES)
-        self.predictors = design.matrix.raw_columns(self._positions)
-        self.whitened = whiten(
-            self.predictors,
-            design.endog,
-            intercept=has_intercept,
-            keep=self.keep,
-            names=names,
-        )
-        self._warn_of_tiny_levels(names)
+        self._warn_of_tiny_levels()
+
+    @lazy
+    def is_aliased(self) -> Bools:
+        """Which of the parameters belong to columns that the fit leaves out."""
+        return self.arrange(np.ones(len(self.whitened.rotation))) == 0
 
     @property
     def predictor_names(self) -> pd.Index:
@@ -108,15 +113,32 @@ class HighBreakdownModel(Model):
 
     def to_coef(self, params: Floats) -> Floats:
         """Turn coefficients in the order of `params` into a fit for `whitened`."""
+        whitened = self.whitened
         intercept, slopes = self.design.layout.split(params)
-        first = [intercept] * self.whitened.intercept
-        return self.whitened.to_coef(np.append(first, slopes[self._positions]))
+        first = [intercept] * whitened.intercept
+        coef = whitened.to_coef(np.append(first, slopes[self._positions]))
+        slopes[self._positions] = 0.0
+        if (aliased := np.flatnonzero(slopes)).size:  # Others must do their part.
+            part = slopes[aliased] @ self.design.matrix.raw_columns(aliased)
+            coef += np.linalg.lstsq(whitened.columns[:-1].T, part / whitened.unit)[0]
+        return coef
 
-    def describe(self, coef: Floats) -> dict[str, Any]:
-        """Return the fields that all results have, for a fit to `whitened`."""
-        params = self.whitened.to_params(coef)
-        intercept, slopes = self._split(params)
+    def describe(self, coef: Floats, *, exact: bool) -> dict[str, Any]:
+        """Return the fields that all results have, for a fit to `whitened`.
+
+        Of an `exact` fit, a coefficient that adds only rounding error becomes zero.
+        """
+        whitened = self.whitened
+        params = whitened.to_params(coef)
         with np.errstate(over="ignore", invalid="ignore"):
+            if exact:
+                rounding = whitened.rounding(coef) * whitened.unit
+                for j, column in enumerate(
+                    [1.0] * whitened.intercept + [*self.predictors]
+                ):
+                    if (np.abs(params[j] * column) <= rounding).all():
+                        params[j] = 0.0
+            intercept, slopes = self._split(params)
             linear = intercept + slopes[self._positions] @ self.predictors
         return {
             "model": self,
@@ -132,7 +154,7 @@ class HighBreakdownModel(Model):
         """
         whitened, keep = self.whitened, self.keep
         on_plane = whitened.on_plane(coef)
-        exact = np.count_nonzero(on_plane) >= keep
+        exact = bool(np.count_nonzero(on_plane) >= keep)
         if exact:
             if not whitened.columns[-1, on_plane].any():
                 # The rows share one y, so the plane is flat.
@@ -142,7 +164,7 @@ class HighBreakdownModel(Model):
                 f"{on_plane.size} rows of {self.design.endog_name!r} lie on one plane. "
                 "The scale is 0, and every other row counts as an outlier."
             )
-        fields = self.describe(coef)
+        fields = self.describe(coef, exact=exact)
         sizes = np.abs(self.design.endog - fields["linear"])
         sizes = np.partition(sizes, keep - 1)[:keep]
         if exact:
@@ -153,16 +175,15 @@ class HighBreakdownModel(Model):
             level = sizes[-1]
         return fields | {"coef": coef, "level": float(level)}
 
-    def _warn_of_tiny_levels(self, names: list[str]) -> None:
+    def _warn_of_tiny_levels(self) -> None:
         """Warn of dummies, and reference levels, that too few rows decide."""
         nobs = self.design.nobs
         if nobs < 2 * SMALLEST_PROTECTED_LEVEL:
             return
         counts = np.count_nonzero(self.predictors, axis=1)
         ones = np.count_nonzero(self.predictors == 1, axis=1)
-        tiny = [
-            repr(names[j]) for j in np.flatnonzero(counts < SMALLEST_PROTECTED_LEVEL)
-        ]
+        rare = self._positions[counts < SMALLEST_PROTECTED_LEVEL]
+        tiny = [repr(str(self.design.names[j])) for j in rare]
         term_of = self.predictor_terms
         for term in set(term_of[ones == counts].tolist()):
             rest = nobs - ones[term_of == term].sum()

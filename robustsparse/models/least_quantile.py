@@ -146,15 +146,17 @@ class LeastQuantile(HighBreakdownModel):
 
     def _read_start(self, start_params: Any) -> Floats:
         """Check the user's coefficients, and return them as a fit for `whitened`."""
-        names = self.design.layout.param_names
+        names, aliased = self.design.layout.param_names, self.is_aliased
         if isinstance(start_params, pd.Series):
-            if set(start_params.index) != set(names):
+            if not set(names[~aliased]) <= set(start_params.index) <= set(names):
                 raise ValueError(
                     f"start_params is labelled {list(start_params.index)}, but the "
                     f"coefficients are {list(names)}"
                 )
-            start_params = start_params.loc[names]
+            start_params = start_params.reindex(names)
         params = np.asarray(start_params, dtype=float)
+        if params.shape == aliased.shape:
+            params = np.where(aliased & np.isnan(params), 0.0, params)
         if params.shape != (len(names),) or not np.isfinite(params).all():
             raise ValueError(
                 f"start_params must hold {len(names)} finite numbers, for {list(names)}"

@@ -22,6 +22,7 @@ from robustsparse.inference.reweighting import (
 from robustsparse.inference.scale import raw_scale
 from robustsparse.records import kept, lazy, record
 from robustsparse.report.summary import Facts, Table
+from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.mm import MMResults
 from robustsparse.results.outlier_map import (
     MappedResults,
@@ -34,7 +35,7 @@ OUTLIERS_LISTED = 12
 
 
 @record
-class HighBreakdownResults(MappedResults):
+class HighBreakdownResults(MappedResults, FullRankResults):
     """A fit that minimises an objective over the best-fitted rows.
 
     `params`, `resid` and `predict` belong to that raw fit, which has no standard
@@ -90,7 +91,8 @@ class HighBreakdownResults(MappedResults):
         """Least squares without the `outliers`, as statsmodels' OLS results.
 
         Its standard errors allow for the data having chosen those rows, so they are
-        larger than a plain refit's. Its `predict` reads new data as ours does.
+        larger than a plain refit's. Its `predict` reads new data as ours does. It has
+        no entry for the `aliased` columns.
         """
         from robustsparse.results.reweighted import as_statsmodels
 
@@ -102,9 +104,10 @@ class HighBreakdownResults(MappedResults):
         return as_statsmodels(
             pd.Series(design.endog[refit.inliers], index, name=design.endog_name),
             pd.DataFrame(model.arrange(columns.T), index, self.params.index),
-            self._reweighted.params.to_numpy(copy=True),
+            self._reweighted.params.to_numpy(),
+            aliased=model.is_aliased,
             root=model.arrange(model.whitened.to_changes(refit.root / unit)),
-            error_scale=refit.error_scale * unit,
+            error_scale=refit.error_scale * unit if refit.scale else np.nan,
             layout=design.layout,
             recipe=design.recipe,
         )
@@ -113,18 +116,17 @@ class HighBreakdownResults(MappedResults):
     def mm(self) -> MMResults:
         """An MM fit started from this one: 95% efficient, with standard errors."""
         whitened, refit = self.model.whitened, self._refit
-        if self.exact_fit:
-            fit = MMFit(
-                self.coef, 0 * refit.root, 0.0, refit.inliers.astype(float), True
-            )
-        else:
+        coef, on_plane = refit.coef, refit.inliers
+        if refit.scale > 0:
             fit = fit_mm(whitened.columns, self.coef, refit)
+            coef, on_plane = fit.coef, whitened.on_plane(fit.coef)
+        if refit.scale == 0 or on_plane[fit.weights > 0].all():
+            fit = MMFit(coef, 0 * refit.root, 0.0, on_plane.astype(float), True)
         if not fit.converged:
             warn("The MM fit did not converge; use `reweighted`.", ConvergenceWarning)
         return MMResults(
-            **self._wald_fields(fit.coef, fit.root),
+            **self._wald_fields(fit.coef, fit.root, fit.scale),
             converged=fit.converged,
-            scale=fit.scale * whitened.unit,
             df_resid=self.nobs - self.coef.size,
             row_weights=fit.weights,
         )
@@ -161,8 +163,11 @@ class HighBreakdownResults(MappedResults):
         ]
 
     def _notes(self) -> list[str]:
-        if self.exact_fit:
-            notes = ["Exact fit: the outliers are all the rows off the fitted plane."]
+        if self.scale == 0:
+            notes = [
+                "Exact fit: the outliers are all the rows off the fitted plane, and "
+                "the others leave no noise for standard errors or tests."
+            ]
         else:
             notes = [
                 f"Outliers lie over {CUTOFF} standard deviations from the reweighted "
@@ -171,15 +176,19 @@ class HighBreakdownResults(MappedResults):
         if len(self.outliers):
             listed = listing(self.outliers, OUTLIERS_LISTED, spell=str)
             notes.append(f"Outlying rows: {listed}.")
-        return notes
+        return [*notes, *super()._notes()]
 
     @lazy
     def _refit(self) -> Refit:
-        whitened = self.model.whitened
+        whitened, coef = self.model.whitened, self.coef
         if not self.exact_fit:
             scale = self.raw_scale / whitened.unit
-            return reweight(whitened.columns, self.coef, self.model.keep, scale)
-        refit = fit_rows(whitened.columns, self.coef, whitened.on_plane(self.coef))
+            refit = reweight(whitened.columns, coef, self.model.keep, scale)
+            # It may keep fewer rows than the raw fit covers, and those on a plane.
+            coef = refit.coef
+            if not whitened.on_plane(coef)[refit.inliers].all():
+                return refit
+        refit = fit_rows(whitened.columns, coef, whitened.on_plane(coef))
         return replace(refit, scale=0.0, error_scale=0.0)
 
     @kept
@@ -187,9 +196,10 @@ class HighBreakdownResults(MappedResults):
         """The reweighted fit, without the cost of importing statsmodels' own."""
         refit = self._refit
         return WaldResults(
-            **self._wald_fields(refit.coef, refit.root * refit.error_scale),
+            **self._wald_fields(
+                refit.coef, refit.root * refit.error_scale, refit.scale
+            ),
             converged=True,
-            scale=self.scale,
             df_resid=refit.df_resid,
         )
 
@@ -213,8 +223,11 @@ class HighBreakdownResults(MappedResults):
     def _reweighted_linear(self) -> Floats:
         return self._reweighted.linear
 
-    def _wald_fields(self, coef: Floats, cov_root: Floats) -> dict[str, Any]:
-        """Put a whitened fit and a root of its covariance into the data's units."""
+    def _wald_fields(
+        self, coef: Floats, cov_root: Floats, scale: float
+    ) -> dict[str, Any]:
+        """Put a whitened fit, its covariance's root and its scale in data units."""
         model = self.model
         cov_root = model.arrange(model.whitened.to_changes(cov_root))
-        return model.describe(coef) | {"cov_root": cov_root}
+        errors = {"cov_root": cov_root, "scale": float(scale * model.whitened.unit)}
+        return model.describe(coef, exact=scale == 0) | errors

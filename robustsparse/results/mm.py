@@ -42,9 +42,13 @@ class MMResults(WaldResults):
         return [*super()._facts(), ("Scale", self.scale), rejected]
 
     def _notes(self) -> list[str]:
-        if self.scale == 0:
-            return ["Exact fit: the rows off the fitted plane have no weight."]
-        return [
+        note = (
             "Tukey's bisquare at 95% efficiency. Standard errors allow for the weights "
             "and for small samples."
-        ]
+        )
+        if self.scale == 0:
+            note = (
+                "Exact fit: the rows off the fitted plane have no weight, and the "
+                "others leave no noise for standard errors or tests."
+            )
+        return [note, *super()._notes()]

@@ -11,8 +11,9 @@ from statsmodels.regression.linear_model import (
     RegressionResultsWrapper,
 )
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.design import Layout, Recipe
+from robustsparse.results.aliased import describe_aliased
 
 
 class ReweightedOLSResults(OLSResults):
@@ -23,6 +24,7 @@ class ReweightedOLSResults(OLSResults):
 
     layout: Layout
     recipe: Recipe
+    is_aliased: Bools
 
     @property
     def fvalue(self) -> float:
@@ -56,7 +58,8 @@ class ReweightedOLSResults(OLSResults):
             return new
         rows = self.recipe.read(new)
         columns = rows.columns(np.arange(self.layout.n_columns))
-        return pd.DataFrame(self.layout.arrange(1.0, columns.T), rows.index)
+        design = self.layout.arrange(1.0, columns.T)
+        return pd.DataFrame(design[:, ~self.is_aliased], rows.index)
 
 
 def as_statsmodels(
@@ -64,6 +67,7 @@ def as_statsmodels(
     exog: pd.DataFrame,
     params: Floats,
     *,
+    aliased: Bools,
     root: Floats,
     error_scale: float,
     layout: Layout,
@@ -72,7 +76,12 @@ def as_statsmodels(
     """Wrap a least-squares fit, given a `root` with ``root.T @ root = inv(X'X)``.
 
     statsmodels' own solver would lose a column with a large offset or a small unit.
+    Its methods take no NaN among the coefficients, so the `aliased` columns go.
     """
+    description = "Standard Errors allow for the removal of outliers."
+    if aliased.any():
+        description += f" {describe_aliased(exog.columns[aliased])}"
+    exog, params, root = exog.loc[:, ~aliased], params[~aliased], root[:, ~aliased]
     model = OLS(endog, exog, hasconst=None if layout.intercept is None else True)
     model.rank = exog.shape[1]
     model.normalized_cov_params = root.T @ root
@@ -85,8 +94,6 @@ def as_statsmodels(
         cov_kwds={"scale": error_scale**2},
         use_t=True,
     )
-    results.cov_kwds["description"] = (
-        "Standard Errors allow for the removal of outliers."
-    )
-    results.layout, results.recipe = layout, recipe
+    results.cov_kwds["description"] = description
+    results.layout, results.recipe, results.is_aliased = layout, recipe, aliased
     return RegressionResultsWrapper(results)

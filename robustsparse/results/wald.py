@@ -6,11 +6,12 @@ from scipy.special import stdtr, stdtrit
 
 from robustsparse.arrays import Floats
 from robustsparse.records import lazy, record
-from robustsparse.results.base import Results, check_level
+from robustsparse.results.aliased import FullRankResults
+from robustsparse.results.base import check_level
 
 
 @record
-class WaldResults(Results):
+class WaldResults(FullRankResults):
     """A fit with standard errors.
 
     Attributes
@@ -30,8 +31,8 @@ class WaldResults(Results):
 
     @lazy
     def bse(self) -> pd.Series:
-        """Standard errors."""
-        return pd.Series(np.hypot.reduce(np.abs(self.cov_root)), self.params.index)
+        """Standard errors; NaN for an aliased column, and in an exact fit."""
+        return pd.Series(np.hypot.reduce(np.abs(self._known_root)), self.params.index)
 
     @lazy
     def pvalues(self) -> pd.Series:
@@ -47,4 +48,10 @@ class WaldResults(Results):
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
         names = self.params.index
-        return pd.DataFrame(self.cov_root.T @ self.cov_root, names, names)
+        return pd.DataFrame(self._known_root.T @ self._known_root, names, names)
+
+    @property
+    def _known_root(self) -> Floats:
+        # An exact fit leaves no noise to measure errors by.
+        unknown = self.model.is_aliased | (self.scale == 0)
+        return np.where(unknown, np.nan, self.cov_root)

@@ -1,12 +1,12 @@
 """Units in which outliers, offsets and collinearity cannot cost a robust fit digits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, qr_delete, solve_triangular
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.parallel import serial_blas, thread_map, threads_for_passes
 from robustsparse.solvers.medians import (
     medians,
@@ -102,13 +102,8 @@ def triangle_of(columns: Floats) -> Floats:
 
 
 def whiten(
-    predictors: Floats,
-    response: Floats,
-    *,
-    intercept: bool,
-    keep: int,
-    names: Sequence[str] | None = None,
-) -> Whitened:
+    predictors: Floats, response: Floats, *, intercept: bool, keep: Callable[[int], int]
+) -> tuple[Whitened, Ints]:
     """Centre by medians, scale by median deviations, and decorrelate.
 
     Parameters
@@ -118,23 +113,22 @@ def whiten(
     response : (n,) array
     intercept : bool
         Whether to add a column of ones. Without one, nothing is centred.
-    keep : int
-        The number of rows that the fit must cover. The response is scaled so that
-        all-zero coefficients leave that many residuals within one.
-    names : sequence of str, optional
-        The names of the predictors, for the error below.
+    keep : callable
+        The number of rows that the fit must cover, given the design's rank. The
+        response is scaled so that zero coefficients leave that many residuals within 1.
 
-    Raises
-    ------
-    ValueError
-        If the columns are linearly dependent.
+    Returns
+    -------
+    whitened : Whitened
+    used : ndarray
+        The positions of its predictors. Each of the others is aliased: it is a linear
+        combination of earlier ones.
     """
     first = int(intercept)
     columns = np.empty((first + len(predictors) + 1, response.size))
     center, scale = np.zeros(len(columns)), np.ones(len(columns))
 
-    def standardise(part: tuple[int, Floats, int | None]) -> None:
-        start, values, rank = part
+    def standardise(start: int, values: Floats, rank: int | None = None) -> None:
         lines = slice(start, start + len(values))
         with np.errstate(over="ignore"):
             center[lines] = medians(values) if intercept else 0.0
@@ -144,28 +138,30 @@ def whiten(
         block.clip(-CAP, CAP, out=block)
 
     step = max(1, BLOCK_CELLS // response.size)
-    parts: list[tuple[int, Floats, int | None]] = [
-        (first + j, predictors[j : j + step], None)
-        for j in range(0, len(predictors), step)
-    ]
-    parts.append((len(columns) - 1, response[None], keep - 1))
+    starts = range(0, len(predictors), step)
     columns[:first] = 1.0
-    thread_map(standardise, parts, threads_for_passes() if len(parts) > 2 else 1)
+    thread_map(
+        lambda j: standardise(first + j, predictors[j : j + step]),
+        starts,
+        threads_for_passes() if len(starts) > 1 else 1,
+    )
 
     with serial_blas():
         triangle = _bounded_triangle(columns[:-1])
-        if names is None:
-            names = [f"x{j + 1}" for j in range(len(predictors))]
-        rounding = EPS * (1 + np.abs(center / scale)[:-1])
-        labels = ["the intercept"] * first + list(map(repr, names))
-        _check_rank(triangle, rounding, labels)
+        used = _independent(triangle, EPS * (1 + np.abs(center / scale)[:-1]))
+        rank = keep(used.size) - 1
+        if used.size < len(triangle):
+            lines = np.append(used, -1)
+            columns, center, scale = columns[lines], center[lines], scale[lines]
+            triangle = _bounded_triangle(columns[:-1])
+        standardise(used.size, response[None], rank)
         rotation = lapack.dtrtri(triangle)[0].T
         if intercept:
             rotation /= rotation[0, 0]
             rotation[0, 0] = 1.0
         design = columns[:-1].T
         design[:] = blas.dtrmm(1.0, rotation.T, design, side=1, overwrite_b=True)
-    return Whitened(columns, intercept, center, scale, rotation)
+    return Whitened(columns, intercept, center, scale, rotation), used[first:] - first
 
 
 def pull_in(design: Floats, radius: float) -> Floats:
@@ -183,16 +179,20 @@ def _bounded_triangle(design: Floats) -> Floats:
     return triangle_of(pull_in(design, 3 * np.sqrt(width))) / np.sqrt(nobs)
 
 
-def _check_rank(triangle: Floats, rounding: Floats, names: list[str]) -> None:
-    """Raise if a column is, up to the data's rounding, a mix of earlier ones."""
-    lengths = np.linalg.norm(triangle, axis=0)
-    for j in np.flatnonzero(np.abs(triangle.diagonal()) < 1e-3 * lengths + 1e-300):
-        mix = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) * lengths[:j]
-        involved = mix > 1e-6 * lengths[j]
-        noise = 1e-11 * lengths[j] + 8 * (rounding[:j] @ mix + rounding[j] * lengths[j])
-        if abs(triangle[j, j]) <= noise:
-            partners = ", ".join(names[k] for k in np.flatnonzero(involved))
-            cause = f"is a linear combination of {partners}" if partners else "is zero"
-            raise ValueError(
-                f"The columns are linearly dependent: {names[j]} {cause}. Drop it."
-            )
+def _independent(triangle: Floats, rounding: Floats) -> Ints:
+    """Return the columns that are not, up to their rounding, a mix of earlier ones."""
+    used, lengths = np.arange(len(triangle)), np.linalg.norm(triangle, axis=0)
+    j = 0
+    while j < used.size:
+        length = lengths[used[j]]
+        if abs(triangle[j, j]) <= 1e-3 * length:
+            weights = np.append(solve_triangular(triangle[:j, :j], triangle[:j, j]), 1)
+            noise = np.abs(weights) @ (rounding * lengths)[used[: j + 1]]
+            if abs(triangle[j, j]) <= 1e-11 * length + 8 * noise:
+                # Its own direction is noise, which must not explain later columns.
+                basis = np.eye(len(triangle))
+                triangle = qr_delete(basis, triangle, j, which="col")[1][:-1]
+                used = np.delete(used, j)
+                continue
+        j += 1
+    return used

@@ -51,7 +51,9 @@ def test_elemental_fits_pass_through_every_rare_level():
     rng = np.random.default_rng(0)
     dummies = np.arange(12)[:, None] == np.arange(200) // 2
     predictors = np.vstack([dummies, rng.standard_normal(200)])
-    whitened = whiten(predictors, rng.standard_normal(200), intercept=True, keep=107)
+    whitened, _ = whiten(
+        predictors, rng.standard_normal(200), intercept=True, keep=lambda _: 107
+    )
 
     starts = basins.random_starts(whitened.columns, rng.integers(2**63, size=50))
 
@@ -65,7 +67,7 @@ def test_basins_are_the_two_planes_that_the_rows_lie_near():
     rng = np.random.default_rng(0)
     x = rng.standard_normal(5000)
     y = np.where(np.arange(5000) % 2, 3, -3) * x + 0.01 * rng.standard_normal(5000)
-    whitened = whiten(x[None], y, intercept=True, keep=2000)
+    whitened, _ = whiten(x[None], y, intercept=True, keep=lambda _: 2000)
 
     fits = basins.find_basins(
         whitened.columns, 2000, summed=True, n_starts=200, count=10, rng=rng
@@ -79,7 +81,7 @@ def test_basins_are_the_two_planes_that_the_rows_lie_near():
 @pytest.mark.parametrize("intercept", [True, False])
 def test_whitening_only_changes_the_units(intercept):
     y, X = planted()
-    whitened = whiten(X.T + 5, y, intercept=intercept, keep=32)
+    whitened, _ = whiten(X.T + 5, y, intercept=intercept, keep=lambda _: 32)
     params = np.arange(1.0, 4 + intercept)
     design = np.column_stack([np.ones(60), X + 5])[:, 1 - intercept :]
 
@@ -100,7 +102,7 @@ def test_kernels_compile_once(model):
 
 def test_samples_on_threads_give_the_basins_of_one_thread():
     data = np.random.default_rng(0).standard_normal((21, 1200))
-    columns = whiten(data[1:], data[0], intercept=True, keep=700).columns
+    columns = whiten(data[1:], data[0], intercept=True, keep=lambda _: 700)[0].columns
 
     def search(n_jobs):
         options = {"summed": True, "n_starts": 300, "count": 4, "n_jobs": n_jobs}

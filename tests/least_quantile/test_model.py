@@ -256,3 +256,18 @@ def test_progress_shows_the_gap(capsys):
 def test_bad_options_are_named(options, error):
     with pytest.raises(error, match=next(iter(options))):
         public_model(STACKLOSS).fit(**options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_programme_that_highs_rejects_proves_nothing(seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.standard_normal((2, 30))
+    y = 1 + z + 0.3 * rng.standard_normal(30) + 10 * (np.arange(30) < 8)
+    x[-1] = 1e20
+    model = rs.LeastQuantile(y, np.c_[x, z], q=17)
+
+    fit = model.fit("milp", warm_start=False, start_params=[1.3, 0, 0.6])
+
+    without_x = rs.LeastQuantile(y, z, q=17).fit("exact")
+    assert fit.lower_bound <= without_x.objective * (1 + 1e-6)
+    assert fit.status == "stalled" or fit.objective <= without_x.objective * (1 + 1e-4)

@@ -23,7 +23,9 @@ SEARCHES = [subsets.subset_search, boxes.box_search]
 def from_a_poor_start(X, y, q):
     """Return bounds that hold an arbitrary fit, and their unit."""
     intercept = bool((X[:, 0] == 1).all())
-    whitened = whiten(X.T[int(intercept) :], y, intercept=intercept, keep=q)
+    whitened, _ = whiten(
+        X.T[int(intercept) :], y, intercept=intercept, keep=lambda _: q
+    )
     bounds = Bounds(QuantileProblem(whitened, q))
     bounds.offer(bounds.problem.evaluate(np.full(X.shape[1], 0.3)))
     return bounds, whitened.unit

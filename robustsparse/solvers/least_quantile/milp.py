@@ -26,8 +26,8 @@ SOLVER_GAP = 1e-4
 MOST_BLOCKS = 8
 # Once the objective is under this share of the start's, the programme is rebuilt.
 OUTGROWN = 0.25
-# A status of `scipy.optimize.milp`.
-INFEASIBLE = 2
+# The statuses of `scipy.optimize.milp` that come with a bound.
+SOLVED, OUT_OF_TIME = 0, 1
 
 
 def solve_milp(bounds: Bounds, gap: float) -> float:
@@ -48,6 +48,14 @@ def solve_milp(bounds: Bounds, gap: float) -> float:
             bounds.prove(min(lower, bounds.target(0.0)))
             break
     return big_m
+
+
+def _proven_level(result: Any, cutoff: float) -> float:
+    """Return the lower bound that a run of HiGHS proves; 0 if the run failed."""
+    if result.status in (SOLVED, OUT_OF_TIME):
+        return result.mip_dual_bound or 0.0
+    # SciPy gives a model that HiGHS rejects the status of an infeasible one.
+    return cutoff if result.message.startswith("The problem is infeasible") else 0.0
 
 
 class Programme:
@@ -80,8 +88,7 @@ class Programme:
             result = self._solve_block(block, cutoff, gap)
             if result.x is not None:
                 self._refit(result.x[len(self.columns) :])
-            proven = cutoff if result.status == INFEASIBLE else result.mip_dual_bound
-            levels[block] = proven or 0.0
+            levels[block] = _proven_level(result, cutoff)
         return float(levels.min()) * self.start.objective
 
     def _constraints(self) -> tuple[Any, Floats]:

@@ -1,0 +1,39 @@
+"""Results that leave out aliased columns, as R's `lm` does."""
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.design.messages import listing
+from robustsparse.records import lazy, record
+from robustsparse.results.base import Results
+
+ALIASED_LISTED = 20
+
+
+@record
+class FullRankResults(Results):
+    """A fit of those columns that are not linear combinations of earlier ones."""
+
+    @lazy
+    def aliased(self) -> pd.Index:
+        """The columns left out, as constant or as combinations of earlier ones."""
+        return self.model.design.layout.param_names[self.model.is_aliased]
+
+    @lazy
+    def params(self) -> pd.Series:
+        """The coefficients by name; NaN for the `aliased`, whose `slopes` are 0."""
+        layout = self.model.design.layout
+        params = layout.arrange(self.intercept, self.slopes)
+        params[self.model.is_aliased] = np.nan
+        return pd.Series(params, layout.param_names, copy=False)
+
+    def _notes(self) -> list[str]:
+        return [describe_aliased(self.aliased)] if len(self.aliased) else []
+
+
+def describe_aliased(names: pd.Index) -> str:
+    """Return the sentence of a summary that names the aliased columns."""
+    return (
+        "Left out as aliased, since they are constant or follow from earlier columns: "
+        f"{listing(names, ALIASED_LISTED, spell=str)}."
+    )
