@@ -199,6 +199,33 @@ def test_rows_off_an_exact_fit_are_the_outliers():
     assert_allclose(fit.params, [1, 2, 0, 0, 0, 0, 0], atol=1e-8)
 
 
+@pytest.mark.parametrize("alpha", [None, 0.1])
+@pytest.mark.parametrize(
+    ("zeros", "message"),
+    [
+        (0.8, "120 of the 150 rows share one value of y"),
+        (1.0, "response y is constant"),
+    ],
+)
+def test_only_a_constant_response_is_called_constant(zeros, message, alpha):
+    X = np.random.default_rng(0).standard_normal((150, 6))
+    y = np.maximum(X[:, 0] - np.quantile(X[:, 0], zeros), 0) ** 0.1
+
+    with pytest.warns(rs.DataWarning, match=message) as caught:
+        fit = rs.PenalizedLTS(y, X).fit(alpha)
+
+    assert len(caught) == 1
+    assert list(fit.outliers) == list(np.flatnonzero(y))
+    assert "standard deviations" not in fit.summary().notes[0]
+
+
+def test_an_exact_fit_of_every_row_speaks_of_no_outliers():
+    X = np.random.default_rng(0).standard_normal((40, 6))
+
+    with pytest.warns(rs.DataWarning, match=r"40 of the 40 rows .* plane for y\.$"):
+        rs.PenalizedLTS(1 + 2 * X[:, 0], X).fit()
+
+
 def test_a_path_holds_raw_fits_and_gives_reweighted_ones(sample):
     path = rs.PenalizedLTS(sample.y, sample.X).fit_path(n_alphas=12, max_selected=10)
 

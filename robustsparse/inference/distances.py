@@ -36,7 +36,9 @@ class _Flat(Exception):
 
 
 @serial_blas()
-def robust_distances(predictors: Floats, term_of: Ints | None = None) -> Distances:
+def robust_distances(
+    predictors: Floats, term_of: Ints | None = None, trusted: Bools | None = None
+) -> Distances:
     """Measure how far each row of the (d, n) `predictors` is from most of them.
 
     Dummies would put half of the rows on a plane, and every other row infinitely
@@ -45,8 +47,12 @@ def robust_distances(predictors: Floats, term_of: Ints | None = None) -> Distanc
     with its own group. Columns that lie along a curve are left out, since its bends
     would pass for outliers: powers of another column, and the several columns of one
     term, such as a spline.
+
+    Only the `trusted` rows say what is ordinary. In a small sample, a few outliers at
+    the edge would otherwise stretch the ellipsoid until it holds them.
     """
     nobs = predictors.shape[1]
+    trusted = np.ones(nobs, dtype=bool) if trusted is None else trusted
     with np.errstate(over="ignore"):
         centred = predictors - medians(predictors)[:, None]
         columns = np.clip(centred / spreads(centred)[:, None], -CAP, CAP)
@@ -58,8 +64,11 @@ def robust_distances(predictors: Floats, term_of: Ints | None = None) -> Distanc
     used = used[~_is_transform(columns[used, :: nobs // SAMPLE_ROWS + 1])]
     columns = _within_groups(columns[used], columns[dummies])
     while used.size:
+        sample = columns.compress(trusted, axis=1)
         try:
-            squares = _reweighted(columns, _smallest_determinant(columns))
+            squares = _reweighted(sample, _smallest_determinant(sample)).squares(
+                columns
+            )
         except _Flat as flat:
             used = np.delete(used, flat.column)
             columns = np.delete(columns, flat.column, axis=0)
@@ -179,8 +188,8 @@ def _concentrate(columns: Floats, squares: Floats, steps: int) -> _Ellipsoid:
     return ellipsoid
 
 
-def _reweighted(columns: Floats, squares: Floats) -> Floats:
-    """Grow the compact half by every row that fits, and return squared distances.
+def _reweighted(columns: Floats, squares: Floats) -> _Ellipsoid:
+    """Grow the compact half by every row that fits.
 
     Rows join by Hotelling's test, which allows for the noise of a small subset.
     """
@@ -191,11 +200,12 @@ def _reweighted(columns: Floats, squares: Floats) -> Floats:
         share = count / inside.size
         # The subset is the normal distribution's core, whose variance is too small.
         shrinkage = chdtr(width + 2, chdtri(width, 1 - share)) / share
-        squares = _Ellipsoid.around(columns[:, inside]).squares(columns)
+        ellipsoid = _Ellipsoid.around(columns[:, inside])
+        squares = ellipsoid.squares(columns)
         limit = width * (count**2 - 1) / (count * (count - width))
         limit *= fdtri(width, count - width, 1 - FALSE_RATE / 5)
         joining = ~inside & (squares * (shrinkage if count <= half else 1) <= limit)
         if not joining.any():
             break
         inside |= joining
-    return squares
+    return ellipsoid

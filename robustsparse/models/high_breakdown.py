@@ -91,8 +91,13 @@ class HighBreakdownModel(Model):
         return self.arrange(np.ones(len(self.whitened.rotation))) == 0
 
     @property
+    def predictor_positions(self) -> Ints:
+        """The position in the design of each row of `predictors`."""
+        return self._positions
+
+    @property
     def predictor_names(self) -> pd.Index:
-        """The name of each row of `predictors`."""
+        """The name of each one."""
         return self.design.names[self._positions]
 
     @property

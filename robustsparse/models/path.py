@@ -189,9 +189,12 @@ class PathModel(Model, ABC):
         offset = self.design.per_row.get("offset")
         return np.zeros(self.design.nobs) if offset is None else offset
 
-    def _warn_if_constant_response(self) -> None:
+    def _has_constant_response(self) -> bool:
         target = self.design.endog - self._row_offset()
-        if np.ptp(target) <= 4 * np.spacing(abs(target[0])):
+        return bool(np.ptp(target) <= 4 * np.spacing(abs(target[0])))
+
+    def _warn_if_constant_response(self) -> None:
+        if self._has_constant_response():
             warn(
                 f"The response {self.endog_names} is constant, so there is nothing "
                 "for the columns to explain."

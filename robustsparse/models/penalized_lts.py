@@ -9,7 +9,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.design.matrices import is_dask_array
 from robustsparse.design.memory import require_room_to_trim
-from robustsparse.exceptions import hold_warnings, warn
+from robustsparse.exceptions import Held, hold_warnings, warn
 from robustsparse.inference.reweighting import CUTOFF
 from robustsparse.inference.scale import truncated_variance
 from robustsparse.inference.sparse_flags import (
@@ -215,9 +215,26 @@ class PenalizedLTS(PenalizedModel):
                 return solve(ols, rows)
 
             results = self._flag_rows(raw, solve_afresh)
+        self._warn_of_last_fit(results, held)
+        return results
+
+    def _warn_of_last_fit(self, results: PenalizedLTSResults, held: Held) -> None:
+        """Pass on what the fit of the inliers warned of, in terms of all the rows."""
+        fit, name = results.reweighted, self.endog_names
+        share = f"{fit.nobs:,} of the {results.nobs:,} rows"
+        is_flat = fit.model._has_constant_response()
+        if is_flat and not self._has_constant_response():
+            warn(
+                f"Exact fit: {share} share one value of {name}, and the rest count as "
+                "outliers. If they are what you want to explain, use a model that "
+                "trims no rows, such as PenalizedOLS or PenalizedGLM."
+            )
+            return
         for warning in held:
             warn(*warning)
-        return results
+        if results.scale == 0 and fit.df_resid > 0 and not is_flat:
+            rest = ", and the rest count as outliers" if len(results.outliers) else ""
+            warn(f"Exact fit: {share} lie on one plane for {name}{rest}.")
 
     def _flag_rows(self, raw: TrimmedResults, solve: Solve) -> PenalizedLTSResults:
         """Flag rows by the raw fit, then by fits of the rest, until the flags hold."""
@@ -234,11 +251,6 @@ class PenalizedLTS(PenalizedModel):
             vetted = find_inliers(response, linear, wide, core, size, self.h)
             found = core | (vetted & remote)
         fit, linear, scale, inliers = self._settle(found, np.zeros_like(found), solve)
-        if scale == 0 and fit.df_resid > 0 and fit.path.alpha_max > 0:
-            warn(
-                f"Exact fit: {fit.nobs:,} of the {response.size:,} rows lie on one "
-                f"plane for {self.endog_names}, so all the others are outliers."
-            )
         solution = raw.path.trace.at(raw.step)
         return PenalizedLTSResults(
             model=self,

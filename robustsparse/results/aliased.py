@@ -28,12 +28,9 @@ class FullRankResults(Results):
         return pd.Series(params, layout.param_names, copy=False)
 
     def _notes(self) -> list[str]:
-        return [describe_aliased(self.aliased)] if len(self.aliased) else []
-
-
-def describe_aliased(names: pd.Index) -> str:
-    """Return the sentence of a summary that names the aliased columns."""
-    return (
-        "Left out as aliased, since they are constant or follow from earlier columns: "
-        f"{listing(names, ALIASED_LISTED, spell=str)}."
-    )
+        if not self.model.is_aliased.any():
+            return []
+        return [
+            "Left out as aliased, since they are constant or follow from earlier "
+            f"columns: {listing(self.aliased, ALIASED_LISTED, spell=str)}."
+        ]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.inference.distances import robust_distances
@@ -106,6 +106,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
             pd.DataFrame(model.arrange(columns.T), index, self.params.index),
             self._reweighted.params.to_numpy(),
             aliased=model.is_aliased,
+            notes=self._reweighted._notes(),
             root=model.arrange(model.whitened.to_changes(refit.root / unit)),
             error_scale=refit.error_scale * unit if refit.scale else np.nan,
             layout=design.layout,
@@ -125,7 +126,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         if not fit.converged:
             warn("The MM fit did not converge; use `reweighted`.", ConvergenceWarning)
         return MMResults(
-            **self._wald_fields(fit.coef, fit.root, fit.scale),
+            **self._wald_fields(fit.coef, fit.root, fit.scale, fit.weights > 0),
             converged=fit.converged,
             df_resid=self.nobs - self.coef.size,
             row_weights=fit.weights,
@@ -176,7 +177,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         if len(self.outliers):
             listed = listing(self.outliers, OUTLIERS_LISTED, spell=str)
             notes.append(f"Outlying rows: {listed}.")
-        return [*notes, *super()._notes()]
+        return [*notes, *self._reweighted._notes()]
 
     @lazy
     def _refit(self) -> Refit:
@@ -195,10 +196,9 @@ class HighBreakdownResults(MappedResults, FullRankResults):
     def _reweighted(self) -> WaldResults:
         """The reweighted fit, without the cost of importing statsmodels' own."""
         refit = self._refit
+        root = refit.root * refit.error_scale
         return WaldResults(
-            **self._wald_fields(
-                refit.coef, refit.root * refit.error_scale, refit.scale
-            ),
+            **self._wald_fields(refit.coef, root, refit.scale, refit.inliers),
             converged=True,
             df_resid=refit.df_resid,
         )
@@ -208,7 +208,9 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         model, refit = self.model, self._refit
         resid = model.design.endog - self._reweighted.linear
         standardized = standardize_resid(resid, self.scale, refit.inliers)
-        distances = robust_distances(model.predictors, model.predictor_terms)
+        distances = robust_distances(
+            model.predictors, model.predictor_terms, refit.inliers
+        )
         leverage = leverages(model.whitened.columns[:-1], refit.root)
         return RobustInfluence(
             resid_standardized=self._by_row(standardized),
@@ -224,10 +226,12 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         return self._reweighted.linear
 
     def _wald_fields(
-        self, coef: Floats, cov_root: Floats, scale: float
+        self, coef: Floats, cov_root: Floats, scale: float, inliers: Bools
     ) -> dict[str, Any]:
         """Put a whitened fit, its covariance's root and its scale in data units."""
         model = self.model
-        cov_root = model.arrange(model.whitened.to_changes(cov_root))
-        errors = {"cov_root": cov_root, "scale": float(scale * model.whitened.unit)}
-        return model.describe(coef, exact=scale == 0) | errors
+        return model.describe(coef, exact=scale == 0) | {
+            "cov_root": model.arrange(model.whitened.to_changes(cov_root)),
+            "scale": float(scale * model.whitened.unit),
+            "inliers": inliers,
+        }

@@ -12,6 +12,7 @@ from robustsparse.inference.distances import robust_distances
 from robustsparse.inference.reweighting import CUTOFF, leverages
 from robustsparse.records import kept, lazy, record
 from robustsparse.report.summary import Facts, Table
+from robustsparse.results.leverage_note import leverage_notes
 from robustsparse.results.ols import PenalizedOLSResults
 from robustsparse.results.outlier_map import (
     MappedResults,
@@ -121,7 +122,7 @@ class PenalizedLTSResults(MappedResults):
         strengths = np.abs(self.slopes * fitted.scale)[self.support]
         chosen = np.sort(np.argsort(-strengths, kind="stable")[: self.nobs // 4])
         distances = robust_distances(
-            columns[chosen], design.term_of[self.support[chosen]]
+            columns[chosen], design.term_of[self.support[chosen]], self.inliers
         )
         return RobustInfluence(
             resid_standardized=standardized,
@@ -155,12 +156,20 @@ class PenalizedLTSResults(MappedResults):
         return self.reweighted._tables(alpha)
 
     def _notes(self) -> list[str]:
-        note = (
-            f"The fit and its statistics leave out the rows that lie over {CUTOFF} "
-            "standard deviations from it"
-        )
+        away = f"over {CUTOFF} standard deviations from it" if self.scale else "off it"
+        note = f"The fit and its statistics leave out the rows that lie {away}"
         if len(self.outliers):
             note += f": {listing(self.outliers, OUTLIERS_LISTED)}."
         else:
             note += "; there are none."
-        return [note, *self.reweighted._notes()]
+        return [note, *self._leverage_notes, *self.reweighted._notes()]
+
+    @kept
+    def _leverage_notes(self) -> list[str]:
+        if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
+            return []
+        # A group of bad rows may be why a column was not selected, so all are checked.
+        matrix = require_unchanged(self.model.design.matrix)
+        positions = np.flatnonzero(~matrix.constant)
+        predictors, in_fit = matrix.raw_columns(positions), self.slopes[positions] != 0
+        return leverage_notes(self, self.inliers, predictors, positions, in_fit)

@@ -13,7 +13,6 @@ from statsmodels.regression.linear_model import (
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.design import Layout, Recipe
-from robustsparse.results.aliased import describe_aliased
 
 
 class ReweightedOLSResults(OLSResults):
@@ -68,6 +67,7 @@ def as_statsmodels(
     params: Floats,
     *,
     aliased: Bools,
+    notes: list[str],
     root: Floats,
     error_scale: float,
     layout: Layout,
@@ -78,9 +78,6 @@ def as_statsmodels(
     statsmodels' own solver would lose a column with a large offset or a small unit.
     Its methods take no NaN among the coefficients, so the `aliased` columns go.
     """
-    description = "Standard Errors allow for the removal of outliers."
-    if aliased.any():
-        description += f" {describe_aliased(exog.columns[aliased])}"
     exog, params, root = exog.loc[:, ~aliased], params[~aliased], root[:, ~aliased]
     model = OLS(endog, exog, hasconst=None if layout.intercept is None else True)
     model.rank = exog.shape[1]
@@ -94,6 +91,8 @@ def as_statsmodels(
         cov_kwds={"scale": error_scale**2},
         use_t=True,
     )
-    results.cov_kwds["description"] = description
+    results.cov_kwds["description"] = " ".join(
+        ["Standard Errors allow for the removal of outliers.", *notes]
+    )
     results.layout, results.recipe, results.is_aliased = layout, recipe, aliased
     return RegressionResultsWrapper(results)

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from robustsparse.arrays import Floats
-from robustsparse.records import lazy, record
+from robustsparse.arrays import Bools, Floats
+from robustsparse.records import kept, lazy, record
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import check_level
+from robustsparse.results.leverage_note import leverage_notes
 
 
 @record
@@ -23,11 +24,16 @@ class WaldResults(FullRankResults):
     cov_root : ndarray
         ``cov_root.T @ cov_root`` is the covariance of `params`. In extreme units,
         the covariance itself would overflow.
+    inliers : ndarray of bool or None
+        The rows that have a say in the fit. Files of format 1 lack them.
     """
 
     scale: float
     df_resid: int
     cov_root: Floats
+    inliers: Bools | None = None
+
+    row_data = ("inliers",)
 
     @lazy
     def bse(self) -> pd.Series:
@@ -49,6 +55,17 @@ class WaldResults(FullRankResults):
         """Return the covariance matrix of `params`."""
         names = self.params.index
         return pd.DataFrame(self._known_root.T @ self._known_root, names, names)
+
+    def _notes(self) -> list[str]:
+        return [*self._leverage_notes, *super()._notes()]
+
+    @kept
+    def _leverage_notes(self) -> list[str]:
+        if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
+            return []
+        predictors, positions = self.model.predictors, self.model.predictor_positions
+        in_fit = np.ones(positions.size, dtype=bool)
+        return leverage_notes(self, self.inliers, predictors, positions, in_fit)
 
     @property
     def _known_root(self) -> Floats:

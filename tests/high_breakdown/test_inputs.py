@@ -208,11 +208,11 @@ def test_an_exact_fit_of_counts_has_zeros_and_no_stars(model):
     assert_untested(fit)
 
 
-def test_an_mm_fit_can_be_exact_by_itself(model):
+def test_an_mm_fit_can_be_exact_by_itself():
     X, rows = planted(seed=1)[1], np.arange(60)
     y = 1 + X[:, 0] + (rows >= 33) * (-1) ** rows * (1 + 0.1 * np.sin(rows))
 
-    fit = quick_fit(model(y, X, **covering(model, 1.0)))
+    fit = rs.LeastTrimmedSquares(y, X, h=1.0).fit()
 
     assert fit.scale > 0 == fit.mm.scale
     assert_allclose(fit.mm.params, [1, 1, 0, 0])

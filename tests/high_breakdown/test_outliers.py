@@ -167,6 +167,37 @@ def test_classes_of_the_hawkins_bradu_kass_rows(model):
     assert list(influence.summary_frame()["class"]) == expected
 
 
+def test_classes_of_the_stack_loss_rows(model):
+    classes = textbook(model, "stackloss").get_influence().classes
+
+    assert classes[classes != "regular"].to_dict() == {
+        0: "bad leverage",
+        1: "good leverage",
+        2: "bad leverage",
+        3: "vertical outlier",
+        20: "bad leverage",
+    }
+
+
+def test_penalized_distances_are_from_the_rows_that_are_not_outliers():
+    data = reference.frame("lts_stackloss")
+    model = rs.PenalizedLTS.from_formula("stack_loss ~ .", data)
+
+    classes = model.fit(alpha=0).get_influence().classes
+
+    assert list(classes.index[classes == "bad leverage"]) == [0, 2, 20]
+
+
+@pytest.mark.parametrize(("n", "bad"), [(21, 0), (21, 4), (100, 20)])
+def test_few_rows_with_normal_predictors_are_leverage_points(n, bad):
+    fits = [quick_fit(rs.LeastTrimmedSquares(*planted(n, bad, s))) for s in range(100)]
+
+    classes = np.array([fit.get_influence().classes for fit in fits])
+
+    assert 0.005 < np.isin(classes, ["good leverage", "bad leverage"]).mean() < 0.04
+    assert np.count_nonzero(classes[:, :bad] == "bad leverage") <= 0.15 * 100 * bad
+
+
 def test_rows_are_compared_with_their_own_group(model):
     y, X = planted(300, bad=0)
     group = np.where(np.arange(300) < 240, 0, np.arange(300) % 2 + 1)
