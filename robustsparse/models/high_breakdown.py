@@ -19,6 +19,8 @@ from robustsparse.solvers.whitening import whiten
 SMALLEST_PROTECTED_LEVEL = 3
 # Whitening has this many copies of the design at its peak.
 WORKING_COPIES = 4
+# A wider design is refused without the costly search for its aliased columns.
+MOST_COLUMNS_PER_ROW = 3
 
 
 class HighBreakdownModel(Model):
@@ -53,17 +55,20 @@ class HighBreakdownModel(Model):
         varies = ~design.matrix.constant | (not has_intercept)
         positions = np.flatnonzero(varies)
         nobs, width = design.nobs, positions.size + has_intercept
-        if nobs <= width:
-            raise ValueError(
-                f"{type(self).__name__} needs more rows than coefficients, but n = "
-                f"{nobs} and p = {width}: it needs at least {width + 1} rows. For wide "
-                "data, use PenalizedLTS."
-            )
+        too_wide = ValueError(
+            f"{type(self).__name__} needs more rows than coefficients, but n = {nobs} "
+            f"and p = {width}: it needs at least {width + 1} rows. For wide data, use "
+            "PenalizedLTS."
+        )
+        if width > MOST_COLUMNS_PER_ROW * nobs:
+            raise too_wide
         require_room_to_trim(design.matrix.shape, type(self).__name__, WORKING_COPIES)
 
         def covered(rank: int) -> int:
             if rank == 0:
                 raise ValueError("Every column is zero, so there is nothing to fit.")
+            if rank >= nobs:
+                raise too_wide
             return count_kept(keep, nobs, rank, option)
 
         predictors = design.matrix.raw_columns(positions)

@@ -18,6 +18,9 @@ CAP = 1e100
 # Columns are standardised in blocks of about this many cells, which stay in the cache.
 BLOCK_CELLS = 30_000
 EPS = float(np.finfo(float).eps)
+# About the typical relative error of a number that was stored in single precision.
+SINGLE_ERROR = float(np.finfo(np.float32).eps) / 4
+SAMPLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Whitened:
         What was taken from each of the data's columns, and what divided it.
     rotation : (p, p) array
         The lower triangle that then whitened the design.
+    precision : (p + 1,) array, or one number for all
+        The relative error with which each of the data's columns was stored.
     """
 
     columns: Floats
@@ -41,6 +46,7 @@ class Whitened:
     center: Floats
     scale: Floats
     rotation: Floats
+    precision: Floats | float = EPS
 
     row_data = ("columns",)
 
@@ -58,8 +64,8 @@ class Whitened:
         sizes = np.abs(self.columns[-1]) + np.abs(coef) @ np.abs(self.columns[:-1])
         # A large offset was rounded with the data, before we took it away.
         weights = np.append(np.abs(coef @ self.rotation), 1.0)
-        offsets = weights @ np.abs(self.center / self.scale)
-        return 1e-12 * (sizes + 1) + 8 * EPS * offsets
+        stored = weights @ (self.precision * (1 + np.abs(self.center / self.scale)))
+        return max(1e-12, np.max(self.precision)) * (sizes + 1) + 8 * stored
 
     def on_plane(self, coef: Floats) -> Bools:
         """Mark the rows that a fit passes through, up to rounding."""
@@ -146,14 +152,19 @@ def whiten(
         threads_for_passes() if len(starts) > 1 else 1,
     )
 
+    stride = response.size // SAMPLE_ROWS + 1
+    sample = np.vstack([predictors[:, ::stride], response[::stride]])
+    precision = np.append([EPS] * first, _precisions(sample))
+
     with serial_blas():
         triangle = _bounded_triangle(columns[:-1])
-        used = _independent(triangle, EPS * (1 + np.abs(center / scale)[:-1]))
+        rounding = (precision * (1 + np.abs(center / scale)))[:-1]
+        used = _independent(triangle, rounding, response.size)
         rank = keep(used.size) - 1
         if used.size < len(triangle):
             lines = np.append(used, -1)
             columns, center, scale = columns[lines], center[lines], scale[lines]
-            triangle = _bounded_triangle(columns[:-1])
+            triangle, precision = _bounded_triangle(columns[:-1]), precision[lines]
         standardise(used.size, response[None], rank)
         rotation = lapack.dtrtri(triangle)[0].T
         if intercept:
@@ -161,7 +172,22 @@ def whiten(
             rotation[0, 0] = 1.0
         design = columns[:-1].T
         design[:] = blas.dtrmm(1.0, rotation.T, design, side=1, overwrite_b=True)
-    return Whitened(columns, intercept, center, scale, rotation), used[first:] - first
+    whitened = Whitened(columns, intercept, center, scale, rotation, precision)
+    return whitened, used[first:] - first
+
+
+def _precisions(columns: Floats) -> Floats:
+    """Return each column's relative error, which is larger if it has been a float32.
+
+    Data from Stata often has, and may since have been written out with 15 digits.
+    Whole numbers, and short fractions such as a half, were not rounded.
+    """
+    fractions = np.frexp(columns)[0] * 2**24
+    nearest = np.rint(fractions)
+    is_single = (np.abs(fractions - nearest) < 1e-6).all(axis=1)
+    if is_single.any():
+        is_single &= ((nearest % 16 != 0) & (columns % 1 != 0)).any(axis=1)
+    return np.where(is_single, SINGLE_ERROR, EPS)
 
 
 def pull_in(design: Floats, radius: float) -> Floats:
@@ -179,11 +205,11 @@ def _bounded_triangle(design: Floats) -> Floats:
     return triangle_of(pull_in(design, 3 * np.sqrt(width))) / np.sqrt(nobs)
 
 
-def _independent(triangle: Floats, rounding: Floats) -> Ints:
+def _independent(triangle: Floats, rounding: Floats, nobs: int) -> Ints:
     """Return the columns that are not, up to their rounding, a mix of earlier ones."""
     used, lengths = np.arange(len(triangle)), np.linalg.norm(triangle, axis=0)
     j = 0
-    while j < used.size:
+    while j < min(used.size, nobs):
         length = lengths[used[j]]
         if abs(triangle[j, j]) <= 1e-3 * length:
             weights = np.append(solve_triangular(triangle[:j, :j], triangle[:j, j]), 1)
@@ -195,4 +221,4 @@ def _independent(triangle: Floats, rounding: Floats) -> Ints:
                 used = np.delete(used, j)
                 continue
         j += 1
-    return used
+    return used[:j]

@@ -73,6 +73,19 @@ def test_they_are_saved(model, tmp_path, remove_data):
     assert_allclose(loaded.predict(X), fit.fittedvalues)
 
 
+def test_columns_are_dependent_up_to_their_own_precision(model):
+    y, X = planted()
+    total = X[:, 0] + X[:, 1]
+    near = total + 1e-4 * np.random.default_rng(1).standard_normal(60)
+
+    single = model(y, np.c_[X, total, near].astype(np.float32))
+
+    assert list(quick_fit(single).aliased) == ["x4"]
+    whole = np.rint(3 * X) + 2**23
+    assert not model(y, whole).is_aliased.any()
+    assert not model(y, whole / 64).is_aliased.any()
+
+
 def test_a_cubic_regression_spline_holds_the_intercept(model):
     y, X = planted()
     data = {"y": y, "x": X[:, 0]}
@@ -105,6 +118,17 @@ def test_the_choice_is_that_of_a_rank_test_column_by_column():
 
 def test_only_the_other_columns_count_against_the_rows_covered(model):
     assert model(*with_aliased(), **covering(model, 5)).keep == 5
+
+
+def test_only_the_other_columns_count_against_the_rows(model):
+    y, X = planted(10, bad=0)
+
+    assert model(y, np.tile(X, 5)).is_aliased.sum() == 12
+    for width in (9, 20, 20_000):
+        with pytest.raises(
+            ValueError, match=f"n = 10 and p = {width + 1}.*PenalizedLTS"
+        ):
+            model(y, np.random.default_rng(0).normal(size=(10, width)))
 
 
 def test_columns_that_are_all_zero_leave_nothing_to_fit(model):
