@@ -10,6 +10,7 @@ import pandas as pd
 import scipy.special
 
 from robustsparse.arrays import Floats
+from robustsparse.design.frames import convert, convert_all
 from robustsparse.design.matrices import is_dask_array, linear_predictor
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
@@ -56,6 +57,7 @@ class _LinearEstimator(BaseEstimator):
 
     def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
         """Return the checked training data, with any names of its columns."""
+        (X,), y = convert_all([X]), convert(y)
         if is_dask_array(X):  # scikit-learn's checks would gather it.
             validate_data(self, X, y, skip_check_array=True)
             return X, column_or_1d(np.asarray(y), warn=True)
@@ -91,6 +93,7 @@ class _LinearEstimator(BaseEstimator):
 
     def _linear(self, X: Any) -> Floats:
         check_is_fitted(self)
+        (X,) = convert_all([X])
         X = validate_data(
             self, X, reset=False, skip_check_array=is_dask_array(X), **self._checks()
         )
@@ -113,8 +116,8 @@ class _SmoothEstimator(_LinearEstimator):
     """An estimator whose model takes row weights and every kind of design."""
 
     def _model_options(self, sample_weight: Any, groups: Any) -> dict[str, Any]:
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        clusters = None if groups is None else np.asarray(groups)
+        weights = None if sample_weight is None else np.asarray(convert(sample_weight))
+        clusters = None if groups is None else np.asarray(convert(groups))
         per_fit = {
             "weights": weights,
             "clusters": clusters,

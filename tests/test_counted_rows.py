@@ -1,5 +1,7 @@
 """Rows that stand for many observations, and rows that belong together."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -226,3 +228,57 @@ def test_strata_may_be_several_columns():
     curves = named.fit(0).predict_survival(joined)
     assert_allclose(curves, expected.predict_survival(joined))
     assert_array_equal(fit.baseline_cumulative_hazard.shape[1], 4)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3])
+def test_new_strata_are_matched_by_name_for_any_number_of_rows(n_rows):
+    data = make_frame()
+    new = data[data.case != data.event][:n_rows]
+    named, framed = (
+        rs.PenalizedPHReg.from_formula("time ~ a", data, strata=strata).fit(0)
+        for strata in (["case", "event"], data[["case", "event"]])
+    )
+    expected = named.predict_survival()[new.index]
+
+    assert_allclose(named.predict_survival(new), expected)
+    pairs = list(zip(new.case, new.event, strict=True))
+    for strata in (["event", "case"], new[["event", "case"]], pairs):
+        assert_allclose(framed.predict_survival(new, strata=strata), expected)
+
+
+def test_combined_strata_follow_the_order_of_their_levels():
+    data = make_frame().assign(arm=pd.Categorical(["z", "a"] * 35, ["z", "a"]))
+    model = rs.PenalizedPHReg.from_formula("time ~ a", data, strata=["arm", "case"])
+
+    labels = model.fit(0).baseline_cumulative_hazard.columns
+    assert list(labels) == [("z", False), ("z", True), ("a", False), ("a", True)]
+
+
+def test_a_gap_is_traced_to_its_column(totals):
+    counts = totals[["yes", "no"]].to_numpy(dtype=float)
+    counts[5, 0] = counts[6, 1] = np.nan
+    data = make_frame()
+    data["site"] = data.site.mask(data.index == 4)
+
+    assert rs.PenalizedGLM(counts, totals.a, missing="drop").design.n_dropped == 2
+    with pytest.raises(ValueError, match="in column 'site': 1 row"):
+        rs.PenalizedOLS.from_formula(
+            "y ~ a", data, clusters=["case", "site"], missing="raise"
+        )
+
+
+def test_a_short_table_of_counts_may_have_a_level_per_row():
+    table = pd.DataFrame({"dept": list("abcd"), "yes": [9, 5, 2, 1], "no": 4})
+
+    fit = rs.PenalizedGLM.from_formula("yes + no ~ .", table).fit(0)
+
+    assert_allclose(fit.predict(table), table.yes / (table.yes + 4), rtol=1e-5)
+
+
+def test_results_without_data_hold_no_cluster_labels(tmp_path):
+    data = make_frame().assign(site=lambda frame: frame.site.map("person{}".format))
+    fit = rs.PenalizedOLS.from_formula("y ~ a", data, clusters="site").fit(0)
+
+    fit.save(tmp_path / "fit.rs", remove_data=True)
+
+    assert b"person7" not in pickle.dumps(rs.load(tmp_path / "fit.rs"))

@@ -14,6 +14,7 @@ from robustsparse.design.coding import Coding
 from robustsparse.design.design import Design
 from robustsparse.design.factors import Factor
 from robustsparse.design.formula import Formula, Reading, as_written
+from robustsparse.design.frames import convert, convert_all
 from robustsparse.design.identifiers import check_levels, warn_of_counters
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix, as_matrix
@@ -22,7 +23,6 @@ from robustsparse.design.outcomes import (
     Options,
     code_response,
     inspect_vector,
-    named_columns,
     split_totals,
 )
 from robustsparse.design.planner import Planner
@@ -30,7 +30,7 @@ from robustsparse.design.predictors import as_array, inspect_matrix
 from robustsparse.design.recipe import Recipe
 from robustsparse.design.rows import Rows
 from robustsparse.design.table import Table, is_table
-from robustsparse.design.values import Vector
+from robustsparse.design.values import Vector, as_numbers
 from robustsparse.exceptions import warn
 
 Intercept = bool | Literal["absorbed"]
@@ -74,7 +74,11 @@ def build_design(
     if missing_code is not None and not isinstance(missing_code, Real):
         raise TypeError(f"missing_code must be a number, not {missing_code!r}.")
     given = {name: v for name, v in (per_row or {}).items() if v is not None}
-    builder = _Builder(intercept, missing, missing_code, given, response)
+    exog, endog, *values = convert_all([exog, endog, *given.values()])
+    given = dict(zip(given, values, strict=True))
+    builder = _Builder(
+        intercept, missing, missing_code, given, response, "freq_weights" in given
+    )
     if isinstance(endog, Formula):
         return builder.from_formula(endog, Table(exog))
     if isinstance(endog, str):
@@ -97,6 +101,7 @@ class _Builder:
     missing_code: float | None
     given: dict[str, Any]
     response: Response
+    counted: bool  # Whether a row may stand for several observations.
     flags: frozenset[int] = frozenset()
 
     def from_array(self, endog: Any, exog: Any) -> Design:
@@ -105,11 +110,11 @@ class _Builder:
         responses = self._read_endog(endog, rows)
         if rows.n:
             inspect_matrix(matrix, None, rows)
-        kept = rows.settle(self.missing, 1 + len(self.given) + matrix.shape[1])
+        responses, kept = self._settle(responses, rows, matrix.shape[1])
         if len(kept) < rows.n:
             matrix = matrix.take_rows(kept)
         layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
-        return self._finish(_take(responses, kept), matrix, layout, rows, kept, None)
+        return self._finish(responses, matrix, layout, rows, kept, None)
 
     def from_table(self, endog: Any, table: Table) -> Design:
         if table.outside:
@@ -127,7 +132,7 @@ class _Builder:
             [Factor(str(labels[j]), labels[j]) for j in others],
         )
         block = coding.inspect(table, self.missing_code)
-        kept = table.rows.settle(self.missing, 1 + len(self.given) + len(labels))
+        responses, kept = self._settle(responses, table.rows, len(labels))
         terms: list[tuple[int, ...]] = [
             (v,) for v in np.argsort(plain + others).tolist()
         ]
@@ -136,23 +141,18 @@ class _Builder:
             coding, terms, spellings, table, block, kept, set(labels), reorder=False
         )
         layout = self._place_intercept(matrix, layout)
-        return self._finish(
-            _take(responses, kept), matrix, layout, table.rows, kept, coding
-        )
+        return self._finish(responses, matrix, layout, table.rows, kept, coding)
 
     def from_formula(self, formula: Formula, table: Table) -> Design:
-        named = [n for v in self.given.values() for n in named_columns(v, table)]
-        # A Series such as data.status == 2 still has the name of its column.
-        series = [v.name for v in self.given.values() if isinstance(v, pd.Series)]
-        frames = [v for v in self.given.values() if isinstance(v, pd.DataFrame)]
-        series += [label for frame in frames for label in frame]
-        reading = Reading(formula, table, [*named, *series])
-        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
-        if self.intercept != "absorbed":
-            self.intercept = bool(self.intercept and reading.intercept)
         if formula.subset is not None:
             table.rows.select(formula.subset)
         self.options = Options(self.given, table.rows, table)
+        # A Series such as data.status == 2 still has the name of its column.
+        reserved = [name for names in self.options.names.values() for name in names]
+        reading = Reading(formula, table, reserved)
+        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
+        if self.intercept != "absorbed":
+            self.intercept = bool(self.intercept and reading.intercept)
 
         keys: Any = dict.fromkeys(key for term in reading.terms for key in term)
         flags = self._lone_booleans(reading.terms, table)
@@ -170,15 +170,11 @@ class _Builder:
         for response in reading.responses:
             response.inspect(table)
         block = coding.inspect(table, self.missing_code)
-        inputs = {
-            *reading.response_inputs,
-            *coding.plain,
-            *coding.factor_inputs,
-            *named,
-        }
-        unnamed = sum(column is None for column in self.options.columns.values())
-        kept = table.rows.settle(self.missing, len(inputs) + unnamed)
+        inputs = {*reading.response_inputs, *coding.plain, *coding.factor_inputs}
+        n_inputs = len(inputs - self.options.named) + len(self.options.titles)
+        kept = table.rows.settle(self.missing, n_inputs)
         responses = [(r.name, r.as_response(table, kept)) for r in reading.responses]
+        responses, kept = self._drop_empty_totals(responses, table.rows, kept)
         implicit = {table.labels[j] for j in reading.implicit}
         if implicit:
             warn_of_counters(block, coding.plain, implicit, kept)
@@ -208,7 +204,7 @@ class _Builder:
     def _read_endog(self, endog: Any, rows: Rows) -> Responses:
         columns = [endog]
         if self.response == "binary" and np.shape(endog)[1:] == (2,):
-            labelled = isinstance(endog, pd.DataFrame)
+            labelled = isinstance(endog := convert(endog), pd.DataFrame)
             columns = (
                 [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
             )
@@ -218,10 +214,34 @@ class _Builder:
         for k, values in enumerate(columns, start=1):
             name = getattr(values, "name", None)
             title = "endog" if name is None else f"endog {show(name)}"
+            title = f"column {k} of {title}" if columns[1:] else title
             inspect_vector(values, rows, title)
             unnamed = f"y{k}" if columns[1:] else "y"
             responses.append((unnamed if name is None else str(name), values))
         return responses
+
+    def _settle(
+        self, responses: Responses, rows: Rows, n_predictors: int
+    ) -> tuple[Responses, Ints]:
+        """Return the responses on the rows to fit, and the positions of those."""
+        n_inputs = len(responses) + len(self.options.titles) + n_predictors
+        kept = rows.settle(self.missing, n_inputs)
+        return self._drop_empty_totals(_take(responses, kept), rows, kept)
+
+    def _drop_empty_totals(
+        self, responses: Responses, rows: Rows, kept: Ints
+    ) -> tuple[Responses, Ints]:
+        """Set aside totals of no trials, before their levels can get columns."""
+        if len(responses) == 1 or self.response != "binary":
+            return responses, kept
+        self.counted = True
+        counts = [as_numbers(v, f"the response {show(n)}") for n, v in responses]
+        tried = np.any(counts, axis=0)
+        if not tried.any():
+            return responses, kept
+        rows.wanted[kept[~tried]] = False
+        self.options.n_zero_weight += int((~tried).sum())
+        return _take(responses, np.flatnonzero(tried)), kept[tried]
 
     def _code(
         self,
@@ -242,7 +262,7 @@ class _Builder:
             values.append(learned)
             contrasts.append(contrast)
             if factor.expression is None and factor.column in implicit:
-                check_levels(factor, len(kept))
+                check_levels(factor, len(kept), self.counted)
         planner = Planner(coding, spellings, contrasts, len(kept), self.flags)
         terms = planner.in_patsy_order(terms) if reorder else terms
         planner.add_terms(terms, intercept=bool(self.intercept))
@@ -302,13 +322,12 @@ class _Builder:
         formula: str | None = None,
     ) -> Design:
         name = " + ".join(name for name, _ in responses)
-        per_row, n_zero_weight = self.options.take(kept), self.options.n_zero_weight
+        per_row = self.options.take(kept)
         n_dropped = int(np.count_nonzero(rows.wanted)) - len(kept)
         if len(responses) == 1:
             endog, levels = code_response(responses[0][1], name, self.response)
         elif self.response == "binary":
             places, endog, counts = split_totals(responses, rows, kept)
-            n_zero_weight += len(kept) - np.unique(places).size
             matrix, kept = matrix.take_rows(places), kept[places]
             per_row = {option: values[places] for option, values in per_row.items()}
             per_row["freq_weights"] = counts * per_row.get("freq_weights", 1.0)
@@ -326,6 +345,7 @@ class _Builder:
             option_levels=self.options.levels,
             missing_code=self.missing_code,
             fill=None if self.missing_code is None else matrix.center,
+            strata_names=tuple(self.options.names.get("strata", ())),
         )
         return Design(
             endog=endog,
@@ -340,7 +360,7 @@ class _Builder:
             nobs=len(kept),
             kept=kept,
             n_dropped=n_dropped,
-            n_zero_weight=n_zero_weight,
+            n_zero_weight=self.options.n_zero_weight,
             has_totals=len(responses) > 1,
         )
 

@@ -78,6 +78,14 @@ class Coding:
         )
         return coding, np.flatnonzero(built)
 
+    def columns_of(self, factor: int) -> Ints:
+        """Return the columns of the design that depend on one of `factors`."""
+        variable = len(self.plain) + factor
+        uses = [any(v == variable for v, _ in parts) for parts in self.products]
+        widths = [math.prod(map(self.width, parts)) for parts in self.products]
+        computed = np.flatnonzero(np.array(self.sources) < 0)
+        return computed[np.repeat(np.array(uses, bool), np.array(widths, int))]
+
     @property
     def _only_dummies(self) -> bool:
         return all(len(p) == 1 and isinstance(p[0][1], int) for p in self.products)

@@ -129,24 +129,27 @@ class Factor:
             return np.asarray(values, dtype=np.int64), None
         return self._learn_levels(Categorical(values), check_text=kind == "text"), None
 
-    def recall(self, table: Table, kept: Ints) -> np.ndarray:
-        """Return its codes or columns for new data."""
+    def recall(self, table: Table, kept: Ints) -> tuple[np.ndarray, Vector]:
+        """Return its columns or codes for new data, and the values behind them.
+
+        The code of a level that the fit has not seen is -1.
+        """
         if not self.row_wise:
             raise ValueError(
                 f"Cannot predict from {self.name}: its value in one row depends on "
                 "the other rows, so it would mean something else in new data. Use "
                 "center(), standardize() or fixed numbers, or compute it as a column."
             )
-        values = self.evaluate(table, kept)
+        values = _unmarked(self.evaluate(table, kept))
         if self.levels is not None:
-            return match_levels(_unmarked(values), self.levels, self.title)
+            return match_levels(values, self.levels), values
         columns = self._as_columns(values)
         if len(columns) != self.width:
             raise ValueError(
                 f"{self.name} had {count(self.width, 'column')} in the fit, but has "
                 f"{len(columns)} in the new data."
             )
-        return columns
+        return columns, values
 
     def _blame_text(self, table: Table, kept: Ints) -> None:
         """Raise if an input holds numbers as text, the usual cause of a failure."""
@@ -175,9 +178,14 @@ class Factor:
             listed = list(marked.levels)
             if len(set(listed)) < len(listed):
                 raise ValueError(f"{self.name} repeats a level: {listing(listed, 10)}.")
-            used, codes = np.unique(
-                match_levels(marked.data, listed, self.title), return_inverse=True
-            )
+            places = match_levels(marked.data, listed)
+            if (places < 0).any():
+                unlisted = [levels[code] for code in np.unique(codes[places < 0])]
+                raise ValueError(
+                    f"Unknown level {listing(unlisted)} in {self.title}, whose levels "
+                    f"are {listing(listed, 10)}."
+                )
+            used, codes = np.unique(places, return_inverse=True)
             levels = [listed[i] for i in used]
         elif kind_of(marked.data) == "bool":
             codes, levels = np.asarray(marked.data, dtype=np.int64), [False, True]

@@ -17,6 +17,7 @@ from robustsparse.design.expressions import (
     snapshot,
 )
 from robustsparse.design.factors import Factor
+from robustsparse.design.frames import convert
 from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.syntax import Expansion, split_formula
 from robustsparse.design.table import Table
@@ -135,11 +136,9 @@ class Reading:
             or callable(self._variables[name])
             or name not in PROVIDED
         ):
-            value = self._variables[name]
+            value = convert(self._variables[name], table.rows.index)
             if not mention.in_keyword and _has_rows(value, table.rows.n):
-                table.rows.match(value, f"The variable {name}")
-                is_pandas = isinstance(value, pd.Series | pd.DataFrame)
-                table.outside[name] = value if is_pandas else np.asarray(value)
+                table.add(name, value)
                 expression.inputs[i] = name
             else:
                 expression.constants[i] = snapshot(value)

@@ -15,12 +15,15 @@ _LEAST_ROWS = 8
 _MANY_LEVELS = 20
 
 
-def check_levels(factor: Factor, n_rows: int) -> None:
-    """Raise for a level per row, and warn of nearly that."""
+def check_levels(factor: Factor, n_rows: int, counted: bool) -> None:
+    """Raise for a level per row, and warn of nearly that.
+
+    A short table of `counted` rows may well have a row for each level.
+    """
     n_levels, name = len(factor.levels or ()), str(factor.column)
     term = name if name.isidentifier() else f"Q({factor.column!r})"
     advice = f"Leave it out (in a formula, with '- {term}')."
-    if n_levels == n_rows > 2:
+    if n_levels == n_rows > (_MANY_LEVELS if counted else 2):
         raise ValueError(
             f"The {factor.title} has a different value in each of the {n_rows:,} rows, "
             f"like an ID. {advice}"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.frames import convert
 from robustsparse.design.messages import count, listing, near_match, show
 from robustsparse.design.rows import Rows
 from robustsparse.design.table import Table
@@ -23,38 +24,64 @@ LABELLED = ("strata", "clusters")
 WEIGHTS = ("weights", "freq_weights")
 
 
-def option_title(option: str, value: Any) -> str:
-    """Return what messages call a per-row option."""
-    return f"column {value!r}" if isinstance(value, str) else option
+def split_option(
+    option: str, value: Any, rows: Rows, table: Table | None, width: int = 1
+) -> list[Any]:
+    """Return the columns of a per-row option, each as its name or its values.
 
-
-def named_columns(value: Any, table: Table | None) -> list[str]:
-    """Return the columns that an option names, if it does not hold the values."""
-    if isinstance(value, str):
-        return [value]
-    if table and isinstance(value, list | tuple) and len(value) != table.rows.n:
-        return list(value) if all(isinstance(name, str) for name in value) else []
-    return []
-
-
-def read_option(option: str, value: Any, rows: Rows, table: Table | None) -> Vector:
-    """Return a per-row option on all the given rows; it may name a column.
-
-    Labels from several columns come as a tuple per row.
+    Only labels can have several. `width` is how many the fit had, if there was one.
     """
-    if option not in LABELLED or isinstance(value, str):
-        return _read_column(option, value, rows, table)
+    if option not in LABELLED:
+        return [value]
+    value = convert(value, rows.index)
     if isinstance(value, pd.DataFrame):
-        columns = [column for _, column in value.items()]
-    elif isinstance(value, np.ndarray) and value.ndim == 2:
-        columns = list(value.T)
-    else:
-        columns = named_columns(value, table) or [value]
-    parts = [_read_column(option, column, rows, table) for column in columns]
-    if len(parts) == 1:
-        return parts[0]
-    labels = pd.Series(list(zip(*(part.tolist() for part in parts), strict=True)))
-    return labels.mask(np.any([pd.isna(part) for part in parts], axis=0))
+        return [column for _, column in value.items()] or [value]
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        return list(value.T) or [value]
+    if not (isinstance(value, list | tuple) and value):
+        return [value]
+    if all(isinstance(item, str) for item in value):
+        # As many names as there are rows may just as well be the rows' labels.
+        any_known = table is not None and any(name in table for name in value)
+        are_names = len(value) == width > 1 or (len(value) != rows.n and any_known)
+        return list(value) if are_names else [value]
+    if isinstance(value[0], list | tuple) and len(value) == rows.n:
+        return split_option(option, pd.DataFrame(value, rows.index), rows, table)
+    if any(getattr(item, "shape", ()) or isinstance(item, list) for item in value):
+        return [convert(item, rows.index) for item in value]
+    return [value]
+
+
+def name_of(column: Any) -> Any:
+    """Return the name that a column of an option is, or has; None if there is none."""
+    return column if isinstance(column, str) else getattr(column, "name", None)
+
+
+def read_option(
+    option: str, columns: list[Any], rows: Rows, table: Table | None
+) -> dict[str, Vector]:
+    """Return an option's columns on all the given rows, by what messages call them."""
+    vectors = {}
+    for k, column in enumerate(columns, start=1):
+        title = f"column {k} of {option}" if columns[1:] else option
+        title = f"column {column!r}" if isinstance(column, str) else title
+        vectors[title] = _read_column(option, column, rows, table)
+    return vectors
+
+
+def take_labels(vectors: dict[str, Vector], kept: Ints) -> Vector:
+    """Return labels on the kept rows; those of several columns are tuples."""
+    columns = [values.take(kept) for values in vectors.values()]
+    if len(columns) == 1:
+        return columns[0]
+    combined, found = np.zeros(len(kept), np.int64), [*map(find_levels, columns)]
+    for codes, levels in found:
+        _, firsts, combined = np.unique(
+            combined * len(levels) + codes, return_index=True, return_inverse=True
+        )
+    parts = ([levels[code] for code in codes[firsts]] for codes, levels in found)
+    labels = pd.Index(list(zip(*parts, strict=True)), tupleize_cols=False)
+    return pd.Series(pd.Categorical.from_codes(combined, labels))
 
 
 def _read_column(option: str, value: Any, rows: Rows, table: Table | None) -> Vector:
@@ -91,23 +118,40 @@ def inspect_vector(values: Vector, rows: Rows, title: str) -> None:
 
 
 class Options:
-    """The per-row options of a fit. Reading them sets aside rows of zero weight."""
+    """The per-row options of a fit. Reading them sets aside rows of zero weight.
+
+    Attributes
+    ----------
+    columns : dict
+        For each option, the column or the list of them that it named, or None.
+    names : dict
+        For each option, the name of each of its columns, however they were given.
+    named : set
+        The columns that any option named.
+    titles : set
+        What messages call each column of each option.
+    """
 
     def __init__(
         self, given: Mapping[str, Any], rows: Rows, table: Table | None
     ) -> None:
         self._rows = rows
-        self.columns = {
-            o: v if named_columns(v, table) else None for o, v in given.items()
+        split = {o: split_option(o, v, rows, table) for o, v in given.items()}
+        self.columns = {option: _named(parts) for option, parts in split.items()}
+        self.names = {option: [*map(name_of, parts)] for option, parts in split.items()}
+        self._values = {o: read_option(o, v, rows, table) for o, v in split.items()}
+        self.titles = {title for vectors in self._values.values() for title in vectors}
+        self.named = {
+            c for parts in split.values() for c in parts if isinstance(c, str)
         }
-        self._values = {o: read_option(o, v, rows, table) for o, v in given.items()}
         self.levels: dict[str, list[Any]] = {}
         self.n_zero_weight = 0
         for option in WEIGHTS:
-            if option in given:
-                self._set_aside_zero_weights(option, np.asarray(self._values[option]))
-        for option, values in self._values.items():
-            inspect_vector(values, rows, option_title(option, given[option]))
+            for weights in self._values.get(option, {}).values():
+                self._set_aside_zero_weights(option, np.asarray(weights))
+        for vectors in self._values.values():
+            for title, values in vectors.items():
+                inspect_vector(values, rows, title)
 
     def _set_aside_zero_weights(self, option: str, weights: Floats) -> None:
         rows = self._rows
@@ -122,18 +166,27 @@ class Options:
     def take(self, kept: Ints) -> dict[str, Any]:
         """Return each option, checked, on the kept rows."""
         taken: dict[str, Any] = {}
-        for option, values in self._values.items():
-            if option in LABELLED:
-                taken[option], self.levels[option] = find_levels(values.take(kept))
-            else:
-                taken[option] = take_numbers(
-                    option, np.asarray(values), self._rows, kept
-                )
+        for option, vectors in self._values.items():
+            if option not in LABELLED:
+                taken[option] = take_numbers(option, vectors, self._rows, kept)
+                continue
+            taken[option], levels = find_levels(take_labels(vectors, kept))
+            if option == "strata":  # Clusters name people, and predict needs none.
+                self.levels[option] = levels
         return taken
 
 
-def take_numbers(option: str, values: Floats, rows: Rows, kept: Ints) -> Floats:
+def _named(columns: list[Any]) -> str | list[str] | None:
+    if not all(isinstance(column, str) for column in columns):
+        return None
+    return columns if columns[1:] else columns[0]
+
+
+def take_numbers(
+    option: str, vectors: dict[str, Vector], rows: Rows, kept: Ints
+) -> Floats:
     """Return a numeric option on the kept rows, if it is in its range."""
+    (values,) = map(np.asarray, vectors.values())
     is_kept = np.zeros(rows.n, dtype=bool)
     is_kept[kept] = True
     if option == "exposure":

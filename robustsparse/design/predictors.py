@@ -14,9 +14,7 @@ from robustsparse.design.values import as_block
 
 def as_array(exog: Any) -> Any:
     """Return `exog` as a matrix of real numbers, uncopied if it is one already."""
-    if isinstance(exog, np.ma.MaskedArray):
-        exog = np.where(exog.mask, np.nan, exog.data) if exog.mask.any() else exog.data
-    elif not (is_dask_array(exog) or scipy.sparse.issparse(exog)):
+    if not (is_dask_array(exog) or scipy.sparse.issparse(exog)):
         exog = exog if isinstance(exog, np.memmap) else np.asarray(exog)
     if exog.ndim == 1:
         exog = exog.reshape((-1, 1))

@@ -13,21 +13,25 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.coding import Coding
 from robustsparse.design.expressions import Expression
 from robustsparse.design.factors import Factor
+from robustsparse.design.frames import convert_all
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import as_matrix, linear_predictor
 from robustsparse.design.messages import count
 from robustsparse.design.outcomes import (
     LABELLED,
     inspect_vector,
-    option_title,
+    name_of,
     read_option,
+    split_option,
+    take_labels,
     take_numbers,
 )
 from robustsparse.design.portable import pack, unpack
 from robustsparse.design.predictors import as_array, inspect_matrix
 from robustsparse.design.rows import Rows
 from robustsparse.design.table import Table, is_table
-from robustsparse.design.values import as_block, match_levels
+from robustsparse.design.unseen import Unseen, find_unpredictable
+from robustsparse.design.values import Vector, as_block, match_levels
 from robustsparse.records import lazy
 
 _VERSION = 1
@@ -44,12 +48,16 @@ class NewRows:
     complete : ndarray of bool
         The rows with no missing input.
     per_row : dict of ndarray
-        The per-row options for every row. Incomplete rows have NaN, or the code -1.
+        The per-row options for every row. Incomplete rows have NaN, or the code -1,
+        as do rows of a new stratum.
+    unseen : list of Unseen
+        The levels that the fit has not seen.
     """
 
     index: pd.Index
     complete: Bools
     per_row: dict[str, Any]
+    unseen: list[Unseen]
     _exog: Any
     _recipe: "Recipe"
 
@@ -60,7 +68,9 @@ class NewRows:
         return self.per_row.get("offset", 0.0) + np.log(exposure)
 
     def linear(self, intercept: ArrayLike, slopes: Any) -> Floats:
-        """Return intercept + X @ slopes, with NaN for incomplete rows.
+        """Return intercept + X @ slopes, with NaN for the rows that have no answer.
+
+        Those are incomplete, or have a new level of a factor that the slopes use.
 
         `slopes` is on the data's scale: (p,), or (k, p) dense or sparse. The result
         is (n,) or (k, n), and includes no offset.
@@ -69,6 +79,22 @@ class NewRows:
             slopes = np.asarray(slopes, dtype=float)
             if slopes.ndim == 1:
                 return self.linear(intercept, slopes[None])[0]
+        result = self._multiply(slopes) + np.reshape(intercept, (-1, 1))
+        if self.unseen:
+            result[find_unpredictable(self.unseen, slopes, len(self.index))] = np.nan
+        return result
+
+    def columns(self, index: Ints, slopes: Floats | None = None) -> Floats:
+        """Return X[:, index].T, with NaN in the rows that `slopes` cannot predict.
+
+        By default, every column counts as having a slope.
+        """
+        identity = scipy.sparse.eye_array(self._recipe.n_columns, format="csr")
+        slopes = np.ones(self._recipe.n_columns) if slopes is None else slopes
+        (lost,) = find_unpredictable(self.unseen, slopes[None], len(self.index))
+        return np.where(lost, np.nan, self._multiply(identity[index]))
+
+    def _multiply(self, slopes: Any) -> Floats:
         result = np.full((slopes.shape[0], len(self.complete)), np.nan)
         if self.complete.any():
             recipe = self._recipe
@@ -78,13 +104,8 @@ class NewRows:
                 )
             if values.shape == result.shape:  # arrays keep their incomplete rows
                 values = values[:, self.complete]
-            result[:, self.complete] = values + np.reshape(intercept, (-1, 1))
+            result[:, self.complete] = values
         return result
-
-    def columns(self, index: Ints) -> Floats:
-        """Return X[:, index].T, with NaN for incomplete rows."""
-        identity = scipy.sparse.eye_array(self._recipe.n_columns, format="csr")
-        return self.linear(0.0, identity[index])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,6 +124,8 @@ class Recipe:
         The labels that the codes of `strata` stand for.
     missing_code : float or None
         The value that stands for a column's training mean, which `fill` holds.
+    strata_names : tuple
+        The name of each column of the strata, or None for one that had none.
     """
 
     n_columns: int
@@ -112,6 +135,7 @@ class Recipe:
     option_levels: dict[str, list[Any]]
     missing_code: float | None
     fill: Floats | None
+    strata_names: tuple[Any, ...] = ()
 
     @lazy
     def coding(self) -> Coding | None:
@@ -135,21 +159,23 @@ class Recipe:
             The per-row options that the prediction needs: values, a column's name,
             or None for the column that the fit used.
         """
+        asked = per_row or {}
+        new, *given = convert_all([new, *asked.values()])
         new = self._series_as_frame(new) if isinstance(new, pd.Series) else new
         table = Table(new) if is_table(new) else None
         if table and self.coding:
             rows, exog = table.rows, self.coding.inspect(table, self.missing_code)
         else:
             rows, exog = self._read_by_position(new, table)
-        options = self._read_options(per_row or {}, rows, table)
+        options = self._read_options(dict(zip(asked, given, strict=True)), rows, table)
         complete = rows.complete()
         kept = np.flatnonzero(complete)
+        unseen: list[Unseen] = []
         if table and self.coding and len(kept):
-            values = [factor.recall(table, kept) for factor in self.coding.factors]
-            exog = self.coding.build(exog, values, kept)
-        spread = {o: self._spread(o, v, rows, kept) for o, v in options.items()}
+            exog = self.coding.build(exog, self._recall(table, kept, unseen), kept)
+        spread = {o: self._spread(o, v, rows, kept, unseen) for o, v in options.items()}
         index = pd.RangeIndex(rows.n) if rows.index is None else rows.index
-        return NewRows(index, complete, spread, exog, self)
+        return NewRows(index, complete, spread, unseen, exog, self)
 
     def narrow(self, used: Bools) -> tuple["Recipe", Ints]:
         """Return a recipe for the `used` columns, and the columns that it builds."""
@@ -193,17 +219,32 @@ class Recipe:
             inspect_matrix(as_matrix(exog, self.missing_code), labels, rows)
         return rows, exog
 
+    def _recall(self, table: Table, kept: Ints, unseen: list[Unseen]) -> list[Any]:
+        """Return each factor's columns or codes, and add its new levels to `unseen`."""
+        assert self.coding
+        recalled = []
+        for k, factor in enumerate(self.coding.factors):
+            coded, values = factor.recall(table, kept)
+            if factor.levels is not None and coded.min() < 0:
+                columns = self.coding.columns_of(k)
+                unseen.append(Unseen.among(factor.title, values, coded, kept, columns))
+                coded = np.maximum(coded, 0)  # Any level will do, where any can.
+            recalled.append(coded)
+        return recalled
+
     def _read_options(
         self, asked: Mapping[str, Any], rows: Rows, table: Table | None
-    ) -> dict[str, Any]:
+    ) -> dict[str, dict[str, Vector]]:
         options = {}
         for option, value in asked.items():
             value = self.option_columns.get(option) if value is None else value
             if value is not None:
                 if option in LABELLED and option not in self.option_levels:
                     raise ValueError(f"The model was fitted without {option}.")
-                options[option] = read_option(option, value, rows, table)
-                inspect_vector(options[option], rows, option_title(option, value))
+                columns = self._columns_of(option, value, rows, table)
+                options[option] = read_option(option, columns, rows, table)
+                for title, values in options[option].items():
+                    inspect_vector(values, rows, title)
             elif option in self.option_columns:
                 raise ValueError(
                     f"The model was fitted with {option}, so pass {option} for the new "
@@ -211,16 +252,37 @@ class Recipe:
                 )
         return options
 
-    def _spread(self, option: str, values: Any, rows: Rows, kept: Ints) -> np.ndarray:
-        """Return a checked option for every row, marking the incomplete ones."""
-        if option in LABELLED:
-            spread = np.full(rows.n, -1)
-            levels = self.option_levels[option]
-            spread[kept] = match_levels(values.take(kept), levels, option)
-            return spread
-        numbers = np.full(rows.n, np.nan)
-        numbers[kept] = take_numbers(option, values, rows, kept)
-        return numbers
+    def _columns_of(
+        self, option: str, value: Any, rows: Rows, table: Table | None
+    ) -> list[Any]:
+        """Return an option's columns; those of the strata are matched by name."""
+        names = self.strata_names
+        columns = split_option(option, value, rows, table, len(names))
+        by_name = {name_of(column): column for column in columns}
+        if len(by_name) == len(columns) == len(names) and by_name.keys() == set(names):
+            return [by_name[name] for name in names]
+        return columns
+
+    def _spread(
+        self,
+        option: str,
+        vectors: dict[str, Vector],
+        rows: Rows,
+        kept: Ints,
+        unseen: list[Unseen],
+    ) -> np.ndarray:
+        """Return a checked option for every row, and add new strata to `unseen`."""
+        if option not in LABELLED:
+            numbers = np.full(rows.n, np.nan)
+            numbers[kept] = take_numbers(option, vectors, rows, kept)
+            return numbers
+        spread, labels = np.full(rows.n, -1), take_labels(vectors, kept)
+        spread[kept] = codes = match_levels(labels, self.option_levels[option])
+        if (codes < 0).any():
+            unseen.append(
+                Unseen.among(" and ".join(vectors), labels, codes, kept, None)
+            )
+        return spread
 
     def to_plain(self) -> dict[str, Any]:
         """Return the recipe as containers of built-in, NumPy and pandas values."""
@@ -234,6 +296,7 @@ class Recipe:
             "option_levels": pack(self.option_levels),
             "missing_code": None if code is None else float(code),
             "fill": self.fill,
+            "strata_names": self.strata_names,
         }
 
     @classmethod

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.frames import convert
 from robustsparse.design.messages import count, listing, show
 from robustsparse.exceptions import warn
 
@@ -52,10 +53,9 @@ class Rows:
 
     def pair(self, values: Any, name: str) -> pd.Series | np.ndarray:
         """Return `values` as a vector with one entry for each of these rows."""
+        values = convert(values, self.index)
         if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
             values = values.iloc[:, 0]
-        elif isinstance(values, np.ma.MaskedArray):
-            values = np.where(values.mask, np.array(None), values.data)
         elif isinstance(values, pd.api.extensions.ExtensionArray | list | tuple):
             nested = len(values) > 0 and np.ndim(values[0]) > 0
             values = np.asarray(values) if nested else pd.Series(values).array
@@ -166,6 +166,7 @@ class Rows:
     def select(self, subset: Any) -> None:
         """Want only the rows in `subset`, a mask or a collection of row labels."""
         assert self.index is not None
+        subset = convert(subset, self.index)
         if isinstance(subset, slice):
             chosen = self.index.slice_indexer(subset.start, subset.stop, subset.step)
             self.wanted = np.isin(np.arange(self.n), np.arange(self.n)[chosen])

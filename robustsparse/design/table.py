@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 from robustsparse.arrays import Ints
+from robustsparse.design.frames import Pandas, convert, convert_all
 from robustsparse.design.memory import require_room
 from robustsparse.design.messages import listing, near_match, show
 from robustsparse.design.rows import Rows
@@ -21,7 +22,7 @@ def is_table(data: Any) -> bool:
     """Tell whether `data` has named columns."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    is_named = isinstance(data, pd.DataFrame | Mapping) or hasattr(data, "to_pandas")
+    is_named = isinstance(data, pd.DataFrame | Mapping)
     return is_named and not scipy.sparse.issparse(data)  # a dok_array is a dict
 
 
@@ -49,9 +50,8 @@ class Table:
         if isinstance(data, pd.DataFrame):
             return data
         if not isinstance(data, Mapping):
-            return (
-                data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
-            )
+            return pd.DataFrame(data)
+        data = dict(zip(data, map(convert, convert_all(data.values())), strict=True))
         ndim = {name: np.ndim(values) for name, values in data.items()}
         n = next((len(data[name]) for name in data if ndim[name]), 1)
         rows, columns = Rows(n, None), {}
@@ -67,6 +67,15 @@ class Table:
 
     def __contains__(self, name: Any) -> bool:
         return name in self.position or name in self.outside
+
+    def add(self, name: Any, values: Any) -> None:
+        """Take a caller's variable, which has a value for each row, as a column."""
+        self.rows.match(values, f"The variable {name}")
+        if isinstance(values, pd.Categorical | pd.CategoricalIndex):
+            values = pd.Series(values, self.frame.index)
+        self.outside[name] = (
+            values if isinstance(values, Pandas) else np.asarray(values)
+        )
 
     def require(self, names: Sequence[Any]) -> None:
         """Raise unless each name belongs to exactly one column."""

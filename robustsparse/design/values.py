@@ -141,16 +141,12 @@ def find_levels(values: Vector) -> tuple[Ints, list[Any]]:
     return np.argsort(order)[codes], [levels[i] for i in order]
 
 
-def match_levels(values: Vector, levels: Sequence[Any], name: str) -> Ints:
-    """Return the position of each value among known levels."""
+def match_levels(values: Vector, levels: Sequence[Any]) -> Ints:
+    """Return the position of each value among known levels, or -1."""
     codes, found = pd.factorize(values)
     position = {level: i for i, level in enumerate(levels)}
-    if unseen := [level for level in found.tolist() if level not in position]:
-        raise ValueError(
-            f"Unknown level {listing(unseen)} in {name}, whose levels are "
-            f"{listing(levels, 10)}."
-        )
-    return np.array([position[level] for level in found.tolist()], np.int64)[codes]
+    places = [position.get(level, -1) for level in found.tolist()]
+    return np.array(places, np.int64)[codes]
 
 
 def refuse_disguised_values(codes: Ints, levels: list[Any], name: str) -> None:

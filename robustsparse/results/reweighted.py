@@ -56,7 +56,10 @@ class ReweightedOLSResults(OLSResults):
         if new is None or not transform:
             return new
         rows = self.recipe.read(new)
-        columns = rows.columns(np.arange(self.layout.n_columns))
+        params = np.zeros(self.is_aliased.size)
+        params[~self.is_aliased] = self.params
+        slopes = self.layout.split(params)[1]
+        columns = rows.columns(np.arange(self.layout.n_columns), slopes)
         design = self.layout.arrange(1.0, columns.T)
         return pd.DataFrame(design[:, ~self.is_aliased], rows.index)
 

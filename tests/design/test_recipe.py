@@ -51,8 +51,6 @@ def test_incomplete_rows_stay_in_place(model, data):
 
 
 def test_faulty_new_data(model, data):
-    with pytest.raises(ValueError, match="Unknown level 'new' in column 'g'"):
-        new_columns(model, data.assign(g="new"))
     with pytest.raises(ValueError, match="Infinity in column 'a'"):
         new_columns(model, data.assign(a=np.inf))
     with pytest.raises((ValueError, TypeError), match=r"text.*'1,5'"):
