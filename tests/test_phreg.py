@@ -159,3 +159,67 @@ def test_hazards_are_relative_to_the_columns_means():
     assert_allclose(refit.fittedvalues, np.exp(centered @ refit.params))
     assert_allclose(np.log(fit.cv_fittedvalues), fit.linear, atol=1.5)
     assert (fit.baseline_cumulative_hazard > 0).all(axis=None)
+
+
+@pytest.fixture
+def tenths():
+    """Whole tenths of follow-up, and the ages at which it starts."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    return x, np.ceil(3 * rng.exponential(np.exp(-x))), rng.integers(400, 800, 200)
+
+
+@pytest.mark.parametrize(
+    # coxph(Surv(times) ~ x, ties = ...) in R's survival
+    ("ties", "expected"),
+    [("breslow", 0.72876311), ("efron", 0.86571607)],
+)
+@pytest.mark.parametrize("unit", [1e-150, 1, 1e150])
+def test_times_tie_but_for_rounding(tenths, ties, expected, unit):
+    x, length, start = tenths
+    times = ((start + length) / 10 - start / 10) * unit
+
+    fit = rs.PenalizedPHReg(times, x, ties=ties).fit(0, tol=1e-9)
+
+    assert_allclose(fit.params, expected, rtol=1e-6)
+    assert len(fit.baseline_cumulative_hazard) == len(set(length)) < len(set(times))
+
+
+def test_entries_and_times_of_zero_tie_but_for_rounding(tenths):
+    x, length, start = tenths
+    late, hair = start % 5, (start / 10 + 0.1) - (start + 1) / 10
+
+    def params(time, entry=None):
+        return rs.PenalizedPHReg(time, x, entry=entry).fit(0).params
+
+    assert hair.min() < 0 < hair.max()
+    assert_allclose(
+        params((late + length) / 10, late / 10 + hair), params(late + length, late)
+    )
+    assert_allclose(params((length - 1) / 10 + hair), params(length - 1))
+    with pytest.raises(ValueError, match="later than entry"):
+        params(length / 10 + 1e-14, np.where(start % 2, length / 10, 0))
+
+
+@pytest.mark.parametrize("clock", [lambda t: 1.7e9 + t, lambda t: 1.2 ** (t - 100)])
+def test_times_that_really_differ_do_not_tie(tenths, clock):
+    x, length, _ = tenths
+    ranks = np.argsort(np.argsort(length)) + 1.0
+
+    found, expected = (rs.PenalizedPHReg(t, x).fit(0) for t in (clock(ranks), ranks))
+
+    assert_allclose(found.params, expected.params)
+
+
+def test_survival_at_a_time_counts_the_events_that_tie_with_it(tenths):
+    x, length, _ = tenths
+    asked = np.array([-np.inf, 0, 3, 3.5, 6, 7, np.inf])
+    expected = rs.PenalizedPHReg(length, x).fit(0).predict_survival(x[:3], asked)
+
+    curves = (
+        rs.PenalizedPHReg(length * 0.1, x).fit(0).predict_survival(x[:3], asked / 10)
+    )
+
+    assert 3 * 0.1 > 3 / 10
+    assert_allclose(curves, expected)
+    assert list(curves.index) == list(asked / 10)

@@ -15,7 +15,11 @@ from robustsparse.design.design import Design
 from robustsparse.design.factors import Factor
 from robustsparse.design.formula import Formula, Reading, as_written
 from robustsparse.design.frames import convert, convert_all
-from robustsparse.design.identifiers import check_levels, warn_of_counters
+from robustsparse.design.identifiers import (
+    check_levels,
+    find_empty_columns,
+    warn_of_counters,
+)
 from robustsparse.design.layout import Layout
 from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.design.messages import listing, show
@@ -80,7 +84,7 @@ def build_design(
         intercept, missing, missing_code, given, response, "freq_weights" in given
     )
     if isinstance(endog, Formula):
-        return builder.from_formula(endog, Table(exog))
+        return builder.from_formula(endog, exog)
     if isinstance(endog, str):
         raise TypeError(f"endog is the text {endog!r}; for a formula use from_formula.")
     if isinstance(exog, pd.Series):
@@ -103,6 +107,7 @@ class _Builder:
     response: Response
     counted: bool  # Whether a row may stand for several observations.
     flags: frozenset[int] = frozenset()
+    empty_columns: tuple[Any, ...] = ()
 
     def from_array(self, endog: Any, exog: Any) -> Design:
         matrix = as_matrix(as_array(exog), self.missing_code)
@@ -143,14 +148,14 @@ class _Builder:
         layout = self._place_intercept(matrix, layout)
         return self._finish(responses, matrix, layout, table.rows, kept, coding)
 
-    def from_formula(self, formula: Formula, table: Table) -> Design:
+    def from_formula(self, formula: Formula, data: Any) -> Design:
+        table = Table(data)
         if formula.subset is not None:
             table.rows.select(formula.subset)
         self.options = Options(self.given, table.rows, table)
         # A Series such as data.status == 2 still has the name of its column.
         reserved = [name for names in self.options.names.values() for name in names]
-        reading = Reading(formula, table, reserved)
-        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
+        reading = Reading(formula, table, [*reserved, *self.empty_columns])
         if self.intercept != "absorbed":
             self.intercept = bool(self.intercept and reading.intercept)
 
@@ -170,12 +175,16 @@ class _Builder:
         for response in reading.responses:
             response.inspect(table)
         block = coding.inspect(table, self.missing_code)
+        implicit = {table.labels[j] for j in reading.implicit}
+        if 0 < len(empty := find_empty_columns(table, implicit)) < len(keys):
+            self.empty_columns = empty
+            return self.from_formula(formula, data)
+        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
         inputs = {*reading.response_inputs, *coding.plain, *coding.factor_inputs}
         n_inputs = len(inputs - self.options.named) + len(self.options.titles)
         kept = table.rows.settle(self.missing, n_inputs)
         responses = [(r.name, r.as_response(table, kept)) for r in reading.responses]
         responses, kept = self._drop_empty_totals(responses, table.rows, kept)
-        implicit = {table.labels[j] for j in reading.implicit}
         if implicit:
             warn_of_counters(block, coding.plain, implicit, kept)
         terms = [tuple([number[key] for key in term]) for term in reading.terms]
@@ -361,6 +370,7 @@ class _Builder:
             kept=kept,
             n_dropped=n_dropped,
             n_zero_weight=self.options.n_zero_weight,
+            empty_columns=self.empty_columns,
             has_totals=len(responses) > 1,
         )
 

@@ -46,6 +46,8 @@ class Design:
         The rows left out for a missing value, and for a weight of zero.
     has_totals : bool
         Whether the response was given as counts of two outcomes.
+    empty_columns : tuple
+        The columns that the dot left out, as they have no values.
     """
 
     endog: Floats
@@ -62,6 +64,7 @@ class Design:
     n_dropped: int
     n_zero_weight: int
     has_totals: bool = False
+    empty_columns: tuple[Any, ...] = ()
 
     row_data = ("endog", "per_row", "given_index", "kept")
 

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import copy
+import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +16,8 @@ import patsy
 import patsy.builtins
 import patsy.splines
 
-from robustsparse.design.splines import extrapolate
+from robustsparse.design.dialect import DialectError, check_call, check_operands
+from robustsparse.design.splines import extrapolate, separate_knots
 from robustsparse.design.syntax import CARET_ADVICE
 
 
@@ -47,6 +49,8 @@ PROVIDED: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     "np": np,
 }
+_WATCHED = {ast.Add: "+", ast.BitAnd: "&", ast.BitOr: "|"}
+_OPERATORS = {"+": operator.add, "&": operator.and_, "|": operator.or_}
 _ELEMENTWISE = re.compile(
     r"(C|I|np\.(log|log1p|sqrt|exp)|center|standardize|bs|cr|cc)\([\w\s*/+\-,=]*\)"
 )
@@ -74,7 +78,10 @@ class Parsed:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Numbers the free names, and routes each call through ``_call``."""
+    """Numbers the free names, and routes each call through ``_call``.
+
+    The operators that R reads otherwise go through ``_operate``.
+    """
 
     def __init__(self, source: str, tree: ast.AST) -> None:
         self.source = source
@@ -104,6 +111,13 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         self.in_keyword = outer
         return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        node.left, node.right = self.visit(node.left), self.visit(node.right)
+        if type(node.op) not in _WATCHED:
+            return node
+        operands = [ast.Constant(_WATCHED[type(node.op)]), node.left, node.right]
+        return ast.Call(ast.Name("_operate", ast.Load()), operands, [])
 
     def visit_Call(self, node: ast.Call) -> Any:
         if not isinstance(node.func, ast.Name):
@@ -170,7 +184,13 @@ class Expression:
     def evaluate(self, read: Callable[[Any], Any], *, learn: bool = False) -> Any:
         """Run the code on the data that `read` gives by name."""
         parsed = parse(self.code)
-        scope = {**_RESERVED, "_call": self._caller(learn)}
+
+        def operate(symbol: str, left: Any, right: Any) -> Any:
+            if learn:  # A saved fit keeps the meaning that it was fitted with.
+                check_operands(symbol, left, right)
+            return _OPERATORS[symbol](left, right)
+
+        scope = {**_RESERVED, "_call": self._caller(learn), "_operate": operate}
         for i, mention in enumerate(parsed.mentions):
             if i in self.inputs:
                 value = read(self.inputs[i])
@@ -183,6 +203,8 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 return eval(parsed.program, scope)
+        except DialectError as error:
+            raise ValueError(f"Cannot use {self.code}. {error}") from None
         except Exception as error:
             raise ValueError(
                 f"Cannot evaluate {self.code}: {type(error).__name__}: {error}"
@@ -200,6 +222,8 @@ class Expression:
         states = iter(self.learned)
 
         def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if learn:
+                check_call(function, args)
             transform_type = getattr(function, "__patsy_stateful_transform__", None)
             if transform_type is None:
                 return function(*args, **kwargs)
@@ -207,6 +231,8 @@ class Expression:
             if learn:
                 transform.memorize_chunk(*args, **kwargs)
                 transform.memorize_finish()
+                if transform_type is patsy.splines.BS:
+                    separate_knots(transform, *args, **kwargs)
                 self.learned.append(vars(transform))
             else:
                 transform.__dict__ = dict(next(states))

@@ -1,14 +1,20 @@
 """Reading a formula against a table: its response, variables and terms."""
 
 import keyword
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustsparse.design.dialect import equivalent
+from robustsparse.design.dialect import (
+    constant_equivalent,
+    equivalent,
+    refuse_misreadings,
+    syntax_equivalent,
+)
 from robustsparse.design.expressions import (
     PROVIDED,
     Expression,
@@ -54,19 +60,16 @@ class Reading:
         self._spellings: dict[Hashable, str] = {}
         self._factors: dict[Hashable, Factor] = {}
         self.implicit: set[int] = set()
-        left, right = split_formula(formula.text)
+        with self._advising_quotes(formula.text):
+            left, right = split_formula(formula.text)
         self._has_dot = "." in right
         responses = [self._resolve(code) for code in left]
         self.responses = [self.factor(key) for key in responses]
         self.response_inputs = {n for factor in self.responses for n in factor.inputs}
         self._not_in_dot = {*self.response_inputs, *reserved}
-        try:
+        with self._advising_quotes(formula.text):
             expansion = Expansion(right, self._resolve, self._dot, table.rows.n)
             self.terms, self.intercept = expansion.run()
-        except ValueError as error:
-            if hint := self._quoting_hint(formula.text, str(error)):
-                raise type(error)(f"{error} {hint}") from None
-            raise
         self.implicit.difference_update(self._spellings)
         for response in responses:
             self._refuse_response_on_right(response)
@@ -105,7 +108,7 @@ class Reading:
         try:
             parsed = parse(code)
         except SyntaxError as error:
-            if code.startswith("as.") and (hint := equivalent(code.split("(")[0])):
+            if hint := syntax_equivalent(code):
                 raise ValueError(f"{code} is R's, not Python's.{hint}") from None
             raise ValueError(
                 f"Cannot read {code!r} in the formula ({error.msg}). A name that is "
@@ -115,6 +118,7 @@ class Reading:
         if parsed.is_lookup and parsed.mentions[0].name in position:
             key: Hashable = position[parsed.mentions[0].name]
         elif (key := parsed.text) not in self._factors:
+            refuse_misreadings(parsed.text, position)
             expression = Expression(parsed.text, {}, {})
             for i, mention in enumerate(parsed.mentions):
                 self._bind(expression, i, mention)
@@ -150,7 +154,7 @@ class Reading:
 
     def _unknown(self, name: Any) -> ValueError:
         labels = self._table.labels
-        hint = near_match(name, labels)
+        hint = constant_equivalent(name) or near_match(name, labels)
         if not hint and len(labels) == 1:
             hint = f" Its only column is {show(labels[0])}: check the separator."
         elif not hint and labels:
@@ -160,6 +164,15 @@ class Reading:
             f"a variable with one value for each of its {self._table.rows.n:,} rows."
             f"{hint}"
         )
+
+    @contextmanager
+    def _advising_quotes(self, text: str) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if hint := self._quoting_hint(text, str(error)):
+                raise type(error)(f"{error} {hint}") from None
+            raise
 
     def _quoting_hint(self, text: str, said: str) -> str:
         """Advise quoting for a column whose awkward name stands bare in the text."""

@@ -1,18 +1,46 @@
-"""Spotting columns that only name their rows, among those that the dot brings in."""
+"""Spotting columns that are empty or only name their rows, among the dot's."""
 
 from collections.abc import Container
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from robustsparse.arrays import Ints
 from robustsparse.design.factors import Factor
-from robustsparse.design.messages import listing
+from robustsparse.design.formula import as_written
+from robustsparse.design.messages import listing, show
+from robustsparse.design.table import Table
 from robustsparse.exceptions import warn
 
 # Fewer distinct values than this may well be chance or design.
 _LEAST_ROWS = 8
 _MANY_LEVELS = 20
+
+
+def find_empty_columns(table: Table, implicit: Container[Any]) -> tuple[Any, ...]:
+    """Return the labels of the dot's columns that have no value in the wanted rows."""
+    if not (titles := table.rows.find_empty()):
+        return ()
+    empty = [c for c in table.labels if c in implicit and f"column {show(c)}" in titles]
+    if table.labels[-1] in empty and _looks_shifted(table.frame):
+        raise ValueError(
+            f"The last column, {show(empty[-1])}, is empty, and the names may have "
+            "slipped by one column: read_csv takes the first for the index when rows "
+            "end in a separator and the header does not. If so, read the file with "
+            "index_col=False. If not, end the formula with "
+            f"`- {as_written(empty[-1])}`."
+        )
+    return tuple(empty)
+
+
+def _looks_shifted(frame: pd.DataFrame) -> bool:
+    first, last = (
+        str(label).startswith("Unnamed: ") for label in frame.columns[[0, -1]]
+    )
+    index = frame.index
+    has_own_index = index.name is None and not index.equals(pd.RangeIndex(len(index)))
+    return not last and (first or has_own_index) and frame.iloc[:, -1].isna().all()
 
 
 def check_levels(factor: Factor, n_rows: int, counted: bool) -> None:

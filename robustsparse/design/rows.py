@@ -101,6 +101,11 @@ class Rows:
             for position, values in zip(batch, read(batch), strict=True):
                 self.inspect(values, f"column {show(names[position])}")
 
+    def find_empty(self) -> set[str]:
+        """Return the names of the inspected inputs that no wanted row has."""
+        n_wanted = np.count_nonzero(self.wanted)
+        return {name for name, n_gaps in self._gaps_in.items() if n_gaps == n_wanted}
+
     def complete(self) -> Bools:
         """Return the wanted rows with no gaps; raise if one of them is infinite."""
         keep = self.wanted & (self._gaps_in_row == 0)
@@ -137,11 +142,10 @@ class Rows:
                 'missing="drop" to leave incomplete rows out.'
             )
         worst = sorted(self._gaps_in, key=self._gaps_in.__getitem__, reverse=True)
-        if self._gaps_in[worst[0]] == n_wanted:
-            empty = [name for name in worst if self._gaps_in[name] == n_wanted]
+        if empty := self.find_empty():
             others = f" (and {len(empty) - 1:,} more)" if len(empty) > 1 else ""
             raise ValueError(
-                f"Every value of {empty[0]}{others} is missing, which leaves no rows "
+                f"Every value of {worst[0]}{others} is missing, which leaves no rows "
                 "to fit (n = 0). Leave the empty column out of the model."
             )
         # A row that is empty throughout never was an observation.

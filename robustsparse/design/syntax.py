@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
+from robustsparse.design.dialect import BAR_ADVICE
 from robustsparse.design.memory import require_room
 
 Term = tuple[Hashable, ...]
@@ -22,7 +23,7 @@ _SEPARATORS = {*_PRECEDENCE, "~", ")"}
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
-CARET_ADVICE = "In Python ^ is exclusive or: write ** for a power."
+CARET_ADVICE = "In Python ^ is exclusive or: write ** for a power, as in I(x**2)."
 
 
 def split_formula(formula: str) -> tuple[list[str], list[str]]:
@@ -51,6 +52,8 @@ def _pieces(formula: str) -> list[str]:
     start, depth = None, 0
     for match in _TOKEN.finditer(formula):
         token = match.group()
+        if depth == 0 and token == "|":
+            raise ValueError(BAR_ADVICE)
         if depth == 0 and (token in _SEPARATORS or (token == "(" and start is None)):
             if start is not None:
                 pieces.append(formula[start : match.start()].rstrip())

@@ -1,6 +1,7 @@
 """Penalised Cox regression."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
 from robustsparse.results.phreg import PenalizedPHRegResults
 from robustsparse.solvers.losses.cox import CoxLoss
-from robustsparse.solvers.survival import SurvivalTimes
+from robustsparse.solvers.survival import SurvivalTimes, merge_near_ties
 from robustsparse.solvers.tuning.judges import Judge
 from robustsparse.solvers.tuning.outcomes import CONCORDANCE, PARTIAL_DEVIANCE
 from robustsparse.solvers.tuning.scoring import Scoring
@@ -40,7 +41,8 @@ class PenalizedPHReg(LikelihoodModel):
         Labels of groups of rows that each have a baseline hazard of their own. Several
         columns make a stratum of each combination.
     ties : {"breslow", "efron"}
-        The rule for events at the same time.
+        The rule for events at the same time. Times that differ only by rounding are
+        the same.
     penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
         As in `PenalizedOLS`.
     weights, freq_weights, clusters, offset, standardize, missing, missing_code
@@ -106,6 +108,7 @@ class PenalizedPHReg(LikelihoodModel):
                 "offset": offset,
             },
         )
+        self._merge_near_ties()
         self._check_times()
         if ties == "efron":  # It has a term for each one of the tied deaths.
             self.design = self.design.expanded("Efron's rule, with freq_weights,")
@@ -146,6 +149,12 @@ class PenalizedPHReg(LikelihoodModel):
                 "observed and predicted values cannot allow for censoring"
             )
         return super()._judge(select, cv, repeats, scoring, settings)
+
+    def _merge_near_ties(self) -> None:
+        per_row = self.design.per_row
+        time, entry = merge_near_ties(self.endog, per_row.get("entry"))
+        per_row = per_row if entry is None else per_row | {"entry": entry}
+        self.design = replace(self.design, endog=time, per_row=per_row)
 
     def _check_times(self) -> None:
         if not self._events().any():

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
+from robustsparse.design.messages import listing
 from robustsparse.design.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import kept, lazy, record
@@ -96,7 +97,8 @@ class Results(Brief):
         ----------
         new : DataFrame or array, optional
             The rows to predict; the training rows by default. A frame's columns
-            are matched by name. A row with a missing value gives NaN.
+            are matched by name. A row gives NaN if it has a missing value, or a new
+            level of a factor that the fit uses.
         which : {"mean", "linear"}
             The mean response, or the linear predictor.
         offset : array or str, optional
@@ -186,6 +188,10 @@ class Results(Brief):
             facts.append(("Incomplete rows dropped", design.n_dropped))
         if design.n_zero_weight:
             facts.append(("Rows with zero weight", design.n_zero_weight))
+        if design.empty_columns:
+            facts.append(
+                ("Empty columns left out", listing(design.empty_columns, spell=str))
+            )
         if design.matrix.n_filled:
             facts.append(("Missing cells filled", design.matrix.n_filled))
         return [*facts, ("Converged", self.converged)]

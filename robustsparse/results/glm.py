@@ -51,7 +51,8 @@ class PenalizedGLMResults(LikelihoodResults):
         ----------
         new : DataFrame or array, optional
             The rows to predict; the training rows by default. A frame's columns
-            are matched by name. A row with a missing value gives NaN.
+            are matched by name. A row gives NaN if it has a missing value, or a new
+            level of a factor that the fit uses.
         which : {"mean", "linear"}
             The mean response, or the linear predictor with any offset and exposure.
         offset, exposure : array or str, optional

@@ -125,7 +125,8 @@ class PenalizedPath(Brief):
         ----------
         new : DataFrame or array, optional
             The rows to predict; the training rows by default. A frame's columns
-            are matched by name. A row with a missing value gives NaN.
+            are matched by name. A row gives NaN if it has a missing value, or a new
+            level of a factor that the fit uses.
         which : {"mean", "linear"}
             The mean response, or the linear predictor.
         offset : array or str, optional

@@ -13,6 +13,7 @@ from robustsparse.report.summary import Facts
 from robustsparse.results.base import check_prediction
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.solvers.losses.cox import BaselineHazard, CoxLoss
+from robustsparse.solvers.survival import raise_to_ties
 
 # A cumulative hazard of e^7 already leaves a survival of exactly zero.
 CERTAIN_DEATH = 7.0
@@ -76,8 +77,8 @@ class PenalizedPHRegResults(LikelihoodResults):
         Parameters
         ----------
         new : DataFrame or array, optional
-            The subjects; the training rows by default. One with a missing value
-            gives NaN.
+            The subjects; the training rows by default. One gives NaN where `predict`
+            does, and in a stratum that the fit has not seen.
         times : array_like, optional
             By default, every time at which a training row had an event. A curve stays
             level after its stratum's last event.
@@ -187,16 +188,17 @@ class PenalizedPHRegResults(LikelihoodResults):
         return pd.Index(levels, tupleize_cols=False)
 
     def _curves(
-        self, linear: Floats, codes: Ints, labels: pd.Index, times: Any = None
+        self, linear: Floats, codes: Ints, labels: pd.Index, asked: Any = None
     ) -> pd.DataFrame:
-        if times is None:
-            times = np.unique(self._baseline.time)
-        times = np.atleast_1d(np.asarray(times, dtype=float))
-        if times.ndim != 1 or np.isnan(times).any():
-            raise ValueError("times must be a list of numbers, with none missing")
+        times = reached = events = np.unique(self._baseline.time)
+        if asked is not None:
+            times = np.atleast_1d(np.asarray(asked, dtype=float))
+            if times.ndim != 1 or np.isnan(times).any():
+                raise ValueError("times must be a list of numbers, with none missing")
+            reached = raise_to_ties(times, events)
         values = np.full((linear.size, times.size), np.nan)
         for code in np.unique(codes[codes >= 0]):
             rows = codes == code
-            logs = linear[rows, None] + self._baseline.log_cumulative(code, times)
+            logs = linear[rows, None] + self._baseline.log_cumulative(code, reached)
             values[rows] = np.exp(-np.exp(np.minimum(logs, CERTAIN_DEATH)))
         return pd.DataFrame(values.T, pd.Index(times, name="time"), labels, copy=False)

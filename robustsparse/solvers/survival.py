@@ -1,10 +1,40 @@
-"""Censored times: their risk sets and concordance."""
+"""Censored times: their ties, risk sets and concordance."""
 
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.design.matrices.survey import ROUNDING
 from robustsparse.kernels.concordance import DIES, JOINS, LEAVES, concordance
 from robustsparse.kernels.risk_sets import RiskSets
+
+# Times are often differences of larger numbers, and may have lost half their digits.
+TIE_TOLERANCE = np.finfo(float).eps ** 0.5
+
+
+def merge_near_ties(time: Floats, entry: Floats | None) -> tuple[Floats, Floats | None]:
+    """Give times and entries that differ only by rounding the least of their values."""
+    both = time if entry is None else np.append(time, entry)
+    if time.min() <= 0:  # Zero has no size of its own to measure rounding by.
+        noise = TIE_TOLERANCE * np.median(np.abs(time))
+        if ((-noise <= time) & (time <= 0)).any():
+            both = np.where(np.abs(both) <= noise, 0.0, both)
+    distinct, place = np.unique(both, return_inverse=True)
+    is_first = np.append(True, np.diff(distinct) > _slack(distinct)[1:])
+    merged = distinct[is_first][is_first.cumsum() - 1][place]
+    return merged[: time.size], None if entry is None else merged[time.size :]
+
+
+def raise_to_ties(times: Floats, events: Floats) -> Floats:
+    """Move each time that is short of a sorted event time only by rounding up to it."""
+    reached = np.searchsorted(events - _slack(events), times, side="right")
+    return np.maximum(times, np.append(-np.inf, events)[reached])
+
+
+def _slack(ordered: Floats) -> Floats:
+    """Return how far below each of the sorted times another one still ties with it."""
+    # The span keeps clock times apart, which are huge beside their differences.
+    size = np.abs(ordered)
+    return TIE_TOLERANCE * np.minimum(size, ordered[-1] - ordered[0]) + ROUNDING * size
 
 
 class SurvivalTimes:

@@ -93,11 +93,9 @@ def test_nan_and_infinity_are_named(route, column, data):
 
 
 @routes
-def test_empty_rows_columns_and_costly_gaps(route, data):
+def test_empty_rows_and_costly_gaps(route, data):
     padded = data.reindex([*range(20), *data.index])
     assert_same(route(padded), route(data))
-    with pytest.raises(ValueError, match=r"Every value of column '(b|x2)'"):
-        route(data.assign(b=np.nan))
     with pytest.raises(ValueError, match="n = 0"):
         route(data.iloc[:0])
     data.loc[:106, "b"] = data.loc[110, "a"] = np.nan
