@@ -11,7 +11,7 @@ import scipy.special
 
 from robustsparse.arrays import Floats
 from robustsparse.design.frames import convert, convert_all
-from robustsparse.design.matrices import is_dask_array, linear_predictor
+from robustsparse.design.matrices import is_dask_array
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.ols import PenalizedOLS
@@ -45,14 +45,12 @@ _TUNING_OPTIONS = "alpha", "select", "cv", "tol"
 class _LinearEstimator(BaseEstimator):
     """Checks input as scikit-learn does, and takes its attributes from a fit."""
 
-    missing_code: float | None = None
-
     def _options(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
     def _checks(self) -> dict[str, Any]:
         sparse = ["csc", "csr"] if self.__sklearn_tags__().input_tags.sparse else False
-        finite = True if self.missing_code is None else "allow-nan"
+        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
         return {"accept_sparse": sparse, "ensure_all_finite": finite}
 
     def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -86,7 +84,6 @@ class _LinearEstimator(BaseEstimator):
         self.coef_, self.intercept_ = np.array(results.slopes), results.intercept
         if (ones := model.design.layout.intercept_column) is not None:
             self.coef_[ones], self.intercept_ = self.intercept_, 0.0
-        self._fill = model.design.matrix.center
         if "alpha" in options:
             self.alpha_ = results.alpha
         return self
@@ -97,9 +94,13 @@ class _LinearEstimator(BaseEstimator):
         X = validate_data(
             self, X, reset=False, skip_check_array=is_dask_array(X), **self._checks()
         )
-        coefs = self.coef_.reshape(1, -1)
-        linear = linear_predictor(X, coefs, self.missing_code, self._fill)
-        return linear[0] + self.intercept_
+        recipe = self.results_.model.design.recipe
+        return recipe.multiply(X, self.coef_.reshape(1, -1))[0] + self.intercept_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing_code != self.missing_code
+        return tags
 
 
 def _among_fitted_rows(cv: Any, fitted: pd.Index) -> Any:
@@ -128,7 +129,6 @@ class _SmoothEstimator(_LinearEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing_code != self.missing_code
         return tags
 
 
@@ -145,8 +145,8 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         The quantile, for the quantile loss.
     penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, standardize
         As for `PenalizedOLS`.
-    missing_code : float, optional
-        A value of X that stands for its column's training mean.
+    missing_code : float or False, optional
+        A value of X that stands for its column's training mean; as for `PenalizedOLS`.
     fit_intercept : bool
         Whether to fit an intercept.
     select, cv, tol
@@ -340,6 +340,7 @@ class PenalizedLTSRegressor(_HighBreakdownRegressor):
         l1_ratio: float = 1.0,
         unpenalized: Any = None,
         penalty_weights: Any = None,
+        missing_code: float | None = None,
         fit_intercept: bool = True,
         select: str = "cv",
         cv: Any = 10,
@@ -350,14 +351,14 @@ class PenalizedLTSRegressor(_HighBreakdownRegressor):
         self.alpha, self.h = alpha, h
         self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
         self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
-        self.fit_intercept = fit_intercept
+        self.missing_code, self.fit_intercept = missing_code, fit_intercept
         self.select, self.cv, self.tol = select, cv, tol
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the model."""
         X, y = self._read(X, y)
-        options = self._options(_PENALTY_OPTIONS)
+        options = self._options((*_PENALTY_OPTIONS, "missing_code"))
         model = PenalizedLTS(y, X, h=self.h, intercept=self.fit_intercept, **options)
         return self._fit(model, _TUNING_OPTIONS)
 
@@ -371,7 +372,7 @@ class LeastQuantileRegressor(_HighBreakdownRegressor):
         As for `LeastQuantile`; by default, that of the highest breakdown point.
     method, time_limit, gap
         As for `LeastQuantile.fit`.
-    fit_intercept, random_state, n_jobs
+    missing_code, fit_intercept, random_state, n_jobs
         As for `PenalizedRegressor`.
 
     Attributes
@@ -390,16 +391,19 @@ class LeastQuantileRegressor(_HighBreakdownRegressor):
         method: str = "auto",
         time_limit: float | None = None,
         gap: float = 0.0,
+        missing_code: float | None = None,
         fit_intercept: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.q, self.method, self.time_limit, self.gap = q, method, time_limit, gap
-        self.fit_intercept = fit_intercept
+        self.missing_code, self.fit_intercept = missing_code, fit_intercept
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the model."""
         X, y = self._read(X, y)
-        model = LeastQuantile(y, X, q=self.q, intercept=self.fit_intercept)
+        model = LeastQuantile(
+            y, X, intercept=self.fit_intercept, **self._options(("q", "missing_code"))
+        )
         return self._fit(model, ("method", "time_limit", "gap"))

@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from robustsparse.design.matrices import as_matrix, dense, linear_predictor, tiling
+from robustsparse.design.matrices import as_matrix, dense, tiling
 from robustsparse.kernels import tiles
 
 N, P = 603, 23
@@ -167,7 +167,7 @@ def test_missing_calls_read_as_the_column_mean(name):
     check_operations(matrix, standardized(filled))
     coefs, fill = np.ones((1, P)), np.arange(P, dtype=float)
     expected = coefs @ np.where(missing, fill, x).T
-    assert_allclose(linear_predictor(coded, coefs, -127, fill), expected)
+    assert_allclose(as_matrix(coded, -127).raw_multiply(coefs, fill), expected)
 
 
 def test_nan_can_be_the_missing_code():

@@ -12,6 +12,7 @@ import pandas as pd
 from robustsparse.arrays import Ints
 from robustsparse.design.coding import Coding
 from robustsparse.design.design import Design
+from robustsparse.design.dosages import find_dosages
 from robustsparse.design.factors import Factor
 from robustsparse.design.formula import Formula, Reading, as_written
 from robustsparse.design.frames import convert, convert_all
@@ -63,8 +64,9 @@ def build_design(
         nothing in it. Its factors still lose their reference level.
     missing : {"raise", "drop"}
         What to do with incomplete rows.
-    missing_code : float, optional
-        A value of the predictors that stands for their column's mean.
+    missing_code : float or False, optional
+        A value of the predictors that stands for their column's mean. False says that
+        every value is meant, even one that looks like a code for a missing call.
     per_row : mapping, optional
         Options with a value per row, by name. None means not given.
     response : {"numeric", "binary"}
@@ -80,8 +82,15 @@ def build_design(
     given = {name: v for name, v in (per_row or {}).items() if v is not None}
     exog, endog, *values = convert_all([exog, endog, *given.values()])
     given = dict(zip(given, values, strict=True))
+    takes_codes = missing_code is False
     builder = _Builder(
-        intercept, missing, missing_code, given, response, "freq_weights" in given
+        intercept,
+        missing,
+        None if takes_codes else missing_code,
+        takes_codes,
+        given,
+        response,
+        "freq_weights" in given,
     )
     if isinstance(endog, Formula):
         return builder.from_formula(endog, exog)
@@ -103,6 +112,7 @@ class _Builder:
     intercept: Intercept
     missing: str
     missing_code: float | None
+    takes_codes: bool  # Whether values such as -127 among dosages are meant.
     given: dict[str, Any]
     response: Response
     counted: bool  # Whether a row may stand for several observations.
@@ -346,6 +356,8 @@ class _Builder:
                 f"The response must be one column, but it is {name!r}. Wrap arithmetic "
                 "in I(...). Only a binomial model takes counts of two outcomes."
             )
+        plain = np.arange(layout.n_columns)
+        plain = plain[np.array(coding.sources, dtype=int) >= 0] if coding else plain
         recipe = Recipe(
             n_columns=layout.n_columns,
             formula=formula,
@@ -354,6 +366,7 @@ class _Builder:
             option_levels=self.options.levels,
             missing_code=self.missing_code,
             fill=None if self.missing_code is None else matrix.center,
+            dosages=None if self.takes_codes else find_dosages(matrix, plain),
             strata_names=tuple(self.options.names.get("strata", ())),
         )
         return Design(

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.coding import Coding
+from robustsparse.design.dosages import refuse_new_codes
 from robustsparse.design.expressions import Expression
 from robustsparse.design.factors import Factor
 from robustsparse.design.frames import convert_all
 from robustsparse.design.layout import Layout
-from robustsparse.design.matrices import as_matrix, linear_predictor
+from robustsparse.design.matrices import as_matrix
 from robustsparse.design.messages import count
 from robustsparse.design.outcomes import (
     LABELLED,
@@ -97,11 +98,8 @@ class NewRows:
     def _multiply(self, slopes: Any) -> Floats:
         result = np.full((slopes.shape[0], len(self.complete)), np.nan)
         if self.complete.any():
-            recipe = self._recipe
             with np.errstate(invalid="ignore"):
-                values = linear_predictor(
-                    self._exog, slopes, recipe.missing_code, recipe.fill
-                )
+                values = self._recipe.multiply(self._exog, slopes)
             if values.shape == result.shape:  # arrays keep their incomplete rows
                 values = values[:, self.complete]
             result[:, self.complete] = values
@@ -126,6 +124,8 @@ class Recipe:
         The value that stands for a column's training mean, which `fill` holds.
     strata_names : tuple
         The name of each column of the strata, or None for one that had none.
+    dosages : ndarray of bool, or None
+        The columns that held genotype dosages, where a missing call must be noticed.
     """
 
     n_columns: int
@@ -136,6 +136,7 @@ class Recipe:
     missing_code: float | None
     fill: Floats | None
     strata_names: tuple[Any, ...] = ()
+    dosages: Bools | None = None
 
     @lazy
     def coding(self) -> Coding | None:
@@ -177,14 +178,28 @@ class Recipe:
         index = pd.RangeIndex(rows.n) if rows.index is None else rows.index
         return NewRows(index, complete, spread, unseen, exog, self)
 
+    def multiply(self, exog: Any, slopes: Any) -> Floats:
+        """Return slopes @ exog.T for new rows of the design, from the columns used."""
+        matrix = as_matrix(exog, self.missing_code)
+        if self.dosages is not None:
+            used = np.ravel(abs(slopes).sum(axis=0)) > 0
+            refuse_new_codes(matrix, np.flatnonzero(used & self.dosages))
+        return matrix.raw_multiply(slopes, self.fill)
+
     def narrow(self, used: Bools) -> tuple["Recipe", Ints]:
         """Return a recipe for the `used` columns, and the columns that it builds."""
         whole = self.coding or Coding(
             Layout(self.n_columns).names.tolist(), [], list(range(self.n_columns))
         )
         coding, columns = whole.narrow(used)
-        fill = None if self.fill is None else self.fill[columns]
-        return replace(self, n_columns=columns.size, _coding=coding, fill=fill), columns
+        narrowed = replace(
+            self,
+            n_columns=columns.size,
+            _coding=coding,
+            fill=None if self.fill is None else self.fill[columns],
+            dosages=None if self.dosages is None else self.dosages[columns],
+        )
+        return narrowed, columns
 
     def _series_as_frame(self, new: pd.Series) -> pd.DataFrame:
         if self.coding is None:
@@ -297,6 +312,7 @@ class Recipe:
             "missing_code": None if code is None else float(code),
             "fill": self.fill,
             "strata_names": self.strata_names,
+            "dosages": self.dosages,
         }
 
     @classmethod

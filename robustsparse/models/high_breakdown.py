@@ -48,8 +48,11 @@ class HighBreakdownModel(Model):
         option: str,
         intercept: bool,
         missing: str,
+        missing_code: float | None,
     ) -> None:
-        super().__init__(endog, exog, intercept=intercept, missing=missing)
+        super().__init__(
+            endog, exog, intercept=intercept, missing=missing, missing_code=missing_code
+        )
         design = self.design
         has_intercept = design.intercept is not None
         varies = ~design.matrix.constant | (not has_intercept)

@@ -40,6 +40,8 @@ class LeastQuantile(HighBreakdownModel):
         Whether to fit an intercept. A column of ones in `exog` serves as it.
     missing : {"raise", "drop"}
         What to do with incomplete rows.
+    missing_code : float or False, optional
+        As in `PenalizedOLS`.
 
     See Also
     --------
@@ -59,9 +61,16 @@ class LeastQuantile(HighBreakdownModel):
         q: int | float | str | None = None,
         intercept: bool = True,
         missing: str = "raise",
+        missing_code: float | None = None,
     ) -> None:
         super().__init__(
-            endog, exog, keep=q, option="q", intercept=intercept, missing=missing
+            endog,
+            exog,
+            keep=q,
+            option="q",
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
         )
 
     @property

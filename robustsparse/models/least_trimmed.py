@@ -33,6 +33,8 @@ class LeastTrimmedSquares(HighBreakdownModel):
         Whether to fit an intercept. A column of ones in `exog` serves as it.
     missing : {"raise", "drop"}
         What to do with incomplete rows.
+    missing_code : float or False, optional
+        As in `PenalizedOLS`.
 
     See Also
     --------
@@ -52,9 +54,16 @@ class LeastTrimmedSquares(HighBreakdownModel):
         h: int | float | str | None = None,
         intercept: bool = True,
         missing: str = "raise",
+        missing_code: float | None = None,
     ) -> None:
         super().__init__(
-            endog, exog, keep=h, option="h", intercept=intercept, missing=missing
+            endog,
+            exog,
+            keep=h,
+            option="h",
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
         )
 
     @property

@@ -55,8 +55,9 @@ class PenalizedOLS(PenalizedModel):
         Whether to fit an intercept, which is never penalised.
     missing : {"raise", "drop"}
         What to do with rows that have a missing value.
-    missing_code : float, optional
+    missing_code : float or False, optional
         A value in `exog` that stands for its column's mean, as for missing genotypes.
+        False says that a value which looks like such a code is meant.
 
     References
     ----------

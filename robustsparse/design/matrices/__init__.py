@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from robustsparse.arrays import Floats
 from robustsparse.design.matrices.base import Matrix
 from robustsparse.design.matrices.dense import DenseMatrix
 from robustsparse.design.matrices.sparse import SparseMatrix, frame_to_sparse
 
-__all__ = ["Matrix", "as_matrix", "is_dask_array", "linear_predictor"]
+__all__ = ["Matrix", "as_matrix", "is_dask_array"]
 
 
 def as_matrix(exog: Any, missing_code: float | None = None) -> Matrix:
@@ -44,13 +43,3 @@ def as_matrix(exog: Any, missing_code: float | None = None) -> Matrix:
 def is_dask_array(value: Any) -> bool:
     """Tell whether `value` is a Dask array, without importing Dask."""
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
-
-
-def linear_predictor(
-    exog: Any, coefs: Any, missing_code: float | None = None, fill: Floats | None = None
-) -> Floats:
-    """Return coefs @ exog.T for dense or CSR `coefs`, reading only the columns used.
-
-    Entries equal to `missing_code` read as their column's value in `fill`.
-    """
-    return as_matrix(exog, missing_code).raw_multiply(coefs, fill)

@@ -120,6 +120,13 @@ class Matrix(ABC):
             replace_code(block, True, self.missing_code, fill[index])
         return block
 
+    def peek(self, height: int, index: Ints) -> Floats:
+        """Return X[:height, index].T for ascending `index`, with NaN where missing."""
+        block = np.array(self._corner(height, index).T, dtype=float, order="C")
+        if self.missing_code is not None:
+            block[self._is_missing(block)] = np.nan
+        return block
+
     def columns(self, index: Ints) -> Floats:
         """Return Z[:, index].T."""
         index = np.asarray(index, dtype=np.int64)
@@ -227,6 +234,9 @@ class Matrix(ABC):
     @abstractmethod
     def _combine(self, index: Ints, slopes: Floats, fill: Floats | None) -> Floats:
         """Return slopes @ X[:, index].T, with missing entries from `fill`."""
+
+    def _corner(self, height: int, index: Ints) -> np.ndarray:
+        return self.source[:height, index]
 
     def _standardize_product(self, product: Floats, vectors: Floats) -> Floats:
         """Turn vectors @ X into vectors @ Z, in place."""

@@ -86,6 +86,11 @@ class ChunkedMatrix(Matrix):
         block = _compute(da.concatenate(pieces, axis=1))
         return np.ascontiguousarray(block.T[place], dtype=float)
 
+    def _corner(self, height: int, index: Ints) -> np.ndarray:
+        height = min(height, next(filter(None, self.source.chunks[0])))  # One chunk.
+        pieces = [piece[:height] for _, piece in self._pieces(index)]
+        return _compute(da.concatenate(pieces, axis=1))
+
     def _correlate(self, vectors: Floats) -> Floats:
         return self._sum_chunks(DenseMatrix.correlate, vectors, len(vectors))
 

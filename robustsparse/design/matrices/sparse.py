@@ -101,6 +101,9 @@ class SparseMatrix(Matrix):
     def _gather(self, index: Ints) -> Floats:
         return self._stored[:, index].T.astype(float).toarray(order="C")
 
+    def _corner(self, height: int, index: Ints) -> np.ndarray:
+        return self._stored[:, index][:height].toarray()
+
     def _correlate(self, vectors: Floats) -> Floats:
         by_row, center = np.asfortranarray(vectors), self.scaling.center
 
