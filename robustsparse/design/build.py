@@ -82,15 +82,14 @@ def build_design(
     given = {name: v for name, v in (per_row or {}).items() if v is not None}
     exog, endog, *values = convert_all([exog, endog, *given.values()])
     given = dict(zip(given, values, strict=True))
-    takes_codes = missing_code is False
     builder = _Builder(
-        intercept,
-        missing,
-        None if takes_codes else missing_code,
-        takes_codes,
-        given,
-        response,
-        "freq_weights" in given,
+        intercept=intercept,
+        missing=missing,
+        missing_code=None if missing_code is False else missing_code,
+        takes_codes=missing_code is False,
+        given=given,
+        response=response,
+        counted="freq_weights" in given,
     )
     if isinstance(endog, Formula):
         return builder.from_formula(endog, exog)
@@ -187,7 +186,7 @@ class _Builder:
         block = coding.inspect(table, self.missing_code)
         implicit = {table.labels[j] for j in reading.implicit}
         if 0 < len(empty := find_empty_columns(table, implicit)) < len(keys):
-            self.empty_columns = empty
+            self.empty_columns = empty  # Read again, as if the dot had no such columns.
             return self.from_formula(formula, data)
         _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
         inputs = {*reading.response_inputs, *coding.plain, *coding.factor_inputs}
@@ -223,7 +222,8 @@ class _Builder:
     def _read_endog(self, endog: Any, rows: Rows) -> Responses:
         columns = [endog]
         if self.response == "binary" and np.shape(endog)[1:] == (2,):
-            labelled = isinstance(endog := convert(endog), pd.DataFrame)
+            endog = convert(endog)
+            labelled = isinstance(endog, pd.DataFrame)
             columns = (
                 [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
             )

@@ -114,9 +114,12 @@ def _refuse_minus_one(calls: Floats) -> None:
 
 def _refuse_three(calls: Floats, subject: str = "exog holds") -> None:
     """Raise for a 3 among genotypes, which counts and ratings must not pass for."""
-    calls = np.rint(calls[~(calls > 3).any(axis=1)])
+    goes_on = (calls > 3).any(axis=1)
+    calls = np.rint(calls[~goes_on])
     n0, n1, n2, n3 = ((calls == k).sum(axis=1) for k in range(4))
     if n2.sum() < 100 or not 20 <= n3.sum() < MOST_MISSING * calls.size:
+        return
+    if 20 * goes_on.sum() > np.count_nonzero(n3):  # More than a few covariates do.
         return
     # The top of a scale would gather in the high columns, more than the twos do.
     low, high = _count_by_half(calls, 3)

@@ -1,6 +1,7 @@
 """Polars, Dask, Arrow and masked data, as the pandas and NumPy that the rest reads."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -72,16 +73,27 @@ def _from_polars(value: Any) -> Pandas:
     # and rounds integers to floats if any is missing.
     if _is_from("polars", value, "Series"):
         return pd.Series(_polars_column(value), name=value.name or None)
-    frame = value.lazy().collect()
-    columns = {column.name: _polars_column(column) for column in frame.get_columns()}
-    return pd.DataFrame(columns, copy=False)
+    frame = value.collect() if _is_from("polars", value, "LazyFrame") else value
+    # Complete numbers go a type at a time, as there may be very many.
+    blocks, others = defaultdict(list), {}
+    for j, column in enumerate(frame.get_columns()):
+        if (dtype := column.dtype).is_numeric() and not column.null_count():
+            blocks[type(dtype)].append(j)
+        else:
+            others[j] = _polars_column(column)
+    parts = [
+        pd.DataFrame(frame[:, js].to_numpy(), columns=js, copy=False)
+        for js in blocks.values()
+    ]
+    whole = pd.concat([*parts, pd.DataFrame(others, range(len(frame)))], axis=1)
+    return whole.sort_index(axis=1).set_axis(frame.columns, axis=1)
 
 
 def _polars_column(column: Any) -> Any:
     polars, dtype = sys.modules["polars"], column.dtype
-    if dtype == polars.Enum:
+    if isinstance(dtype, polars.Enum):
         return pd.Categorical(column.to_numpy(), dtype.categories.to_list())
-    if dtype == polars.Categorical:
+    if isinstance(dtype, polars.Categorical):
         return pd.Categorical(column.to_numpy())
     if dtype.is_integer() and column.null_count():
         gaps = column.is_null().to_numpy()

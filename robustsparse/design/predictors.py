@@ -16,6 +16,8 @@ def as_array(exog: Any) -> Any:
     """Return `exog` as a matrix of real numbers, uncopied if it is one already."""
     if not (is_dask_array(exog) or scipy.sparse.issparse(exog)):
         exog = exog if isinstance(exog, np.memmap) else np.asarray(exog)
+    elif np.isnan(exog.shape).any():  # As from a Dask frame.
+        exog = exog.copy().compute_chunk_sizes()
     if exog.ndim == 1:
         exog = exog.reshape((-1, 1))
     if exog.ndim != 2:

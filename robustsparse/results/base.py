@@ -189,9 +189,7 @@ class Results(Brief):
         if design.n_zero_weight:
             facts.append(("Rows with zero weight", design.n_zero_weight))
         if design.empty_columns:
-            facts.append(
-                ("Empty columns left out", listing(design.empty_columns, spell=str))
-            )
+            facts.append(("Empty columns left out", listing(design.empty_columns)))
         if design.matrix.n_filled:
             facts.append(("Missing cells filled", design.matrix.n_filled))
         return [*facts, ("Converged", self.converged)]

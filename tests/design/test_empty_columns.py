@@ -33,7 +33,7 @@ def test_trailing_separators_change_nothing_but_the_summary(name):
     for new in (clean, padded):
         assert_series_equal(found.predict(new), expected.predict(clean))
     assert dict(found.summary().facts)["Empty columns left out"] == ", ".join(
-        padded.columns[-2:]
+        map(repr, padded.columns[-2:])
     )
     assert "Empty" not in str(expected.summary())
 

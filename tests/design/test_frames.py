@@ -82,6 +82,16 @@ def test_every_model_fits_and_predicts_alike(name, route, foreign, gappy):
         assert_series_equal(found, expected)
 
 
+def test_a_dask_frame_may_stay_where_it_is_as_an_array(frame):
+    data = to_dask(frame)
+    lazy = data[["x", "s"]].to_dask_array()
+
+    results = rs.PenalizedOLS(data["y"], lazy).fit(0)
+
+    assert isinstance(results.model.exog, da.Array)
+    assert_allclose(results.predict(lazy), results.fittedvalues)
+
+
 def test_plain_numbers_keep_their_names(foreign, frame):
     data = foreign(frame)
     results = rs.PenalizedOLS(data["y"], data[["x", "s"]]).fit(0)

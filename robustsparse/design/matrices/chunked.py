@@ -27,8 +27,6 @@ class ChunkedMatrix(Matrix):
                 "the chunks of a Dask exog must be NumPy arrays; "
                 "pass sparse predictors as one SciPy sparse array"
             )
-        if np.isnan(source.shape).any():
-            source = source.copy().compute_chunk_sizes()
         super().__init__(source, missing_code)
 
     def take_rows(self, rows: Ints | Bools) -> Matrix:
