@@ -280,3 +280,28 @@ def test_one_compilation_serves_every_kind():
             matrix.correlate(np.ones((1, N))), matrix.columns(np.arange(1))
     kernels = "sum_deviations", "standardize", "replace_code", "center_products"
     assert [len(getattr(tiles, name).signatures) for name in kernels] == [1] * 4
+
+
+def test_the_fingerprint_is_of_the_values_in_any_layout():
+    X = np.random.default_rng(0).normal(size=(5001, 41))
+    layouts = [np.asfortranarray(X), np.c_[X, X][:, :41], scipy.sparse.csr_array(X)]
+
+    assert {as_matrix(x).fingerprint for x in layouts} == {as_matrix(X).fingerprint}
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("edit", ["last bit", "swap", "negate", "tiny beside huge"])
+def test_any_edit_changes_the_fingerprint(edit, order):
+    X = np.random.default_rng(0).normal(size=(1002, 3)).copy(order)
+    X[0, 1] = 1e30
+    matrix = as_matrix(X)
+    assert not matrix.changed()
+
+    X[:, 1] = {
+        "last bit": np.append(X[:-1, 1], np.nextafter(X[-1, 1], 9)),
+        "swap": X[[0, 2, 1, *range(3, 1002)], 1],
+        "negate": -X[:, 1],
+        "tiny beside huge": np.append(X[:-1, 1], 0.0),
+    }[edit]
+
+    assert matrix.changed()

@@ -3,46 +3,73 @@
 A tile is C-ordered. Its rows are observations, or variables where `transposed`.
 """
 
-from robustsparse.arrays import Floats
-from robustsparse.kernels.jit import kernel
+import numpy as np
+
+from robustsparse.arrays import Floats, Words
+from robustsparse.kernels.jit import kernel, scalar
+
+
+@scalar
+def _mixed(bits: np.uint64) -> np.uint64:
+    """Fold a float's sign and exponent into its low bits, which a product keeps."""
+    return bits ^ (bits >> np.uint64(32))
 
 
 @kernel
 def sum_deviations(
-    tile: Floats, transposed: bool, shift: Floats, position: Floats, sums: Floats
+    tile: Floats,
+    transposed: bool,
+    shift: Floats,
+    keys: Words,
+    sums: Floats,
+    hashes: Words,
 ) -> None:
-    """Add up d, d squared and d times position, where d is a value less `shift`.
+    """Add up d, d squared and |d|, where d is a value less `shift`; and hash the bits.
 
-    Adds to the three rows of `sums`, which has a column per variable.
+    Adds to the three rows of `sums` and to `hashes`, which have an entry per variable.
+    `keys` has one per observation, and then three zeros.
     """
     height, width = tile.shape
+    bits = tile.view(np.uint64)
     if transposed:
         for j in range(height):
-            first = second = mark = 0.0
+            first = second = size = 0.0
+            total = np.uint64(0)
             for i in range(width):
                 d = tile[j, i] - shift[j]
                 first += d
                 second += d * d
-                mark += d * position[i]
+                size += abs(d)
+                total += _mixed(bits[j, i]) * keys[i]
             sums[0, j] += first
             sums[1, j] += second
-            sums[2, j] += mark
+            sums[2, j] += size
+            hashes[j] += total
         return
     # Four rows at a time quarter the traffic to `sums`. Past the last row, `shift`
     # stands in for the data and adds nothing.
-    firsts, seconds, marks = sums[0], sums[1], sums[2]
+    firsts, seconds, sizes, last = sums[0], sums[1], sums[2], height - 1
     for i in range(0, height, 4):
         row_a = tile[i]
         row_b = tile[i + 1] if i + 1 < height else shift
         row_c = tile[i + 2] if i + 2 < height else shift
         row_e = tile[i + 3] if i + 3 < height else shift
-        at = position[i]
         for j in range(width):
             a, b = row_a[j] - shift[j], row_b[j] - shift[j]
             c, e = row_c[j] - shift[j], row_e[j] - shift[j]
             firsts[j] += a + b + c + e
             seconds[j] += a * a + b * b + c * c + e * e
-            marks[j] += a * at + b * (at + 1.0) + c * (at + 2.0) + e * (at + 3.0)
+            sizes[j] += abs(a) + abs(b) + abs(c) + abs(e)
+        bits_a, bits_b = bits[i], bits[min(i + 1, last)]
+        bits_c, bits_e = bits[min(i + 2, last)], bits[min(i + 3, last)]
+        key_a, key_b, key_c, key_e = keys[i], keys[i + 1], keys[i + 2], keys[i + 3]
+        for j in range(width):
+            hashes[j] += (
+                _mixed(bits_a[j]) * key_a
+                + _mixed(bits_b[j]) * key_b
+                + _mixed(bits_c[j]) * key_c
+                + _mixed(bits_e[j]) * key_e
+            )
 
 
 @kernel

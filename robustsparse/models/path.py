@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.edits import Watch
+from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import is_dask_array
 from robustsparse.exceptions import warn
 from robustsparse.models import options
@@ -52,7 +52,6 @@ class PathModel(Model, ABC):
     l1_ratio: float
     groups: Ints | None
     standardize: bool
-    _watch: Watch
 
     def fit_path(
         self,
@@ -98,7 +97,7 @@ class PathModel(Model, ABC):
             return tracer.grid(n_alphas, alpha_min_ratio) if grid is None else grid
 
         with own_threads(n_jobs):
-            self._watch.check()
+            require_unchanged(self.design.matrix)
             path = self._trace_path(make_grid, settings)
         self._warn_of([path.trace], path)
         return path
@@ -176,7 +175,6 @@ class PathModel(Model, ABC):
         self.penalty_weights = options.read_penalty_weights(
             layout, penalty_weights, unpenalized
         )
-        self._watch = Watch(self.design.matrix)
 
     def _row_weights(self) -> Floats:
         """Return the rows' weights, which sum to one."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.design.edits import require_unchanged
 from robustsparse.exceptions import warn
 from robustsparse.models import options
 from robustsparse.models.options import Settings
@@ -92,7 +93,7 @@ class PenalizedModel(PathModel):
         self._check_select(select)
         options.require_count("repeats", repeats, 1)
         with own_threads(n_jobs):
-            self._watch.check()
+            require_unchanged(self.design.matrix)
             if alpha is not None:
                 return self._fit_at(check_alpha(alpha), grid, settings)
             judge = self._judge(select, cv, repeats, scoring, settings)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
-from robustsparse.design import edits, memory
+from robustsparse.design import memory
 from tests.awkward.cases import (
     CASES,
     NOBS,
@@ -366,9 +366,8 @@ def test_an_edit_between_the_model_and_its_fit(case):
         model.fit()
 
 
-def test_a_late_first_fit_checks_every_row(monkeypatch):
+def test_a_first_fit_checks_every_row():
     y, X = CASES[0].data(20_000)
-    monkeypatch.setattr(edits, "AT_ONCE", -1.0)
     model = rs.PenalizedOLS(y, X)
 
     X[1, 1] = 50.0

@@ -11,7 +11,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.base import Matrix
 from robustsparse.design.matrices.dense import DenseMatrix
-from robustsparse.design.matrices.survey import Scaling, merge_sums
+from robustsparse.design.matrices.survey import N_SUMS, Scaling, merge_sums
 from robustsparse.parallel import serial_blas
 
 
@@ -39,7 +39,7 @@ class ChunkedMatrix(Matrix):
             partial(_column_sums, self.missing_code),
             "isj",
             *(self.source, "ij"),
-            new_axes={"s": 5},
+            new_axes={"s": N_SUMS},
             adjust_chunks={"i": 1},
             meta=np.empty((0, 0, 0)),
         )

@@ -8,7 +8,15 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.base import Matrix, Multiplier
 from robustsparse.design.matrices.single import SingleMultiplier
-from robustsparse.design.matrices.survey import COUNT, FIRST, SHIFT
+from robustsparse.design.matrices.survey import (
+    COUNT,
+    FIRST,
+    LOW_HASH,
+    N_SUMS,
+    SHIFT,
+    add_hashes,
+    row_keys,
+)
 from robustsparse.design.matrices.tiling import (
     TILE,
     count_tasks,
@@ -62,7 +70,6 @@ class DenseMatrix(Matrix):
         if self.missing_code is not None:
             shift[self._is_missing(shift)] = 0.0
         shift.flags.writeable = False
-        position = np.arange(1.0, n + 1)
         contiguous = self._in_place and self.source.flags.forc
 
         def add(rows: slice, columns: slice, total: Floats) -> None:
@@ -74,11 +81,14 @@ class DenseMatrix(Matrix):
             tile = self._as_laid_out(tile).view()
             tile.flags.writeable = False  # One compiled type serves every input.
             sums = np.zeros((3, stored.shape[1]))
-            sum_deviations(tile, self.by_column, shift[columns], position[rows], sums)
-            total[FIRST:, columns] += sums
+            hashes = np.zeros(stored.shape[1], np.uint64)
+            keys = np.concatenate([row_keys(rows), np.zeros(3, np.uint64)])
+            sum_deviations(tile, self.by_column, shift[columns], keys, sums, hashes)
+            total[FIRST:LOW_HASH, columns] += sums
+            add_hashes(total[:, columns], hashes)
 
         tiles = self._slabs(n * p, self.by_column) if contiguous else self.tiles()
-        table = sum_over_rows(add, *tiles, (5, p), n * p)
+        table = sum_over_rows(add, *tiles, (N_SUMS, p), n * p)
         table[SHIFT] = shift
         table[COUNT] += n
         return table

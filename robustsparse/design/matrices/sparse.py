@@ -10,7 +10,15 @@ from scipy.sparse import csc_array, csr_array
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.base import Matrix
-from robustsparse.design.matrices.survey import COUNT, FIRST, MARK, SECOND
+from robustsparse.design.matrices.survey import (
+    COUNT,
+    FIRST,
+    N_SUMS,
+    SECOND,
+    SIZE,
+    add_hashes,
+    row_keys,
+)
 from robustsparse.design.matrices.tiling import TILE, strips, sum_over_rows
 
 
@@ -52,7 +60,7 @@ class SparseMatrix(Matrix):
     def column_sums(self) -> Floats:
         """Return the table of sums that `survey` defines."""
         n = self.shape[0]
-        ones, position = np.ones(n), np.arange(1.0, n + 1)
+        ones, keys = np.ones(n), row_keys(slice(0, n))
 
         def add(strip: csc_array, columns: slice, total: Floats) -> None:
             total[COUNT] = n
@@ -60,10 +68,12 @@ class SparseMatrix(Matrix):
                 missing = self._is_missing(strip.data)
                 total[COUNT] -= ones @ _with_data(strip, missing)
             strip = self._filled(strip, np.zeros(strip.shape[1]))
-            total[FIRST], total[MARK] = ones @ strip, position @ strip
+            total[FIRST], total[SIZE] = ones @ strip, ones @ abs(strip)
+            bits = strip.data.view(np.uint64)
+            add_hashes(total, keys @ _with_data(strip, bits ^ bits >> 32))
             total[SECOND] = ones @ _with_data(strip, strip.data**2)
 
-        return self._each_strip(add, (5,))
+        return self._each_strip(add, (N_SUMS,))
 
     def power_sums(self, weights: Floats) -> Floats:
         """Return weights @ S and weights @ S**2, stacked, where S is X / scale."""

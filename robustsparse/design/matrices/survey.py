@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints, Words
 from robustsparse.design.matrices.tiling import batches
 from robustsparse.records import lazy
 
 # The rows of a table of sums. With d a column's observed values less its SHIFT, they
-# hold the number of d and the sums of d, d squared and d times the row's position.
-SHIFT, COUNT, FIRST, SECOND, MARK = range(5)
+# hold the number of d and the sums of d, d squared and |d|. The last two are the halves
+# of a hash of the column's bits, which as small whole numbers add up exactly.
+SHIFT, COUNT, FIRST, SECOND, SIZE, LOW_HASH, HIGH_HASH = range(N_SUMS := 7)
 
 # Values that differ by less than this share of their size differ by rounding alone.
 ROUNDING = 4 * np.finfo(float).eps
 # A difference of sums of squares is trusted down to this share of the larger one.
 CANCELLATION = 1e-4
+SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio.
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def take_survey(sums: Floats, nobs: int, observed: Callable[[Ints], Floats]) -> 
 
     `observed(index)` gives those columns as rows of a masked array.
     """
-    shift, count, first, second, mark = sums
+    shift, count, first, second, size = sums[:LOW_HASH]
     with np.errstate(all="ignore"):
         offset = first / np.maximum(count, 1)
         center = shift + offset
@@ -72,7 +74,7 @@ def take_survey(sums: Floats, nobs: int, observed: Callable[[Ints], Floats]) -> 
         trusted = (squares > CANCELLATION * second) & (
             scale > ROUNDING * np.abs(center) + 1e-140
         )
-        constant: Bools = (first == 0) & (second == 0) & (mark == 0)
+        constant: Bools = size == 0
         finite = np.ones_like(constant)
         for index in batches(np.flatnonzero(~(trusted | constant)), nobs):
             described = _describe(observed(index))
@@ -98,17 +100,30 @@ def _describe(columns: Floats) -> tuple[Floats, Floats, Bools, Bools]:
     return middle + radius * mean, scale, constant & finite, finite
 
 
+def row_keys(rows: slice) -> Words:
+    """Return an odd, scrambled number for each row, to multiply its bits by."""
+    keys = np.arange(rows.start + 1, rows.stop + 1, dtype=np.uint64) * SCRAMBLER
+    return (keys ^ keys >> 29) * SCRAMBLER | 1
+
+
+def add_hashes(sums: Floats, hashes: Words) -> None:
+    """Add each column's hash to a table of sums."""
+    sums[LOW_HASH] += hashes & 0xFFFFFFFF
+    sums[HIGH_HASH] += hashes >> 32
+
+
 def fingerprint(sums: Floats) -> int:
-    """Return a number that changes with X, short of edits lost in rounding the sums."""
-    return zlib.crc32(sums.view(np.uint64).sum(axis=0).tobytes())
+    """Return a checksum of X's bits, the same in any memory order and on any CPU."""
+    count, low, high = sums[[COUNT, LOW_HASH, HIGH_HASH]].astype(np.uint64)
+    return zlib.crc32((count + low + (high << 32)).astype("<u8"))
 
 
 def merge_sums(tables: Floats) -> Floats:
     """Combine a stack of tables of sums, each over other rows of the same columns."""
-    shift, count, first, second, mark = tables.transpose(1, 0, 2)
+    shift, count, first, second, size, *hashes = tables.transpose(1, 0, 2)
     common = np.take_along_axis(shift, count.argmax(axis=0)[None], axis=0)[0]
     with np.errstate(all="ignore"):
         move = np.where(count > 0, shift - common, 0.0)
         second = second + move * (2 * first + count * move)
-        parts = count, first + count * move, second, mark
+        parts = count, first + count * move, second, size + np.abs(move), *hashes
         return np.array([common, *(part.sum(axis=0) for part in parts)])
