@@ -19,7 +19,8 @@ class Scenario:
     """A model and the data to try it on.
 
     `effects` is "strong", "mixed" (with weak ones too), "adjacent" (strong ones on
-    every other column, so that noise lies between them) or "none".
+    every other column, so that noise lies between them) or "none". `twist` is one of
+    `TWISTS`, which each break an assumption of the classical table.
     """
 
     model: str
@@ -29,7 +30,19 @@ class Scenario:
     effects: str = "strong"
     penalty: str = "mcp"
     grouped: bool = False
+    twist: str = ""
 
+
+TWISTS = {
+    "unequal": "The noise's SD is exp(0.75 x) for a column x that has no effect. For "
+    "counts that is a frailty's SD; binary and survival rows get it as a sampling weight.",
+    "skewed": "The columns and the noise are log-normal, and one row in ten is a case.",
+    "rare": "The columns are variants of frequency 0.01, and the noise is t with 3 "
+    "degrees of freedom.",
+    "tied": "The columns and the response are rounded to a few values.",
+    "30 clusters": "Half the variance of the columns and of the noise is shared.",
+    "20 clusters": "The same, with clusters of unequal sizes.",
+}
 
 # The SD of a row's score over its curvature, which plays the part of sigma. For the
 # likelihoods it is about what the effects below leave.
@@ -46,7 +59,7 @@ SIGMA = {
 
 def draw(scenario, rng):
     """Return a model of new data, and the true slopes."""
-    n, p, ar, kind = scenario.n, scenario.p, scenario.ar, scenario.model
+    n, p, ar, twist = scenario.n, scenario.p, scenario.ar, scenario.twist
     columns = rng.standard_normal((p, n))
     for j in range(1, p if ar else 0):
         columns[j] = ar * columns[j - 1] + np.sqrt(1 - ar**2) * columns[j]
@@ -58,25 +71,69 @@ def draw(scenario, rng):
     else:
         signs = rng.choice([-1, 1], len(sizes))
         slopes[rng.choice(p, len(sizes), replace=False)] = signs * sizes
-    slopes *= SIGMA[kind] / np.sqrt(n)
-    X, linear = np.ascontiguousarray(columns.T), slopes @ columns
+    slopes *= SIGMA[scenario.model] / np.sqrt(n)
     groups = np.arange(p) // GROUP_WIDTH if scenario.grouped else None
-    options = {"penalty": scenario.penalty, "groups": groups}
-    if kind == "linear":
-        return rs.PenalizedOLS(linear + rng.standard_normal(n), X, **options), slopes
+    options, shared = {"penalty": scenario.penalty, "groups": groups}, 0.0
+    if twist == "skewed":
+        columns = np.exp(columns)
+    elif twist == "rare":
+        columns = rng.binomial(2, 0.01, (p, n)) / np.sqrt(0.02)
+    elif twist == "tied":
+        columns = columns.round()
+    elif twist.endswith("clusters"):
+        count = int(twist.split()[0])
+        shares = np.linspace(1, 1 if count == 30 else 4, count).cumsum()
+        options["clusters"] = labels = shares.searchsorted(
+            np.linspace(1e-9, shares[-1], n)
+        )
+        columns = (columns + rng.standard_normal((p, count))[:, labels]) / np.sqrt(2)
+        shared = rng.standard_normal(count)[labels]
+    spread = (
+        np.exp(0.75 * columns[np.flatnonzero(slopes == 0)[0]])
+        if twist == "unequal"
+        else None
+    )
+    X = np.ascontiguousarray(columns.T)
+    return respond(scenario, X, slopes @ columns + shared, spread, rng, options), slopes
+
+
+def respond(scenario, X, linear, spread, rng, options):
+    """Return the model of a response with this linear predictor."""
+    n, kind, twist = linear.size, scenario.model, scenario.twist
     if kind == "logistic":
-        y = rng.random(n) < expit(linear)
-        return rs.PenalizedGLM(y, X, family="binomial", **options), slopes
+        y = rng.random(n) < expit(linear - 2.2 * (twist == "skewed"))
+        return rs.PenalizedGLM(y, X, family="binomial", weights=spread, **options)
     if kind in ("poisson", "overdispersed"):
-        frailty = 1.0 if kind == "poisson" else rng.gamma(2.0, 0.5, n)
+        variance = 0.5 if spread is None else 0.5 * spread**2
+        frailty = rng.gamma(1 / variance, variance, n) if kind != "poisson" else 1.0
         y = rng.poisson(2 * frailty * np.exp(linear))
-        return rs.PenalizedGLM(y, X, family="poisson", **options), slopes
+        return rs.PenalizedGLM(y, X, family="poisson", **options)
     if kind == "cox":
         death, exit_ = rng.exponential(np.exp(-linear)), rng.exponential(4.0, n)
         time, status = np.minimum(death, exit_), death < exit_
-        return rs.PenalizedPHReg(time, X, status=status, **options), slopes
-    model = rs.PenalizedRLM if kind == "huber" else rs.PenalizedQuantReg
-    return model(linear + rng.standard_t(3, n), X, **options), slopes
+        time = np.ceil(2 * time) if twist == "tied" else time
+        return rs.PenalizedPHReg(time, X, status=status, weights=spread, **options)
+    normal = kind == "linear" and twist != "rare"
+    noise = rng.standard_normal(n) if normal else rng.standard_t(3, n)
+    noise = rng.lognormal(size=n) if twist == "skewed" else noise
+    y = linear + noise * (1.0 if spread is None else spread)
+    models = {"linear": rs.PenalizedOLS, "huber": rs.PenalizedRLM}
+    model = models.get(kind, rs.PenalizedQuantReg)
+    return model(y.round() if twist == "tied" else y, X, **options)
+
+
+def confounded(n, p, rng, *, effect=0.0, strength=1.0, **options):
+    """Return a model whose first column is a treatment, among ten weak confounders.
+
+    With no `strength`, they affect the response but not the treatment. Also return the
+    model of the treatment and those ten alone.
+    """
+    X = rng.normal(size=(n, p))
+    hidden = X[:, :10].sum(axis=1) * (300 / n) ** 0.5
+    treatment = 0.3 * strength * hidden + rng.normal(size=n)
+    y = effect * treatment + 0.15 * hidden + rng.normal(size=n)
+    X = np.column_stack([treatment, X])
+    return rs.PenalizedOLS(y, X, **options), rs.PenalizedOLS(y, X[:, :11])
 
 
 def fit_one(scenario, seed, cv=10):
@@ -93,7 +150,8 @@ def tally(fit, slopes):
     size = slopes.size
     starred = fit.pvalues.to_numpy()[-size:] < 0.05
     lower, upper = fit.conf_int().to_numpy()[-size:].T
-    covered, selected = (lower <= slopes) & (slopes <= upper), fit.slopes != 0
+    covered = (lower <= slopes) & (slopes <= upper)
+    selected = (fit.slopes != 0) & ~np.isnan(lower)
     noise = slopes == 0
     strong = ~noise & (np.abs(slopes) == np.abs(slopes).max())
     counted = [starred[strong], covered[selected & ~noise], covered[selected & noise]]

@@ -1,8 +1,8 @@
-"""The core of a fit: the columns with clear effects, and those that could replace them.
+"""The base model of a table: all columns, or else the core of those with clear effects.
 
 A penalised fit shrinks its coefficients and its selection includes noise, so its own
-residuals say little about the errors. The core is refitted without a penalty, and is
-small enough not to overfit. With rows to spare, it is simply every column.
+residuals say little about the errors. The base model is refitted without a penalty, and
+is small enough not to overfit.
 """
 
 from typing import NamedTuple
@@ -12,36 +12,29 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.quadratic import BATCH, Point, Pool, uncentering
-from robustsparse.inference.stepwise import DEPENDENT, Regression, grow, prune
-from robustsparse.solvers.losses.gaussian import GaussianLoss
+from robustsparse.inference.refit import newton
+from robustsparse.inference.stepwise import Regression, Search
 from robustsparse.solvers.problem import Problem
-from robustsparse.solvers.products import prefers_products
 
 # The chance that some noise column is taken for a clear effect.
 LENIENCE = 0.05
-# The shortlist has this many columns for each member, and for the residuals.
-N_RIVALS, N_OVERLOOKED = 4, 20
-# A pass to shortlist columns does not pay for fewer than this.
-FEW_COLUMNS = 64
-# Least squares has rows to spare with this many for each column; other losses, whose
-# tests are only asymptotic, with twice as many. Past the most columns, the search for
-# a core is worth its gain in power.
-ROWS_PER_COLUMN, MOST_COLUMNS = 5, 200
-MOST_ROUNDS, MOST_NEWTON_STEPS = 5, 25
-# Newton's method ends within about this many standard errors of the optimum.
-CLOSE = 0.03
-# The SD of a prior on a likelihood's standardised slopes. It only keeps the point of
-# expansion finite under separation; the estimates are a free Newton step from there.
-PRIOR_SD = 2.5
+# The shortlist has this many columns that are like the residuals. For each member of
+# the core it has from the fewest to the most rivals, within a limit for all members.
+N_OVERLOOKED, FEWEST_RIVALS, MOST_RIVALS, ALL_RIVALS = 20, 4, 200, 1500
+MOST_ROUNDS = 5
+# Least squares has rows to spare with this many for each column. Other losses, whose
+# tests are only asymptotic, need twice as many, and the usual ten events.
+ROWS_PER_COLUMN, EVENTS_PER_COLUMN = 2, 10
+# The model of all columns is affordable with this few, or for this many products.
+FEW_COLUMNS, MOST_PRODUCTS = 200, 2e10
 
 
-class Core(NamedTuple):
-    """The core's regression, in a pool of the selected and shortlisted columns."""
+class Base(NamedTuple):
+    """An unpenalised fit of some of a pool's columns, and the loss's expansion there."""
 
     pool: Pool
-    point: Point  # Where the loss was expanded.
+    point: Point
     fit: Regression
-    labels: Ints  # Of the groups, for each column of the pool.
 
 
 def group_labels(problem: Problem) -> Ints:
@@ -53,157 +46,105 @@ def group_labels(problem: Problem) -> Ints:
     return np.where(problem.penalty_weights > 0, problem.groups, first + alone)
 
 
+def usable(problem: Problem) -> Bools:
+    """Tell which columns add something to the intercept, or to nothing."""
+    return ~problem.matrix.constant | (uncentering(problem, slice(None)) != 0)
+
+
 def searched(problem: Problem) -> Bools:
     """Tell which columns the penalty chooses among."""
-    varies = ~problem.matrix.constant | (uncentering(problem, slice(None)) != 0)
-    return (problem.penalty_weights > 0) & varies
+    return (problem.penalty_weights > 0) & usable(problem)
 
 
-def has_rows_to_spare(problem: Problem, linear: Floats) -> bool:
-    """Tell whether the model of all columns can be fitted well with no penalty."""
-    loss, size = problem.loss, problem.matrix.shape[1]
-    rows = float(loss.nobs)
-    if loss.is_likelihood:  # Rare events carry the information of few rows.
-        rows *= min(loss.curvature(linear).sum(), 1.0)
-    if not isinstance(loss, GaussianLoss):
-        rows /= 2
-    return size <= min(rows / ROWS_PER_COLUMN, MOST_COLUMNS)
+def suits_full_model(problem: Problem, support: Ints, linear: Floats) -> bool:
+    """Tell whether the model of all columns is sound and affordable."""
+    loss, size = problem.loss, np.count_nonzero(usable(problem))
+    if support.size == size < loss.nobs - 1:  # The fit itself is such a model.
+        return True
+    if size > FEW_COLUMNS and linear.size * size**2 > MOST_PRODUCTS:
+        return False
+    if loss.is_quadratic:
+        return bool(ROWS_PER_COLUMN * size <= loss.nobs)
+    events = loss.informative_rows(linear) / EVENTS_PER_COLUMN
+    return bool(size <= min(loss.nobs / (2 * ROWS_PER_COLUMN), events))
 
 
-def start(
-    problem: Problem, support: Ints, point: Point, everything: bool
-) -> tuple[Pool, Point]:
-    """Return the first pool, and a fit of the `support` as a fit of that pool."""
-    size = problem.matrix.shape[1]
-    if prefers_products(problem):
-        pool = Pool.whole(problem)
-    else:
-        needed = (problem.penalty_weights == 0) | (everything or size <= FEW_COLUMNS)
-        needed[support] = True
-        pool = Pool.read(problem, np.flatnonzero(needed))
-    coefs = np.zeros(pool.index.size)
-    coefs[pool.index.searchsorted(support)] = point.coefs
-    return pool, point._replace(coefs=coefs)
+def search_in(pool: Pool, design_effect: float) -> Search:
+    """Return the rules by which a pool's columns count as clear effects."""
+    groups, penalized = group_labels(pool.problem), searched(pool.problem)
+    return Search(
+        labels=np.unique(groups[pool.index], return_inverse=True)[1],
+        forced=~penalized[pool.index],
+        level=LENIENCE / max(np.unique(groups[penalized]).size, 1),
+        design_effect=design_effect,
+    )
 
 
-def fit_everything(pool: Pool, point: Point) -> Core:
-    """Return the core of all columns; of dependent ones, the selected come first."""
-    places = np.arange(pool.index.size)
-    fit = Regression(pool.expand(point), point.coefs.nonzero()[0], places)
-    if pool.block is not None:
-        point = _refit(pool, point, fit.members)[0]
-        fit = Regression(pool.expand(point), fit.members)
-    return Core(pool, point, fit, places)
+def fit_everything(problem: Problem, support: Ints, point: Point) -> Base:
+    """Expand about a fit in all columns; of dependent ones, the selected come first."""
+    pool = Pool.whole(problem)
+    point = pool.adopt(point, support)
+    return Base(pool, point, Regression(pool.expand(point), support, pool.index))
 
 
-def find_core(pool: Pool, point: Point) -> Core:
-    """Prune a fit to its clear effects, add any that it lacks, and refit."""
-    problem = pool.problem
-    groups, penalized = group_labels(problem), searched(problem)
-    level = LENIENCE / np.count_nonzero(np.bincount(groups[penalized]))
-    labels, forced = _renumber(groups[pool.index]), ~penalized[pool.index]
-    quadratic, always = pool.expand(point), np.flatnonzero(forced)
-    # Past half the rows, noise could pass every test.
-    most = (quadratic.df + always.size) // 2
-    sizes = np.bincount(labels, (point.coefs / problem.loss.score_scale) ** 2)[labels]
-    ranked = np.lexsort((labels, -sizes))
-    ranked = ranked[(sizes[ranked] > 0) & ~forced[ranked]][: max(most - always.size, 0)]
-    members = prune(Regression(quadratic, always, ranked), labels, forced, level)
+def find_core(
+    problem: Problem, support: Ints, point: Point, design_effect: float
+) -> Base:
+    """Prune a fit to its clear effects, add any that it lacks, and refit.
 
-    challenged, added = np.empty(0, np.int64), np.empty(0, np.int64)
+    The pool also holds each member's rivals: the columns that could replace it.
+    """
+    needed = problem.penalty_weights == 0
+    needed[support] = True
+    pool = Pool.read(problem, np.flatnonzero(needed))
+    point = pool.adopt(point, pool.places(support))
+    members = search_in(pool, design_effect).start(pool.expand(point), point.coefs)
+    groups, challenged, added = group_labels(problem), members[:0], members[:0]
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        if pool.block is not None:
-            point, inverse = _refit(pool, point, members)
-            fresh = ~np.isin(members, challenged)
-            if pool.index.size < groups.size:
-                rivals = _shortlist(pool.take(members), point, inverse[fresh])
-                wanted = np.isin(groups, groups[rivals])
-                wanted[pool.index] = False
-                pool, challenged = pool.extended(np.flatnonzero(wanted)), members
-                point = point._replace(coefs=np.pad(point.coefs, (0, wanted.sum())))
-                labels = _renumber(groups[pool.index])
-            quadratic = pool.expand(point)
-        fit = Regression(quadratic, members)
+        point, core = newton(pool, point, members, prior=True)
+        fresh = ~np.isin(members[core.members], challenged)
+        rivals = _shortlist(pool.take(members), point, core, fresh)
+        pool = pool.including(np.flatnonzero(np.isin(groups, groups[rivals])))
+        point, challenged = point.padded(pool), np.append(challenged, members)
+        fit = Regression(pool.expand(point), members)
         if not rounds_left:
             break
-        # What a test has added stays, or two kinds of test could undo each other.
-        locked = ~penalized[pool.index]
-        locked[added] = True
-        grow(fit, labels, level, most)
-        added = np.append(added, fit.members[members.size :])
-        locked[added] = True
-        before, members = members, prune(fit, labels, locked, level)
-        if members.size == before.size == fit.members.size:
+        before, members = members, search_in(pool, design_effect).improve(fit, added)
+        if set(members) == set(before):
             break
-    return Core(pool, point, fit, labels)
+        if not problem.loss.is_quadratic:  # Else score and Wald tests undo each other.
+            added = np.append(added, np.setdiff1d(members, before))
+    return Base(pool, point, fit)
 
 
-def _renumber(labels: Ints) -> Ints:
-    return np.unique(labels, return_inverse=True)[1]
+def _shortlist(part: Pool, point: Point, core: Regression, fresh: Bools) -> Ints:
+    """Return the columns most like the residuals, with or without a member's effect.
 
-
-def _refit(pool: Pool, point: Point, members: Ints) -> tuple[Point, Floats]:
-    """Return the fit of the members alone, and their inverse curvature up to scale."""
-    part, loss = pool.take(members), pool.problem.loss
-    precision = loss.is_likelihood / PRIOR_SD**2
-
-    def at(level: float, coefs: Floats) -> tuple[Point, float]:
-        linear = level + part.combine(coefs)
-        with np.errstate(over="ignore", invalid="ignore"):
-            merit = loss.llf(linear) - coefs @ (precision * coefs) / 2
-        return Point(level, coefs, linear), float(merit)
-
-    here, merit = at(point.level, point.coefs[members])
-    if loss.is_likelihood:
-        # Part of a nearly separating fit can be sure and wrong of many rows. There
-        # the loss has no curvature, and Newton's method cannot find its way back.
-        null = at(0.0, np.zeros(members.size))
-        here, merit = (here, merit) if merit >= null[1] else null
-    for _ in range(MOST_NEWTON_STEPS):
-        quadratic = part.expand(here)
-        units = quadratic.units
-        prior = (units * np.sqrt(precision * quadratic.least_dispersion)) ** 2
-        inverse = np.linalg.inv(quadratic.gram + np.diag(prior + DEPENDENT))
-        coefs = units * (inverse @ quadratic.target)
-        level = float(quadratic.level - quadratic.means @ coefs)
-        for _ in range(10):
-            there, new_merit = at(level, coefs)
-            if new_merit >= merit:
-                break
-            level, coefs = (level + here.level) / 2, (coefs + here.coefs) / 2
-        else:
-            break
-        here, before, merit = there, merit, new_merit
-        if not merit > before + CLOSE**2 / 2:
-            break
-    coefs = np.zeros(pool.index.size)
-    coefs[members] = here.coefs
-    return here._replace(coefs=coefs), inverse * (units / (units.max(initial=0) or 1))
-
-
-def _shortlist(part: Pool, point: Point, contrasts: Floats) -> Ints:
-    """Return the columns most like the residuals, or like a member's own part.
-
-    A row of `contrasts` combines the members into what the others leave of one.
+    `core` is the fit of the columns of `part`, and `fresh` marks its members to try.
     """
-    problem, loss = part.problem, part.problem.loss
-    weights, shift = loss.curvature(point.linear), uncentering(problem, slice(None))
-    contrasts = np.vstack([np.zeros(part.index.size), contrasts])
-    lengths = np.hypot(1.0, shift)
+    loss, quadratic = part.problem.loss, core.quadratic
+    contrasts = core.contrasts()[fresh]
+    variances = contrasts[np.arange(len(contrasts)), core.members[fresh]]
+    estimates = contrasts @ quadratic.target
+    effects = contrasts * (estimates / variances)[:, None]
+    effects = np.vstack([np.zeros(part.index.size), effects])
+    # A rival's product with them is at least 70% of the member's own.
+    own = np.append(0.0, np.abs(estimates) / variances)
+    most = np.clip(ALL_RIVALS // len(effects), FEWEST_RIVALS, MOST_RIVALS)
+    score = loss.score(point.linear) / loss.score_scale
     found: list[Ints] = []
-    for batch in strips(len(contrasts), max(BATCH // max(problem.matrix.shape), 8)):
-        vectors = part.combine(contrasts[batch])
-        if problem.intercept:
-            vectors -= (vectors @ weights / weights.sum())[:, None]
-        vectors *= weights
-        if not found:
-            vectors[0] = loss.score(point.linear)
-        products = problem.matrix.correlate(vectors)
-        for row, total in zip(products, vectors.sum(axis=1), strict=True):
-            sizes = np.abs(
-                row if problem.intercept else (row + total * shift) / lengths
-            )
-            sizes[part.index] = 0.0
-            count = min(N_RIVALS if found else N_OVERLOOKED, sizes.size)
-            found.append(sizes.argpartition(-count)[-count:].copy())
+    for batch in strips(len(effects), max(BATCH // max(part.problem.matrix.shape), 8)):
+        vectors = score + part.curved(point, effects[batch] @ part.rows(quadratic))
+        sizes = part.correlations(point, vectors)
+        for row, size in zip(sizes, own[batch], strict=True):
+            close = np.count_nonzero(row > 0.7 * size)
+            count = np.clip(close, FEWEST_RIVALS, most) if found else N_OVERLOOKED
+            found.append(largest(row, count))
     return np.concatenate(found)
+
+
+def largest(values: Floats, count: int) -> Ints:
+    """Return the positions of up to `count` largest values, in no order."""
+    if count >= values.size:
+        return np.arange(values.size)
+    return values.argpartition(-count - 1)[values.size - count :].copy()

@@ -12,6 +12,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.core import group_labels
+from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.quadratic import noise_length
 from robustsparse.solvers.basis import Basis, make_basis
 from robustsparse.solvers.problem import Problem, Trace
@@ -23,7 +24,7 @@ BATCH = 2**22
 
 
 def local_rates(
-    problem: Problem, solution: Trace, linear: Floats, gradient: Floats
+    problem: Problem, solution: Trace, linear: Floats, gradient: Floats, robust: bool
 ) -> Floats:
     """Return each column's local rate, or NaN if the penalty does not choose it.
 
@@ -36,7 +37,11 @@ def local_rates(
     df = loss.nobs - solution.coefs.nnz + 1
     if groups.ranks.size < 2 or df <= 0:
         return rates
-    ((noise, curvature),) = _spreads(problem, basis, linear[None], np.array([df]))
+    ((noise, curvature),) = _spreads(
+        problem, basis, linear[None], np.array([df]), robust
+    )
+    if robust:
+        noise *= np.sqrt(design_effect(problem, linear))
     if noise == 0:
         return rates
     totals = loss.score(linear).sum(keepdims=True)
@@ -55,7 +60,7 @@ def local_rates(
     return rates
 
 
-def path_rates(problem: Problem, trace: Trace) -> tuple[Floats, Floats]:
+def path_rates(problem: Problem, trace: Trace, robust: bool) -> tuple[Floats, Floats]:
     """Return each alpha's expected number of false selections, and their share."""
     loss, basis = problem.loss, make_basis(problem)
     groups = _Groups(problem, basis)
@@ -70,13 +75,15 @@ def path_rates(problem: Problem, trace: Trace) -> tuple[Floats, Floats]:
     for batch in strips(df.size, max(BATCH // max(problem.matrix.shape), 8)):
         linear = problem.matrix.multiply(trace.coefs[batch])
         linear += trace.intercepts[batch, None]
-        spreads = _spreads(problem, basis, linear, np.maximum(df[batch], 1))
+        spreads = _spreads(problem, basis, linear, np.maximum(df[batch], 1), robust)
+        if batch.start == 0:
+            effect = design_effect(problem, linear[0]) if robust else 1.0
         for step, (noise, curvature) in enumerate(spreads, batch.start):
             chosen = group_of[
                 trace.coefs.indices[slice(*trace.coefs.indptr[step:][:2])]
             ]
             selected[step] = np.unique(chosen[chosen >= 0]).size
-            reach = trace.alphas[step] / noise if noise else np.inf
+            reach = trace.alphas[step] / noise / np.sqrt(effect) if noise else np.inf
             if np.ndim(curvature):
                 sizes = reach * weights / np.sqrt(groups.mean(curvature))
                 expected[step] = _tails(groups.ranks, sizes).sum()
@@ -110,20 +117,24 @@ class _Groups:
 
 
 def _spreads(
-    problem: Problem, basis: Basis, linears: Floats, df: Ints
+    problem: Problem, basis: Basis, linears: Floats, df: Ints, robust: bool
 ) -> Iterator[tuple[float, Floats | float]]:
     """Yield each fit's noise and curvature; a score has the SD noise √curvature."""
     loss = problem.loss
     weights = np.array([loss.curvature(linear) for linear in linears])
     masses = weights.sum(axis=1)
+    noises = [
+        noise_length(loss, loss.score(x), w)
+        for x, w in zip(linears, weights, strict=True)
+    ]
+    noises /= np.sqrt(df)
     if not loss.is_likelihood:  # Its curvature is the same for every row.
-        for linear, row, mass, left in zip(linears, weights, masses, df, strict=True):
-            yield noise_length(loss, loss.score(linear), row) / np.sqrt(left), mass
+        yield from zip(noises, masses, strict=True)
         return
     means, sds = problem.matrix.moments(weights / masses[:, None])
-    for mass, mean, sd in zip(masses, means, sds, strict=True):
+    for noise, mass, mean, sd in zip(noises, masses, means, sds, strict=True):
         curvature = mass * (np.hypot(sd, mean - basis.shift) * basis.factor) ** 2
-        noise = loss.nobs**-0.5
+        noise = max(loss.nobs**-0.5, noise * (robust and loss.can_overdisperse))
         yield noise, np.maximum(curvature, np.finfo(float).tiny)
 
 

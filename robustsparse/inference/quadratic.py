@@ -10,6 +10,7 @@ from scipy.linalg.blas import dnrm2
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design.matrices.tiling import strips
 from robustsparse.design.table import dense
+from robustsparse.records import lazy
 from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.losses.smooth import SmoothLoss
 from robustsparse.solvers.problem import Problem
@@ -21,14 +22,25 @@ ROUNDING = 1e-14
 # Entries of dense vectors that are held at once.
 BATCH = 2**24
 ROWS_AT_ONCE = 4096
+# A matrix of no more entries than this is copied whole.
+SMALL = 2**22
 
 
 class Point(NamedTuple):
-    """A fit: `linear` is `level` plus the `coefs` times the columns of a `Pool`."""
+    """A fit: `linear` is `level` plus the `coefs` times the columns of a `Pool`.
+
+    `derivatives` are the rows' score and curvature, if not the loss's expected ones.
+    """
 
     level: float
     coefs: Floats
     linear: Floats
+    derivatives: tuple[Floats, Floats] | None = None
+
+    def padded(self, pool: "Pool") -> "Point":
+        """Return the same fit, of a pool that has gained columns at its end."""
+        added = np.zeros(pool.index.size - self.coefs.size)
+        return self._replace(coefs=np.concatenate([self.coefs, added]))
 
 
 @dataclass(frozen=True)
@@ -40,13 +52,13 @@ class Quadratic:
     gram, target, total
         The products of the centred columns, scaled to unit length, and the working
         response. A constant column's are zero.
-    rss
-        The residual sum of squares at the point of expansion.
-    units
-        What turns a solution into coefficients of the pool's columns.
-    means, level, level_norm
-        The columns' means, the working response's, and that mean's standard error at
-        unit dispersion.
+    factors, units
+        What gives the columns unit length, and what turns a solution into their
+        coefficients.
+    means, level
+        The columns' means, and the working response's.
+    mass
+        The total curvature, by which those are weighted; infinite with no intercept.
     df
         The rows, less any intercept.
     least_dispersion
@@ -56,17 +68,13 @@ class Quadratic:
     gram: Floats
     target: Floats
     total: float
-    rss: float
+    factors: Floats
     units: Floats
     means: Floats
     level: float
-    level_norm: float
+    mass: float
     df: int
     least_dispersion: float
-
-    def dispersion(self, rss: float, size: int) -> float:
-        """Return the variance of the noise, from a fit of `size` columns."""
-        return max(rss / max(self.df - size, 1), self.least_dispersion)
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ class Pool:
     """Some columns of a problem: the rows of `block`, each plus its `shift`.
 
     They are standardised, and centred if the problem has an intercept. Without a
-    `block` they are all the columns, which stay in the matrix.
+    `block` they stay in the matrix.
     """
 
     problem: Problem
@@ -93,17 +101,25 @@ class Pool:
 
     @classmethod
     def whole(cls, problem: Problem) -> "Pool":
-        """Return the pool of all columns, which one pass expands."""
+        """Return the pool of all columns, which stay in the matrix if they are large."""
         index = np.arange(problem.matrix.shape[1])
+        if (
+            index.size * problem.matrix.shape[0] <= SMALL
+            or not problem.loss.has_intercept
+        ):
+            return cls.read(problem, index)
         return cls(problem, index, None, uncentering(problem, index))
 
     def take(self, places: Ints) -> "Pool":
         """Return a part of this pool."""
-        parts = self.index[places], self.block[places], self.shift[places]
-        return Pool(self.problem, *parts)
+        block = None if self.block is None else self.block[places]
+        return Pool(self.problem, self.index[places], block, self.shift[places])
 
-    def extended(self, index: Ints) -> "Pool":
-        """Return this pool with more columns at its end."""
+    def including(self, index: Ints) -> "Pool":
+        """Return this pool with those of some columns that it lacks at its end."""
+        index = np.setdiff1d(index, self.index)
+        if not index.size:
+            return self
         more = Pool.read(self.problem, index)
         stack = sparse.vstack if self.problem.matrix.is_sparse else np.vstack
         return replace(
@@ -113,24 +129,78 @@ class Pool:
             shift=np.append(self.shift, more.shift),
         )
 
+    def places(self, index: Ints) -> Ints:
+        """Return where some of the matrix's columns are in this pool."""
+        return self._order[self.index.searchsorted(index, sorter=self._order)]
+
+    def adopt(self, point: Point, places: Ints) -> Point:
+        """Return a fit of some of this pool's columns as a fit of them all."""
+        coefs = np.zeros(self.index.size)
+        coefs[places] = point.coefs
+        return point._replace(coefs=coefs)
+
     def combine(self, coefs: Floats) -> Floats:
         """Return `coefs` times the columns."""
-        return coefs @ self.block + (coefs @ self.shift)[..., None]
+        if self.block is not None:
+            return coefs @ self.block + coefs @ self.shift
+        spread = np.zeros((1, self.problem.matrix.shape[1]))
+        spread[0, self.index] = coefs
+        return self.problem.matrix.multiply(spread)[0] + coefs @ self.shift
+
+    def rows(self, quadratic: Quadratic, rows: slice | Ints = slice(None)) -> Floats:
+        """Return some rows of the columns, centred and scaled as in a quadratic."""
+        if self.block is None:
+            matrix = self.problem.matrix
+            part = matrix.take_rows(np.arange(matrix.shape[0])[rows])
+            part.adopt(matrix.scaling)
+            block = part.columns(self.index)
+        else:
+            block = dense(self.block[:, rows])
+        block = block + (self.shift - quadratic.means)[:, None]
+        return np.multiply(block, quadratic.factors[:, None], out=block)
+
+    def derivatives(self, point: Point) -> tuple[Floats, Floats]:
+        """Return each row's score, in units of the loss's `score_scale`, and curvature."""
+        loss = self.problem.loss
+        score, curvature = point.derivatives or (
+            loss.score(point.linear),
+            loss.curvature(point.linear),
+        )
+        return score / loss.score_scale, curvature
+
+    def curved(self, point: Point, vectors: Floats) -> Floats:
+        """Return the loss's Hessian in the linear predictor times each vector."""
+        loss = self.problem.loss
+        if isinstance(loss, SmoothLoss) and not loss.has_intercept:
+            return loss.hessian_product(point.linear, vectors)
+        return vectors * self.derivatives(point)[1]
+
+    def correlations(self, point: Point, vectors: Floats) -> Floats:
+        """Return the size of the vectors' products with every column of the matrix.
+
+        Each column has about unit length under the curvature. It takes one pass.
+        """
+        products = self.problem.matrix.correlate(vectors)
+        shift = uncentering(self.problem, slice(None))
+        if not self.problem.intercept:
+            products += np.outer(vectors.sum(axis=1), shift)
+        products /= np.hypot(1.0, shift) * np.sqrt(self.derivatives(point)[1].sum())
+        return np.abs(products, out=products)
 
     def expand(self, point: Point) -> Quadratic:
         """Return the loss's expansion about a fit."""
         loss, unit = self.problem.loss, self.problem.loss.score_scale
-        weights, score = loss.curvature(point.linear), loss.score(point.linear) / unit
+        score, weights = self.derivatives(point)
         gram, sums, gradient = self._products(point.linear, weights, score)
         mass, pull, sizes = weights.sum(), score.sum(), gram.diagonal().copy()
         rss = noise_length(loss, score, weights) ** 2
-        means, level, level_norm = np.zeros(sums.size), 0.0, 0.0
+        means, level = np.zeros(sums.size), 0.0
         centered = self.problem.intercept and loss.has_intercept
         if centered:
             gram -= np.outer(sums / mass, sums)
             gradient -= sums / mass * pull
             rss -= pull / mass * pull
-            means, level_norm = sums / mass + self.shift, unit / np.sqrt(mass)
+            means = sums / mass + self.shift
             level = point.level + means @ point.coefs + unit * pull / mass
         elif loss.has_intercept:
             cross = np.outer(self.shift, sums + mass / 2 * self.shift)
@@ -148,11 +218,11 @@ class Pool:
             gram=gram,
             target=(fitted + gradient) * factor,
             total=total,
-            rss=max(rss, 0.0),
+            factors=factor,
             units=factor * unit,
             means=means,
             level=level,
-            level_norm=level_norm,
+            mass=mass if centered else np.inf,
             df=nobs - centered,
             least_dispersion=(
                 1 / (nobs * unit * unit)
@@ -160,6 +230,10 @@ class Pool:
                 else max(ROUNDING * total / nobs, float(np.finfo(float).tiny))
             ),
         )
+
+    @lazy
+    def _order(self) -> Ints:
+        return self.index.argsort()
 
     def _products(
         self, linear: Floats, weights: Floats, score: Floats
@@ -172,7 +246,8 @@ class Pool:
             extra = np.array([np.ones(score.size), resid])
             products = self.problem.matrix.gram(extra, None if even else weights)[0]
             products *= weights[0] if even else 1.0
-            return products[:-2, :-2], products[-2, :-2], products[-1, :-2]
+            products = products[:, self.index]
+            return products[self.index], products[-2], products[-1]
         if not loss.has_intercept:  # Such a loss couples the rows.
             assert isinstance(loss, SmoothLoss)
             gram = np.empty((self.index.size, self.index.size))
@@ -197,10 +272,8 @@ def uncentering(problem: Problem, index: Ints | slice) -> Floats:
 def noise_length(loss: Loss, score: Floats, weights: Floats) -> float:
     """Return the weighted length of the working residuals.
 
-    A likelihood's rows are pooled before dividing, or one row with next to no curvature
-    would decide.
+    The rows are pooled before dividing by their curvature, or one row with next to
+    none would decide.
     """
-    if loss.is_likelihood:
-        spread = dnrm2(score / np.sqrt(np.maximum(loss.counts, 1)))
-        return spread * np.sqrt(loss.nobs / weights.sum())
-    return dnrm2(score / np.sqrt(np.where(weights > 0, weights, 1.0)))
+    roots = np.sqrt(np.where(loss.weights > 0, loss.weights, 1.0))
+    return dnrm2(score / roots) / np.sqrt(weights.sum())

@@ -1,6 +1,8 @@
 """Least squares on a growing or shrinking set of a quadratic's columns."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +15,7 @@ from robustsparse.inference.quadratic import Quadratic
 
 # A column with less than this share of its variance left by others depends on them.
 DEPENDENT = 1e-11
+MOST_SWAPS = 20
 
 
 class Regression:
@@ -60,6 +63,29 @@ class Regression:
         root = np.triu(self.factor[:, self.members])
         return dtrtri(root)[0] if root.size else root
 
+    def contrasts(self, places: Ints | None = None) -> Floats:
+        """Return the combinations of columns that estimate some members' coefficients.
+
+        Each times the quadratic's `target` is the estimate. Other columns get zeros.
+        """
+        places, root = self.members if places is None else places, self.inverse_root()
+        contrasts = np.zeros((places.size, self.score.size))
+        contrasts[:, self.members] = (places[:, None] == self.members) @ root @ root.T
+        return contrasts
+
+    def replacements(self) -> tuple[Floats, Floats]:
+        """Return what every column would gain in each member's place, beside the others.
+
+        Also return its correlation with that member, given the others.
+        """
+        root = self.inverse_root()
+        root = root / np.linalg.norm(root, axis=1, keepdims=True)
+        freed = root @ self.factor
+        score = self.score + (root @ self.effects)[:, None] * freed
+        left = self.left + freed**2
+        left[left <= DEPENDENT] = np.inf
+        return score**2 / left, freed / np.sqrt(left)
+
     @property
     def df(self) -> int:
         """The residuals' degrees of freedom."""
@@ -70,81 +96,129 @@ class Regression:
         """The residual sum of squares."""
         return float(self.quadratic.total - self.effects @ self.effects)
 
-    @property
-    def dispersion(self) -> float:
-        """The variance of the noise."""
-        return self.quadratic.dispersion(self.rss, self.members.size)
 
+@dataclass(frozen=True)
+class Search:
+    """A stepwise search for the groups of a quadratic's columns that pass a test.
 
-def prune(fit: Regression, labels: Ints, locked: Bools, level: float) -> Ints:
-    """Return the members that are worth a test at `level` each, groups as wholes.
-
-    Members leave from the weakest to the last, and the best set on the way wins. To
-    stop at the first set with no weak member would keep an overfitted one, whose tiny
-    residuals make every member look strong.
+    `labels` numbers the groups, and the `forced` columns always stay. Each test is at
+    `level`, after its statistic is divided by the `design_effect`.
     """
-    quadratic, members = fit.quadratic, fit.members
-    prices = _prices(labels, level)
-    best, merit, best_merit = members, 0.0, 0.0
-    root, effects = fit.inverse_root(), fit.effects
-    while (free := np.flatnonzero(~locked[members])).size:
-        rss, size = quadratic.total - effects @ effects, members.size
-        rows = root[free]
-        group, widths, losses = _group_sums(
-            labels[members[free]],
-            rows @ effects,
-            np.einsum("ij,ij->i", rows, rows),
-            partial(_grams, rows),
-        )
-        margins = _evidence(quadratic, losses, rss, size) - prices[widths]
-        n_leaving = max(1, (np.count_nonzero(margins < 0) or margins.size) // 4)
-        leaving = np.zeros(margins.size, bool)
-        leaving[margins.argsort(kind="stable")[:n_leaving]] = True
-        members = np.delete(members, free[leaving[group]])
-        root = quadratic.gram[members[:, None], members]
-        root = dtrtri(dpotrf(root)[0])[0] if members.size else root
-        before, effects = effects, quadratic.target[members] @ root
-        # As if they left one by one, with equal shares of the loss.
-        share = (before @ before - effects @ effects) / n_leaving
-        for width in widths[leaving]:
-            merit += prices[width] - _evidence(quadratic, share, rss, size)
-            rss, size = rss + share, size - width
-        if merit > best_merit:
-            best, best_merit = members, merit
-    return best
 
+    labels: Ints
+    forced: Bools
+    level: float
+    design_effect: float
 
-def grow(fit: Regression, labels: Ints, level: float, most: int) -> None:
-    """Add the groups that pass a test at `level`, the strongest first."""
-    quadratic, prices = fit.quadratic, _prices(labels, level)
+    def start(self, quadratic: Quadratic, coefs: Floats) -> Ints:
+        """Return those of a fit's columns that pass, and the forced ones."""
+        always, labels = np.flatnonzero(self.forced), self.labels
+        sizes = np.bincount(labels, np.abs(coefs))[labels]
+        ranked = np.lexsort((labels, -sizes))
+        ranked = ranked[(sizes[ranked] > 0) & ~self.forced[ranked]]
+        room = max(self._most(quadratic) - always.size, 0)
+        return self._prune(Regression(quadratic, always, ranked[:room]))
 
-    def blocks(index: Ints) -> Floats:
-        index = outside[index]
-        known = fit.factor.T[index]
-        whole = quadratic.gram[index[:, :, None], index[:, None]]
-        ridge = DEPENDENT * np.eye(index.shape[1])
-        return whole - known @ known.transpose(0, 2, 1) + ridge
+    def improve(self, fit: Regression, proven: Ints) -> Ints:
+        """Return the members after adding, exchanging and dropping all but the `proven`."""
+        fit = copy.copy(fit)
+        self._grow(fit)
+        forced = self.forced.copy()
+        forced[proven] = True
+        return replace(self, forced=forced)._prune(self._swap(fit))
 
-    while (outside := np.flatnonzero(fit.left > DEPENDENT)).size:
-        group, widths, gains = _group_sums(
-            labels[outside], fit.score[outside], fit.left[outside], blocks
-        )
-        sizes = fit.members.size + widths
-        margins = _evidence(quadratic, gains, fit.rss - gains, sizes) - prices[widths]
-        margins[sizes > most] = 0.0
-        if not margins.max() > 0:
-            return
-        fit.add(outside[group == margins.argmax()])
+    def _most(self, quadratic: Quadratic) -> int:
+        """Return the size of model past which noise could pass every test."""
+        return (quadratic.df + int(np.count_nonzero(self.forced))) // 2
+
+    @property
+    def _prices(self) -> Floats:
+        """The critical chi-squared of a group, by its width."""
+        widths = np.arange(np.bincount(self.labels).max(initial=0) + 1)
+        return self.design_effect * chdtri(widths, self.level)
+
+    def _prune(self, fit: Regression) -> Ints:
+        """Return the members that are worth their test, groups as wholes.
+
+        Members leave from the weakest to the last, and the best set on the way wins. To
+        stop at the first set with no weak member would keep an overfitted one, whose tiny
+        residuals make every member look strong.
+        """
+        quadratic, members = fit.quadratic, fit.members
+        prices = self._prices
+        best, merit, best_merit = members, 0.0, 0.0
+        root, effects = fit.inverse_root(), fit.effects
+        while (free := np.flatnonzero(~self.forced[members])).size:
+            rss, size = quadratic.total - effects @ effects, members.size
+            rows = root[free]
+            group, widths, losses = _group_sums(
+                self.labels[members[free]],
+                rows @ effects,
+                np.einsum("ij,ij->i", rows, rows),
+                partial(_grams, rows),
+            )
+            margins = _evidence(quadratic, losses, rss, size) - prices[widths]
+            n_leaving = max(1, (np.count_nonzero(margins < 0) or margins.size) // 4)
+            leaving = np.zeros(margins.size, bool)
+            leaving[margins.argsort(kind="stable")[:n_leaving]] = True
+            members = np.delete(members, free[leaving[group]])
+            root = quadratic.gram[members[:, None], members]
+            root = dtrtri(dpotrf(root)[0])[0] if members.size else root
+            before, effects = effects, quadratic.target[members] @ root
+            # As if they left one by one, with equal shares of the loss.
+            share = (before @ before - effects @ effects) / n_leaving
+            for width in widths[leaving]:
+                merit += prices[width] - _evidence(quadratic, share, rss, size)
+                rss, size = rss + share, size - width
+            if merit > best_merit:
+                best, best_merit = members, merit
+        return best
+
+    def _grow(self, fit: Regression) -> None:
+        """Add the groups that pass, the strongest first."""
+        quadratic, prices = fit.quadratic, self._prices
+
+        def blocks(index: Ints) -> Floats:
+            index = outside[index]
+            known = fit.factor.T[index]
+            whole = quadratic.gram[index[:, :, None], index[:, None]]
+            ridge = DEPENDENT * np.eye(index.shape[1])
+            return whole - known @ known.transpose(0, 2, 1) + ridge
+
+        while (outside := np.flatnonzero(fit.left > DEPENDENT)).size:
+            group, widths, gains = _group_sums(
+                self.labels[outside], fit.score[outside], fit.left[outside], blocks
+            )
+            sizes = fit.members.size + widths
+            margins = (
+                _evidence(quadratic, gains, fit.rss - gains, sizes) - prices[widths]
+            )
+            margins[sizes > self._most(quadratic)] = 0.0
+            if not margins.max() > 0:
+                return
+            fit.add(outside[group == margins.argmax()])
+
+    def _swap(self, fit: Regression) -> Regression:
+        """Replace single columns by others that fit better, all at once if that helps."""
+        single = ~self.forced & (np.bincount(self.labels)[self.labels] == 1)
+        for _ in range(MOST_SWAPS if single[fit.members].any() else 0):
+            gains, each = fit.replacements()[0] * single, np.arange(fit.members.size)
+            best = gains.argmax(axis=1)
+            margins = gains[each, best] - gains[each, fit.members] * (1 + 1e-8)
+            margins *= single[fit.members]
+            if not margins.max() > 0:
+                break
+            for moving in (margins > 0, each == margins.argmax()):
+                tried = Regression(fit.quadratic, np.where(moving, best, fit.members))
+                if tried.rss <= fit.rss - margins.max():
+                    break
+            fit = tried
+        return fit
 
 
 def _grams(rows: Floats, index: Ints) -> Floats:
     """Return the Gram matrix of the `rows` that each row of `index` lists."""
     return rows[index] @ rows[index].transpose(0, 2, 1)
-
-
-def _prices(labels: Ints, level: float) -> Floats:
-    """Return the critical chi-squared of a group, by its width."""
-    return chdtri(np.arange(np.bincount(labels).max(initial=0) + 1), level)
 
 
 def _evidence(

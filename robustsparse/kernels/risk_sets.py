@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from robustsparse.arrays import Floats
 from robustsparse.kernels.bundles import bundle
-from robustsparse.kernels.jit import leaf
+from robustsparse.kernels.jit import kernel, leaf
 
 # Unsigned, so that indexing needs no test for a negative value.
 Positions = NDArray[np.uint32]
@@ -82,3 +82,10 @@ def sum_over_terms(
         rows[sets.member_row[k]] += scratch[sets.member_node[k]]
     for k in range(n_deaths):
         rows[sets.death_row[k]] += dying[sets.death_slot[k]]
+
+
+@kernel
+def risk_set_sums(sets: RiskSets, rows: Floats, terms: Floats, scratch: Floats) -> None:
+    """Apply `sum_over_rows` to each row of `rows`, overwriting that row of `terms`."""
+    for j in range(rows.shape[0]):
+        sum_over_rows(sets, rows[j], terms[j], scratch)

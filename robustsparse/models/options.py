@@ -11,6 +11,7 @@ import pandas as pd
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design import Layout
 from robustsparse.design.messages import show
+from robustsparse.inference.sandwich import COV_TYPES
 from robustsparse.parallel import count_workers
 from robustsparse.penalties import Penalty, make_penalty
 
@@ -25,6 +26,7 @@ class Settings:
     n_jobs: int | None
     progress: bool | None
     max_selected: int | None = None
+    cov_type: str = "robust"
 
     def __post_init__(self) -> None:
         require_share("tol", self.tol)
@@ -33,8 +35,15 @@ class Settings:
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name), 0)
         count_workers(self.n_jobs)
+        check_cov_type(self.cov_type)
         # A NumPy scalar of another width would compile the kernels again.
         vars(self).update(tol=float(self.tol), max_iter=int(self.max_iter))
+
+
+def check_cov_type(cov_type: Any) -> None:
+    """Raise unless this names a kind of standard error."""
+    if cov_type not in COV_TYPES:
+        raise ValueError(f"cov_type must be one of {list(COV_TYPES)}, not {cov_type!r}")
 
 
 def require_count(name: str, value: Any, least: int) -> None:
@@ -103,18 +112,22 @@ def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floa
     return values
 
 
-def read_groups(layout: Layout, groups: Any) -> Ints | None:
-    """Return each column's group as an integer; one with no label stands alone."""
+def read_groups(layout: Layout, groups: Any) -> tuple[Ints | None, list[Any] | None]:
+    """Return each column's group as an integer, and the groups' names if not the terms'.
+
+    A column with no label stands alone, under its own name.
+    """
     if groups is None:
-        return None
+        return None, None
     if isinstance(groups, str):
         if groups != "terms":
             raise ValueError(
                 f'groups must be "terms" or a label per column, not {groups!r}'
             )
-        return layout.term_of
+        return layout.term_of, None
     codes, labels = pd.factorize(_per_column(layout, groups, "groups", fill=None))
-    return np.where(codes < 0, len(labels) + np.cumsum(codes < 0) - 1, codes)
+    names = [*labels.tolist(), *layout.names[codes < 0]]
+    return np.where(codes < 0, len(labels) + np.cumsum(codes < 0) - 1, codes), names
 
 
 def _per_column(layout: Layout, given: Any, option: str, fill: Any) -> np.ndarray:

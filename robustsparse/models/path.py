@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
@@ -51,6 +52,7 @@ class PathModel(Model, ABC):
     penalty_weights: Floats
     l1_ratio: float
     groups: Ints | None
+    group_names: list[Any] | None
     standardize: bool
 
     def fit_path(
@@ -125,6 +127,7 @@ class PathModel(Model, ABC):
             self.groups,
             intercept=self.design.intercept is not None or not loss.has_intercept,
             standardize=self.standardize,
+            clusters=self.design.per_row.get("clusters"),
         )
 
     def _tracer(self, problems: list[Problem], settings: Settings) -> Tracer:
@@ -171,10 +174,21 @@ class PathModel(Model, ABC):
         layout = self.design.layout
         self.penalties = options.read_penalties(penalty, gamma)
         self.l1_ratio, self.standardize = float(l1_ratio), bool(standardize)
-        self.groups = options.read_groups(layout, groups)
+        self.groups, self.group_names = options.read_groups(layout, groups)
         self.penalty_weights = options.read_penalty_weights(
             layout, penalty_weights, unpenalized
         )
+
+    @property
+    def _term_of(self) -> Ints:
+        """What each column is tested with: its group if there are any, else its term."""
+        return self.design.term_of if self.groups is None else self.groups
+
+    @property
+    def _term_names(self) -> pd.Index:
+        if self.group_names is None:
+            return self.design.term_names
+        return pd.Index(self.group_names, tupleize_cols=False)
 
     def _row_weights(self) -> Floats:
         """Return the rows' weights, which sum to one."""

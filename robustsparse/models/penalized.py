@@ -45,6 +45,7 @@ class PenalizedModel(PathModel):
         repeats: int = 1,
         scoring: str | Callable[[Floats, Floats], float] | None = None,
         alphas: ArrayLike | None = None,
+        cov_type: str = "robust",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         seed: int | None = 0,
@@ -72,6 +73,10 @@ class PenalizedModel(PathModel):
             its loss, or ``error(observed, predicted)``, of which less is better.
         alphas : array_like, optional
             The grid, in any order. The default grows while its last alpha is the best.
+        cov_type : {"robust", "nonrobust", "HC3"}
+            The standard errors. The default is the larger of a sandwich and the
+            classical error, and allows for any clusters. "nonrobust" is the classical
+            error alone, and "HC3" the plain sandwich, or jackknife, alone.
         tol : float
             The optimality residual allowed along the path, relative to the largest
             alpha. The reported fit is polished to 1e-8.
@@ -88,7 +93,7 @@ class PenalizedModel(PathModel):
         -------
         PenalizedResults
         """
-        settings = Settings(tol, max_iter, seed, n_jobs, progress)
+        settings = Settings(tol, max_iter, seed, n_jobs, progress, cov_type=cov_type)
         grid = None if alphas is None else options.read_alphas(alphas)
         self._check_select(select)
         options.require_count("repeats", repeats, 1)

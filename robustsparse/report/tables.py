@@ -1,5 +1,8 @@
 """Tables of numbers, and how their cells print."""
 
+from collections.abc import Sequence
+from dataclasses import field
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +13,7 @@ from robustsparse.report.cells import Grid, printable
 from robustsparse.report.numbers import Number
 
 ESTIMATES = ("coef", "std err", "debiased")  # The first two set the decimals.
-P_VALUES = ("P>|t|", "P>|z|")
+P_VALUES = ("P>|t|", "P>|z|", "adj. P>|t|", "adj. P>|z|")
 
 
 @record
@@ -18,8 +21,8 @@ class Table:
     """A table of numbers or text, whose index labels the rows.
 
     A column's name sets how it prints. The `ESTIMATES` and the ends of an
-    interval, ``[0.025`` and ``0.975]``, share their decimals. ``P>|t|`` and
-    ``P>|z|`` get stars. ``mfdr`` is a probability. NaN prints as a blank.
+    interval, ``[0.025`` and ``0.975]``, share their decimals. The `P_VALUES` get
+    stars. NaN prints as a blank.
 
     Attributes
     ----------
@@ -30,11 +33,17 @@ class Table:
     max_rows : int or None
         Print only so many rows, those with the least p-values or else the first,
         and say how many there are. CSV has all.
+    pinned : sequence of int
+        The positions of rows that print in any case.
+    see : dict
+        Text to print in place of the p-value, by the row's position.
     """
 
     frame: pd.DataFrame
     title: str = ""
     max_rows: int | None = 50
+    pinned: Sequence[int] = ()
+    see: dict[int, str] = field(default_factory=dict)
 
     def grid(self) -> Grid:
         """Return the cells as they print."""
@@ -44,6 +53,9 @@ class Table:
         frame = self.frame.iloc[shown]
         names = [printable(name) for name in frame.columns]
         columns = [_format_column(name, column) for name, column in frame.items()]
+        for name, column in zip(names, columns, strict=True):
+            if name in P_VALUES:
+                column[:] = map(self.see.get, shown.tolist(), column)
         if "coef" in names:
             estimates = [names.index(n) for n in ESTIMATES if n in names]
             ends = [j for j, n in enumerate(names) if "[" in n or n[-1:] == "]"]
@@ -61,7 +73,10 @@ class Table:
 
     def _choose(self, pvalues: Floats) -> tuple[Ints, str]:
         """Return the positions of the rows that print, and a note of any left out."""
-        shown = np.sort(np.argsort(pvalues, kind="stable")[: self.max_rows])
+        ranks = pvalues.astype(float)
+        ranks[list(self.pinned)] = -1.0
+        room = self.max_rows and max(self.max_rows, len(self.pinned))
+        shown = np.sort(np.argsort(ranks, kind="stable")[:room])
         if len(shown) == len(pvalues):
             return shown, ""
         which = "first" if np.isnan(pvalues).all() else "most significant"
@@ -120,8 +135,6 @@ def _format_column(name: object, column: pd.Series) -> list[str]:
         return [printable(numbers.format_value(value)) for value in values]
     if name in P_VALUES:
         return [numbers.starred(numbers.format_probability(p), p) for p in values]
-    if name == "mfdr":
-        return [numbers.format_probability(rate) for rate in values]
     if name in ("t", "z"):
         return [numbers.format_fixed(value, 2) for value in values]
     return [cell for (cell,) in numbers.format_block(values[:, None])]

@@ -7,14 +7,16 @@ import pandas as pd
 
 from robustsparse.arrays import Floats
 from robustsparse.design.edits import require_unchanged
-from robustsparse.design.messages import count, listing
 from robustsparse.inference import influence
-from robustsparse.inference.evidence import Evidence, weigh
+from robustsparse.inference.debiasing import weigh
+from robustsparse.inference.evidence import Evidence, TermTest
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
+from robustsparse.parallel import own_threads
 from robustsparse.records import kept, lazy, record
 from robustsparse.report.summary import Table
 from robustsparse.results.base import check_level, coefficient_frame
+from robustsparse.results.evidence import evidence_notes, evidence_tables
 from robustsparse.results.influence import Influence
 from robustsparse.results.selection import SelectionResults
 from robustsparse.results.stability import Stability, assess_stability
@@ -29,7 +31,7 @@ class InferentialResults(SelectionResults):
 
     @lazy
     def debiased(self) -> pd.Series:
-        """Estimates without the penalty, beside the columns that have clear effects."""
+        """Estimates without the penalty, adjusted for the other columns."""
         return self._by_param(self._evidence.estimates[0])
 
     @lazy
@@ -44,11 +46,56 @@ class InferentialResults(SelectionResults):
 
     @lazy
     def pvalues(self) -> pd.Series:
-        """P-values that allow for the search, and for columns that could stand in.
+        """P-values for each column's own effect, which allow for the search.
 
         Those of the intercept and of unpenalised columns have no search to allow for.
+        Columns that the data cannot tell apart are tested together in `signals`.
         """
         return self._by_param(self._evidence.pvalues())
+
+    @lazy
+    def signals(self) -> pd.DataFrame:
+        """The effects found at the 5% level, each with the columns that could have it.
+
+        The index is the likeliest column. `members` has it and its rivals, and `pvalue`
+        is for none of them having an effect.
+        """
+        names, signals = self.model.design.names, self._joint_evidence.signals or []
+        signals = sorted(signals, key=lambda signal: signal.pvalue)
+        members = [tuple(names[signal.members]) for signal in signals]
+        return pd.DataFrame(
+            {
+                "members": np.fromiter(members, object, len(members)),
+                "pvalue": np.array([signal.pvalue for signal in signals]),
+            },
+            names[[signal.members[0] for signal in signals]].rename("lead"),
+        )
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance of `debiased`, for the intercept and selected columns."""
+        evidence = self._joint_evidence
+        assert evidence.correlation is not None
+        places = self._arrange(np.arange(evidence.errors.shape[1], dtype=float))
+        known = ~np.isnan(places)
+        order, names = places[known].astype(np.int64), self.params.index[known]
+        errors = evidence.errors[0, order]
+        cov = evidence.correlation[np.ix_(order, order)] * errors * errors[:, None]
+        return pd.DataFrame(cov, names, names)
+
+    def wald_test_terms(self) -> pd.DataFrame:
+        """Test each selected term or group as a whole, such as a factor or a spline.
+
+        The test takes all of a term's columns, selected or not, so it does not depend on
+        their coding. The p-values allow for the search.
+
+        Returns
+        -------
+        DataFrame
+            The F `statistic`, `df_constraint`, `df_denom` and `pvalue` of each term.
+        """
+        tests = pd.DataFrame(self._joint_evidence.term_tests, columns=TermTest._fields)
+        labels = self.model._term_names[tests.pop("term").to_numpy(np.int64)]
+        return tests.set_axis(labels)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return intervals at level ``1 - alpha``, given that a column was selected.
@@ -114,80 +161,61 @@ class InferentialResults(SelectionResults):
         return self._influence
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the summary's numbers, with intervals at level ``1 - alpha``."""
+        """Return the summary's numbers and `mfdr`, with intervals at ``1 - alpha``."""
+        frame = self._coefficient_frame(alpha)
+        rates = self.mfdr[self._reported()]
+        if self._evidence.n_searched and rates.notna().any():
+            frame.insert(frame.shape[1] - 2 * ("std err" in frame), "mfdr", rates)
+        return frame
+
+    def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
         evidence, shown = self._evidence, self._reported()
-        frame = coefficient_frame(self, alpha, self._statistic)[shown]
-        if evidence.n_searched and "std err" in frame:
+        statistic = "t" if np.isfinite(evidence.df).any() else "z"
+        frame = coefficient_frame(self, alpha, statistic)[shown]
+        if evidence.n_searched and self.debiased.notna().any():
             frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
-            if not np.isnan(rates := self._shown_rates[shown]).all():
-                frame.insert(frame.shape[1] - 2, "mfdr", rates)
         return frame
 
     def _tables(self, alpha: float) -> list[Table]:
-        return super()._tables(alpha) if self._reported().any() else []
+        if not (shown := self._reported()).any():
+            return []
+        layout, frame = self.model.design.layout, self._coefficient_frame(alpha)
+        is_free = layout.arrange(1.0, self.problem.penalty_weights == 0)[shown] > 0
+        return evidence_tables(frame, is_free, self._evidence, layout.names)
 
     def _notes(self) -> list[str]:
         if not self.support.size:
             return ["No column was selected."]
-        evidence, notes = self._evidence, []
-        names = self.model.design.names
-        untested = np.isnan(evidence.errors[0]).all()
-        if evidence.separating:
-            culprits = listing(names[list(evidence.separating)])
-            notes.append(
-                f"{'All tests' if untested else 'Some tests'} and intervals are left "
-                f"out: rows are separated by {culprits}, so the estimates without the "
-                "penalty do not exist."
-            )
-        elif untested:
-            notes.append(
-                "There are no standard errors: the data cannot fix the coefficients."
-            )
-        unrated = [j for j in evidence.collinear if not np.isnan(self._local_rates[j])]
-        if unrated and not untested:
-            notes.append(
-                f"mfdr is left out for {listing(names[unrated])}: it is not reliable "
-                "for nearly collinear columns."
-            )
-        return notes if untested else [*notes, self._method_note()]
-
-    def _method_note(self) -> str:
-        evidence = self._evidence
-        if not evidence.n_searched:
-            return "Standard errors are classical, as no column was penalised."
-        search = f"searching {count(evidence.n_searched, 'column')}"
-        method = "Full-model"
-        if len(evidence.estimates) > 1:
-            method, search = "Debiased", f"{search} and for stand-ins"
-        note = f"{method} tests; P>|{self._statistic}| is adjusted for {search}."
-        if np.isnan(self._shown_rates[self._reported()]).all():
-            return note
-        return f"{note} mfdr is marginal: is the column related to the response at all?"
-
-    @property
-    def _statistic(self) -> str:
-        return "t" if np.isfinite(self._evidence.df) else "z"
-
-    @property
-    def _shown_rates(self) -> Floats:
-        """`mfdr`, less those of nearly collinear columns.
-
-        Their statistic counts a coefficient as if it had an independent column's error.
-        """
-        rates = self._local_rates.copy()
-        rates[list(self._evidence.collinear)] = np.nan
-        return self.model.design.layout.arrange(np.nan, rates)
+        names, cov_type = self.model.design.names, self.path.settings.cov_type
+        clusters = self.model.design.recipe.option_levels.get("clusters", [])
+        return evidence_notes(self._evidence, names, cov_type, len(clusters))
 
     @kept
     def _evidence(self) -> Evidence:
-        if self.refit_of is not None:
-            return self.refit_of._evidence
+        return self.refit_of._evidence if self.refit_of else self._weigh()
+
+    @lazy
+    def _joint_evidence(self) -> Evidence:
+        """The evidence, weighed afresh if it was saved without its joint parts."""
+        if self._evidence.correlation is not None:
+            return self._evidence
+        return (self.refit_of or self)._weigh()
+
+    def _weigh(self) -> Evidence:
         problem, solution = self.problem, self.solution
-        require_unchanged(problem.matrix)
-        level = float(solution.intercepts[0]) * problem.intercept
-        point = Point(level, solution.coefs.data, self.linear - problem.loss.offset)
-        evidence = weigh(problem, float(solution.alphas[0]), self.support, point)
-        return replace(evidence, errors=evidence.errors * self.error_factor)
+        with own_threads(self.path.settings.n_jobs):
+            require_unchanged(problem.matrix)
+            level = float(solution.intercepts[0]) * problem.intercept
+            point = Point(level, solution.coefs.data, self.linear - problem.loss.offset)
+            return weigh(
+                problem,
+                self.alpha,
+                self.support,
+                point,
+                self.model._term_of,
+                self.path.settings.cov_type,
+                self.error_factor,
+            )
 
     @kept
     def _local_rates(self) -> Floats:
@@ -196,7 +224,8 @@ class InferentialResults(SelectionResults):
         problem = self.problem
         require_unchanged(problem.matrix)
         linear = self.linear - problem.loss.offset
-        return local_rates(problem, self.solution, linear, self.gradient)
+        robust = self.path.settings.cov_type != "nonrobust"
+        return local_rates(problem, self.solution, linear, self.gradient, robust)
 
     @lazy
     def _influence(self) -> Influence:

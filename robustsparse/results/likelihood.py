@@ -34,9 +34,8 @@ class LikelihoodResults(PenalizedResults):
         frame[f"[{alpha / 2:g}"], frame[f"{1 - alpha / 2:g}]"] = _ratio(limits)
         return frame
 
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the summary's numbers, with intervals at level ``1 - alpha``."""
-        frame = super().summary_frame(alpha)
+    def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
+        frame = super()._coefficient_frame(alpha)
         frame.insert(1, self.model._ratio_name, self._ratios)
         return frame
 

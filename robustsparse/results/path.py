@@ -191,7 +191,9 @@ class PenalizedPath(Brief):
     @kept
     def _false_discoveries(self) -> tuple[Floats, Floats]:
         require_unchanged(self.problem.matrix)
-        return path_rates(self.problem, self.trace)
+        return path_rates(
+            self.problem, self.trace, self.settings.cov_type != "nonrobust"
+        )
 
     @lazy
     def _on_data_scale(self) -> tuple[Floats, sparse.csr_array]:

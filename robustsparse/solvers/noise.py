@@ -15,7 +15,12 @@ from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import Matrix
 from robustsparse.penalties import MCP
 from robustsparse.records import kept
-from robustsparse.solvers.losses.quantile import INTERPOLATED, ROUNDING, CheckLoss
+from robustsparse.solvers.losses.quantile import (
+    INTERPOLATED,
+    ROUNDING,
+    CheckLoss,
+    hall_sheather,
+)
 from robustsparse.solvers.medians import NORMAL_MAD, weighted_quantile
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem
@@ -81,8 +86,8 @@ class Noise:
         """
         z = ndtri(q)
         height = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-        cube = 1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / self.counts.sum()
-        below, above = min(np.cbrt(cube), q / 2), min(np.cbrt(cube), (1 - q) / 2)
+        window = hall_sheather(q, self.counts.sum())
+        below, above = min(window, q / 2), min(window, (1 - q) / 2)
         order = np.argsort(self.resid)
 
         def rise(share: float) -> float:

@@ -19,6 +19,7 @@ class Problem:
     `penalty_weights` has one value per column, 0 for no penalty. `groups` gives each
     column's group as an integer; a group has its penalised columns' mean weight.
     `intercept` centres the columns, so it is also true for a loss that ignores shifts.
+    `clusters` numbers the sets of dependent rows, which only inference looks at.
     """
 
     matrix: Matrix
@@ -30,6 +31,7 @@ class Problem:
     intercept: bool = True
     standardize: bool = True
     parent: Loss | None = None
+    clusters: Ints | None = None
 
     def on_rows(self, shares: Bools | Floats) -> "Problem":
         """Return this problem on a share of each row, standardised afresh.

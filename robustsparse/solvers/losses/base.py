@@ -30,6 +30,10 @@ class Loss(ABC):
     has_intercept: ClassVar[bool] = True
     # Whether the loss is a log-likelihood with no scale to estimate.
     is_likelihood: ClassVar[bool] = False
+    # Whether the response can vary more than its likelihood says.
+    can_overdisperse: ClassVar[bool] = False
+    # Whether one Newton step reaches the minimum.
+    is_quadratic: ClassVar[bool] = False
     row_data: ClassVar[tuple[str, ...]] = (
         "response",
         "weights",
@@ -78,9 +82,26 @@ class Loss(ABC):
         """Return each row's expected second derivative, on which inference rests."""
         return self.working_weights(linear)
 
-    def tempered(self, linear: Floats, df: int) -> Self:
-        """Return the loss with less weight on rows that vary more than it assumes."""
-        return self
+    def observed_curvature(self, linear: Floats) -> Floats:
+        """Return `curvature` without assuming that the errors have one distribution."""
+        return self.curvature(linear)
+
+    def variance_ratios(self, linear: Floats, df: int) -> Floats | None:
+        """Return each score's expected variance over that which a likelihood implies.
+
+        It allows for sampling weights or overdispersion. None means that nothing is known.
+        """
+        return None
+
+    def score_residuals(self, linear: Floats, columns: Floats) -> Floats:
+        """Return each row's part in the score of each row of `columns`."""
+        return columns * self.score(linear)
+
+    def informative_rows(self, linear: Floats) -> float:
+        """Return about how many observations tell of the fit, as events do."""
+        if not self.is_likelihood:
+            return self.nobs
+        return self.nobs * float(self.curvature(linear).sum())
 
     @abstractmethod
     def stepper(self, setup: Setup) -> Stepper:

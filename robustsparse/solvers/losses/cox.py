@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.losses import COX, Response, derivatives, new_expansion
-from robustsparse.kernels.risk_sets import RiskSets
+from robustsparse.kernels.risk_sets import RiskSets, risk_set_sums
 from robustsparse.records import lazy
 from robustsparse.solvers.losses.smooth import NO_ROWS, SmoothLoss, as_floats
 from robustsparse.solvers.survival import SurvivalTimes
@@ -79,6 +79,24 @@ class CoxLoss(SmoothLoss):
         rows, values = as_floats(linear), np.empty(len(linear))
         derivatives(self._response, rows, at, values, NO_ROWS, NO_ROWS)
         return -total_weight * (values + rescaling)
+
+    def variance_ratios(self, linear: Floats, df: int) -> Floats:
+        """Return the weights, which for such a response can only be sampling weights."""
+        return self.unit_weights
+
+    def score_residuals(self, linear: Floats, columns: Floats) -> Floats:
+        """Return the score residuals of Lin and Wei (1989), times the rows' weights."""
+        sets, (_, at, curved) = self.risk_sets, self._expand(linear, columns)
+        means = np.empty((len(columns), sets.death_row.size))
+        risk_set_sums(sets, columns * at.risk, means, at.scratch)
+        means /= at.at_risk
+        # Under Efron's rule, each of some tied deaths has a share in all their terms.
+        firsts = np.flatnonzero(np.diff(sets.death_slot.astype(np.int64), prepend=-1))
+        means = np.add.reduceat(means, firsts, axis=1) / np.bincount(sets.death_slot)
+        residuals, dead = -curved, sets.death_row
+        deviations = columns[:, dead] - means[:, sets.death_slot]
+        residuals[:, dead] += self.weights[dead] * deviations
+        return residuals
 
     def baseline_hazard(self, linear: Floats) -> BaselineHazard:
         """Return Breslow's estimate, with Efron's correction if ties follow him."""

@@ -15,6 +15,8 @@ from robustsparse.solvers.stepping import Setup, Stepper
 class GaussianLoss(Loss):
     """Half the weighted mean squared residual."""
 
+    is_quadratic = True
+
     def split(self, intercept: bool) -> tuple[float, Floats]:
         """Return the best constant, if there is to be one, and what is left to fit."""
         target = self.response - self.offset

@@ -1,7 +1,7 @@
 """The binomial and Poisson losses, each with its canonical link."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit, gammaln, logit, xlogy
@@ -41,6 +41,15 @@ class BinomialLoss(SmoothLoss):
         limit = LARGEST_SCORED_LOGIT
         return 2 * np.log1p(np.exp(np.clip(against, -limit, limit)))
 
+    def informative_rows(self, linear: Floats) -> float:
+        """Return the number of observations in the smaller class."""
+        events = float(self.counts @ self.response)
+        return min(events, self.nobs - events)
+
+    def variance_ratios(self, linear: Floats, df: int) -> Floats:
+        """Return the weights, which for such a response can only be sampling weights."""
+        return self.unit_weights
+
     def unit_deviance(self, linear: Floats) -> Floats:
         """Return unit deviances, however extreme; the response may be a share."""
         share, logits = self.response, linear + self.offset
@@ -59,6 +68,7 @@ class PoissonLoss(SmoothLoss):
     """Half the mean deviance of counts."""
 
     kind: ClassVar[int] = POISSON
+    can_overdisperse: ClassVar[bool] = True
     is_likelihood: ClassVar[bool] = True
     saturation: ClassVar[str] = (
         "the fit is saturated: the deviance fell under "
@@ -107,23 +117,20 @@ class PoissonLoss(SmoothLoss):
         mean = self._expand(linear)[0] + self.weights @ gammaln(self.response + 1)
         return float(-self.nobs * mean)
 
-    def tempered(self, linear: Floats, df: int) -> Self:
-        """Return the loss under a negative binomial's variance, if the counts need it.
+    def informative_rows(self, linear: Floats) -> float:
+        """Return the expected count, less what overdispersion costs."""
+        ratios = self.variance_ratios(linear, self.nobs)
+        return self.nobs * float(np.sum(self.curvature(linear) / ratios))
 
-        Its weights no longer sum to one. The excess variance is that at which Pearson's
-        statistic equals its degrees of freedom.
+    def variance_ratios(self, linear: Floats, df: int) -> Floats:
+        """Return each row's variance under a negative binomial, over the Poisson's.
+
+        Its shape is a moment estimate that weighs each row by its precision.
         """
-        means = np.exp(np.clip(linear + self.offset, -300.0, 300.0))
-        weights = self.weights * self.nobs
-        squares = weights * (self.response - means) ** 2 / means
-        if df < 1 or squares.sum() < df + 2 * np.sqrt(2 * df):
-            return self
+        means = np.exp(np.clip(linear + self.offset, -100.0, 100.0))
+        squares = (self.response - means) ** 2 * (self.nobs / df)
         excess = 0.0
-        for _ in range(50):  # Newton's method on the reciprocal, from below.
-            shares = 1 / (1 + excess * means)
-            statistic = squares @ shares
-            if statistic < 1.001 * df:
-                break
-            slope = squares @ (means * shares**2)
-            excess += float(statistic * (statistic / df - 1) / slope)
-        return self.reweighted(self.weights * shares)
+        for _ in range(20):
+            weights = self.weights / (1 + excess * means) ** 2
+            excess = max(weights @ (squares - means) / (weights @ means**2), 0.0)
+        return 1 + excess * means

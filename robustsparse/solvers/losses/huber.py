@@ -69,6 +69,11 @@ class HuberLoss(SmoothLoss):
         inside = np.abs(self.response - self.offset - linear) <= self.threshold
         return self.weights * max(self.weights @ inside, self.weights.max())
 
+    def observed_curvature(self, linear: Floats) -> Floats:
+        """Return the second derivative, kept a little above zero in the tails."""
+        inside = np.abs(self.response - self.offset - linear) <= self.threshold
+        return self.weights * np.maximum(inside, 0.01)
+
     def for_kernels(self, origin: float = 0.0) -> Response:
         """Return the loss as kernels take it, with `origin` taken off the response."""
         target, weights = self.response - self.offset - origin, np.array(self.weights)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtri
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.simplex import SimplexStepper
 from robustsparse.solvers.stepping import Setup, Stepper
@@ -14,6 +15,13 @@ from robustsparse.solvers.stepping import Setup, Stepper
 INTERPOLATED, ROUNDING = 1e-9, 1e-15
 # Scores count a residual as at most this many scales, or it would round the rest away.
 FARTHEST = 1e11
+
+
+def hall_sheather(q: float, nobs: float) -> float:
+    """Return the share of residuals on each side of a quantile that gives its density."""
+    z = ndtri(q)
+    height = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    return float(np.cbrt(1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / nobs))
 
 
 class Deferred(Protocol):
@@ -70,8 +78,36 @@ class CheckLoss(Loss):
     def score(self, linear: Floats) -> Floats:
         """Return the weights times q - [r < 0], which is 0 for interpolated rows."""
         resid = self.response - self.offset - linear
+        return self.weights * (self.q - (resid < 0)) * ~self.interpolates(linear)
+
+    def interpolates(self, linear: Floats) -> Bools:
+        """Tell which rows a fit passes through, up to rounding."""
         rounding = INTERPOLATED * self.scale + ROUNDING * np.abs(self.response)
-        return self.weights * (self.q - (resid < 0)) * (np.abs(resid) > rounding)
+        return np.abs(self.response - self.offset - linear) <= rounding
+
+    def observed_curvature(self, linear: Floats) -> Floats:
+        """Return the weights times Powell's kernel estimate of each row's density.
+
+        Its window holds the share of the residuals that Hall and Sheather advise. A row
+        that the fit passes through says nothing of the density, and gets the mean.
+        """
+        resid, off = self.response - self.offset - linear, ~self.interpolates(linear)
+        if not off.any():
+            return self.curvature(linear)
+        sizes, weights = np.abs(resid[off]), self.weights[off]
+        share = 3 * hall_sheather(self.q, self.nobs)
+        width = np.quantile(
+            sizes, min(share, 1), weights=weights, method="inverted_cdf"
+        )
+        heights = np.exp(-0.5 * np.minimum(sizes / width, 30) ** 2)
+        mean = heights @ weights / weights.sum()
+        density = np.full(resid.size, mean)
+        density[off] = np.maximum(heights, 0.01 * mean)
+        return self.weights * density / (width * np.sqrt(2 * np.pi))
+
+    def informative_rows(self, linear: Floats) -> float:
+        """Return the number of observations on the quantile's thinner side."""
+        return self.nobs * min(self.q, 1 - self.q)
 
     def working_weights(self, linear: Floats) -> Floats:
         """Return the weights times the errors' density, the same for every row."""

@@ -1,0 +1,270 @@
+"""The sandwich variance of linear estimates, for independent rows or for clusters.
+
+Each estimate is a combination of a pool's columns times the working response. The
+residuals are those of the base model, corrected for its leverage: by HC2 and CR2 (Bell
+and McCaffrey, 2002) for the default, and by HC3 and CR3 for the plain sandwich.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.design.matrices.tiling import strips
+from robustsparse.inference.core import Base
+from robustsparse.inference.quadratic import noise_length
+
+COV_TYPES = ("robust", "nonrobust", "HC3")
+# Entries of the pool's columns that are worked on at once.
+TILE = 2**18
+# A row with this much leverage is fitted exactly, and its variance is unknown.
+EXACT = 1 - 1e-8
+UNKNOWN = 1e8
+# Rows with less leverage than this cannot carry an estimate, even in twos.
+HEAVY = 0.1
+# An estimate rests on two rows if its variance is this many times greater without them.
+FRAGILE = 1e4
+
+
+class Contrasts(NamedTuple):
+    """Estimates: `weights` times the pool's columns, plus `levels` times the mean.
+
+    The first `n_adjusted` allow for every member of the base model.
+    """
+
+    weights: Any  # Dense or sparse, with a row for each estimate.
+    levels: Floats
+    n_adjusted: int
+
+
+class Variance(NamedTuple):
+    """What is known of the errors of some estimates.
+
+    Attributes
+    ----------
+    classical, sandwich : ndarray
+        Two covariance matrices, of which the first assumes one variance for all rows.
+    unknown : ndarray
+        A vast variance for the rows that are fitted exactly, which keeps them out of
+        joint tests.
+    errors : ndarray
+        The standard errors to report; NaN if an estimate rests on one or two rows.
+    df, joint_df : ndarray
+        The degrees of freedom for each estimate, and for each set of them.
+    """
+
+    classical: Floats
+    sandwich: Floats
+    unknown: Floats
+    errors: Floats
+    df: Floats
+    joint_df: Floats
+
+
+def variance(
+    base: Base, contrasts: Contrasts, sets: list[Ints], cov_type: str
+) -> Variance:
+    """Return the variance of the estimates; `sets` lists those to be tested jointly."""
+    problem, quadratic = base.pool.problem, base.fit.quadratic
+    loss, weights = problem.loss, contrasts.weights
+    unscaled = weights @ (weights @ quadratic.gram).T
+    unscaled += np.outer(contrasts.levels, contrasts.levels / quadratic.mass)
+    dispersion = quadratic.least_dispersion
+    if not (loss.is_likelihood and cov_type == "nonrobust"):
+        noise = noise_length(loss, *base.pool.derivatives(base.point))
+        dispersion = max(dispersion, noise**2 / max(base.fit.df, 1))
+    classical = dispersion * unscaled
+    df = np.full(
+        len(classical), np.inf if loss.is_likelihood else max(base.fit.df, 1.0)
+    )
+    joint_df = np.full(len(sets), df[0])
+    if cov_type == "nonrobust":
+        errors = np.sqrt(classical.diagonal())
+        return Variance(classical, classical, 0 * classical, errors, df, joint_df)
+    meat = _Meat(base, contrasts, unscaled, sets, cov_type)
+    sandwich, inflation = meat.total + dispersion * meat.exact, meat.inflation()
+    inflation[contrasts.n_adjusted :] = 1.0
+    variances = sandwich.diagonal()
+    if cov_type == "robust":
+        floor = classical.diagonal() * np.maximum(inflation / 2, 1)
+        floor = np.maximum(floor, quadratic.least_dispersion * meat.modelled)
+        variances = np.where(inflation < FRAGILE, np.maximum(variances, floor), np.nan)
+    else:
+        alone = meat.exact.diagonal() > unscaled.diagonal() / UNKNOWN
+        alone[contrasts.n_adjusted :] = False
+        variances = np.where(alone, np.nan, variances)
+    if cov_type == "robust" and (kish := loss.weights @ loss.unit_weights) > 1 + 1e-9:
+        # Uneven weights leave the variance to be estimated from fewer rows.
+        df[:] = joint_df[:] = max(base.fit.df / kish, 1)
+    if cov_type == "robust" and problem.clusters is None:
+        # The classical floor shares the risk, so these rise faster than for clusters.
+        few = meat.cluster_df()[0]
+        df = np.clip(few * (few + 1) / 3, 1, df)
+    if problem.clusters is not None:
+        df[:] = joint_df[:] = min(np.unique(problem.clusters).size - 1, df[0])
+        if cov_type == "robust":
+            df, joint_df = map(np.minimum, (df, joint_df), meat.cluster_df())
+        variances = np.where(df >= 1, variances, np.nan)
+    unknown = UNKNOWN * dispersion * meat.exact
+    return Variance(classical, sandwich, unknown, np.sqrt(variances), df, joint_df)
+
+
+class _Meat:
+    """Sums over rows or clusters of what each adds to the estimates."""
+
+    def __init__(
+        self,
+        base: Base,
+        contrasts: Contrasts,
+        unscaled: Floats,
+        sets: list[Ints],
+        cov_type: str,
+    ) -> None:
+        pool, point, fit = base
+        loss, clusters, mass = (
+            pool.problem.loss,
+            pool.problem.clusters,
+            fit.quadratic.mass,
+        )
+        self.total, self.exact = np.zeros((2, *unscaled.shape))
+        self._norms = np.maximum(unscaled.diagonal(), np.finfo(float).tiny)
+        self._heavy: list[tuple[Floats, ...]] = []
+        self._sets = [
+            (s, np.linalg.inv(np.linalg.cholesky(unscaled[s[:, None], s])))
+            for s in sets
+        ]
+        self._spread, self._joint_spread = np.zeros(len(unscaled)), np.zeros(len(sets))
+
+        score, curvature = pool.derivatives(point)
+        roots = np.sqrt(np.maximum(curvature, np.finfo(float).tiny))
+        counts, resid = np.maximum(loss.counts, 1), score / roots
+        whitener = np.zeros((fit.members.size + 1, pool.index.size))
+        whitener[1:, fit.members] = fit.inverse_root().T
+        power = 0.5 if cov_type == "robust" else float(loss.has_intercept)
+        self.modelled = np.zeros(len(unscaled))
+        ratios = loss.variance_ratios(point.linear, max(fit.df, 1))
+        coupled = None
+        if not loss.has_intercept:  # Each row is compared with its risk sets.
+            columns = pool.rows(fit.quadratic)
+            centered = pool.curved(point, columns) / roots**2
+            coupled = (
+                centered,
+                loss.score_residuals(point.linear, columns) / loss.score_scale,
+            )
+        for units in _units(clusters, score.size, pool.index.size):
+            rows = _flat(units)
+            columns = coupled[0][:, rows] if coupled else pool.rows(fit.quadratic, rows)
+            basis = whitener @ columns
+            basis[0] = 1 / np.sqrt(mass)
+            basis *= roots[rows]
+            directions = contrasts.weights @ columns
+            directions += (contrasts.levels / mass)[:, None]
+            directions *= roots[rows]
+            leverage = np.einsum("ji,ji->i", basis, basis) / counts[rows]
+            self._note_heavy(leverage, counts[rows], basis, directions)
+            if ratios is not None:
+                self.modelled += directions**2 @ ratios[rows]
+            if clusters is None:
+                adjusted = resid[rows] * _correction(leverage, power)
+                shares = np.square(directions) / self._norms[:, None]
+                self._spread += np.square(shares, out=shares) @ (1 / counts[rows])
+            else:
+                shape = -1, *units.shape
+                adjusted = _cluster_resid(basis.reshape(shape), resid[units], power)
+                self._note_shares(directions.reshape(shape))
+            if coupled:
+                parts = directions * (adjusted - resid[rows])
+                parts += contrasts.weights @ coupled[1][:, rows]
+            else:
+                parts = np.multiply(directions, adjusted, out=directions)
+            if clusters is not None:
+                parts = parts.reshape(shape).sum(axis=2)
+            elif loss.freq_weights is not None:
+                parts /= np.sqrt(counts[rows])
+            self.total += parts @ parts.T
+
+    def inflation(self) -> Floats:
+        """Return how much each variance would grow without its two weightiest rows."""
+        leverage, counts, basis, directions = (
+            np.concatenate(parts, axis=-1) for parts in zip(*self._heavy, strict=True)
+        )
+        # A row that stands for several can be both of them; two empty ones pad the list.
+        twice = np.arange(leverage.size).repeat(np.minimum(counts, 2).astype(np.int64))
+        left = np.pad(
+            np.maximum(1 - leverage[twice], 1 - EXACT), (0, 2), constant_values=1
+        )
+        basis, directions = (
+            np.pad(x[:, twice], [(0, 0), (0, 2)]) for x in (basis, directions)
+        )
+        a, b = (directions**2 / left).argpartition(-2, axis=1)[:, -2:].T
+        d_a, d_b = (directions[np.arange(a.size), k] for k in (a, b))
+        cross = np.einsum("ji,ji->i", basis[:, a], basis[:, b])
+        determinant = np.maximum(
+            left[a] * left[b] - cross**2, (1 - EXACT) * left[a] * left[b]
+        )
+        added = d_a**2 * left[b] + 2 * d_a * d_b * cross + d_b**2 * left[a]
+        return 1 + added / determinant / self._norms
+
+    def cluster_df(self) -> tuple[Floats, Floats]:
+        """Return the effective number of clusters, less one, for estimates and sets."""
+        sizes = np.array([s.size for s, _ in self._sets])
+        single = 1 / np.maximum(self._spread, 1e-100)
+        return single - 1, sizes * (sizes + 1) / np.maximum(
+            self._joint_spread, 1e-100
+        ) - 1
+
+    def _note_heavy(
+        self, leverage: Floats, counts: Floats, basis: Floats, directions: Floats
+    ) -> None:
+        (heavy,) = (leverage > HEAVY).nonzero()
+        root = np.sqrt(counts[heavy])
+        basis, directions = basis[:, heavy] / root, directions[:, heavy] / root
+        self._heavy.append((leverage[heavy], counts[heavy], basis, directions))
+        if (exact := leverage[heavy] > EXACT).any():
+            self.exact += directions[:, exact] @ directions[:, exact].T
+
+    def _note_shares(self, directions: Floats) -> None:
+        """Add up the squared shares of the information that some clusters hold."""
+        shares = np.einsum("jgi,jgi->jg", directions, directions) / self._norms[:, None]
+        self._spread += np.vecdot(shares, shares)
+        for k, (members, whitener) in enumerate(self._sets):
+            white = whitener @ directions[members].transpose(1, 0, 2)
+            blocks = white @ white.transpose(0, 2, 1)
+            self._joint_spread[k] += np.sum(blocks**2) + np.sum(
+                np.trace(blocks, 0, 1, 2) ** 2
+            )
+
+
+def _units(clusters: Ints | None, nobs: int, width: int) -> Iterator[Any]:
+    """Yield runs of rows; or arrays of the rows of clusters of one size, one to a line."""
+    step = max(TILE // max(width, 1), 1024)
+    if clusters is None:
+        yield from strips(nobs, step)
+        return
+    sizes = np.bincount(clusters)[clusters]
+    order = np.lexsort((clusters, sizes))
+    for rows in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
+        lines = rows.reshape(-1, size := sizes[rows[0]])
+        yield from (lines[part] for part in strips(len(lines), step // size))
+
+
+def _flat(units: Any) -> Any:
+    return units if isinstance(units, slice) else units.ravel()
+
+
+def _correction(leverage: Floats, power: float) -> Floats:
+    """Return what undoes a fit's shrinking of residuals; 0 where it leaves none."""
+    return (leverage <= EXACT) * np.maximum(1 - leverage, 1 - EXACT) ** -power
+
+
+def _cluster_resid(basis: Floats, resid: Floats, power: float) -> Floats:
+    """Multiply each cluster's residuals by a power of its block of I - H."""
+    axes = basis.transpose(1, 2, 0)
+    if axes.shape[1] <= axes.shape[2]:
+        leverage, axes = np.linalg.eigh(axes @ axes.transpose(0, 2, 1))
+    else:
+        leverage, turn = np.linalg.eigh(axes.transpose(0, 2, 1) @ axes)
+        axes = axes @ turn / np.sqrt(np.maximum(leverage, 1e-14))[:, None]
+    moves = (_correction(leverage, power) - 1) * np.einsum("gik,gi->gk", axes, resid)
+    return (resid + np.einsum("gik,gk->gi", axes, moves)).ravel()

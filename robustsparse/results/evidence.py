@@ -1,0 +1,132 @@
+"""How a summary lays out and explains the evidence on a penalised fit."""
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Bools
+from robustsparse.design.messages import count, listing, show
+from robustsparse.inference.evidence import Evidence
+from robustsparse.report.summary import Table
+
+MEMBERS_LISTED, NOTES_OF_A_KIND = 4, 3
+VARIANCES = {
+    "robust": "robust to unequal variance (the larger of HC2 and the classical error)",
+    "HC3": "the plain sandwich (HC3)",
+    "nonrobust": "classical: they assume independent rows with the model's variance",
+}
+CLUSTERED = {
+    "robust": "clustered on {} (the larger of CR2 and the classical error)",
+    "HC3": "clustered on {} (CR3)",
+}
+
+
+def evidence_tables(
+    frame: pd.DataFrame, is_free: Bools, evidence: Evidence, names: pd.Index
+) -> list[Table]:
+    """Return the table of coefficients, and that of any signals with several members.
+
+    `is_free` marks the frame's rows that are not penalised.
+    """
+    tests = [name for name in frame if name.startswith("P>|")]
+    if evidence.signals is None or not tests:
+        return [Table(frame=frame)]
+    (test,) = tests
+    header = f"adj. {test}" if evidence.n_searched else test
+    signals = sorted(evidence.signals, key=lambda signal: signal.pvalue)
+    shared = [signal for signal in signals if signal.members.size > 1]
+    labels = [f"set {k}" for k in range(1, len(shared) + 1)]
+    starred, see = frame[test].to_numpy() < 0.05, {}
+    for label, signal in reversed(list(zip(labels, shared, strict=True))):
+        (rows,) = (
+            frame.index.isin(names[signal.members]) & ~starred & ~is_free
+        ).nonzero()
+        see |= dict.fromkeys(rows.tolist(), label)
+    leads = frame.index.isin(names[[signal.members[0] for signal in signals]])
+    table = Table(
+        frame=frame.rename(columns={test: header}),
+        pinned=np.flatnonzero(is_free | leads).tolist(),
+        see=see,
+    )
+    if not shared:
+        return [table]
+    sets = {
+        "lead": [str(names[signal.members[0]]) for signal in shared],
+        "coef": [signal.estimate for signal in shared],
+        "std err": [signal.error for signal in shared],
+        header: [signal.pvalue for signal in shared],
+        "or": [
+            listing(names[s.members[1:]], MEMBERS_LISTED, spell=str) for s in shared
+        ],
+    }
+    title = "Sets with an effect, whose columns the data cannot tell apart"
+    return [table, Table(frame=pd.DataFrame(sets, labels), title=title, max_rows=None)]
+
+
+def evidence_notes(
+    evidence: Evidence, names: pd.Index, cov_type: str, n_clusters: int
+) -> list[str]:
+    """Return sentences on what is withheld, on aliases, and on the method."""
+    notes = [*_withheld(evidence, names, n_clusters), *_aliases(evidence, names)]
+    if np.isnan(evidence.errors[0]).all():
+        return notes or [
+            "There are no standard errors: the data cannot fix the coefficients."
+        ]
+    if evidence.n_searched:
+        route = (
+            "in the model of all columns" if evidence.is_full else "by double selection"
+        )
+        notes.append(
+            f"Estimates are debiased {route}, and the p-values of penalised columns are "
+            f"adjusted for searching {count(evidence.n_searched, 'column')}."
+        )
+    kind = VARIANCES[cov_type]
+    if n_clusters and cov_type in CLUSTERED:
+        kind = CLUSTERED[cov_type].format(count(n_clusters, "cluster"))
+    return [*notes, f"Standard errors are {kind}."]
+
+
+def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]:
+    notes = []
+    if evidence.separating:
+        which = "All" if np.isnan(evidence.errors[0]).all() else "Some"
+        notes.append(
+            f"{which} tests and intervals are left out: rows are separated by "
+            f"{listing(names[list(evidence.separating)])}, so the estimates without the "
+            "penalty do not exist."
+        )
+    if evidence.tied:
+        notes.append(
+            "Tests and intervals are left out: so many responses tie at the fitted "
+            "quantile that it moves in steps, and has no valid standard error. Use a "
+            "model of counts or of the mean, or jitter the response."
+        )
+    if evidence.fragile:
+        notes.append(
+            f"There is no test of {listing(names[list(evidence.fragile)])}: the estimate "
+            f"rests on one or two {'rows or clusters' if n_clusters else 'rows'}."
+        )
+    return notes
+
+
+def _aliases(evidence: Evidence, names: pd.Index) -> list[str]:
+    """Name the columns that together replace a clear effect, or any selected column."""
+    notes, told = [], set[int]()
+    for signal in evidence.signals or ():
+        if signal.stand_ins.size:
+            how = "exactly" if signal.aliased else "nearly"
+            notes.append(
+                f"{show(names[signal.members[0]])} is {how} aliased with "
+                f"{listing(names[signal.stand_ins])}, so the effect may be theirs."
+            )
+        told.update(signal.members.tolist())
+    if len(notes) > NOTES_OF_A_KIND:
+        notes[NOTES_OF_A_KIND:] = [
+            "Other sets are of the same kind; signals has them all."
+        ]
+    if others := [j for j in evidence.aliases if j not in told]:
+        partners = listing(names[evidence.aliases[others[0]]])
+        notes.append(
+            f"Aliased columns have no test of their own: {listing(names[others])}. The "
+            f"first is an exact combination of {partners}."
+        )
+    return notes
