@@ -35,7 +35,8 @@ class Scenario:
 
 TWISTS = {
     "unequal": "The noise's SD is exp(0.75 x) for a column x that has no effect. For "
-    "counts that is a frailty's SD; binary and survival rows get it as a sampling weight.",
+    "counts that is a frailty's SD; binary and survival rows get it as a sampling "
+    "weight.",
     "skewed": "The columns and the noise are log-normal, and one row in ten is a case.",
     "rare": "The columns are variants of frequency 0.01, and the noise is t with 3 "
     "degrees of freedom.",

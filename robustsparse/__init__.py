@@ -12,7 +12,7 @@ from robustsparse.models.rlm import PenalizedRLM
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots import plot_bounds, plot_penalties
 from robustsparse.results.compare import compare
-from robustsparse.results.storage import load
+from robustsparse.saving import load
 from robustsparse.version import __version__
 
 __all__ = [

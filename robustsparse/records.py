@@ -1,9 +1,4 @@
-"""How objects hold their state, so that they save and pickle by themselves.
-
-`save` writes an object's attributes, less its `lazy` values. A class names the
-attributes that hold training rows in a tuple, ``row_data = ("resid",)``; with
-``remove_data=True`` they come back as `Removed`.
-"""
+"""How objects hold their state: frozen records, lazy values and rows not saved."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -43,10 +38,6 @@ class lazy(property, Generic[Value]):
         return state[name]
 
 
-class kept(lazy[Value]):
-    """A `lazy` attribute that `save` stores, and computes if it leaves the data out."""
-
-
 class DataRemovedError(ValueError):
     """The work needs training rows that were left out of a saved file."""
 
@@ -54,21 +45,22 @@ class DataRemovedError(ValueError):
 class Removed:
     """Stands for training rows that were not saved; any use of it raises."""
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raise the error that says why."""
         raise DataRemovedError(
             "this needs the training rows, which were not saved with these results "
             "(remove_data=True, or data that was not in memory); fit the model again"
         )
 
-    __array__ = __array_ufunc__ = __array_function__ = _refuse
-    __len__ = __iter__ = __getitem__ = __neg__ = __invert__ = _refuse
-    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __pow__ = _refuse
-    __radd__ = __rsub__ = __rmul__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __array__ = __array_ufunc__ = __array_function__ = refuse
+    __len__ = __iter__ = __getitem__ = __neg__ = __invert__ = refuse
+    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __pow__ = refuse
+    __radd__ = __rsub__ = __rmul__ = __lt__ = __le__ = __gt__ = __ge__ = refuse
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):  # Pickle and IPython probe for optional hooks.
             raise AttributeError(name)
-        self._refuse()
+        self.refuse()
 
     def __repr__(self) -> str:
         return "<training rows, not saved>"

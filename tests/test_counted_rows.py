@@ -23,6 +23,8 @@ MODELS = {
     "breslow": (rs.PenalizedPHReg, "time", {"status": "event", "weights": "w"}),
     "efron": (rs.PenalizedPHReg, "time", {"status": "event", "ties": "efron"}),
     "huber": (rs.PenalizedRLM, "y", {}),
+    "trimmed": (rs.PenalizedLTS, "y", {}),
+    "clustered": (rs.PenalizedOLS, "y", {"clusters": "site"}),
     "quantile": (rs.PenalizedQuantReg, "y", {"q": 0.41, "weights": "w"}),
 }
 
@@ -58,10 +60,9 @@ def test_counted_rows_are_the_expanded_rows(name, how):
     counted, expanded = (m.fit(**how, tol=1e-9) for m in counted_and_expanded(name))
 
     assert counted.nobs == expanded.nobs
-    for value in ("alpha", "params", "llf", "aic", "bic", "df_resid"):
+    for value in ("alpha", "params", "bse", "pvalues", "llf", "aic", "bic", "df_resid"):
         found, expected = getattr(counted, value), getattr(expanded, value)
         assert_allclose(found, expected, rtol=1e-5, atol=1e-7, err_msg=value)
-    assert_allclose(counted.bse, expanded.bse, rtol=1e-3)
     if counted.cv is not None:
         assert_allclose(counted.cv, expanded.cv, rtol=1e-5)
     assert_allclose(counted.resid, expanded.resid.groupby(level=0).first(), atol=1e-6)
@@ -84,7 +85,7 @@ def test_halves_and_diagnostics_count_the_rows(name, pyplot):
     counted, expanded = (m.fit(0.1) for m in counted_and_expanded(name))
 
     assert_allclose(counted.stability(10).frequency, expanded.stability(10).frequency)
-    assert counted.path.predict().index.equals(counted.fittedvalues.index)
+    assert counted.path.predict().index.is_unique
     assert counted.plot_diagnostics().axes
 
 

@@ -12,6 +12,7 @@ PACKAGE = Path(robustsparse.__file__).parent
 # A module may import from its own layer and from those before it.
 LAYERS = [
     ["arrays", "exceptions", "parallel", "progress", "records", "version"],
+    ["archive"],
     ["kernels"],
     ["penalties"],
     ["design"],
@@ -20,6 +21,7 @@ LAYERS = [
     ["report"],
     ["results"],
     ["models"],
+    ["saving"],
     [""],  # The package's own `__init__`.
     ["sklearn"],
 ]

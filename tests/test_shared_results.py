@@ -54,7 +54,7 @@ def fit(request):
 def saved_shapes(path):
     with np.load(path, allow_pickle=False) as members:
         whole = [members[name].shape for name in members if name != "results.json"]
-        parts = re.findall(rb'"part": \[\d+, \d+, (\[.*?\])', members["results.json"])
+        parts = re.findall(rb'"\$part": \[\d+, \d+, (\[.*?\])', members["results.json"])
     return whole + [tuple(json.loads(shape)) for shape in parts]
 
 
@@ -103,7 +103,7 @@ def test_remove_data_leaves_no_training_row(fit, tmp_path):
         manifest, *arrays = map(archive.read, archive.namelist())
     assert not [shape for shape in saved_shapes(tmp_path / "fit") if N_ROWS in shape]
     assert manifest.count(b"patient") < N_ROWS / 2  # Outliers keep their labels.
-    assert json.loads(manifest)["version"] == 1
+    assert json.loads(manifest)["version"] == 2
     assert not any(b"robustsparse" in array for array in arrays)  # No pickles of ours.
 
     loaded = rs.load(tmp_path / "fit")

@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import pickle
+import re
 import stat
 import zipfile
 from decimal import Decimal
@@ -13,9 +15,10 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import robustsparse as rs
-from robustsparse.penalties import MCP
-from robustsparse.results import storage
-from tests.every_model import make_frame
+from robustsparse.archive import zipped
+from robustsparse.archive.encoding import Decoder
+from robustsparse.design import portable
+from tests.every_model import MODELS, make_fit, make_frame
 
 DAYS = pd.date_range("2020-03-28", periods=3)
 INDEXES = [
@@ -44,9 +47,14 @@ def path(tmp_path):
     return tmp_path / "fit.rs"
 
 
+def read(path):
+    with zipped.read(path) as (manifest, read_array):
+        return Decoder(read_array).decode(manifest["value"])
+
+
 def round_trip(value, path):
-    storage.save(value, path, remove_data=False)
-    return rs.load(path)
+    zipped.write({"value": value}, path)
+    return read(path)
 
 
 @pytest.mark.parametrize("index", INDEXES, ids=lambda index: str(index.dtype))
@@ -66,8 +74,7 @@ def test_scalars_and_containers_keep_their_types(path):
         [np.inf, np.nan, -0.0, 0.1, 2**70, b"\x00", slice(1, None), Decimal("0.10")],
         [np.float32(0.1), np.float64(2), np.int8(3), np.True_, np.str_("a")],
         [pd.NA, pd.NaT, DAYS[0].tz_localize("UTC"), datetime.time(8, 30)],
-        MCP(2.5),
-        MCP(2.5).shape,
+        {"$tuple": [1]},
     ]
 
     assert repr(round_trip(values, path)) == repr(values)
@@ -101,30 +108,13 @@ def test_small_arrays_share_a_file_but_not_their_memory(path):
         assert len(archive.namelist()) == 4
 
 
-def test_a_class_is_found_after_its_module_moves(path):
-    round_trip(MCP(2.5), path)
-    with zipfile.ZipFile(path) as archive:
-        manifest = archive.read("results.json").decode()
-    assert "robustsparse.penalties.MCP" in manifest
-
-    def load_as(name):
-        with zipfile.ZipFile(path, "w") as archive:
-            edited = manifest.replace("robustsparse.penalties.MCP", name)
-            archive.writestr("results.json", edited)
-        return rs.load(path)
-
-    assert load_as("robustsparse.old.place.MCP") == MCP(2.5)
-    with pytest.raises(ValueError, match="holds a Fraction"):
-        load_as("fractions.Fraction")
-
-
 def test_a_value_that_is_not_plain_data_keeps_the_earlier_file(path):
     round_trip("earlier", path)
 
     with pytest.raises(TypeError, match=r"cannot save a builtins\.function"):
         round_trip([lambda: 0], path)
 
-    assert rs.load(path) == "earlier"
+    assert read(path) == "earlier"
 
 
 @pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
@@ -139,7 +129,7 @@ def test_a_failed_write_keeps_the_earlier_file(failure, path, monkeypatch):
     with pytest.raises(failure):
         round_trip(np.ones(3), path)
 
-    assert rs.load(path) == "earlier"
+    assert read(path) == "earlier"
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -151,7 +141,7 @@ def test_saving_again_keeps_permissions_and_links(path):
 
     round_trip("later", link)
 
-    assert rs.load(path) == "later"
+    assert read(path) == "later"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
@@ -203,3 +193,70 @@ def test_saving_after_an_edit_warns_and_keeps_the_estimates(remove_data, tmp_pat
         fit.save(tmp_path / "fit", remove_data=remove_data)
 
     assert rs.load(tmp_path / "fit").params.equals(fit.params)
+
+
+def test_no_flipped_bit_gives_a_wrong_number_or_another_error(path):
+    fit = rs.PenalizedOLS.from_formula("y ~ x + g", make_frame()).fit(0.1)
+    fit.save(path)
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    headers = [*range(120), *range(len(whole) - 400, len(whole))]
+    array_header = whole.find(b"{'descr': '<f8'")
+    places = [*headers, *range(array_header - 8, array_header + 70)]
+
+    for place in [*places, *rng.integers(len(whole), size=100)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            loaded = rs.load(path)
+        except ValueError as error:
+            assert "damaged" in str(error)
+        else:  # The bit was in a date or the like.
+            assert loaded.params.equals(fit.params)
+            assert loaded.resid.equals(fit.resid)
+
+
+def test_a_missing_field_is_damage(path):
+    manifest = {"format": "robustsparse", "version": 2, "written_by": "0.2.0"}
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("results.json", json.dumps(manifest))
+
+    with pytest.raises(ValueError, match="damaged"):
+        rs.load(path)
+
+
+@pytest.mark.parametrize("remove_data", [False, True])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_file_names_no_class_and_nothing_private(name, remove_data, path):
+    fit = make_fit(name)
+    fit.save(path, remove_data=remove_data)
+
+    text = zipfile.ZipFile(path).read("results.json").decode()
+
+    assert not re.search(r'"_\w+"|robustsparse\.', text)
+    assert not [key for key in re.findall(r'"(\w+)":', text) if not key.islower()]
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+def test_a_fit_of_a_slice_loads_and_unpickles_whole(kind, path):
+    data = np.random.default_rng(0).normal(size=(5000, 41))
+    exog = data[:, 1:] if kind == "array" else pd.DataFrame(data).iloc[:, 1:]
+    fit = rs.PenalizedOLS(data[:, 0] + data[:, 1], exog).fit(0.1)
+    fit.save(path)
+
+    for copy in (rs.load(path), pickle.loads(pickle.dumps(fit))):
+        assert str(copy.summary()) == str(fit.summary())
+
+
+def test_a_function_of_another_python_is_an_error_at_predict_alone(path, monkeypatch):
+    data, functions = make_frame(), {"halve": lambda x: x / 2}
+    fit = rs.PenalizedOLS.from_formula("y ~ halve(x)", data, eval_env=functions).fit()
+    with monkeypatch.context() as patch:
+        patch.setattr(portable, "PYTHON", "3.4")
+        fit.save(path)
+
+    loaded = rs.load(path)
+
+    assert str(loaded.summary()) == str(fit.summary())
+    with pytest.raises(ValueError, match=r"saved under Python 3\.4"):
+        loaded.predict(data)

@@ -66,8 +66,6 @@ class Design:
     has_totals: bool = False
     empty_columns: tuple[Any, ...] = ()
 
-    row_data = ("endog", "per_row", "given_index", "kept")
-
     def __repr__(self) -> str:
         return (
             f"<Design of {self.endog_name}: {self.nobs:,} rows, "

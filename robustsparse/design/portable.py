@@ -12,6 +12,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+PYTHON = "{}.{}".format(*sys.version_info)
 # What the levels of a factor, or a look-up table, may be besides.
 _DATA = (
     *(datetime.date, datetime.time, datetime.timedelta, Decimal),
@@ -31,12 +32,14 @@ def pack(value: Any) -> dict[str, Any]:
         return {"array": np.array(value, dtype=dtype)}
     if type(value) in (list, tuple):
         return {type(value).__name__: [pack(item) for item in value]}
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {"fields": {key: pack(item) for key, item in value.items()}}
     if type(value) is dict:
         return {"dict": [[pack(key), pack(item)] for key, item in value.items()]}
     if address := _address(value):
         return {"import": address}
     try:
-        return {"pickle": cloudpickle.dumps(value)}
+        return {"pickle": cloudpickle.dumps(value), "python": PYTHON}
     except (TypeError, pickle.PicklingError, NotImplementedError) as error:
         raise ValueError(
             f"The formula uses {value!r}, which cannot be saved ({error}). Compute "
@@ -46,7 +49,7 @@ def pack(value: Any) -> dict[str, Any]:
 
 def unpack(packed: dict[str, Any]) -> Any:
     """Undo `pack`."""
-    ((kind, content),) = packed.items()
+    kind, content = next(iter(packed.items()))
     match kind:
         case "module":
             return importlib.import_module(content)
@@ -56,11 +59,20 @@ def unpack(packed: dict[str, Any]) -> Any:
             return [unpack(item) for item in content]
         case "tuple":
             return tuple(unpack(item) for item in content)
+        case "fields":
+            return {key: unpack(item) for key, item in content.items()}
         case "dict":
             return {unpack(key): unpack(item) for key, item in content}
         case "import":
             return getattr(importlib.import_module(content[0]), content[1])
         case "pickle":
+            if packed["python"] != PYTHON and b"CodeType" in content:
+                raise ValueError(
+                    "The formula calls a function that was saved under Python "
+                    f"{packed['python']}, and Python {PYTHON} cannot run it. Predict "
+                    "under that version, or fit the model again. A function that is "
+                    "imported from a module is saved by name, and works in any version."
+                )
             return pickle.loads(content)
     return content
 

@@ -35,7 +35,17 @@ from robustsparse.design.unseen import Unseen, find_unpredictable
 from robustsparse.design.values import Vector, as_block, match_levels
 from robustsparse.records import lazy
 
-_VERSION = 1
+# What a file calls the state of patsy's transforms. No attribute has such a name.
+_STATE_NAMES = {
+    "_all_knots": "spline knots",
+    "_degree": "spline degree",
+    "_constraints": "spline constraints",
+    "_cyclic": "spline is cyclic",
+    "_name": "spline type",
+    "_tmp": "scratch space",
+    "_sum": "sum of values",
+    "_count": "number of values",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -303,7 +313,6 @@ class Recipe:
         """Return the recipe as containers of built-in, NumPy and pandas values."""
         coding, code = self._coding, self.missing_code
         return {
-            "version": _VERSION,
             "n_columns": self.n_columns,
             "formula": self.formula,
             "columns": _pack_coding(coding) if isinstance(coding, Coding) else coding,
@@ -319,10 +328,6 @@ class Recipe:
     def from_plain(cls, plain: Mapping[str, Any]) -> "Recipe":
         """Undo `to_plain`."""
         fields = dict(plain)
-        if (version := fields.pop("version")) != _VERSION:
-            raise ValueError(
-                f"The recipe has format {version}, and this release reads {_VERSION}."
-            )
         fields["option_levels"] = unpack(fields["option_levels"])
         return cls(_coding=fields.pop("columns"), **fields)
 
@@ -351,11 +356,21 @@ def _unpack_coding(packed: dict[str, Any]) -> Coding:
 
 
 def _pack_factor(factor: Factor) -> dict[str, Any]:
-    expression = factor.expression and vars(factor.expression)
+    expression = factor.expression and _rename_state(
+        vars(factor.expression), _STATE_NAMES
+    )
     return pack({**vars(factor), "expression": expression})
 
 
 def _unpack_factor(packed: dict[str, Any]) -> Factor:
     fields = unpack(packed)
     expression = fields.pop("expression")
-    return Factor(**fields, expression=expression and Expression(**expression))
+    if expression is not None:
+        attributes = {name: attribute for attribute, name in _STATE_NAMES.items()}
+        expression = Expression(**_rename_state(expression, attributes))
+    return Factor(**fields, expression=expression)
+
+
+def _rename_state(expression: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    states = [{names.get(k, k): v for k, v in s.items()} for s in expression["learned"]]
+    return expression | {"learned": states}

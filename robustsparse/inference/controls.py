@@ -18,7 +18,7 @@ from robustsparse.inference.quadratic import BATCH, Point, Pool
 from robustsparse.inference.stepwise import DEPENDENT, Regression
 
 # The unrelated columns that are expected among one term's controls.
-FALSE_CONTROLS = 0.5
+FALSE_CONTROLS = 1.0
 # A term may have this many controls, and they may use this share of the residual rows.
 MOST_CONTROLS, SHARE_OF_ROWS = 40, 0.25
 # Each pass over the matrix brings a term this many candidates, for this many terms.
@@ -99,7 +99,7 @@ def _adjust_batch(
                 found.n_correlated.setdefault(j, count)
             best = largest(share, N_CANDIDATES)
             # Beside the other controls a column can only look better than it does here.
-            best = best[share[best] * fit.df > 0.6 * _price(len(part), size)]
+            best = best[share[best] * fit.df > 0.3 * _price(len(part), size)]
             if best.size:
                 again.append((terms[k], np.union1d(controls, best), n_controls[k]))
         if not again:
@@ -113,8 +113,8 @@ def choose(
     """Return the candidates that predict the columns `own`, and those worth naming.
 
     The other members of `fit`, whose `inverse_root` is `root`, are controls already.
-    A candidate is judged by its multiple correlation with the term, so the term's coding
-    does not matter. One that is an exact alias of the term is passed over.
+    A candidate is judged by its multiple correlation with the term, so the term's
+    coding does not matter. One that is an exact alias of the term is passed over.
     """
     candidates = candidates[~np.isin(candidates, own)]
     if not candidates.size:
@@ -180,7 +180,7 @@ def _sweep(gram: Floats, k: int) -> bool:
 
 
 def _orthonormal(contrasts: Floats, gram: Floats) -> Floats:
-    """Return combinations of some columns that are orthonormal and span the contrasts."""
+    """Return orthonormal combinations of the columns that span the contrasts."""
     contrasts = contrasts[contrasts.any(axis=1)]
     root = np.linalg.cholesky(contrasts @ gram @ contrasts.T)
     return np.linalg.solve(root, contrasts)

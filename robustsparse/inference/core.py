@@ -30,7 +30,7 @@ FEW_COLUMNS, MOST_PRODUCTS = 200, 2e10
 
 
 class Base(NamedTuple):
-    """An unpenalised fit of some of a pool's columns, and the loss's expansion there."""
+    """An unpenalised fit of some of a pool's columns, and the expansion there."""
 
     pool: Pool
     point: Point
@@ -138,7 +138,7 @@ def _shortlist(part: Pool, point: Point, core: Regression, fresh: Bools) -> Ints
         sizes = part.correlations(point, vectors)
         for row, size in zip(sizes, own[batch], strict=True):
             close = np.count_nonzero(row > 0.7 * size)
-            count = np.clip(close, FEWEST_RIVALS, most) if found else N_OVERLOOKED
+            count = int(np.clip(close, FEWEST_RIVALS, most)) if found else N_OVERLOOKED
             found.append(largest(row, count))
     return np.concatenate(found)
 

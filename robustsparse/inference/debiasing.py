@@ -22,6 +22,7 @@ from robustsparse.inference.quadratic import Point
 from robustsparse.inference.sandwich import Variance, variance
 from robustsparse.inference.signals import Signal, credible_sets
 from robustsparse.inference.stepwise import Regression
+from robustsparse.solvers.losses.quantile import CheckLoss
 from robustsparse.solvers.problem import Problem
 
 # A signal, or a column on its own, counts as found at this level.
@@ -65,6 +66,20 @@ class _Table:
         cov_type: str,
         error_factor: float,
     ) -> None:
+        self.unit = problem.loss.score_scale
+        if isinstance(loss := problem.loss, CheckLoss):
+            # Its curvature has units, which could take the variances out of range.
+            self.unit, rows = (
+                loss.scale,
+                np.array([loss.response, loss.offset]) / loss.scale,
+            )
+            loss = replace(loss, response=rows[0], offset=rows[1], sparsity=1.0)
+            problem = replace(problem, loss=loss)
+            point = Point(
+                point.level / self.unit,
+                point.coefs / self.unit,
+                point.linear / self.unit,
+            )
         self.problem, self.support, self.term_of = problem, support, term_of
         self.cov_type, self.error_factor = cov_type, error_factor
         self.searched = core.searched(problem)
@@ -119,9 +134,7 @@ class _Table:
         n_tests = np.hstack([np.ones((2, 1)), n_tests])
         errors = np.vstack([self.errors[shown], self.test_errors[rows]])
         rows, n_tests = rows[[0, 0, 1]], n_tests[[0, 0, 1]]
-        units = self.problem.loss.score_scale / np.append(
-            1, self.problem.matrix.scale[support]
-        )
+        units = self.unit / np.append(1, self.problem.matrix.scale[support])
         spreads = self.errors[shown] / self.error_factor
         correlation = (
             self.variance.sandwich[shown[:, None], shown] / spreads / spreads[:, None]
@@ -129,6 +142,7 @@ class _Table:
         np.fill_diagonal(correlation, spreads / spreads)
         separating = self.obstacles.separating
         return Evidence(
+            columns=support,
             estimates=self.estimates[rows] * units,
             errors=errors * units,
             n_tests=n_tests,
@@ -145,7 +159,7 @@ class _Table:
         )
 
     def _fit_base(self, point: Point) -> None:
-        """Find the base model, and the regression on the leads and unpenalised columns."""
+        """Find the base model, and the regression on the leads alone."""
         problem, support = self.problem, self.support
         effect = 1.0
         if self.cov_type != "nonrobust":
@@ -200,8 +214,8 @@ class _Table:
     def _tests(self, index: Ints) -> tuple[Ints, Floats]:
         """Return the two estimates that each column must pass, and their corrections.
 
-        In the full model they are one test, corrected for the search. In wide data a lead
-        bears that correction beside the other leads, and a smaller one beside its
+        In the full model they are one test, corrected for the search. In wide data a
+        lead bears that correction beside the other leads, and a smaller one beside its
         controls: only a few columns can owe their place to a real effect. An aliased
         column has infinitely many explanations.
         """
@@ -284,7 +298,7 @@ class _Table:
         return [signal._replace(stand_ins=others, aliased=lead in self.aliases)]
 
     def _signal(self, members: Ints, row: int, pvalue: float) -> Signal:
-        unit = self.problem.loss.score_scale / self.problem.matrix.scale[members[0]]
+        unit = self.unit / self.problem.matrix.scale[members[0]]
         estimate, error = self.estimates[row] * unit, self.errors[row] * unit
         return Signal(members, estimate, error, float(pvalue), members[:0], False)
 
@@ -313,7 +327,7 @@ class _Table:
         return list(tests.values())
 
     def _joint_test(self, label: int, rows: Ints, df: float) -> TermTest:
-        """Return the weaker of the classical and the sandwich Wald test, as an F test."""
+        """Return the weaker of the classical and the sandwich F test."""
         cov, size, block = self.variance, rows.size, np.ix_(rows, rows)
         whitener = np.linalg.inv(np.linalg.cholesky(cov.classical[block]))
         white = whitener @ self.estimates[rows] / self.error_factor

@@ -13,7 +13,7 @@ SAMPLED_COLUMNS = 200
 
 
 def design_effect(problem: Problem, linear: Floats) -> float:
-    """Return the mean, over a sample of columns, of the sandwich over the classical variance.
+    """Return the sandwich over the classical variance, for a typical column.
 
     This is the first-order correction of Rao and Scott (1981), and at least 1. Searches
     among many columns use it, since a sandwich for each would cost too much.

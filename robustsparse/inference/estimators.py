@@ -16,9 +16,9 @@ from robustsparse.inference.stepwise import Regression
 class Estimators(NamedTuple):
     """The intercept, some slopes and each lead's slope beside the other leads alone.
 
-    The `contrasts` give them in that order from the pool of `base`: the slopes are those
-    of standardised columns, and all are in units of the loss's `score_scale`. A contrast
-    is zero if there is no estimate.
+    The `contrasts` give them in that order from the pool of `base`: the slopes are
+    those of standardised columns, and all are in units of the loss's `score_scale`. A
+    contrast is zero if there is no estimate.
     """
 
     base: Base
@@ -64,7 +64,7 @@ def by_double_selection(base: Base, terms: list[Ints], support: Ints) -> Estimat
     block = np.vstack([columns[inside], vectors / lengths[:, None]])
     joined = Pool(pool.problem, np.arange(len(block)), block, np.zeros(len(block)))
     factors = selection.quadratic.factors[inside]
-    level = point.level + selection.quadratic.means[inside] @ point.coefs
+    level = point.level + float(selection.quadratic.means[inside] @ point.coefs)
     point = point._replace(level=level, coefs=point.coefs / factors).padded(joined)
     quadratic = joined.expand(point)
     scales = quadratic.factors[inside.size :]

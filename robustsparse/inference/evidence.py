@@ -25,10 +25,12 @@ class TermTest(NamedTuple):
 
 @record
 class Evidence:
-    """Estimates of the intercept and then of each selected slope, on the data's scale.
+    """Estimates of the intercept and then of each reported slope, on the data's scale.
 
     Attributes
     ----------
+    columns : ndarray
+        The design's columns that the table reports.
     estimates, errors, n_tests, df : ndarray
         A row for each test that a coefficient must pass, the reported estimate first.
         `n_tests` is the number of tests to allow for, and `df` is Student's; it is
@@ -51,6 +53,7 @@ class Evidence:
         Whether ties in the response leave a quantile fit without errors.
     """
 
+    columns: Ints
     estimates: Floats
     errors: Floats
     n_tests: Floats

@@ -1,10 +1,10 @@
-"""Where Wald's test overstates a likelihood's evidence, as it does for a rare column."""
+"""Where Wald's test overstates a likelihood's evidence, as for a rare column."""
 
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.inference.estimators import Estimators
 from robustsparse.design.table import dense
+from robustsparse.inference.estimators import Estimators
 
 
 def wald_excess(estimators: Estimators, estimates: Floats, rows: Ints) -> Floats:

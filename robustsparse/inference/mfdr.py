@@ -5,6 +5,7 @@ that is correlated with a true effect. A group counts as one discovery.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
@@ -123,11 +124,8 @@ def _spreads(
     loss = problem.loss
     weights = np.array([loss.curvature(linear) for linear in linears])
     masses = weights.sum(axis=1)
-    noises = [
-        noise_length(loss, loss.score(x), w)
-        for x, w in zip(linears, weights, strict=True)
-    ]
-    noises /= np.sqrt(df)
+    lengths = map(partial(noise_length, loss), map(loss.score, linears), weights)
+    noises = np.fromiter(lengths, float) / np.sqrt(df)
     if not loss.is_likelihood:  # Its curvature is the same for every row.
         yield from zip(noises, masses, strict=True)
         return

@@ -101,7 +101,7 @@ class Pool:
 
     @classmethod
     def whole(cls, problem: Problem) -> "Pool":
-        """Return the pool of all columns, which stay in the matrix if they are large."""
+        """Return the pool of all columns, which stay in a large matrix."""
         index = np.arange(problem.matrix.shape[1])
         if (
             index.size * problem.matrix.shape[0] <= SMALL
@@ -160,7 +160,7 @@ class Pool:
         return np.multiply(block, quadratic.factors[:, None], out=block)
 
     def derivatives(self, point: Point) -> tuple[Floats, Floats]:
-        """Return each row's score, in units of the loss's `score_scale`, and curvature."""
+        """Return each row's score, in units of `score_scale`, and its curvature."""
         loss = self.problem.loss
         score, curvature = point.derivatives or (
             loss.score(point.linear),

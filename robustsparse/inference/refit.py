@@ -22,7 +22,7 @@ PRIOR_SD = 2.5
 def newton(
     pool: Pool, point: Point, members: Ints, *, prior: bool
 ) -> tuple[Point, Regression]:
-    """Return the fit of the members alone, and their regression before its last step."""
+    """Return the fit of the members alone, and the regression of its last step."""
     part, loss = pool.take(members), pool.problem.loss
     precision = (prior and loss.is_likelihood) / PRIOR_SD**2
 
@@ -67,7 +67,7 @@ def least_squares(pool: Pool, fit: Regression) -> Point:
 
 
 def by_path_engine(pool: Pool, members: Ints) -> Point:
-    """Return the exact fit of the members, for a loss that Newton's method cannot solve."""
+    """Return the exact fit of the members, for a loss that is not smooth."""
     problem, index = pool.problem, pool.index[members]
     matrix = problem.matrix
     if index.size < matrix.shape[1]:

@@ -46,8 +46,6 @@ class Refit:
     inliers: Bools
     df_resid: int
 
-    row_data = ("inliers",)
-
 
 @serial_blas()
 def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refit:

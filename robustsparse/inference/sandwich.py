@@ -93,14 +93,19 @@ def variance(
     else:
         alone = meat.exact.diagonal() > unscaled.diagonal() / UNKNOWN
         alone[contrasts.n_adjusted :] = False
-        variances = np.where(alone, np.nan, variances)
+        rounding = (
+            quadratic.least_dispersion * unscaled.diagonal() * (not loss.is_likelihood)
+        )
+        variances = np.where(alone, np.nan, np.maximum(variances, rounding))
     if cov_type == "robust" and (kish := loss.weights @ loss.unit_weights) > 1 + 1e-9:
         # Uneven weights leave the variance to be estimated from fewer rows.
         df[:] = joint_df[:] = max(base.fit.df / kish, 1)
-    if cov_type == "robust" and problem.clusters is None:
-        # The classical floor shares the risk, so these rise faster than for clusters.
+    if cov_type == "robust" and problem.clusters is None and not loss.is_likelihood:
+        # A floor guards rows, so their degrees of freedom rise faster than clusters'.
+        # As Satterthwaite has it, the part of a variance that it adds is known.
         few = meat.cluster_df()[0]
-        df = np.clip(few * (few + 1) / 3, 1, df)
+        estimated = sandwich.diagonal() / np.fmax(variances, np.finfo(float).tiny)
+        df = np.clip(few * (few + 1) / 3 / np.clip(estimated, 0.5, 1) ** 2, 1, df)
     if problem.clusters is not None:
         df[:] = joint_df[:] = min(np.unique(problem.clusters).size - 1, df[0])
         if cov_type == "robust":
@@ -189,7 +194,8 @@ class _Meat:
         leverage, counts, basis, directions = (
             np.concatenate(parts, axis=-1) for parts in zip(*self._heavy, strict=True)
         )
-        # A row that stands for several can be both of them; two empty ones pad the list.
+        # A row that stands for several can be both of them; two empty ones pad the
+        # list.
         twice = np.arange(leverage.size).repeat(np.minimum(counts, 2).astype(np.int64))
         left = np.pad(
             np.maximum(1 - leverage[twice], 1 - EXACT), (0, 2), constant_values=1
@@ -237,7 +243,7 @@ class _Meat:
 
 
 def _units(clusters: Ints | None, nobs: int, width: int) -> Iterator[Any]:
-    """Yield runs of rows; or arrays of the rows of clusters of one size, one to a line."""
+    """Yield runs of rows, or arrays with a line for each cluster of one size."""
     step = max(TILE // max(width, 1), 1024)
     if clusters is None:
         yield from strips(nobs, step)

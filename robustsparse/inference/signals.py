@@ -13,7 +13,8 @@ from robustsparse.inference.stepwise import Regression
 
 # A set holds this share of the likelihood of all the columns that could be the one.
 COVERAGE = 0.95
-# Those are the columns whose correlation with the lead, given other leads, is above this.
+# Those are the columns whose correlation with the lead, given other leads, is above
+# this.
 PURITY = 0.5
 
 

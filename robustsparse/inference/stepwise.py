@@ -74,7 +74,7 @@ class Regression:
         return contrasts
 
     def replacements(self) -> tuple[Floats, Floats]:
-        """Return what every column would gain in each member's place, beside the others.
+        """Return what every column would gain in each member's place.
 
         Also return its correlation with that member, given the others.
         """
@@ -120,7 +120,7 @@ class Search:
         return self._prune(Regression(quadratic, always, ranked[:room]))
 
     def improve(self, fit: Regression, proven: Ints) -> Ints:
-        """Return the members after adding, exchanging and dropping all but the `proven`."""
+        """Return the members after adding, swapping and pruning; the `proven` stay."""
         fit = copy.copy(fit)
         self._grow(fit)
         forced = self.forced.copy()
@@ -141,8 +141,8 @@ class Search:
         """Return the members that are worth their test, groups as wholes.
 
         Members leave from the weakest to the last, and the best set on the way wins. To
-        stop at the first set with no weak member would keep an overfitted one, whose tiny
-        residuals make every member look strong.
+        stop at the first set with no weak member would keep an overfitted one, whose
+        tiny residuals make every member look strong.
         """
         quadratic, members = fit.quadratic, fit.members
         prices = self._prices
@@ -199,7 +199,7 @@ class Search:
             fit.add(outside[group == margins.argmax()])
 
     def _swap(self, fit: Regression) -> Regression:
-        """Replace single columns by others that fit better, all at once if that helps."""
+        """Replace single columns by better ones, all at once if that helps."""
         single = ~self.forced & (np.bincount(self.labels)[self.labels] == 1)
         for _ in range(MOST_SWAPS if single[fit.members].any() else 0):
             gains, each = fit.replacements()[0] * single, np.arange(fit.members.size)

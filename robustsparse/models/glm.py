@@ -129,7 +129,7 @@ class PenalizedGLM(LikelihoodModel):
     def _ratio_name(self) -> str:
         return "odds ratio" if self.family == "binomial" else "rate ratio"
 
-    def _make_loss(self) -> BinomialLoss | PoissonLoss:
+    def _make_loss(self, scale: float | None = None) -> BinomialLoss | PoissonLoss:
         exposure = self.design.per_row.get("exposure", 1.0)
         offset = self._row_offset() + np.log(exposure)
         if np.ptp(offset) == 0:

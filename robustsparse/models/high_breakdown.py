@@ -1,6 +1,7 @@
 """What least quantile and least trimmed squares share as models."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,11 +34,11 @@ class HighBreakdownModel(Model):
     predictors : (d, n) ndarray
         The model's own copy of the transposed design, without the intercept and any
         aliased columns.
+    predictor_positions : ndarray
+        The position in the design of each of its rows.
     whitened : Whitened
         The problem as the solvers see it.
     """
-
-    row_data = ("predictors",)
 
     def __init__(
         self,
@@ -74,15 +75,7 @@ class HighBreakdownModel(Model):
                 raise too_wide
             return count_kept(keep, nobs, rank, option)
 
-        predictors = design.matrix.raw_columns(positions)
-        self.whitened, used = whiten(
-            predictors, design.endog, intercept=has_intercept, keep=covered
-        )
-        self._positions = positions[used]
-        self.predictors = (
-            predictors[used] if used.size < len(predictors) else predictors
-        )
-        self.keep = covered(used.size + has_intercept)
+        self._whiten(positions, covered)
         if isinstance(keep, Real) and 0 < float(keep) < 0.5:
             warn(
                 f"{option}={keep} is the share of rows kept, not the share trimmed: "
@@ -93,25 +86,33 @@ class HighBreakdownModel(Model):
             )
         self._warn_of_tiny_levels()
 
+    def _whiten(self, positions: Ints, covered: Callable[[int], int]) -> None:
+        """Copy and whiten some columns; `covered` gives the rows to keep at a rank."""
+        design, has_intercept = self.design, self.design.intercept is not None
+        predictors = design.matrix.raw_columns(positions)
+        self.whitened, used = whiten(
+            predictors, design.endog, intercept=has_intercept, keep=covered
+        )
+        self.predictor_positions = positions[used]
+        self.predictors = predictors[used] if used.size < positions.size else predictors
+        self.keep = covered(used.size + has_intercept)
+
     @lazy
     def is_aliased(self) -> Bools:
         """Which of the parameters belong to columns that the fit leaves out."""
-        return self.arrange(np.ones(len(self.whitened.rotation))) == 0
-
-    @property
-    def predictor_positions(self) -> Ints:
-        """The position in the design of each row of `predictors`."""
-        return self._positions
+        layout = self.design.layout
+        fitted = np.isin(np.arange(layout.n_columns), self.predictor_positions)
+        return layout.arrange(1.0, fitted) == 0
 
     @property
     def predictor_names(self) -> pd.Index:
-        """The name of each one."""
-        return self.design.names[self._positions]
+        """The name of each row of `predictors`."""
+        return self.design.names[self.predictor_positions]
 
     @property
     def predictor_terms(self) -> Ints:
         """The position of each one's term."""
-        return self.design.term_of[self._positions]
+        return self.design.term_of[self.predictor_positions]
 
     def arrange(self, params: Floats) -> Floats:
         """Turn `whitened`'s order of coefficients into the order of `params`."""
@@ -121,7 +122,7 @@ class HighBreakdownModel(Model):
         """Turn `whitened`'s order of coefficients into an intercept and slopes."""
         first = int(self.whitened.intercept)
         slopes = np.zeros((*params.shape[:-1], self.design.matrix.shape[1]))
-        slopes[..., self._positions] = params[..., first:]
+        slopes[..., self.predictor_positions] = params[..., first:]
         return params[..., 0] * first, slopes
 
     def to_coef(self, params: Floats) -> Floats:
@@ -129,8 +130,8 @@ class HighBreakdownModel(Model):
         whitened = self.whitened
         intercept, slopes = self.design.layout.split(params)
         first = [intercept] * whitened.intercept
-        coef = whitened.to_coef(np.append(first, slopes[self._positions]))
-        slopes[self._positions] = 0.0
+        coef = whitened.to_coef(np.append(first, slopes[self.predictor_positions]))
+        slopes[self.predictor_positions] = 0.0
         if (aliased := np.flatnonzero(slopes)).size:  # Others must do their part.
             part = slopes[aliased] @ self.design.matrix.raw_columns(aliased)
             coef += np.linalg.lstsq(whitened.columns[:-1].T, part / whitened.unit)[0]
@@ -152,7 +153,7 @@ class HighBreakdownModel(Model):
                     if (np.abs(params[j] * column) <= rounding).all():
                         params[j] = 0.0
             intercept, slopes = self._split(params)
-            linear = intercept + slopes[self._positions] @ self.predictors
+            linear = intercept + slopes[self.predictor_positions] @ self.predictors
         return {
             "model": self,
             "intercept": float(intercept),
@@ -186,7 +187,7 @@ class HighBreakdownModel(Model):
             level = sizes[-1] * math.sqrt(np.mean((sizes / sizes[-1]) ** 2))
         else:
             level = sizes[-1]
-        return fields | {"coef": coef, "level": float(level)}
+        return fields | {"_coef": coef, "level": float(level)}
 
     def _warn_of_tiny_levels(self) -> None:
         """Warn of dummies, and reference levels, that too few rows decide."""
@@ -195,7 +196,7 @@ class HighBreakdownModel(Model):
             return
         counts = np.count_nonzero(self.predictors, axis=1)
         ones = np.count_nonzero(self.predictors == 1, axis=1)
-        rare = self._positions[counts < SMALLEST_PROTECTED_LEVEL]
+        rare = self.predictor_positions[counts < SMALLEST_PROTECTED_LEVEL]
         tiny = [repr(str(self.design.names[j])) for j in rare]
         term_of = self.predictor_terms
         for term in set(term_of[ones == counts].tolist()):

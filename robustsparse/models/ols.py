@@ -121,7 +121,7 @@ class PenalizedOLS(PenalizedModel):
             standardize=standardize,
         )
 
-    def _make_loss(self) -> GaussianLoss:
+    def _make_loss(self, scale: float | None = None) -> GaussianLoss:
         self._warn_if_constant_response()
         spread = np.ptp(self.endog - self._row_offset())
         if spread and not 1e-153 < spread < 1e153:

@@ -113,7 +113,7 @@ def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floa
 
 
 def read_groups(layout: Layout, groups: Any) -> tuple[Ints | None, list[Any] | None]:
-    """Return each column's group as an integer, and the groups' names if not the terms'.
+    """Return each column's group as an integer, and any names of the groups.
 
     A column with no label stands alone, under its own name.
     """

@@ -14,7 +14,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import is_dask_array
-from robustsparse.exceptions import warn
+from robustsparse.exceptions import hold_warnings, warn
 from robustsparse.models import options
 from robustsparse.models.base import Model
 from robustsparse.models.options import Settings
@@ -107,8 +107,11 @@ class PathModel(Model, ABC):
     # Subclasses supply or replace what follows.
 
     @abstractmethod
-    def _make_loss(self) -> Loss:
-        """Return the loss of all rows, from `_row_weights` and `_row_offset`."""
+    def _make_loss(self, scale: float | None = None) -> Loss:
+        """Return the loss of all rows, from `_row_weights` and `_row_offset`.
+
+        A loss that needs the errors' `scale` estimates it, unless it is given.
+        """
 
     def _mean(self, linear: Floats) -> Floats:
         """Apply the inverse link."""
@@ -116,8 +119,7 @@ class PathModel(Model, ABC):
 
     def _problem(self, settings: Settings) -> Problem:
         """Return the problem of all rows, at the first gamma."""
-        counts = self.design.per_row.get("freq_weights")
-        loss = replace(self._make_loss(), freq_weights=counts)
+        loss = self._counted(self._make_loss())
         return Problem(
             self.design.matrix,
             loss,
@@ -181,7 +183,7 @@ class PathModel(Model, ABC):
 
     @property
     def _term_of(self) -> Ints:
-        """What each column is tested with: its group if there are any, else its term."""
+        """Each column's group if there are any, and else its term."""
         return self.design.term_of if self.groups is None else self.groups
 
     @property
@@ -189,6 +191,14 @@ class PathModel(Model, ABC):
         if self.group_names is None:
             return self.design.term_names
         return pd.Index(self.group_names, tupleize_cols=False)
+
+    def _counted(self, loss: Loss) -> Loss:
+        return replace(loss, freq_weights=self.design.per_row.get("freq_weights"))
+
+    def _restore_loss(self, scale: float | None) -> Loss:
+        """Return the loss of a saved fit, which has estimated any scale already."""
+        with hold_warnings():
+            return self._counted(self._make_loss(scale))
 
     def _row_weights(self) -> Floats:
         """Return the rows' weights, which sum to one."""

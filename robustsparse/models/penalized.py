@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Bools, Floats, Ints
@@ -14,9 +15,11 @@ from robustsparse.models.options import Settings
 from robustsparse.models.path import MAX_ITER, TOL, PathModel
 from robustsparse.parallel import own_threads
 from robustsparse.penalties import check_alpha
+from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.tuning.criteria import CRITERIA
 from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
+from robustsparse.solvers.tuning.held_out import Fold
 from robustsparse.solvers.tuning.judges import Criterion, CrossValidation, Judge
 from robustsparse.solvers.tuning.scoring import (
     RowScoring,
@@ -138,6 +141,22 @@ class PenalizedModel(PathModel):
         for split in splits:
             self._check_training_rows(split.train > 0)
         return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
+
+    def _folds_at(self, path: PenalizedPath, alpha: float) -> list[Fold]:
+        """Return the solution at `alpha` of each of the default folds."""
+        problem, settings = path.problem, replace(path.settings, max_selected=None)
+        splits = make_splits(
+            N_FOLDS, 1, self.design, self._fold_strata(), settings.seed
+        )
+        parts = [problem.on_rows(split.train) for split in splits]
+        with own_threads(settings.n_jobs):
+            tracer = self._tracer([problem, *parts], settings)
+            tracer.advance(np.append(path.alphas[path.alphas > alpha], alpha))
+        ends = [trace.at(trace.alphas.size - 1) for trace in tracer.traces()[1:]]
+        return [
+            Fold(part.loss, split.test, end.intercepts, end.coefs)
+            for part, split, end in zip(parts, splits, ends, strict=True)
+        ]
 
     def _check_select(self, select: str) -> None:
         allowed = ["cv", "cv1se", *self._criteria]

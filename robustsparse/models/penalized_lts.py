@@ -72,7 +72,7 @@ class PenalizedLTS(PenalizedModel):
         The penalty, as in `PenalizedOLS`. Of several gammas, the raw fit has the first.
     weights : None
         Refused, since trimming counts rows.
-    offset, intercept, missing, missing_code
+    freq_weights, clusters, offset, intercept, missing, missing_code
         As in `PenalizedOLS`.
 
     References
@@ -101,6 +101,8 @@ class PenalizedLTS(PenalizedModel):
         penalty_weights: Any = None,
         groups: Any = None,
         weights: None = None,
+        freq_weights: Any = None,
+        clusters: Any = None,
         offset: Any = None,
         standardize: bool = True,
         intercept: bool = True,
@@ -110,7 +112,7 @@ class PenalizedLTS(PenalizedModel):
         if weights is not None:
             raise ValueError(
                 "PenalizedLTS takes no weights: it keeps a count of rows, so every row "
-                "must count the same"
+                "must count the same. For counts of identical rows, pass freq_weights"
             )
         super().__init__(
             endog,
@@ -118,8 +120,13 @@ class PenalizedLTS(PenalizedModel):
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
-            per_row={"offset": offset},
+            per_row={
+                "freq_weights": freq_weights,
+                "clusters": clusters,
+                "offset": offset,
+            },
         )
+        self.design = self.design.expanded("PenalizedLTS, with freq_weights,")
         if self.design.matrix.is_sparse or is_dask_array(self.exog):
             raise TypeError(
                 "PenalizedLTS needs exog as a dense array in memory, since its search "
@@ -148,7 +155,7 @@ class PenalizedLTS(PenalizedModel):
                 "rows to all of them, or a minority could decide the fit"
             )
 
-    def _make_loss(self) -> GaussianLoss:
+    def _make_loss(self, scale: float | None = None) -> GaussianLoss:
         return GaussianLoss(self.endog, self._row_weights(), self._row_offset())
 
     def _trace_path(
@@ -290,7 +297,7 @@ class PenalizedLTS(PenalizedModel):
             groups=self.groups,
             standardize=self.standardize,
         )
-        model.penalties = self.penalties
+        model.penalties, model.group_names = self.penalties, self.group_names
         fit = solve(model, rows)
 
         center, slopes = design.matrix.center[fit.support], fit.slopes[fit.support]

@@ -123,7 +123,7 @@ class PenalizedPHReg(LikelihoodModel):
             standardize=standardize,
         )
 
-    def _make_loss(self) -> CoxLoss:
+    def _make_loss(self, scale: float | None = None) -> CoxLoss:
         status, per_row = self._events().astype(float), self.design.per_row
         times = SurvivalTimes(
             self.endog,

@@ -122,11 +122,13 @@ class PenalizedQuantReg(HeavyTailedModel):
             standardize=standardize,
         )
 
-    def _make_loss(self) -> CheckLoss:
+    def _make_loss(self, scale: float | None = None) -> CheckLoss:
         self._warn_if_constant_response()
         data = self._noise_data()
         sparsity: float | Sparsity
-        if self.l1_ratio == 1 and not any(p.shape.concavity for p in self.penalties):
+        if scale:
+            sparsity = scale
+        elif self.l1_ratio == 1 and not any(p.shape.concavity for p in self.penalties):
             # On small data the pilot would cost more than the lasso's whole path.
             sparsity = Sparsity(data, self.q)
         else:

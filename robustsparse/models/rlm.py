@@ -108,9 +108,9 @@ class PenalizedRLM(HeavyTailedModel):
             standardize=standardize,
         )
 
-    def _make_loss(self) -> HuberLoss:
+    def _make_loss(self, scale: float | None = None) -> HuberLoss:
         self._warn_if_constant_response()
-        scale = self.scale or self._estimate_scale()
+        scale = scale or self.scale or self._estimate_scale()
         weights, offset = self._row_weights(), self._row_offset()
         return HuberLoss(self.endog, weights, offset, self.t, scale)
 

@@ -135,6 +135,8 @@ def _format_column(name: object, column: pd.Series) -> list[str]:
         return [printable(numbers.format_value(value)) for value in values]
     if name in P_VALUES:
         return [numbers.starred(numbers.format_probability(p), p) for p in values]
+    if name == "mfdr":
+        return [numbers.format_probability(rate) for rate in values]
     if name in ("t", "z"):
         return [numbers.format_fixed(value, 2) for value in values]
     return [cell for (cell,) in numbers.format_block(values[:, None])]

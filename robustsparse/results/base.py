@@ -1,20 +1,22 @@
 """What the results of every model share."""
 
 from dataclasses import replace
+from functools import singledispatch
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustsparse.archive import zipped
 from robustsparse.arrays import Bools, Floats
 from robustsparse.design.messages import listing
 from robustsparse.design.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts, Summary, Table
-from robustsparse.results import storage
+from robustsparse.results.prediction import Prediction, error_quantiles
 
 
 @record
@@ -42,8 +44,6 @@ class Results(Brief):
     linear: Floats
     converged: bool
 
-    row_data = ("linear",)
-
     @lazy
     def params(self) -> pd.Series:
         """The coefficients by name, on the data's own scale."""
@@ -59,7 +59,7 @@ class Results(Brief):
         """The response less its fitted mean, for each training row."""
         return self._by_row(self.model.design.endog - self._mean(self.linear))
 
-    @kept
+    @lazy
     def nobs(self) -> int:
         """The number of observations: the rows fitted, or the sum of their counts."""
         return self.model.design.total_count
@@ -110,6 +110,26 @@ class Results(Brief):
         """
         return self._predict(new, which, {"offset": offset}, selected_only)
 
+    def get_prediction(self, new: Any = None, **options: Any) -> Prediction:
+        """Predict rows, with intervals for their observations.
+
+        The intervals come from the errors on rows that were held out, so they allow for
+        the selection, and assume no distribution.
+
+        Parameters
+        ----------
+        new : DataFrame or array, optional
+            As in `predict`.
+        **options
+            Those of `predict`, such as `offset`.
+        """
+        if "which" in options:
+            raise TypeError(
+                "get_prediction gives the mean response; which is for predict"
+            )
+        mean = self.predict(new, **options)
+        return Prediction(predicted_mean=mean, quantiles=self._error_quantiles)
+
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
         return coefficient_frame(self, alpha)[self._reported()]
@@ -158,13 +178,20 @@ class Results(Brief):
             Leave out the training rows. The summary, the coefficients and the
             prediction of new rows still work.
         """
-        storage.save(self, path, remove_data=remove_data)
+        zipped.write(as_document(self, remove_data), path)
 
     # Subclasses extend or replace what follows.
 
     def _mean(self, linear: Floats) -> Floats:
         """Apply the inverse link."""
         return linear
+
+    def _held_out_errors(self) -> tuple[Floats, Floats] | None:
+        """Return errors on rows that a fit has not seen, with their counts.
+
+        None means that the response is not continuous.
+        """
+        return None
 
     def _reported(self) -> Bools:
         """Say which of `params` the tables list."""
@@ -202,7 +229,7 @@ class Results(Brief):
 
     # Shared plumbing.
 
-    @kept
+    @lazy
     def _usual_summary(self) -> Summary:
         return Summary(
             title=self._title(),
@@ -210,6 +237,11 @@ class Results(Brief):
             tables=self._tables(0.05),
             notes=self._notes(),
         )
+
+    @lazy
+    def _error_quantiles(self) -> Floats | None:
+        errors = self._held_out_errors()
+        return None if errors is None else error_quantiles(*errors)
 
     def _predict(
         self, new: Any, which: str, shifts: dict[str, Any], selected_only: bool
@@ -247,6 +279,12 @@ class Results(Brief):
     def _by_row(self, values: Any) -> pd.Series:
         """Label a value for each training row."""
         return self.model.design.label_rows(values)
+
+
+@singledispatch
+def as_document(fit: Any, remove_data: bool) -> dict[str, Any]:
+    """Return the fields of a saved file. `robustsparse.saving` registers how."""
+    raise TypeError(f"cannot save a {type(fit).__name__}")
 
 
 def check_level(alpha: float) -> None:

@@ -35,7 +35,7 @@ def evidence_tables(
     signals = sorted(evidence.signals, key=lambda signal: signal.pvalue)
     shared = [signal for signal in signals if signal.members.size > 1]
     labels = [f"set {k}" for k in range(1, len(shared) + 1)]
-    starred, see = frame[test].to_numpy() < 0.05, {}
+    starred, see = frame[test].to_numpy() < 0.05, dict[int, str]()
     for label, signal in reversed(list(zip(labels, shared, strict=True))):
         (rows,) = (
             frame.index.isin(names[signal.members]) & ~starred & ~is_free
@@ -66,18 +66,22 @@ def evidence_notes(
     evidence: Evidence, names: pd.Index, cov_type: str, n_clusters: int
 ) -> list[str]:
     """Return sentences on what is withheld, on aliases, and on the method."""
-    notes = [*_withheld(evidence, names, n_clusters), *_aliases(evidence, names)]
+    notes = _withheld(evidence, names, n_clusters)
+    if evidence.errors.shape[1] == 1:
+        return ["No column was selected.", *notes]
     if np.isnan(evidence.errors[0]).all():
         return notes or [
             "There are no standard errors: the data cannot fix the coefficients."
         ]
+    notes += _aliases(evidence, names)
     if evidence.n_searched:
         route = (
             "in the model of all columns" if evidence.is_full else "by double selection"
         )
+        route = "as they were when saved" if evidence.signals is None else route
         notes.append(
-            f"Estimates are debiased {route}, and the p-values of penalised columns are "
-            f"adjusted for searching {count(evidence.n_searched, 'column')}."
+            f"Estimates are debiased {route}, and the p-values of penalised columns "
+            f"are adjusted for searching {count(evidence.n_searched, 'column')}."
         )
     kind = VARIANCES[cov_type]
     if n_clusters and cov_type in CLUSTERED:
@@ -91,8 +95,8 @@ def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]
         which = "All" if np.isnan(evidence.errors[0]).all() else "Some"
         notes.append(
             f"{which} tests and intervals are left out: rows are separated by "
-            f"{listing(names[list(evidence.separating)])}, so the estimates without the "
-            "penalty do not exist."
+            f"{listing(names[list(evidence.separating)])}, so the estimates without "
+            "the penalty do not exist."
         )
     if evidence.tied:
         notes.append(
@@ -102,8 +106,9 @@ def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]
         )
     if evidence.fragile:
         notes.append(
-            f"There is no test of {listing(names[list(evidence.fragile)])}: the estimate "
-            f"rests on one or two {'rows or clusters' if n_clusters else 'rows'}."
+            f"There is no test of {listing(names[list(evidence.fragile)])}: the "
+            "estimate rests on one or two "
+            f"{'rows or clusters' if n_clusters else 'rows'}."
         )
     return notes
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.results.path import PenalizedPath
@@ -70,12 +70,12 @@ class PenalizedGLMResults(LikelihoodResults):
         """Twice the log-likelihood's distance from that of a perfect fit."""
         return 2 * self.nobs * float(self.solution.losses[0])
 
-    @kept
+    @lazy
     def null_deviance(self) -> float:
         """The deviance of an intercept and any offset alone."""
         return 2 * self.nobs * self._loss.null_value()
 
-    @kept
+    @lazy
     def pearson_chi2(self) -> float:
         """The sum of the squared Pearson residuals, each times its row's count."""
         return float(self._by_given_row[2] @ self.resid_pearson**2)

@@ -1,10 +1,12 @@
 """The results of penalised Huber and quantile regression."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.huber import HuberLoss
@@ -16,7 +18,7 @@ from robustsparse.solvers.noise import Noise
 class PenalizedRLMResults(PenalizedResults):
     """A penalised Huber fit."""
 
-    @property
+    @lazy
     def scale(self) -> float:
         """The errors' scale, which was held fixed along the path and in the folds."""
         return float(self._loss.scale)
@@ -24,7 +26,7 @@ class PenalizedRLMResults(PenalizedResults):
     @property
     def threshold(self) -> float:
         """The size of residual beyond which the loss is linear: `t` times `scale`."""
-        return self._loss.threshold
+        return float(self.model.t * self.scale)
 
     @lazy
     def weights(self) -> pd.Series:
@@ -34,10 +36,9 @@ class PenalizedRLMResults(PenalizedResults):
 
     @property
     def _loss(self) -> HuberLoss:
-        assert isinstance(self.problem.loss, HuberLoss)
-        return self.problem.loss
+        return cast(HuberLoss, self.problem.loss)
 
-    @kept
+    @property
     def _n_downweighted(self) -> int:
         return int(self._loss.counts @ (self.weights.to_numpy() < 1))
 
@@ -60,14 +61,14 @@ class PenalizedQuantRegResults(PenalizedResults):
     @property
     def q(self) -> float:
         """The quantile that is fitted."""
-        return self._loss.q
+        return self.model.q
 
-    @property
+    @lazy
     def sparsity(self) -> float:
         """One over the errors' density at their quantile; the unit of gamma's knots."""
         return self._loss.scale
 
-    @kept
+    @lazy
     def prsquared(self) -> float:
         """One less the ratio of the check loss to that of the fit with no columns.
 
@@ -85,8 +86,7 @@ class PenalizedQuantRegResults(PenalizedResults):
 
     @property
     def _loss(self) -> CheckLoss:
-        assert isinstance(self.problem.loss, CheckLoss)
-        return self.problem.loss
+        return cast(CheckLoss, self.problem.loss)
 
     def _standard_resid(self) -> Floats:
         loss = self._loss

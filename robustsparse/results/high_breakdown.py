@@ -20,7 +20,7 @@ from robustsparse.inference.reweighting import (
     reweight,
 )
 from robustsparse.inference.scale import raw_scale
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.mm import MMResults
@@ -43,14 +43,12 @@ class HighBreakdownResults(MappedResults, FullRankResults):
 
     Attributes
     ----------
-    coef : ndarray
-        The fit in the solver's own units.
     level : float
         The size of the covered residuals: their root mean square for trimmed squares,
         and the largest of them for a quantile. It is 0 for an exact fit.
     """
 
-    coef: Floats
+    _coef: Floats  # The fit in the solver's own units.
     level: float
 
     # Whether the objective sums the covered residuals' squares, and the option's name.
@@ -67,21 +65,21 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         """Whether the covered rows lie on the fitted plane, up to rounding."""
         return self.level == 0
 
-    @kept
+    @lazy
     def raw_scale(self) -> float:
         """The noise's standard deviation, from the objective alone.
 
         It is corrected for small samples. Outliers inflate it, by a bounded factor.
         """
-        sizes = self.nobs, self.coef.size, self.model.keep
+        sizes = self.nobs, self._coef.size, self.model.keep
         return raw_scale(self.level, *sizes, summed=self._summed)
 
-    @kept
+    @lazy
     def scale(self) -> float:
         """The noise's standard deviation, from the rows that are not outliers."""
         return float(self._refit.scale * self.model.whitened.unit)
 
-    @kept
+    @lazy
     def outliers(self) -> pd.Index:
         """The labels of the rows whose studentised residual is beyond about 2.5."""
         return self.model.design.index[~self._refit.inliers]
@@ -99,7 +97,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         model, refit = self.model, self._refit
         design, unit = model.design, model.whitened.unit
         index = design.index[refit.inliers]
-        columns = np.ones((self.coef.size, len(index)))
+        columns = np.ones((self._coef.size, len(index)))
         columns[int(model.whitened.intercept) :] = model.predictors[:, refit.inliers]
         return as_statsmodels(
             pd.Series(design.endog[refit.inliers], index, name=design.endog_name),
@@ -113,13 +111,13 @@ class HighBreakdownResults(MappedResults, FullRankResults):
             recipe=design.recipe,
         )
 
-    @kept
+    @lazy
     def mm(self) -> MMResults:
         """An MM fit started from this one: 95% efficient, with standard errors."""
         whitened, refit = self.model.whitened, self._refit
         coef, on_plane = refit.coef, refit.inliers
         if refit.scale > 0:
-            fit = fit_mm(whitened.columns, self.coef, refit)
+            fit = fit_mm(whitened.columns, self._coef, refit)
             coef, on_plane = fit.coef, whitened.on_plane(fit.coef)
         if refit.scale == 0 or on_plane[fit.weights > 0].all():
             fit = MMFit(coef, 0 * refit.root, 0.0, on_plane.astype(float), True)
@@ -128,7 +126,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         return MMResults(
             **self._wald_fields(fit.coef, fit.root, fit.scale, fit.weights > 0),
             converged=fit.converged,
-            df_resid=self.nobs - self.coef.size,
+            df_resid=self.nobs - self._coef.size,
             row_weights=fit.weights,
         )
 
@@ -181,7 +179,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
 
     @lazy
     def _refit(self) -> Refit:
-        whitened, coef = self.model.whitened, self.coef
+        whitened, coef = self.model.whitened, self._coef
         if not self.exact_fit:
             scale = self.raw_scale / whitened.unit
             refit = reweight(whitened.columns, coef, self.model.keep, scale)
@@ -192,7 +190,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         refit = fit_rows(whitened.columns, coef, whitened.on_plane(coef))
         return replace(refit, scale=0.0, error_scale=0.0)
 
-    @kept
+    @lazy
     def _reweighted(self) -> WaldResults:
         """The reweighted fit, without the cost of importing statsmodels' own."""
         refit = self._refit

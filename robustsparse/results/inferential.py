@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.edits import require_unchanged
 from robustsparse.inference import influence
 from robustsparse.inference.debiasing import weigh
@@ -13,7 +13,7 @@ from robustsparse.inference.evidence import Evidence, TermTest
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
 from robustsparse.parallel import own_threads
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Table
 from robustsparse.results.base import check_level, coefficient_frame
 from robustsparse.results.evidence import evidence_notes, evidence_tables
@@ -72,10 +72,11 @@ class InferentialResults(SelectionResults):
         )
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of `debiased`, for the intercept and selected columns."""
+        """Return the covariance of `debiased`, for the rows of the summary."""
         evidence = self._joint_evidence
         assert evidence.correlation is not None
-        places = self._arrange(np.arange(evidence.errors.shape[1], dtype=float))
+        places = np.arange(evidence.errors.shape[1], dtype=float)
+        places = self._arrange(places, evidence.columns)
         known = ~np.isnan(places)
         order, names = places[known].astype(np.int64), self.params.index[known]
         errors = evidence.errors[0, order]
@@ -85,8 +86,8 @@ class InferentialResults(SelectionResults):
     def wald_test_terms(self) -> pd.DataFrame:
         """Test each selected term or group as a whole, such as a factor or a spline.
 
-        The test takes all of a term's columns, selected or not, so it does not depend on
-        their coding. The p-values allow for the search.
+        The test takes all of a term's columns, selected or not, so it does not depend
+        on their coding. The p-values allow for the search.
 
         Returns
         -------
@@ -184,13 +185,12 @@ class InferentialResults(SelectionResults):
         return evidence_tables(frame, is_free, self._evidence, layout.names)
 
     def _notes(self) -> list[str]:
-        if not self.support.size:
-            return ["No column was selected."]
         names, cov_type = self.model.design.names, self.path.settings.cov_type
-        clusters = self.model.design.recipe.option_levels.get("clusters", [])
-        return evidence_notes(self._evidence, names, cov_type, len(clusters))
+        clusters = self.problem.clusters
+        n_clusters = 0 if clusters is None else np.unique(clusters).size
+        return evidence_notes(self._evidence, names, cov_type, n_clusters)
 
-    @kept
+    @lazy
     def _evidence(self) -> Evidence:
         return self.refit_of._evidence if self.refit_of else self._weigh()
 
@@ -201,23 +201,39 @@ class InferentialResults(SelectionResults):
             return self._evidence
         return (self.refit_of or self)._weigh()
 
+    @property
+    def _shown_columns(self) -> Bools:
+        """The selected columns, and any without a penalty that came out as zero."""
+        is_free = (self.problem.penalty_weights == 0) | (
+            (self.refit_of or self).alpha == 0
+        )
+        return (self.slopes != 0) | (is_free & ~self.problem.matrix.constant)
+
+    def _reported(self) -> Bools:
+        return self.model.design.layout.arrange(1.0, self._shown_columns) != 0
+
     def _weigh(self) -> Evidence:
         problem, solution = self.problem, self.solution
         with own_threads(self.path.settings.n_jobs):
             require_unchanged(problem.matrix)
             level = float(solution.intercepts[0]) * problem.intercept
-            point = Point(level, solution.coefs.data, self.linear - problem.loss.offset)
+            (shown,) = self._shown_columns.nonzero()
+            point = Point(
+                level,
+                solution.coefs.toarray()[0, shown],
+                self.linear - problem.loss.offset,
+            )
             return weigh(
                 problem,
                 self.alpha,
-                self.support,
+                shown,
                 point,
                 self.model._term_of,
                 self.path.settings.cov_type,
                 self.error_factor,
             )
 
-    @kept
+    @lazy
     def _local_rates(self) -> Floats:
         if self.refit_of is not None:
             return self.refit_of._local_rates
@@ -244,10 +260,10 @@ class InferentialResults(SelectionResults):
             df_resid=np.inf if loss.is_likelihood else df,
         )
 
-    def _arrange(self, values: Floats) -> Floats:
+    def _arrange(self, values: Floats, columns: Ints | None = None) -> Floats:
         """Spread values for the intercept and the selected slopes over `params`."""
         slopes = np.full(self.slopes.size, np.nan)
-        slopes[(self.refit_of or self).support] = values[1:]
+        slopes[self._evidence.columns if columns is None else columns] = values[1:]
         return self.model.design.layout.arrange(values[0], slopes)
 
     def _by_param(self, values: Floats) -> pd.Series:

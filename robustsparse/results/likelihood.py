@@ -1,7 +1,7 @@
 """What the results of the binomial, Poisson and Cox models share."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from robustsparse.arrays import Floats
 from robustsparse.design.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.inference.separation import runaway_columns
-from robustsparse.records import kept, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Table
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.smooth import SmoothLoss
@@ -43,7 +43,7 @@ class LikelihoodResults(PenalizedResults):
         """Return the fit on the selected columns alone, with no penalty."""
         return super().refit()._warn_if_diverging()
 
-    @kept
+    @lazy
     def diverging(self) -> pd.Index:
         """The selected columns that separate some rows, and have no finite estimate."""
         loss, matrix = self._loss, self.problem.matrix
@@ -62,8 +62,7 @@ class LikelihoodResults(PenalizedResults):
 
     @property
     def _loss(self) -> SmoothLoss:
-        assert isinstance(self.problem.loss, SmoothLoss)
-        return self.problem.loss
+        return cast(SmoothLoss, self.problem.loss)
 
     @property
     def _ratios(self) -> pd.Series:

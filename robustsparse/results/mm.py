@@ -3,7 +3,7 @@
 import pandas as pd
 
 from robustsparse.arrays import Floats
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.wald import WaldResults
 
@@ -23,14 +23,12 @@ class MMResults(WaldResults):
 
     row_weights: Floats
 
-    row_data = ("row_weights",)
-
     @lazy
     def weights(self) -> pd.Series:
         """Each row's weight in the fit, from 1 down to 0 at 4.685 scales."""
         return self._by_row(self.row_weights)
 
-    @kept
+    @property
     def _n_rejected(self) -> int:
         return int((self.row_weights == 0).sum())
 

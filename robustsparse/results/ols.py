@@ -1,9 +1,11 @@
 """The results of penalised least squares."""
 
+from typing import cast
+
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
-from robustsparse.records import kept, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.solvers.losses.gaussian import GaussianLoss
@@ -41,11 +43,10 @@ class PenalizedOLSResults(PenalizedResults):
             return 1 - tuning.score / total / total
         return np.nan
 
-    @kept
+    @lazy
     def _spreads(self) -> tuple[float, float]:
         """The root mean squares of the residuals, and of those with no columns."""
-        loss = self.problem.loss
-        assert isinstance(loss, GaussianLoss)
+        loss = cast(GaussianLoss, self.problem.loss)
         root, target = np.sqrt(loss.weights), loss.split(self.problem.intercept)[1]
         return dnrm2(root * (loss.response - self.linear)), dnrm2(root * target)
 

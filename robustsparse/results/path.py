@@ -10,7 +10,7 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.design.edits import require_unchanged
 from robustsparse.inference.mfdr import path_rates
 from robustsparse.penalties import check_alpha
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.base import check_prediction
@@ -88,7 +88,7 @@ class PenalizedPath(Brief):
         """`params` less the intercept, as a sparse array for very wide data."""
         return self._on_data_scale[1]
 
-    @kept
+    @lazy
     def convex(self) -> Bools:
         """Whether the objective is locally convex from each alpha to the next."""
         if self.problem.penalty.shape.concavity:
@@ -188,7 +188,7 @@ class PenalizedPath(Brief):
             ("Ended early", self.stop),
         ]
 
-    @kept
+    @lazy
     def _false_discoveries(self) -> tuple[Floats, Floats]:
         require_unchanged(self.problem.matrix)
         return path_rates(

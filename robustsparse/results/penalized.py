@@ -7,7 +7,7 @@ import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.design.edits import require_unchanged
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts
 from robustsparse.results.caveats import caveats
@@ -21,7 +21,7 @@ from robustsparse.solvers.tuning.held_out import Fold, map_held_out
 class PenalizedResults(InferentialResults):
     """A penalised fit, with its tuning, its plots and its summary."""
 
-    @kept
+    @lazy
     def cv(self) -> pd.DataFrame | None:
         """The score of each alpha and gamma tried; None if alpha was given."""
         if (tuning := self.tuning) is None:
@@ -45,14 +45,8 @@ class PenalizedResults(InferentialResults):
         """Each row's mean prediction by the folds that held it out; else NaN."""
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
-        matrix = require_unchanged(self.problem.matrix)
         design, loss = self.model.design, self.problem.loss
-
-        def held_out(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
-            return rows, (loss.counts - fold.training.counts)[rows], linear[0]
-
-        pieces = map_held_out(held_out, matrix, self.tuning.folds, None)
-        rows, counts, linear = map(np.concatenate, zip(*pieces, strict=True))
+        rows, counts, linear = self._predict_held_out(self.tuning.folds)
         means, given = self._mean(linear + loss.offset[rows]), design.given_row[rows]
         tests = np.bincount(given, counts, design.firsts.size)
         totals = np.bincount(given, counts * means, design.firsts.size)
@@ -103,6 +97,27 @@ class PenalizedResults(InferentialResults):
         )
 
     # Subclasses extend or replace what follows.
+
+    def _held_out_errors(self) -> tuple[Floats, Floats] | None:
+        if self.problem.loss.is_likelihood:
+            return None
+        if self.tuning and self.tuning.n_folds:
+            folds = self.tuning.folds
+        else:
+            folds = self.model._folds_at(self.path, (self.refit_of or self).alpha)
+        rows, counts, linear = self._predict_held_out(folds)
+        loss = self.problem.loss
+        return loss.response[rows] - loss.offset[rows] - linear, counts
+
+    def _predict_held_out(self, folds: list[Fold]) -> tuple[Any, ...]:
+        """Return the rows that some folds test, their counts and their predictions."""
+        matrix, loss = require_unchanged(self.problem.matrix), self.problem.loss
+
+        def held_out(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
+            return rows, (loss.counts - fold.training.counts)[rows], linear[0]
+
+        pieces = map_held_out(held_out, matrix, folds, None)
+        return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
     def _standard_resid(self) -> Floats:
         """Return residuals that have about unit variance if the model is right."""

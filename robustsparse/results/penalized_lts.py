@@ -10,7 +10,7 @@ from robustsparse.design.edits import require_unchanged
 from robustsparse.design.messages import listing
 from robustsparse.inference.distances import robust_distances
 from robustsparse.inference.reweighting import CUTOFF, leverages
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.leverage_note import leverage_notes
 from robustsparse.results.ols import PenalizedOLSResults
@@ -56,8 +56,6 @@ class PenalizedLTSResults(MappedResults):
     scale: float
     inliers: Bools
 
-    row_data = ("inliers",)
-
     alpha = _of_reweighted("alpha")
     gamma = _of_reweighted("gamma")
     selected = _of_reweighted("selected")
@@ -83,26 +81,29 @@ class PenalizedLTSResults(MappedResults):
     tvalues = _of_reweighted("tvalues")
     pvalues = _of_reweighted("pvalues")
     conf_int = _of_reweighted("conf_int")
+    signals = _of_reweighted("signals")
+    cov_params = _of_reweighted("cov_params")
+    wald_test_terms = _of_reweighted("wald_test_terms")
     stability = _of_reweighted("stability")
     refit = _of_reweighted("refit")
     summary_frame = _of_reweighted("summary_frame")
     plot_path = _of_reweighted("plot_path")
     plot_cv = _of_reweighted("plot_cv")
 
-    @kept
+    @lazy
     def outliers(self) -> pd.Index:
         """The labels of the rows that the reported fit leaves out."""
-        return self.model.design.index[~self.inliers]
+        return self.resid.index[~self.inliers[self.model.design.firsts]]
 
     @lazy
     def resid_standardized(self) -> pd.Series:
         """Each row's residual over `scale`."""
-        resid = self.resid.to_numpy()
+        resid = self.model.design.endog - self.linear
         return self._by_row(standardize_resid(resid, self.scale, self.inliers))
 
     @property
     def _reweighted_linear(self) -> Floats:
-        return self.linear
+        return self.fittedvalues.to_numpy()
 
     @lazy
     def _influence(self) -> RobustInfluence:
@@ -132,6 +133,15 @@ class PenalizedLTSResults(MappedResults):
             distance_cutoff=distances.cutoff,
             distance_columns=self.selected[chosen[distances.columns]],
         )
+
+    def _held_out_errors(self) -> tuple[Floats, Floats]:
+        """Add the outliers, which the fit has not seen either, to its folds' errors."""
+        held_out = self.reweighted._held_out_errors()
+        assert held_out is not None
+        errors, counts = held_out
+        outliers = (self.model.design.endog - self.linear)[~self.inliers]
+        counts = counts * (self.reweighted.nobs / counts.sum())
+        return np.append(errors, outliers), np.append(counts, np.ones(outliers.size))
 
     def _reported(self) -> Bools:
         return self.reweighted._reported()
@@ -164,7 +174,7 @@ class PenalizedLTSResults(MappedResults):
             note += "; there are none."
         return [note, *self._leverage_notes, *self.reweighted._notes()]
 
-    @kept
+    @property
     def _leverage_notes(self) -> list[str]:
         if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
             return []

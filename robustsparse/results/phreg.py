@@ -1,13 +1,13 @@
 """The results of penalised Cox regression."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts
 from robustsparse.results.base import check_prediction
@@ -28,12 +28,12 @@ class PenalizedPHRegResults(LikelihoodResults):
     likelihood.
     """
 
-    @kept
+    @lazy
     def n_events(self) -> int:
         """The number of rows that end in an event."""
         return int(self._loss.response @ self._loss.counts)
 
-    @kept
+    @lazy
     def concordance(self) -> float:
         """Harrell's C on the training rows, over pairs within a stratum."""
         loss = self._loss
@@ -170,14 +170,13 @@ class PenalizedPHRegResults(LikelihoodResults):
 
     @property
     def _loss(self) -> CoxLoss:
-        assert isinstance(self.problem.loss, CoxLoss)
-        return self.problem.loss
+        return cast(CoxLoss, self.problem.loss)
 
-    @kept
+    @lazy
     def _baseline(self) -> BaselineHazard:
         return self._loss.baseline_hazard(self.linear - self._loss.offset)
 
-    @kept
+    @lazy
     def _stratum_means(self) -> Floats:
         codes, weights = self._loss.times.strata, self._loss.weights
         return np.bincount(codes, weights * self.linear) / np.bincount(codes, weights)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.arrays import Floats, Ints
 from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.inference.twins import find_twins
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.results.base import Results
 from robustsparse.results.path import PenalizedPath
 from robustsparse.solvers.convexity import is_convex
@@ -139,7 +139,7 @@ class SelectionResults(Results):
         names = self.model.design.names
         return {names[j]: names[others].tolist() for j, others in self._pulls[1]}
 
-    @kept
+    @lazy
     def convex(self) -> bool:
         """Whether the objective is locally convex in the selected columns."""
         concave = self.problem.penalty.shape.concavity > 0 and self.alpha > 0
@@ -159,7 +159,7 @@ class SelectionResults(Results):
         """The number of rows, less the non-zero slopes and any intercept."""
         return self.nobs - self._n_params
 
-    @kept
+    @lazy
     def llf(self) -> float:
         """The log-likelihood, without the penalty."""
         loss = self.problem.loss
@@ -214,10 +214,6 @@ class SelectionResults(Results):
     def _mean(self, linear: Floats) -> Floats:
         return self.model._mean(linear)
 
-    def _reported(self) -> Bools:
-        layout = self.model.design.layout
-        return layout.arrange(1.0, self.slopes) != 0
-
     @property
     def _n_params(self) -> int:
         return self.df_model + (self.model.design.intercept is not None)
@@ -231,7 +227,7 @@ class SelectionResults(Results):
             groups=None if problem.groups is None else problem.groups[index],
         )
 
-    @kept
+    @lazy
     def _pulls(self) -> tuple[Floats, list[tuple[int, Ints]]]:
         return self._read_pulls(require_unchanged(self.problem.matrix))
 

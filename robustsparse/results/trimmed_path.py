@@ -33,8 +33,6 @@ class TrimmedPath(PenalizedPath):
     remote: Bools
     convex_on_subsets: Bools
 
-    row_data = ("subsets", "remote")
-
     @property
     def convex(self) -> Bools:  # type: ignore[override]
         """Whether the objective is locally convex in each fit's selected columns."""
@@ -93,7 +91,7 @@ class TrimmedPath(PenalizedPath):
         check_prediction(new, which, shifts)
         require_unchanged(self.model.design.matrix)
         linear = self._linear(slice(None))
-        return pd.DataFrame(linear.T, self.model.design.index, self._alpha_index)
+        return self.model.design.label_rows(linear.T, self._alpha_index)
 
 
 @record

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.records import kept, lazy, record
+from robustsparse.records import lazy, record
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import check_level
 from robustsparse.results.leverage_note import leverage_notes
@@ -33,8 +33,6 @@ class WaldResults(FullRankResults):
     cov_root: Floats
     inliers: Bools | None = None
 
-    row_data = ("inliers",)
-
     @lazy
     def bse(self) -> pd.Series:
         """Standard errors; NaN for an aliased column, and in an exact fit."""
@@ -59,7 +57,7 @@ class WaldResults(FullRankResults):
     def _notes(self) -> list[str]:
         return [*self._leverage_notes, *super()._notes()]
 
-    @kept
+    @property
     def _leverage_notes(self) -> list[str]:
         if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
             return []

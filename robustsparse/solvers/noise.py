@@ -14,7 +14,7 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.design.edits import require_unchanged
 from robustsparse.design.matrices import Matrix
 from robustsparse.penalties import MCP
-from robustsparse.records import kept
+from robustsparse.records import lazy
 from robustsparse.solvers.losses.quantile import (
     INTERPOLATED,
     ROUNDING,
@@ -44,8 +44,6 @@ class NoiseData:
     penalized: Bools
     intercept: bool
     freq_weights: Floats | None = None
-
-    row_data = ("target", "weights", "freq_weights")
 
 
 class Noise:
@@ -111,7 +109,7 @@ class Sparsity:
     data: NoiseData
     q: float
 
-    @kept
+    @lazy
     def value(self) -> float:
         """One over the density."""
         require_unchanged(self.data.matrix)

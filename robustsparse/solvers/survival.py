@@ -52,8 +52,6 @@ class SurvivalTimes:
         Whether tied deaths follow Efron's rule or Breslow's.
     """
 
-    row_data = ("time", "status", "strata", "_start", "_enters", "_leaves")
-
     def __init__(
         self,
         time: Floats,

@@ -48,8 +48,6 @@ class Whitened:
     rotation: Floats
     precision: Floats | float = EPS
 
-    row_data = ("columns",)
-
     @property
     def unit(self) -> float:
         """The size, in the data's units, of a residual of one."""

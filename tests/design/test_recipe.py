@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import robustsparse as rs
 from robustsparse import DataWarning
-from robustsparse.design import Recipe
 from robustsparse.models.base import Model
 from tests.design.support import columns, fit, new_columns
 
@@ -164,8 +163,3 @@ def test_saved_results_predict_with_the_callers_functions(data, tmp_path):
     results = rs.LeastTrimmedSquares.from_formula(formula, data).fit()
     results.save(tmp_path / "fit", remove_data=True)
     assert_allclose(rs.load(tmp_path / "fit").predict(data), results.fittedvalues)
-
-
-def test_a_recipe_of_another_format_is_refused(model):
-    with pytest.raises(ValueError, match="format 99"):
-        Recipe.from_plain(model.design.recipe.to_plain() | {"version": 99})

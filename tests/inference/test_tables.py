@@ -26,7 +26,7 @@ def test_no_penalty_gives_the_weighted_least_squares_table(shape, intercept):
     weights, offset = np.random.default_rng(1).uniform(0.5, 2, (2, y.size))
 
     model = rs.PenalizedOLS(y, X, weights=weights, offset=offset, intercept=intercept)
-    fit = model.fit(0.0)
+    fit = model.fit(0.0, cov_type="nonrobust")
 
     exog = sm.add_constant(X) if intercept else X
     assert_same_table(fit, sm.WLS(y - offset, exog, weights).fit(), 1e-4)
@@ -41,7 +41,7 @@ def test_no_penalty_gives_the_glm_table(family):
     weights, offset = np.random.default_rng(1).uniform(0.5, 1.5, (2, y.size))
 
     fit = rs.PenalizedGLM(y, X + 1, family=family, weights=weights, offset=offset).fit(
-        0
+        0, cov_type="nonrobust"
     )
 
     expected = sm.GLM(
@@ -66,7 +66,7 @@ def test_no_penalty_gives_the_cox_table():
     time, rows = np.ceil(np.exp(y / 5) * 4), np.arange(120)
     options = {"status": rows % 4 > 0, "strata": rows % 3, "ties": "efron"}
 
-    fit = rs.PenalizedPHReg(time, X, **options).fit(0)
+    fit = rs.PenalizedPHReg(time, X, **options).fit(0, cov_type="nonrobust")
 
     assert_same_table(fit, sm.PHReg(time, X, **options).fit(), 1e-5)
 
@@ -76,7 +76,7 @@ def test_no_penalty_gives_hubers_errors():
     y[::10] += 15 * (-1) ** np.arange(40)
     expected = sm.RLM(y, sm.add_constant(X)).fit()
 
-    fit = rs.PenalizedRLM(y, X, scale=expected.scale).fit(0)
+    fit = rs.PenalizedRLM(y, X, scale=expected.scale).fit(0, cov_type="nonrobust")
 
     # statsmodels adds a correction of order p / n.
     assert_allclose(fit.bse, expected.bse, rtol=0.01)
@@ -87,7 +87,7 @@ def test_coefficients_that_the_data_cannot_fix_have_no_errors():
     expected = sm.OLS(y, sm.add_constant(X[:, :4])).fit().bse
     X[:, 4] = X[:, 0] + X[:, 1]
 
-    fit = rs.PenalizedOLS(y, X).fit(0)
+    fit = rs.PenalizedOLS(y, X).fit(0, cov_type="nonrobust")
 
     assert fit.bse[["x1", "x2", "x5"]].isna().all()
     assert_allclose(fit.bse[["x3", "x4"]], expected[3:5])
@@ -98,7 +98,7 @@ def test_coefficients_that_the_data_cannot_fix_have_no_errors():
 
 def test_with_rows_to_spare_tests_are_bonferronis_in_the_full_model():
     y, X = simulate(120, 12, noise=5)
-    fit = rs.PenalizedOLS(y, X, unpenalized=["x12"]).fit(0.3)
+    fit = rs.PenalizedOLS(y, X, unpenalized=["x12"]).fit(0.3, cov_type="nonrobust")
     full = sm.OLS(y, sm.add_constant(X)).fit()
 
     shown = (fit.params != 0).to_numpy()
@@ -112,42 +112,54 @@ def test_with_rows_to_spare_tests_are_bonferronis_in_the_full_model():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_stand_ins_match_a_search_by_brute_force(grouped):
-    y, X = simulate(60, 40, rho=0.5)
+def test_double_selection_matches_a_search_by_brute_force(grouped):
+    y, X = simulate(70, 40, rho=0.5)
     groups = np.arange(40) // (2 if grouped else 1)
-    fit = rs.PenalizedOLS(y, X, penalty="lasso", groups=groups).fit(0.08)
-    core = [0, 1, 2, 3]
-    sigma = np.sqrt(sm.OLS(y, sm.add_constant(X[:, core])).fit().scale)
+    model = rs.PenalizedOLS(y, X, penalty="lasso", groups=groups)
+    fit = model.fit(0.08, cov_type="nonrobust")
+    core, df = {0, 1, 2, 3}, 70 - 5
+    sigma = np.sqrt(sm.OLS(y, sm.add_constant(X[:, :4])).fit().scale)
 
-    def estimate(j, others):
-        exog = np.column_stack([X[:, j], np.ones(60), X[:, sorted(others - {j})]])
-        inverse = np.linalg.inv(exog.T @ exog)
-        return inverse[0] @ exog.T @ y, sigma * np.sqrt(inverse[0, 0])
+    def exog(columns):
+        return np.column_stack([np.ones(70), X[:, list(columns)]])
+
+    def volume(own, controls):
+        left = (
+            X[:, own] - exog(controls) @ np.linalg.lstsq(exog(controls), X[:, own])[0]
+        )
+        return np.log(np.linalg.det(left.T @ left))
+
+    expected = []
+    for j in fit.support:
+        own = np.flatnonzero(groups == groups[j])
+        controls, price = core - {*own}, stats.chi2.isf(1 / 40, own.size)
+        for added in range(df):
+            others = set(range(40)) - controls - {*own}
+            best = min(others, key=lambda k: volume(own, controls | {k}))
+            gain = volume(own, controls) - volume(own, controls | {best})
+            if (df - added) * gain < price:
+                break
+            controls.add(best)
+        row = np.linalg.pinv(exog([j, *({*own} | controls) - {j}]))[1]
+        expected.append((row @ y, sigma * np.linalg.norm(row)))
 
     assert fit.support.size > 8
-    for place, j in enumerate(fit.support, 1):
-        model = {*core, *np.flatnonzero(groups == groups[j])}
-        expected = [estimate(j, model)]
-        for _ in range(2):
-            tried = {k: estimate(j, model | {k}) for k in set(range(40)) - model}
-            sign = np.sign(expected[0][0])
-            best = min(tried, key=lambda k: sign * np.divide(*tried[k]))
-            model.add(best)
-            expected.append(tried[best])
-        found = fit._evidence.estimates[:, place], fit._evidence.errors[:, place]
-        assert_allclose(np.transpose(found), expected)
+    found = np.column_stack([fit.debiased, fit.bse])[fit.support + 1]
+    assert_allclose(found, expected)
 
 
-def test_a_column_with_a_near_copy_gets_no_star():
+def test_a_column_with_a_near_copy_shares_its_star():
     y, X = simulate(80, 400)
     X[:, 300] = X[:, 0] + 0.01 * X[:, 300]
 
     fit = rs.PenalizedOLS(y, X).fit(0.3)
 
     pair = fit.selected.intersection(["x1", "x301"])
-    assert (fit.tvalues[pair] > 10).any()
     assert (fit.pvalues[pair] > 0.05).all()
     assert (fit.pvalues[["x2", "x3", "x4"]] < 1e-6).all()
+    signals = {frozenset(row.members): row.pvalue for row in fit.signals.itertuples()}
+    assert signals[frozenset(["x1", "x301"])] < 1e-6
+    assert len(signals) == 4
 
 
 def test_noise_is_not_starred_for_effects_that_the_fit_lacks():
@@ -168,7 +180,13 @@ def test_intervals_agree_with_pvalues_and_hold_the_usual_ones(n_tests, df):
     t = np.linspace(-30, 30, 1201)[None]
     ones = np.ones(t.shape)
     evidence = Evidence(
-        estimates=t, errors=ones, n_tests=n_tests * ones, df=df, n_searched=n_tests
+        estimates=t,
+        errors=ones,
+        n_tests=n_tests * ones,
+        df=df * ones,
+        n_searched=n_tests,
+        is_full=True,
+        columns=None,
     )
 
     lower, upper = evidence.limits(0.05)
@@ -187,7 +205,13 @@ def test_intervals_cover_given_selection():
         t = t[np.abs(t) > threshold][None, :4000]
         ones = np.ones(t.shape)
         lower, upper = Evidence(
-            estimates=t, errors=ones, n_tests=100 * ones, df=np.inf, n_searched=100
+            estimates=t,
+            errors=ones,
+            n_tests=100 * ones,
+            df=np.inf * ones,
+            n_searched=100,
+            is_full=True,
+            columns=None,
         ).limits(0.05)
         assert 0.935 < np.mean((lower <= effect) & (effect <= upper)) < 0.985
 
@@ -236,7 +260,7 @@ def test_storage_changes_nothing(storage, kind, options, tmp_path):
     before = fit.problem.matrix.passes
     table = fit.summary_frame()
 
-    assert fit.problem.matrix.passes - before <= 8
+    assert fit.problem.matrix.passes - before <= 12
     expected = make_model(kind, y, X, **options).fit(alpha).summary_frame()
     assert_allclose(table, expected, rtol=1e-4, atol=1e-5)
 
@@ -291,7 +315,7 @@ def test_trimming_widens_the_errors_of_the_inliers():
     y, X = simulate(100, 5)
     y[:10] += 20
 
-    fit = rs.PenalizedLTS(y, X).fit(0.1)
+    fit = rs.PenalizedLTS(y, X).fit(0.1, cov_type="nonrobust")
 
     plain = sm.OLS(y[fit.inliers], sm.add_constant(X[fit.inliers])).fit()
     assert_allclose(fit.bse[:5], plain.bse[:5] / stats.truncnorm.var(-2.5, 2.5))

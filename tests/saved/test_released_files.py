@@ -1,6 +1,7 @@
 """Files that released versions saved open whole, with the numbers that they held."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ EXPECTED = {
     for listing in sorted(Path(__file__).parent.glob("format*/expected.json"))
     for name, answers in json.loads(listing.read_text()).items()
 }
+SAME_PYTHON = sys.version_info[:2] == (3, 11)  # As the one that saved the files.
 FILES = pytest.mark.parametrize(
     "path", EXPECTED, ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
@@ -36,6 +38,10 @@ def assert_same(found, expected, question):
 
 def assert_answers(fit, path):
     for question, expected in EXPECTED[path].items():
+        if path.name.startswith("function") and "new" in question and not SAME_PYTHON:
+            with pytest.raises(ValueError, match="saved under Python"):
+                ask(fit, question, new_rows(path.name))
+            continue
         assert_same(ask(fit, question, new_rows(path.name)), expected, question)
 
 

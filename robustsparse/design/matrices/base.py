@@ -19,7 +19,7 @@ from robustsparse.design.matrices.survey import (
 )
 from robustsparse.design.matrices.tiling import batches
 from robustsparse.kernels.tiles import center_products, replace_code, standardize
-from robustsparse.records import kept, lazy
+from robustsparse.records import lazy
 
 Multiplier = Callable[[Floats], tuple[np.ndarray, float]]
 
@@ -45,7 +45,6 @@ class Matrix(ABC):
     """
 
     is_sparse = has_cheap_passes = False
-    row_data: tuple[str, ...] = ("source",)
 
     def __init__(self, source: Any, missing_code: float | None = None) -> None:
         if source.ndim != 2:
@@ -60,7 +59,7 @@ class Matrix(ABC):
         self.missing_code = _as_stored(missing_code, source.dtype)
         self.passes = self.gathers = 0
 
-    @kept
+    @lazy
     def survey(self) -> Survey:
         """The description of the columns, from one pass made on first use."""
         self.passes += 1

@@ -30,7 +30,6 @@ class SparseMatrix(Matrix):
     """
 
     is_sparse = True
-    row_data = ("_stored",)
 
     def __init__(self, source: Any, missing_code: float | None = None) -> None:
         super().__init__(source, missing_code)

@@ -103,7 +103,10 @@ def _describe(columns: Floats) -> tuple[Floats, Floats, Bools, Bools]:
 def row_keys(rows: slice) -> Words:
     """Return an odd, scrambled number for each row, to multiply its bits by."""
     keys = np.arange(rows.start + 1, rows.stop + 1, dtype=np.uint64) * SCRAMBLER
-    return (keys ^ keys >> 29) * SCRAMBLER | 1
+    keys ^= keys >> 29
+    keys *= SCRAMBLER
+    keys |= 1
+    return keys
 
 
 def add_hashes(sums: Floats, hashes: Words) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.solvers.stepping import Setup, Stepper
 
+ROW_FIELDS = "response", "weights", "offset", "freq_weights"
+
 
 @dataclass(frozen=True, eq=False)
 class Loss(ABC):
@@ -34,12 +36,6 @@ class Loss(ABC):
     can_overdisperse: ClassVar[bool] = False
     # Whether one Newton step reaches the minimum.
     is_quadratic: ClassVar[bool] = False
-    row_data: ClassVar[tuple[str, ...]] = (
-        "response",
-        "weights",
-        "offset",
-        "freq_weights",
-    )
 
     def reweighted(self, weights: Floats) -> Self:
         """Return the same loss with other row weights."""
@@ -53,7 +49,7 @@ class Loss(ABC):
 
     def take(self, rows: Ints) -> Self:
         """Return some rows of a loss that is a sum over rows, at the same weights."""
-        arrays = {name: getattr(self, name) for name in self.row_data}
+        arrays = {name: getattr(self, name) for name in ROW_FIELDS}
         return replace(self, **{n: a[rows] for n, a in arrays.items() if a is not None})
 
     @property
@@ -89,7 +85,8 @@ class Loss(ABC):
     def variance_ratios(self, linear: Floats, df: int) -> Floats | None:
         """Return each score's expected variance over that which a likelihood implies.
 
-        It allows for sampling weights or overdispersion. None means that nothing is known.
+        It allows for sampling weights or overdispersion. None means that nothing is
+        known.
         """
         return None
 

@@ -81,7 +81,7 @@ class CoxLoss(SmoothLoss):
         return -total_weight * (values + rescaling)
 
     def variance_ratios(self, linear: Floats, df: int) -> Floats:
-        """Return the weights, which for such a response can only be sampling weights."""
+        """Return the weights, which here can only be sampling weights."""
         return self.unit_weights
 
     def score_residuals(self, linear: Floats, columns: Floats) -> Floats:

@@ -47,7 +47,7 @@ class BinomialLoss(SmoothLoss):
         return min(events, self.nobs - events)
 
     def variance_ratios(self, linear: Floats, df: int) -> Floats:
-        """Return the weights, which for such a response can only be sampling weights."""
+        """Return the weights, which here can only be sampling weights."""
         return self.unit_weights
 
     def unit_deviance(self, linear: Floats) -> Floats:

@@ -18,7 +18,7 @@ FARTHEST = 1e11
 
 
 def hall_sheather(q: float, nobs: float) -> float:
-    """Return the share of residuals on each side of a quantile that gives its density."""
+    """Return the share of residuals beside a quantile that tells its density."""
     z = ndtri(q)
     height = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
     return float(np.cbrt(1.5 * (ndtri(0.975) * height) ** 2 / (2 * z * z + 1) / nobs))

@@ -47,8 +47,6 @@ class Tuning:
     n_folds: int
     fold_paths: list[list[Fold]]
 
-    row_data = ("fold_paths",)
-
     @property
     def score(self) -> float:
         """The score of the chosen pair."""

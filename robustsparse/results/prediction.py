@@ -1,0 +1,55 @@
+"""Predictions for new rows, with intervals from the errors on held-out rows."""
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Floats
+from robustsparse.records import record
+from robustsparse.report.summary import Brief, Facts
+
+# The shares at which the errors' distribution is kept. They crowd into its tails.
+SHARES = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2
+
+
+def error_quantiles(errors: Floats, counts: Floats) -> Floats:
+    """Return the errors' quantiles at `SHARES`, as conformal prediction ranks them.
+
+    A new error falls under the k-th of n with a chance of k / (n + 1).
+    """
+    order = np.argsort(errors)
+    ends, counts = np.cumsum(counts[order]), counts[order]
+    ranks = np.column_stack([ends - counts + 1, ends]).ravel()
+    return np.interp(SHARES * (ends[-1] + 1), ranks, errors[order].repeat(2))
+
+
+@record
+class Prediction(Brief):
+    """Predicted means, and how far from them new observations should fall.
+
+    Attributes
+    ----------
+    predicted_mean : Series
+    quantiles : ndarray or None
+        Those of the held-out errors; None unless the response is continuous.
+    """
+
+    predicted_mean: pd.Series
+    quantiles: Floats | None
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return `mean`, and for a continuous response the interval of an observation.
+
+        `obs_ci_lower` and `obs_ci_upper` hold a share ``1 - alpha`` of new
+        observations, on average over rows like those of the fit.
+        """
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+        frame = self.predicted_mean.to_frame("mean")
+        if self.quantiles is not None:
+            lower, upper = np.interp([alpha / 2, 1 - alpha / 2], SHARES, self.quantiles)
+            frame["obs_ci_lower"] = frame["mean"].to_numpy() + lower
+            frame["obs_ci_upper"] = frame["mean"].to_numpy() + upper
+        return frame
+
+    def _headline(self) -> Facts:
+        return [("Rows", len(self.predicted_mean))]

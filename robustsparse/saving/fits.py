@@ -1,0 +1,201 @@
+"""The fields of each kind of results."""
+
+from typing import Any, NamedTuple
+
+from robustsparse.design.edits import is_edited
+from robustsparse.exceptions import warn
+from robustsparse.records import Removed
+from robustsparse.results.base import Results, as_document
+from robustsparse.results.high_breakdown import HighBreakdownResults
+from robustsparse.results.least_quantile import LeastQuantileResults
+from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
+from robustsparse.results.mm import MMResults
+from robustsparse.results.penalized import PenalizedResults
+from robustsparse.results.penalized_lts import PenalizedLTSResults
+from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
+from robustsparse.results.wald import WaldResults
+from robustsparse.saving import models, paths
+from robustsparse.saving.fields import Fields, or_removed, pick, row_values
+from robustsparse.saving.tables import describe_tables, is_at_hand, with_tables
+
+PROOF = "status lower_bound big_m method"
+
+
+@as_document.register
+def _describe(fit: Results, remove_data: bool) -> Fields:
+    model, matrix = fit.model, fit.model.design.matrix
+    if not hasattr(model, "whitened") and is_edited(matrix):
+        warn(
+            "exog has changed since the fit. The file has the estimates, but whatever "
+            "needs exog and is not yet computed, such as a first summary(), will raise "
+            "an error. Restore exog, and save again."
+        )
+    return _Writer(
+        not remove_data, remove_data or not models.has_predictors(matrix)
+    ).document(fit)
+
+
+class _Writer(NamedTuple):
+    """Describes fits. One without its data must be `complete` in its tables."""
+
+    with_data: bool
+    complete: bool
+
+    def document(self, fit: Results) -> Fields:
+        return models.describe_model(fit.model, self.with_data) | {"fit": self.fit(fit)}
+
+    def fit(self, fit: Results) -> Fields:
+        own = self._own_fields(fit)
+        return {
+            **own,
+            **pick(fit, "intercept slopes converged"),
+            "linear": row_values(fit.linear, self.with_data),
+            "tables": describe_tables(fit, self.complete),
+        }
+
+    def _own_fields(self, fit: Results) -> Fields:
+        match fit:
+            case PenalizedResults(refit_of=None):
+                tuning = fit.tuning
+                return {
+                    "kind": "penalised",
+                    "solution": paths.describe_solutions(fit.solution),
+                    "path": paths.describe_path(fit.path, self.complete),
+                    "tuning": tuning
+                    and paths.describe_tuning(tuning, fit.problem, self.with_data),
+                    "error_factor": fit.error_factor,
+                    "loss_scale": getattr(fit, "scale", getattr(fit, "sparsity", None)),
+                }
+            case PenalizedResults():
+                solution = paths.describe_solutions(fit.solution)
+                return {
+                    "kind": "refit",
+                    "solution": solution,
+                    "of": self.fit(fit.refit_of),
+                }
+            case TrimmedResults(path=path):
+                return {
+                    "kind": "trimmed",
+                    "step": fit.step,
+                    "path": paths.describe_path(path, self.complete),
+                    "columns": models.describe_columns(path.problem.matrix),
+                    "convex": path.convex,
+                    "subsets": row_values(path.subsets, self.with_data),
+                    "remote": row_values(path.remote, self.with_data),
+                }
+            case PenalizedLTSResults():
+                return {
+                    "kind": "trimmed and reweighted",
+                    "raw": self.fit(fit.raw),
+                    "reweighted": self.document(fit.reweighted),
+                    "scale": fit.scale,
+                    "inliers": row_values(fit.inliers, self.with_data),
+                }
+            case MMResults():
+                weights = row_values(fit.row_weights, self.with_data)
+                return self._wald_fields(fit) | {"kind": "mm", "weights": weights}
+            case WaldResults():
+                return self._wald_fields(fit) | {"kind": "reweighted"}
+            case LeastTrimmedSquaresResults():
+                return self._raw_fields(fit) | {
+                    "kind": "search",
+                    "n_starts": fit.n_starts,
+                }
+            case LeastQuantileResults():
+                proof = pick(fit, PROOF) | {"history": fit.trace}
+                return self._raw_fields(fit) | {"kind": "proof", **proof}
+        raise TypeError(f"cannot save a {type(fit).__name__}")
+
+    def _wald_fields(self, fit: WaldResults) -> Fields:
+        inliers = row_values(fit.inliers, self.with_data)
+        return pick(fit, "scale df_resid cov_root") | {"inliers": inliers}
+
+    def _raw_fields(self, fit: HighBreakdownResults) -> Fields:
+        # The flags come from the solver's own coordinates, which are not saved.
+        is_at_hand(fit, "outliers", complete=True)
+        is_at_hand(fit, "scale", complete=True)
+        refits = {"reweighted": "_reweighted", "mm": "mm"}
+        return {
+            "residual_size": fit.level,
+            "refits": {
+                name: self.fit(getattr(fit, attribute))
+                for name, attribute in refits.items()
+                if is_at_hand(fit, attribute, self.complete)
+            },
+        }
+
+
+def rebuild(document: Fields) -> Any:
+    """Return the results that a file's fields describe."""
+    return _rebuild_fit(document["fit"], models.rebuild_model(document))
+
+
+def _rebuild_fit(fields: Fields, model: Any) -> Any:
+    cls, own = _own_fields(fields, model)
+    fit = cls(
+        model=model,
+        intercept=fields["intercept"],
+        slopes=fields["slopes"],
+        linear=or_removed(fields["linear"]),
+        converged=fields["converged"],
+        **own,
+    )
+    for name, refit in fields.get("refits", {}).items():
+        vars(fit)["mm" if name == "mm" else "_reweighted"] = _rebuild_fit(refit, model)
+    return with_tables(fit, fields["tables"])
+
+
+def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
+    """Return the class of a fit, and its constructor's arguments beyond the usual."""
+    match fields["kind"]:
+        case "penalised":
+            matrix, scale = model.design.matrix, fields["loss_scale"]
+            path = paths.rebuild_path(
+                fields["path"], model, model._path_class, matrix, scale
+            )
+            return model._results_class, {
+                "path": path,
+                "solution": paths.rebuild_solutions(fields["solution"]),
+                "tuning": fields["tuning"]
+                and paths.rebuild_tuning(fields["tuning"], path.problem),
+                "error_factor": fields["error_factor"],
+            }
+        case "refit":
+            original = _rebuild_fit(fields["of"], model)
+            solution = paths.rebuild_solutions(fields["solution"])
+            shared = pick(original, "path tuning error_factor")
+            return type(original), shared | {"solution": solution, "refit_of": original}
+        case "trimmed":
+            path = paths.rebuild_path(
+                fields["path"],
+                model,
+                TrimmedPath,
+                models.rebuild_matrix(fields["columns"], model.design.nobs),
+                subsets=or_removed(fields["subsets"]),
+                remote=or_removed(fields["remote"]),
+                convex_on_subsets=fields["convex"],
+            )
+            return TrimmedResults, {"path": path, "step": fields["step"]}
+        case "trimmed and reweighted":
+            return PenalizedLTSResults, {
+                "raw": _rebuild_fit(fields["raw"], model),
+                "reweighted": rebuild(fields["reweighted"]),
+                "scale": fields["scale"],
+                "inliers": or_removed(fields["inliers"]),
+            }
+        case "reweighted" | "mm":
+            own = {
+                name: fields[name]
+                for name in ("scale", "df_resid", "cov_root", "inliers")
+            }
+            if fields["kind"] == "reweighted":
+                return WaldResults, own
+            return MMResults, own | {"row_weights": or_removed(fields["weights"])}
+    own = {"level": fields["residual_size"], "_coef": Removed()}
+    if not isinstance(model.whitened, Removed):
+        params = model.design.layout.arrange(fields["intercept"], fields["slopes"])
+        own["_coef"] = model.to_coef(params)
+    if fields["kind"] == "search":
+        return LeastTrimmedSquaresResults, own | {"n_starts": fields["n_starts"]}
+    proof = {name: fields[name] for name in PROOF.split()}
+    return LeastQuantileResults, own | proof | {"trace": fields["history"]}

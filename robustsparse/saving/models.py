@@ -1,0 +1,170 @@
+"""The fields of a model: its options, its design, its recipe and its data."""
+
+import mmap
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robustsparse.design import Design, Layout, Recipe
+from robustsparse.design.matrices import Matrix, as_matrix, is_dask_array
+from robustsparse.design.matrices.dense import RowSubset
+from robustsparse.design.matrices.survey import Survey
+from robustsparse.design.matrices.unsaved import UnsavedMatrix
+from robustsparse.exceptions import hold_warnings
+from robustsparse.models.glm import PenalizedGLM
+from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.models.least_quantile import LeastQuantile
+from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.models.ols import PenalizedOLS
+from robustsparse.models.penalized_lts import PenalizedLTS
+from robustsparse.models.phreg import PenalizedPHReg
+from robustsparse.models.quantreg import PenalizedQuantReg
+from robustsparse.models.rlm import PenalizedRLM
+from robustsparse.penalties import make_penalty
+from robustsparse.records import Removed
+from robustsparse.saving.fields import Fields, or_removed, pick
+
+
+class Kind(NamedTuple):
+    """A model's class, and the options that are its own."""
+
+    cls: Any
+    options: str = ""
+
+
+KINDS = {
+    "least squares": Kind(PenalizedOLS),
+    "generalised linear": Kind(PenalizedGLM, "family"),
+    "proportional hazards": Kind(PenalizedPHReg, "ties"),
+    "huber": Kind(PenalizedRLM, "t scale"),
+    "quantile": Kind(PenalizedQuantReg, "q"),
+    "sparse trimmed squares": Kind(PenalizedLTS, "h"),
+    "least trimmed squares": Kind(LeastTrimmedSquares, "h"),
+    "least quantile of squares": Kind(LeastQuantile, "q"),
+}
+PENALTY_OPTIONS = "l1_ratio penalty_weights groups group_names standardize"
+LAYOUT = "n_columns labels intercept intercept_column term_labels term_widths"
+COUNTS = "n_given nobs n_dropped n_zero_weight"
+
+
+def has_predictors(matrix: Matrix) -> bool:
+    """Tell whether a matrix is in memory, and so can be saved."""
+    source = matrix.source
+    source = source.array if isinstance(source, RowSubset) else source
+    while isinstance(source, np.ndarray):
+        source = source.base
+    return not (isinstance(source, mmap.mmap | Removed) or is_dask_array(source))
+
+
+def describe_model(model: Any, with_data: bool) -> Fields:
+    """Return the fields `model`, `design`, `recipe` and `data`."""
+    name, kind = next(item for item in KINDS.items() if isinstance(model, item[1].cls))
+    options, design = pick(model, kind.options), model.design
+    if isinstance(model, HighBreakdownModel):
+        options["columns_fitted"] = model.predictor_positions
+    else:
+        options |= pick(model, PENALTY_OPTIONS)
+        options["penalty"] = model.penalties[0].name
+        options["gammas"] = [penalty.gamma for penalty in model.penalties]
+    with_data = with_data and not isinstance(design.endog, Removed)
+    return {
+        "model": {"kind": name, **options},
+        "design": {
+            "response": design.endog_name,
+            "response_levels": design.endog_levels,
+            **pick(design, f"{COUNTS} has_totals empty_columns"),
+            "layout": pick(design.layout, LAYOUT),
+            "columns": describe_columns(design.matrix),
+        },
+        "recipe": design.recipe.to_plain(),
+        "data": _describe_data(model) if with_data else None,
+    }
+
+
+def describe_columns(matrix: Matrix) -> Fields:
+    """Return what is known of a matrix's columns without its rows."""
+    survey = pick(matrix.survey, "center scale constant n_filled")
+    return survey | {
+        "checksum": matrix.fingerprint,
+        "missing_code": matrix.missing_code,
+    }
+
+
+def _describe_data(model: Any) -> Fields:
+    design, matrix = model.design, model.design.matrix
+    predictors = matrix.source if has_predictors(matrix) else None
+    if isinstance(predictors, RowSubset):
+        predictors = np.asarray(predictors)
+    if isinstance(model, HighBreakdownModel) and (
+        predictors is None or matrix.changed()
+    ):
+        predictors = np.tile(matrix.center, (design.nobs, 1))
+        predictors[:, model.predictor_positions] = model.predictors.T
+    return {
+        "response": design.endog,
+        "predictors": predictors,
+        "per_row": design.per_row,
+        "labels": design.given_index,
+        "positions": design.kept,
+    }
+
+
+def rebuild_model(document: Fields) -> Any:
+    """Undo `describe_model`."""
+    options, design = dict(document["model"]), _rebuild_design(document)
+    kind = KINDS[options.pop("kind")]
+    # The constructor would check the data again, which may not be there.
+    model = object.__new__(kind.cls)
+    model.design = design
+    if not isinstance(model, HighBreakdownModel):
+        name, gammas = options.pop("penalty"), options.pop("gammas")
+        model.penalties = [make_penalty(name, gamma) for gamma in gammas]
+        vars(model).update(options)
+        return model
+    model.keep, model.predictor_positions = (
+        options[kind.options],
+        options["columns_fitted"],
+    )
+    model.predictors = model.whitened = or_removed(None)
+    if document["data"] is not None:
+        with hold_warnings():
+            model._whiten(model.predictor_positions, lambda _: model.keep)
+    return model
+
+
+def rebuild_matrix(columns: Fields, nobs: int, predictors: Any = None) -> Matrix:
+    """Return a matrix that is standardised as it was, with or without its rows."""
+    center, code = columns["center"], columns["missing_code"]
+    if predictors is None:
+        matrix: Matrix = UnsavedMatrix((nobs, center.size), code)
+    else:
+        matrix = as_matrix(predictors, code)
+    vars(matrix)["survey"] = Survey(
+        center,
+        columns["scale"],
+        columns["constant"],
+        np.ones(center.size, bool),
+        columns["n_filled"],
+        columns["checksum"],
+    )
+    return matrix
+
+
+def _rebuild_design(document: Fields) -> Design:
+    fields, data = document["design"], document["data"]
+    predictors = data and data["predictors"]
+    data = data or dict.fromkeys(
+        ["response", "per_row", "labels", "positions"], Removed()
+    )
+    return Design(
+        endog=data["response"],
+        matrix=rebuild_matrix(fields["columns"], fields["nobs"], predictors),
+        layout=Layout(**fields["layout"]),
+        recipe=Recipe.from_plain(document["recipe"]),
+        endog_name=fields["response"],
+        endog_levels=fields["response_levels"],
+        per_row=data["per_row"],
+        given_index=data["labels"],
+        kept=data["positions"],
+        **{name: fields[name] for name in f"{COUNTS} has_totals empty_columns".split()},
+    )
