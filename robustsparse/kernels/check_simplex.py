@@ -187,7 +187,9 @@ def remove_jitter(rows: Rows, terms: Terms, basis: Basis, view: View) -> None:
     for slot in range(basis.size[COLUMN]):
         j = basis.members[COLUMN, slot]
         exact = terms.coef[j] - shifts[slot]
-        terms.exact[j] = exact if abs(exact) > TOLERANCE else 0.0
+        # The scores prove only a coefficient on this side of zero to be optimal.
+        keeps_side = exact * terms.coef[j] > 0.0
+        terms.exact[j] = exact if keeps_side and abs(exact) > TOLERANCE else 0.0
 
 
 @leaf
