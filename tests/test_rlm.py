@@ -5,7 +5,6 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
 from tests.heavy_tails import simulate
@@ -99,19 +98,47 @@ def test_a_threshold_out_of_range_is_refused(option, value):
 
 
 @pytest.mark.parametrize("seed", [9, 32, 52])
-def test_a_wide_path_ends_before_it_runs_after_a_wild_response(seed):
+def test_a_wide_fit_sets_aside_a_wild_response_that_it_would_chase(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(40, 300))
     y = rng.normal(size=40) + x[:, :3] @ [2, -2, 1.5]
 
-    fits = []
-    for y[0] in (1e6, 1e12, 1e300):
-        with pytest.warns(ConvergenceWarning, match="follow a wild response"):
-            fits.append(rs.PenalizedRLM(y, x).fit(0.1))
+    fits = [rs.PenalizedRLM(y, x).fit(0.05) for y[0] in (1e2, 1e6, 1e12, 1e300)]
 
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
     for fit in fits:
-        assert len(fit.selected) < 20
-        assert fit.weights.iloc[0] < 1e-5
-        assert fit.kkt < 1e-5
-        assert 0.1 < fit.alpha == pytest.approx(fits[0].alpha)
+        assert (fit.alpha, fit.converged, fit.weights[0]) == (0.05, True, 0)
+        assert abs(fit.fittedvalues[0]) < 15
         assert_allclose(fit.params, fits[0].params, atol=1e-3)
+        pulls = fit.resid.clip(-fit.threshold, fit.threshold)[1:] @ z[1:] / 40
+        slopes = penalty_slope("mcp", np.abs(fit.slopes * x.std(axis=0)), 0.05)
+        assert (np.abs(pulls) <= slopes + 1e-6).all()
+        assert "leaves out 1 wild response" in str(fit.summary())
+
+
+@pytest.mark.parametrize("penalty", ["mcp", "scad"])
+@pytest.mark.parametrize("shape", [(30, 100), (60, 50), (120, 300)])
+@pytest.mark.parametrize("wild", [50, 1e6])
+def test_no_fit_on_the_path_interpolates_a_wild_response(penalty, shape, wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=shape)
+    mean = x[:, :3] @ [2, -1.5, 1]
+    y = mean + 0.5 * rng.normal(size=len(x))
+    y[0] += wild
+    model = rs.PenalizedRLM(y, x, penalty=penalty)
+
+    path = model.fit_path()
+
+    assert len(path) == 100
+    assert np.abs(path.predict().iloc[0] - mean[0]).max() < 12
+    assert abs(path.at(path.alphas[-1]).fittedvalues[0] - mean[0]) < 12
+    assert abs(model.fit().fittedvalues[0] - mean[0]) < 2
+
+
+def test_a_huge_effect_on_a_few_rows_is_not_taken_for_wild_responses():
+    x, y = simulate(100, 200)
+    x[:, 7] = np.arange(100) < 4
+
+    fit = rs.PenalizedRLM(y + 1e3 * x[:, 7], x).fit()
+
+    assert fit.params["x8"] == pytest.approx(1e3, abs=3)

@@ -43,7 +43,9 @@ from robustsparse.kernels.reweighting_state import (
     TOOK_SOME,
     WASTE,
     State,
+    drop_anchor,
     evaluate,
+    is_chasing,
     is_saturated,
     renew_hessian,
     widen,
@@ -57,7 +59,7 @@ from robustsparse.kernels.surrogate import (
 )
 
 # Why the kernel returned.
-FINISHED, PAUSED, CRAMPED, SATURATED, CIRCLING = range(5)
+FINISHED, PAUSED, CRAMPED, SATURATED, CIRCLING, CHASING = range(6)
 # Multiplications after which it pauses, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e8
 # How far a standardised coefficient can move with the loss still roughly quadratic.
@@ -214,6 +216,7 @@ def record(state: State, point: Floats, out: Solutions, index: int) -> None:
     scores, score = out.scores[index], state.at.score
     for i in range(score.size):
         scores[i] = score[i]
+    drop_anchor(state)
 
 
 @kernel
@@ -239,6 +242,7 @@ def follow(
         exhausted = counts[STEPS] >= max_steps
         if counts[KNOWN] == 0 or exhausted:  # The last step may have been undone.
             numbers[LOSS], counts[KNOWN] = evaluate(state, block, response, point), 1
+            drop_anchor(state)
         worst = worst_violation(q, point, alpha, shape)
 
         # Looking two alphas ahead saves a step for each column that is about to enter.
@@ -277,6 +281,8 @@ def follow(
             stands, cost = step(state, block, response, alpha, shape, tolerance, worst)
             work += cost
             if stands:
+                if alpha > 0.0 and is_chasing(state, response):
+                    return index, CHASING
                 look_outside = counts[STEPS] % 4 == 3
                 # One saturated step may be an overshoot; a run of them is divergence.
                 saturated = is_saturated(state)

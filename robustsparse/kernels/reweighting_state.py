@@ -29,9 +29,9 @@ from robustsparse.kernels.surrogate import MASS, Surrogate, set_feedback
 KNOWN, STEPS, AGE, SATURATION = range(4)
 # Positions in `State.numbers`: the loss at the newest point, the work that a new
 # Hessian might have saved, how far the coefficients have moved since it was taken, the
-# last alpha solved, and how far the scores have moved. Then the limits of saturation:
-# the least loss, and the most groups that may be non-zero.
-LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL, LEAST_LOSS, MOST_ENTERED = range(7)
+# last alpha solved, how far the scores have moved, and the loss under which a fit is
+# saturated. Then the limits of `is_chasing`: a number of columns, and a distance.
+LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL, LEAST_LOSS, CROWD, STRIDE = range(8)
 # What `widen` did about the violators.
 TOOK_ALL, TOOK_SOME, LACKS_ROOM = range(3)
 
@@ -47,6 +47,7 @@ class State(NamedTuple):
     history: History
     at: Expansion  # The last point evaluated.
     linear: Floats
+    anchor: Floats  # `linear` at the last solution; empty unless the fit may chase.
     scanned: Floats  # The scores when the columns outside were last looked at.
     chosen: Ints  # Scratch, per slot.
     values: Floats  # Scratch, per slot.
@@ -165,12 +166,34 @@ def widen(
 
 @leaf
 def is_saturated(state: State) -> bool:
-    """Tell whether the fit has passed its limits, or the risks near underflow."""
+    """Tell whether the fit has passed its least loss, or the risks near underflow."""
     saturated = state.numbers[LOSS] < state.numbers[LEAST_LOSS]
-    saturated |= state.q.counts[ENTERED] > state.numbers[MOST_ENTERED]
     at_risk = state.at.at_risk
     # Risks this far apart may be an outlier's doing, unless the model is also large.
     least_risk = 1e-30 if 10 * state.q.counts[ENTERED] > at_risk.size else 1e-100
     for risk in at_risk:
         saturated |= risk < least_risk
     return saturated
+
+
+@leaf
+def drop_anchor(state: State) -> None:
+    """Measure strides from the point that was last evaluated."""
+    for i in range(state.anchor.size):
+        state.anchor[i] = state.linear[i]
+
+
+@leaf
+def is_chasing(state: State, response: Response) -> bool:
+    """Tell whether a crowded fit has taken a long stride towards a far response."""
+    stride, anchor, strode = state.numbers[STRIDE], state.anchor, False
+    for i in range(anchor.size):
+        gap, move = response.endog[i] - anchor[i], state.linear[i] - anchor[i]
+        towards = move if gap > 0.0 else -move
+        strode |= towards > stride and abs(gap) > 2 * stride and response.weights[i] > 0
+    if not strode:
+        return False
+    selected = 0
+    for j in range(state.q.counts[SIZE]):
+        selected += state.q.coef[j] != 0.0 and state.q.l1_weight[j] > 0.0
+    return selected > state.numbers[CROWD]

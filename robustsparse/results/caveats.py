@@ -31,6 +31,11 @@ def caveats(fit: Any) -> list[str]:
             "The objective is not locally convex here, so other selections may fit "
             "as well. A larger gamma or a ridge part steadies the fit."
         )
+    if wild := fit.solution.set_aside:
+        notes.append(
+            f"The fit leaves out {count(len(wild), 'wild response')}, which so many "
+            "columns would have interpolated. Such rows have 0 in weights."
+        )
     if fit.tuning and fit.tuning.at_edge:
         notes.append(EDGE_NOTES[fit.tuning.at_edge])
     if stop := fit.path.stop or fit.solution.stop:

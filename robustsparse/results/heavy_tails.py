@@ -30,8 +30,9 @@ class PenalizedRLMResults(PenalizedResults):
 
     @lazy
     def weights(self) -> pd.Series:
-        """Each row's Huber weight: 1 up to the threshold, and less beyond it."""
+        """Each row's weight: 1 up to the threshold, less beyond it, 0 if set aside."""
         sizes = np.abs(self._loss.response - self.linear)
+        sizes[[row for row, _ in self.solution.set_aside]] = np.inf
         return self._by_row(self.threshold / np.maximum(sizes, self.threshold))
 
     @property

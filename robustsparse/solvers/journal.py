@@ -14,6 +14,7 @@ class Journal:
 
     def __init__(self, n_columns: int) -> None:
         self.n_columns = n_columns
+        self.set_aside: list[tuple[int, float]] = []
         no_ints = np.empty(0, np.int64)
         self._parts = [(np.empty((len(FIELDS), 0)), no_ints, no_ints, np.empty(0))]
 
@@ -49,4 +50,5 @@ class Journal:
             converged == 1,
             alpha_max,
             stop,
+            set_aside=tuple(self.set_aside),
         )

@@ -117,10 +117,7 @@ class Tracer:
         self, alpha: float, trace: Trace, index: int, which: int = 0, tol: float = 1e-8
     ) -> Trace:
         """Return problem `which` at one alpha, reached from a solution of a trace."""
-        coefs, coef = trace.coefs, np.zeros(self.matrix.shape[1])
-        row = slice(*coefs.indptr[index:][:2])
-        coef[coefs.indices[row]] = coefs.data[row]
-        walk = self.walks[which].fork(float(trace.intercepts[index]), coef, tol)
+        walk = self.walks[which].fork(trace.at(index), tol, alpha)
         lead_in = self._between(min(trace.alphas[index], self.alpha_max), alpha)[1:]
         walk.pending = np.append(lead_in, float(alpha))
         Rounds(self.matrix).run([walk])

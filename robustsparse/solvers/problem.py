@@ -52,6 +52,7 @@ class Trace:
     also for a problem without an intercept. `kkt` is relative to `alpha_max`. `stop`
     says why the path has fewer alphas than were asked for. `held_out` is the weighted
     sum of deviances on the rows that a fold lacks, where that needs no pass over them.
+    `set_aside` pairs each wild row that was left out with the first alpha without it.
     """
 
     alphas: Floats
@@ -64,6 +65,7 @@ class Trace:
     alpha_max: float
     stop: str | None = None
     held_out: Floats | None = None
+    set_aside: tuple[tuple[int, float], ...] = ()
 
     @property
     def n_selected(self) -> Ints:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels import reweighting
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.losses import BINOMIAL, HUBER, Response, new_expansion
 from robustsparse.kernels.mixing import COEF, DEPTH, History
 from robustsparse.kernels.panels import PANEL
 from robustsparse.kernels.reweighting import (
+    CHASING,
     CIRCLING,
     CRAMPED,
     PAUSED,
@@ -17,12 +18,13 @@ from robustsparse.kernels.reweighting import (
 )
 from robustsparse.kernels.reweighting_state import (
     AGE,
+    CROWD,
     KNOWN,
     LAST_ALPHA,
     LEAST_LOSS,
-    MOST_ENTERED,
     SATURATION,
     STEPS,
+    STRIDE,
     State,
 )
 from robustsparse.kernels.surrogate import Surrogate
@@ -32,6 +34,8 @@ from robustsparse.solvers.workspace import Workspace
 
 # Evaluations of the loss at one alpha. A fit that needs more has stalled.
 MOST_STEPS = 1000
+# A wild response lies at least this many times as far from the fit as the median one.
+WILD_RATIO = 15.0
 
 
 class ReweightingStepper:
@@ -39,9 +43,7 @@ class ReweightingStepper:
 
     `response` has `origin`, a first guess at the intercept, already taken out. Losses
     are reported less `floor`. The path ends once that is under `least_loss`, and
-    `saturation` says what this means. A loss that `may_chase` is linear in its tails.
-    Under a bounded penalty its fit can run after a wild response, however far that is,
-    and takes every column on the way. Its path ends at more columns than rows.
+    `saturation` says what this means.
     """
 
     def __init__(
@@ -53,16 +55,19 @@ class ReweightingStepper:
         floor: float,
         least_loss: float,
         saturation: str,
-        may_chase: bool = False,
     ) -> None:
         self.response, self.setup, self.origin = response, setup, origin
         self.floor, self.saturation = floor, saturation
-        self.may_chase = may_chase and setup.shape.concavity > 0
         self.end: Start | None = None
         self.end_alpha = np.nan
         self.workspace = Workspace()
         self.state = _new_state(response, setup, self.workspace)
         self.state.numbers[LEAST_LOSS] = floor + least_loss
+
+    def watch_for_chase(self, crowd: float, stride: float) -> None:
+        """End a stretch once over `crowd` columns `stride` towards a wild response."""
+        self.state = self.state._replace(anchor=np.zeros(self.response.endog.size))
+        self.state.numbers[[CROWD, STRIDE]] = crowd, stride
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
@@ -77,8 +82,8 @@ class ReweightingStepper:
             scores=np.empty((count, self.response.endog.size)),
             curvature=np.ones((count, width)),
         )
-        done, status = 0, PAUSED
-        while status in (PAUSED, CRAMPED):
+        done, status, wild = 0, PAUSED, None
+        while status in (PAUSED, CRAMPED, CHASING) and wild is None:
             checkpoint()
             done, status = reweighting.follow(
                 self.state,
@@ -94,6 +99,8 @@ class ReweightingStepper:
             if status == CRAMPED:
                 self.workspace.enlarge()
                 self._attach()
+            elif status == CHASING:
+                wild = self._wild_rows()
         intercepts, coefs, losses, scores, curvature = (part[:done] for part in out)
         intercepts += self.origin
         stop, self.end = None, None
@@ -104,7 +111,7 @@ class ReweightingStepper:
                 f"no fixed point was found at alpha = {alphas[done]:.4g}, as happens "
                 "near saturation; a larger gamma or a ridge part steadies the fit"
             )
-        else:
+        elif status != CHASING:
             self.end, self.end_alpha = (
                 Start(intercepts[-1], coefs[-1]),
                 alphas[done - 1],
@@ -116,7 +123,20 @@ class ReweightingStepper:
             scores,
             curvature=None if self.response.kind == HUBER else curvature,
             stop=stop,
+            wild=wild,
         )
+
+    def _wild_rows(self) -> Ints | None:
+        """Return the wild rows, if it is to one of them that the fit has strode."""
+        state, weights = self.state, self.response.weights
+        gaps = self.response.endog - state.anchor
+        # While a large effect is still on its way in, most rows are far from the fit.
+        typical = np.quantile(np.abs(gaps), 0.5, weights=weights, method="inverted_cdf")
+        stride = state.numbers[STRIDE]
+        wild = (np.abs(gaps) > max(2 * stride, WILD_RATIO * typical)) & (weights > 0)
+        towards = np.sign(gaps) * (state.linear - state.anchor)
+        state.anchor[:] = state.linear
+        return wild.nonzero()[0] if (towards[wild] > stride).any() else None
 
     def _attach(self) -> None:
         """Point the state at the workspace, whose capacity may have grown."""
@@ -158,9 +178,6 @@ class ReweightingStepper:
         self.workspace.load(groups, start.coef)
         self._attach()
         state = self.state
-        if self.may_chase and not groups.l2_weight.any():
-            free = np.count_nonzero(groups.l1_weight == 0)
-            state.numbers[MOST_ENTERED] = np.count_nonzero(self.response.weights) + free
         if not carries_on:
             coef = state.history.points[state.history.ages[0], COEF]
             is_null = start.intercept == 0 and not start.coef.any()
@@ -172,9 +189,9 @@ class ReweightingStepper:
 def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
     """Return the state of an empty working set."""
     n, capacity = response.endog.size, workspace.column.size
-    counts, numbers = np.zeros(4, np.int64), np.zeros(7)
+    counts, numbers = np.zeros(4, np.int64), np.zeros(8)
     counts[AGE] = -1
-    numbers[LAST_ALPHA] = numbers[MOST_ENTERED] = np.inf
+    numbers[LAST_ALPHA] = np.inf
     feeds_back = setup.shape.concavity > 0 and response.kind == BINOMIAL
     surrogate = Surrogate(
         at=new_expansion(response),
@@ -200,6 +217,7 @@ def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
         history=history,
         at=new_expansion(response),
         linear=np.empty(n),
+        anchor=np.empty(0),
         scanned=np.zeros(n),
         chosen=np.empty(capacity, np.int64),
         values=np.empty(capacity),

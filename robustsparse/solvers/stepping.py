@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.kernels.blocks import Block
 from robustsparse.kernels.penalties import Shape
 
@@ -32,6 +32,7 @@ class Stretch:
     product with the scores. A stepper whose block is `complete` may give `gradient`,
     on the block's columns, instead. `curvature` is the v, per column, at which the
     penalty is P(v |b|) / v; None means 1. `stop` ends the path after these solutions.
+    `wild` has rows that the next fit would chase, and that it must do without.
     """
 
     intercepts: Floats
@@ -41,6 +42,7 @@ class Stretch:
     gradient: Floats | None = None
     curvature: Floats | None = None
     stop: str | None = None
+    wild: Ints | None = None
 
 
 class Stepper(Protocol):
@@ -55,5 +57,6 @@ class Stepper(Protocol):
         last solution that the engine accepted. The first call starts from zero, with
         only the unpenalised columns, if any. The first alpha must be checked against
         the whole block; later ones may screen. Return early rather than take more
-        than a fraction of a second, but with at least one solution unless stopping.
+        than a fraction of a second, but with at least one solution unless there is a
+        `stop` or a `wild` row.
         """

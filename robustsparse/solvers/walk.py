@@ -47,7 +47,7 @@ class Walk:
         max_selected: int | None,
         products: Products | None = None,
     ) -> None:
-        self.problem, self.basis = problem, basis
+        self.problem, self.basis, self.loss = problem, basis, problem.loss
         self.tol, self.max_selected = tol, max_selected
         self.setup = Setup(problem.penalty.shape, problem.intercept, int(max_iter))
         self.score_scale = float(problem.loss.score_scale)
@@ -109,13 +109,18 @@ class Walk:
         self.span = max(2, min(wanted, shared, 2**23 // max(nobs, size // 2)))
         self.longest_span = self.span
 
-    def fork(self, intercept: float, coef: Floats, tol: float) -> "Walk":
-        """Return a new walk from a solution on the matrix's scale."""
-        walk = copy.copy(self)
+    def fork(self, start: Trace, tol: float, alpha: float) -> "Walk":
+        """Return a new walk from a trace's one solution, bound for `alpha`."""
+        walk, coef = copy.copy(self), np.zeros(self.coef.size)
+        coef[start.coefs.indices] = start.coefs.data
         constant, walk.coef = self.basis.from_matrix_scale(coef)
-        walk.intercept = intercept + constant if self.problem.intercept else 0.0
+        level = float(start.intercepts[0]) + constant
+        walk.intercept = level if self.problem.intercept else 0.0
         walk.tol, walk.max_selected = tol, None
         walk.journal, walk.stop, walk.pulls = Journal(coef.size), None, None
+        walk.loss = self.problem.loss
+        # With no penalty, the fit is the plain one of all rows.
+        walk._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
         walk.unload()
         return walk
 
@@ -123,7 +128,7 @@ class Walk:
         """Let go of the candidates; the next request asks for those it needs."""
         if self.needs_rows:
             self.candidates = Candidates(self.basis)
-            self.stepper = self.problem.loss.stepper(self.setup)
+            self.stepper = self.loss.stepper(self.setup)
 
     def trace(self, skip: int = 0) -> Trace:
         """Return the accepted solutions, but for the first `skip`."""
@@ -179,7 +184,7 @@ class Walk:
             reason = str(stretch.stop).removesuffix(f" at alpha = {NULL_ALPHA:.4g}")
             raise ValueError(f"there is no fit: {reason} with the unpenalised columns")
         if alphas.size == 0:
-            self.stop = stretch.stop
+            self._follow_up(stretch)
             return 0
         if math.isnan(self.alpha_max):
             self._begin(stretch, probe)
@@ -190,12 +195,29 @@ class Walk:
         count = int(failed.argmax()) if failed.any() else alphas.size
         if probe and not self.candidates.block.complete:
             self._note_pulls(probe.peaks(min(count, alphas.size - 1)))
-        if count == alphas.size:
-            self.stop = stretch.stop
         # Where one stretch has failed early, the next is likely to.
         span = 3 * self.span // 2 if count == alphas.size else 6 * count // 5
         self.span = min(max(span, SHORT_SPAN), self.longest_span)
-        return self._accept(stretch, alphas, verdict, count)
+        count = self._accept(stretch, alphas, verdict, count)
+        if count == alphas.size:
+            self._follow_up(stretch)
+        return count
+
+    def _follow_up(self, stretch: Stretch) -> None:
+        """Act on what the stepper met after its last solution."""
+        self.stop = stretch.stop
+        if stretch.wild is not None:
+            alpha = float(self.pending[0])
+            self._set_aside([(row, alpha) for row in stretch.wild.tolist()])
+            self.stepper = self.loss.stepper(self.setup)
+
+    def _set_aside(self, pairs: list[tuple[int, float]]) -> None:
+        """Take the weight off some rows, each given with the alpha that needs it."""
+        if pairs:
+            weights = self.loss.weights.copy()
+            weights[[row for row, _ in pairs]] = 0.0
+            self.loss = self.loss.reweighted(weights)
+            self.journal.set_aside += pairs
 
     def _begin(self, null: Stretch, probe: Probe | None) -> None:
         """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""

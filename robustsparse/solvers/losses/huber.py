@@ -12,6 +12,11 @@ from robustsparse.solvers.losses.smooth import NO_RISK_SETS, SmoothLoss
 from robustsparse.solvers.reweighting import ReweightingStepper
 from robustsparse.solvers.stepping import Setup, Stepper
 
+# A fit of more columns than this share of the rows can single out any one of them.
+CROWDED = 0.25
+# At one alpha, it may move this many thresholds or scales towards a wild response.
+STRIDE = 4.0
+
 
 @dataclass(frozen=True, eq=False)
 class HuberLoss(SmoothLoss):
@@ -22,10 +27,6 @@ class HuberLoss(SmoothLoss):
 
     kind = HUBER
     rescales_penalty = False
-    saturation = (
-        "the fit is saturated: it has taken more columns than there are rows, as it "
-        "does once it starts to follow a wild response,"
-    )
 
     @property
     def threshold(self) -> float:
@@ -42,7 +43,11 @@ class HuberLoss(SmoothLoss):
         return float(np.median((self.response - self.offset)[self.weights > 0]))
 
     def stepper(self, setup: Setup) -> Stepper:
-        """Return a solver with no least loss, as a close fit is still finite."""
+        """Return a solver with no least loss, as a close fit is still finite.
+
+        A wild response pulls as hard at any distance, while SCAD and MCP stop holding
+        a coefficient back. So a crowded fit would run all the way out to it.
+        """
         origin = self.origin() if setup.intercept else 0.0
         response = self.for_kernels(origin)
         sizes = np.abs(response.endog)
@@ -50,15 +55,18 @@ class HuberLoss(SmoothLoss):
         left_out = self.threshold * float(
             self.weights[wild] @ (sizes[wild] - self.threshold / 2)
         )
-        return ReweightingStepper(
+        stepper = ReweightingStepper(
             response,
             setup,
             origin=origin,
             floor=-left_out,
             least_loss=-np.inf,
             saturation=self.saturation,
-            may_chase=True,
         )
+        if setup.shape.concavity > 0:
+            stride = STRIDE * max(self.threshold, self.scale)
+            stepper.watch_for_chase(CROWDED * self.nobs, stride)
+        return stepper
 
     def value(self, linear: Floats) -> float:
         """Return the loss at one linear predictor."""
