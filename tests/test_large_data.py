@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose
 
 import robustsparse as rs
 from robustsparse.design.matrices.sparse import SparseMatrix
-from robustsparse.solvers.tuning import search
 
 N = 240
 

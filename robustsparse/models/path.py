@@ -29,7 +29,6 @@ from robustsparse.solvers.losses.base import Loss
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace, too_many
 from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.search import OVERFITTED
 from robustsparse.solvers.tuning.spread import SpreadTracer
 
 TOL = 1e-5
@@ -271,7 +270,9 @@ class PathModel(Model, ABC):
         index = max(int(np.count_nonzero(path.alphas >= alpha)) - 1, 0)
         tol = path.settings.tol
         which = tuning.which if tuning else 0
-        solution = tracer.solve(alpha, path.trace, index, which, min(tol, POLISH_TOL))
+        # Near separation, coefficients err by far more than the residual: aim lower.
+        aim = min(tol, POLISH_TOL / 100)
+        solution = tracer.solve(alpha, path.trace, index, which, aim)
         if solution.alphas.size == 0:
             # The path cannot go on to alpha, so its last fit stands in, unconverged.
             solution = replace(path.trace.at(index), stop=solution.stop)
@@ -279,10 +280,8 @@ class PathModel(Model, ABC):
         solution = replace(
             solution, converged=solution.converged | (solution.kkt <= tol)
         )
-        # With columns enough to saturate any response, a path is bound to end. That
-        # only needs a note, if tuning turned back before the end.
-        nobs, size = path.problem.matrix.shape
-        foreseen = tuning and not tuning.at_edge and 2 * size > nobs
+        # The end of a path only needs a note, if tuning turned back before it.
+        foreseen = tuning and not tuning.at_edge
         ended = path if traces and not foreseen else None
         converged = self._warn_of([*traces, solution], ended)
         reached = solution.alphas[0] == alpha
@@ -307,6 +306,5 @@ class PathModel(Model, ABC):
 
 
 def _is_full(path: PenalizedPath) -> bool:
-    """Tell whether the path went as far as `max_selected` or the tuning asked."""
-    reasons = too_many(path.settings.max_selected), OVERFITTED
-    return str(path.stop).startswith(reasons)
+    """Tell whether the path went as far as `max_selected` asked."""
+    return str(path.stop).startswith(too_many(path.settings.max_selected))

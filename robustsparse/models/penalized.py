@@ -29,8 +29,6 @@ from robustsparse.solvers.tuning.scoring import (
 )
 from robustsparse.solvers.tuning.search import search
 
-FINE_TOL = 1e-11
-
 
 class PenalizedModel(PathModel):
     """A loss with a SCAD, MCP or lasso penalty, whose strength can be tuned."""
@@ -48,6 +46,7 @@ class PenalizedModel(PathModel):
         repeats: int = 1,
         scoring: str | Callable[[Floats, Floats], float] | None = None,
         alphas: ArrayLike | None = None,
+        max_selected: int | None = None,
         cov_type: str = "robust",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
@@ -75,7 +74,10 @@ class PenalizedModel(PathModel):
             What cross-validation measures: a name that the model knows, by default
             its loss, or ``error(observed, predicted)``, of which less is better.
         alphas : array_like, optional
-            The grid, in any order. The default grows while its last alpha is the best.
+            The grid, in any order. The default goes on until the evidence is that no
+            smaller alpha will score better.
+        max_selected : int, optional
+            End the search before it has more non-zero slopes than this.
         cov_type : {"robust", "nonrobust", "HC3"}
             The standard errors. The default is the larger of a sandwich and the
             classical error, and allows for any clusters. "nonrobust" is the classical
@@ -96,16 +98,25 @@ class PenalizedModel(PathModel):
         -------
         PenalizedResults
         """
-        settings = Settings(tol, max_iter, seed, n_jobs, progress, cov_type=cov_type)
+        settings = Settings(
+            tol, max_iter, seed, n_jobs, progress, max_selected, cov_type=cov_type
+        )
         grid = None if alphas is None else options.read_alphas(alphas)
         self._check_select(select)
         options.require_count("repeats", repeats, 1)
         with own_threads(n_jobs):
             require_unchanged(self.design.matrix)
-            if alpha is not None:
-                return self._fit_at(check_alpha(alpha), grid, settings)
-            judge = self._judge(select, cv, repeats, scoring, settings)
-            return self._tune(judge, select, grid, settings)
+            if alpha is None:
+                judge = self._judge(select, cv, repeats, scoring, settings)
+                return self._tune(judge, select, grid, settings)
+            unlimited = replace(settings, max_selected=None)
+            results = self._fit_at(check_alpha(alpha), grid, unlimited)
+        if max_selected is not None and results.df_model > max_selected:
+            raise ValueError(
+                f"alpha={alpha} selects {results.df_model:,} columns, which is over "
+                f"max_selected={max_selected}; raise either, or let alpha be tuned"
+            )
+        return results
 
     # Subclasses may replace what follows.
 
@@ -171,22 +182,18 @@ class PenalizedModel(PathModel):
     ) -> PenalizedResults:
         first = self._problem(settings)
         wholes = [replace(first, penalty=penalty) for penalty in self.penalties]
-        tuning, tracer, traces = search(
+        tuning, tracer, trace, traces = search(
             wholes,
             lambda problems: self._tracer(problems, settings),
             judge,
             select,
             grid,
-            settings.tol,
             settings.progress,
         )
-        if tuning.at_edge == "floor" and settings.tol > FINE_TOL:
-            # One effect dwarfs others, which only a finer search can see.
-            return self._tune(judge, select, grid, replace(settings, tol=FINE_TOL))
         path = self._path_class(
             model=self,
             problem=wholes[tuning.which],
-            trace=traces[tuning.which],
+            trace=trace,
             settings=settings,
         )
         if tuning.at_edge == "grid" and grid is not None:

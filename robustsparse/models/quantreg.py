@@ -1,13 +1,10 @@
 """Penalised quantile regression."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
-from robustsparse.arrays import Floats
 from robustsparse.models import options
 from robustsparse.models.heavy_tails import HeavyTailedModel
-from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
 from robustsparse.results.path import PenalizedPath
@@ -16,12 +13,8 @@ from robustsparse.solvers.losses.quantile import CheckLoss
 from robustsparse.solvers.noise import Sparsity, estimate_noise
 from robustsparse.solvers.problem import Trace
 from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.judges import Judge
 from robustsparse.solvers.tuning.scoring import Scoring
 from robustsparse.solvers.tuning.tails import TailScoring
-
-# Tuning may always go this far, however few the rows.
-FEW_COLUMNS = 25
 
 
 class PenalizedQuantReg(HeavyTailedModel):
@@ -147,18 +140,3 @@ class PenalizedQuantReg(HeavyTailedModel):
         assert isinstance(results, PenalizedQuantRegResults)
         _ = results.sparsity  # It is found now, before the caller can edit X.
         return results
-
-    def _tune(
-        self, judge: Judge, select: str, grid: Floats | None, settings: Settings
-    ) -> PenalizedResults:
-        """End a wide SCAD or MCP search once it interpolates half of the rows.
-
-        Such fits are unshrunk and far past the best, yet take most of the time.
-        """
-        nobs, size = self.design.matrix.shape
-        concave = self.penalties[0].shape.concavity > 0 and self.l1_ratio == 1
-        if concave and grid is None and size >= nobs:
-            free = int((self.penalty_weights == 0).sum())
-            most = free + max((nobs - free) // 2, FEW_COLUMNS)
-            settings = replace(settings, max_selected=most)
-        return super()._tune(judge, select, grid, settings)

@@ -9,7 +9,7 @@ EDGE_NOTES = {
     "grid": "The best alpha is the smallest that was tried.",
     "floor": "The largest effect dwarfs the residuals, and weaker ones may be lost in "
     "its rounding error. Leave it unpenalised.",
-    "stop": "The best alpha is the last that every path reached before it ended.",
+    "stop": "The best alpha is the last that the paths reached before they ended.",
     "size": "The criterion chose the largest model allowed, of about n / log(n) "
     "columns. With so many columns, prefer cross-validation.",
 }
@@ -38,6 +38,12 @@ def caveats(fit: Any) -> list[str]:
         )
     if fit.tuning and fit.tuning.at_edge:
         notes.append(EDGE_NOTES[fit.tuning.at_edge])
+    if fit.tuning and fit.tuning.n_unscored:
+        notes.append(
+            f"Cross-validation did not score {count(fit.tuning.n_unscored, 'row')} "
+            "that the rest of the data cannot predict, as happens when an unpenalised "
+            "column has a rare level."
+        )
     if stop := fit.path.stop or fit.solution.stop:
         notes.append(f"The path ended early: {stop}.")
     if not fit.converged:

@@ -9,6 +9,7 @@ from robustsparse.records import lazy
 from robustsparse.solvers.basis import make_bases
 from robustsparse.solvers.candidates import quota
 from robustsparse.solvers.grids import N_ALPHAS, default_ratio, log_grid, steps_between
+from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.products import (
     HeldOutProducts,
@@ -74,6 +75,13 @@ class Tracer:
         """Return a grid from `alpha_max` down to `ratio` times it."""
         return log_grid(self.alpha_max, n_alphas, ratio or self.default_ratio)
 
+    def default_alphas(self, start: int, stop: int) -> Floats:
+        """Return a run of the default grid, which goes on past its usual end."""
+        if self.alpha_max == 0:
+            return np.zeros(1)
+        powers = np.arange(start, stop) / (N_ALPHAS - 1)
+        return self.alpha_max * self.default_ratio**powers
+
     def lead_in(self, alpha: float) -> Floats:
         """Return the alphas by which a path comes from `alpha_max` to this one."""
         return self._between(self.alpha_max, alpha)
@@ -105,13 +113,23 @@ class Tracer:
                 for walk in wave:
                     walk.unload()
 
-    def traces(self) -> list[Trace]:
+    def traces(self, with_lead_in: bool = False) -> list[Trace]:
         """Return each problem's solutions so far."""
-        traces = [walk.trace(self._n_hidden or 0) for walk in self.walks]
+        skip = 0 if with_lead_in else self._n_hidden or 0
+        traces = [walk.trace(skip) for walk in self.walks]
         return [
             held_out.score(trace) if held_out else trace
             for trace, held_out in zip(traces, self._held_out, strict=True)
         ]
+
+    def resume(self, journal: Journal) -> None:
+        """Take up the first problem's path where a journal of it ends."""
+        walk = self.walks[0]
+        trace = journal.trace(0, self.alpha_max, None)
+        last = trace.at(trace.alphas.size - 1)
+        self.walks[0] = resumed = walk.fork(last, walk.tol, last.alphas[0])
+        resumed.journal, resumed.max_selected = journal, walk.max_selected
+        self._n_hidden = 0
 
     def solve(
         self, alpha: float, trace: Trace, index: int, which: int = 0, tol: float = 1e-8

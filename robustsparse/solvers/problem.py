@@ -72,14 +72,22 @@ class Trace:
         """The number of non-zero slopes at each alpha."""
         return np.diff(self.coefs.indptr).astype(np.int64)
 
-    def take(self, steps: slice) -> "Trace":
-        """Return a run of the solutions."""
+    def take(self, steps: slice | Ints) -> "Trace":
+        """Return some of the solutions."""
         arrays: dict[str, Any] = {
             name: values[steps]
             for name, values in vars(self).items()
             if isinstance(values, np.ndarray)
         }
-        return replace(self, coefs=slice_rows(self.coefs, steps), **arrays)
+        if isinstance(steps, slice):
+            return replace(self, coefs=slice_rows(self.coefs, steps), **arrays)
+        return replace(self, coefs=self.coefs[steps], **arrays)
+
+    def padded(self, count: int) -> "Trace":
+        """Return at least `count` solutions, by repeating the last if there is one."""
+        if not 0 < self.alphas.size < count:
+            return self
+        return self.take(np.minimum(np.arange(count), self.alphas.size - 1))
 
     def at(self, step: int) -> "Trace":
         """Return one solution, by its position from zero."""

@@ -9,6 +9,7 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.solvers.basis import Basis
 from robustsparse.solvers.candidates import Candidates, Shipment, is_small, quota
+from robustsparse.solvers.grids import USUAL_DEPTH
 from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.least_squares import GramStepper, Products
 from robustsparse.solvers.problem import Problem, Trace, too_many
@@ -19,6 +20,8 @@ from robustsparse.solvers.verification import Probe, Verdict, judge
 NULL_ALPHA = 1e300
 # Gradients below this share of the scores' size are rounding error.
 ROUNDING = 1e-14
+# However small alpha is, the tolerance follows it only this far.
+FINEST_TOL = 1e-13
 # A column is no candidate if its pull is below this share of the stretch's last alpha.
 FAR = 0.3
 # A rollback cuts the next stretch to no fewer alphas than this.
@@ -82,7 +85,12 @@ class Walk:
         """The violation allowed to a standardised column."""
         if math.isnan(self.alpha_max):
             return 1e-10 * self.score_scale
-        return max(self.tol * self.tolerance_unit, ROUNDING * self.score_scale)
+        tol = self.tol
+        if self.pending[-1] > 0 and self.next_alphas[-1] < USUAL_DEPTH * self.alpha_max:
+            # Past the usual grid, a share of alpha_max would come to exceed alpha.
+            depth = self.next_alphas[-1] / (USUAL_DEPTH * self.alpha_max)
+            tol = max(tol * depth, min(tol, FINEST_TOL))
+        return max(tol * self.tolerance_unit, ROUNDING * self.score_scale)
 
     @property
     def accepts_rough_products(self) -> bool:
@@ -182,7 +190,10 @@ class Walk:
         alphas = self.pending[: len(stretch.coefs)].copy()
         if alphas.size == 0 and math.isnan(self.alpha_max):
             reason = str(stretch.stop).removesuffix(f" at alpha = {NULL_ALPHA:.4g}")
-            raise ValueError(f"there is no fit: {reason} with the unpenalised columns")
+            self.stop = f"{reason} with the unpenalised columns"
+            if self.problem.parent is None:  # Tuning can do without a fold.
+                raise ValueError(f"there is no fit: {self.stop}")
+            return 0
         if alphas.size == 0:
             self._follow_up(stretch)
             return 0

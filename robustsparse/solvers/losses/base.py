@@ -36,6 +36,8 @@ class Loss(ABC):
     can_overdisperse: ClassVar[bool] = False
     # Whether one Newton step reaches the minimum.
     is_quadratic: ClassVar[bool] = False
+    # The rough cost of a large fit, as the columns of least squares that one is worth.
+    effort: ClassVar[float] = 1.0
 
     def reweighted(self, weights: Floats) -> Self:
         """Return the same loss with other row weights."""

@@ -46,6 +46,7 @@ class CheckLoss(Loss):
     sparsity: float | Deferred
 
     rescales_penalty = True
+    effort = 6.0
 
     @property
     def scale(self) -> float:

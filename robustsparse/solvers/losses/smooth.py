@@ -38,6 +38,7 @@ class SmoothLoss(Loss):
 
     kind: ClassVar[int]
     rescales_penalty: ClassVar[bool] = True
+    effort: ClassVar[float] = 3.0
     # What it means that the loss has fallen under `least_loss`.
     saturation: ClassVar[str] = "the fit is saturated"
 

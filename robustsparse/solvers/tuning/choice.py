@@ -26,11 +26,13 @@ class Tuning:
     which, index : int
         The position of its gamma among the gammas, and of its alpha on the path.
     at_edge : str or None
-        "grid" if the best alpha is the smallest tried, "size" if a larger model than
-        the best was not allowed, "stop" if a path ended just after the best,
-        "floor" if the tolerance kept the grid from effects that may yet be real.
+        "grid" if the best alpha is the smallest given, "size" if a larger model than
+        the best was not allowed, "stop" if the path ended just after the best,
+        "floor" if rounding error kept the grid from effects that may yet be real.
     fold_paths : list of list of Fold
         For each gamma, each fold's solutions at the alphas that were scored.
+    n_unscored : int
+        The held-out rows that the scores leave out, as their fold cannot predict them.
     """
 
     select: str
@@ -46,6 +48,7 @@ class Tuning:
     at_edge: str | None
     n_folds: int
     fold_paths: list[list[Fold]]
+    n_unscored: int = 0
 
     @property
     def score(self) -> float:

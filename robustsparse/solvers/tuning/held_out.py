@@ -54,6 +54,19 @@ class Fold:
         coefs = slice_rows(self.coefs, steps)
         return Fold(self.training, self.test, self.intercepts[steps], coefs)
 
+    def blend(self, step: int, share: float) -> "Fold":
+        """Return two fits: that at `step`, and one a `share` of the way to the last."""
+        coefs, mix = self.coefs, np.array([[1.0, 0.0], [1.0 - share, share]])
+        first, last = slice(*coefs.indptr[step:][:2]), slice(*coefs.indptr[-2:])
+        used = np.union1d(coefs.indices[first], coefs.indices[last])
+        ends = np.zeros((2, used.size))
+        for end, entries in zip(ends, (first, last), strict=True):
+            end[used.searchsorted(coefs.indices[entries])] = coefs.data[entries]
+        parts = (mix @ ends).ravel(), np.tile(used, 2), used.size * np.arange(3)
+        blended = sparse.csr_array(parts, shape=(2, coefs.shape[1]))
+        intercepts = mix @ self.intercepts[[step, -1]]
+        return Fold(self.training, self.test, intercepts, blended)
+
 
 def map_held_out(
     function: Callable[[Fold, Ints, Floats], Value],

@@ -1,20 +1,23 @@
 """What scores the alphas of a search: cross-validation, or a criterion."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.criteria import criterion
 from robustsparse.solvers.tuning.folds import Split
 from robustsparse.solvers.tuning.held_out import Fold
+from robustsparse.solvers.tuning.runaways import predictable_rows
 from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
 
 # Products lose the digits of a held-out error below this share of the largest.
 CANCELLATION = 1e-7
+# A blend goes this share of the way from one fit to the last.
+BLEND = 0.25
 
 
 class Judge(Protocol):
@@ -32,10 +35,22 @@ class Judge(Protocol):
     def splits(self) -> Sequence[Split]:
         """The folds whose paths the judge needs."""
 
+    @property
+    def n_unscored(self) -> int:
+        """The number of held-out rows that the scores leave out."""
+
+    def vetted(self, problems: Sequence[Problem], starts: Sequence[Trace]) -> "Judge":
+        """Return the judge to use, given each problem's first fit."""
+
     def curve(
         self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return scores and their errors, from the full data's path and the folds'."""
+
+    def blend_gain(
+        self, problems: Sequence[Problem], traces: Sequence[Trace], step: int
+    ) -> float:
+        """Return the standard errors that a fit gains by a little of the last one."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +60,16 @@ class Criterion:
     name: str
     sign: int = 1
     splits: Sequence[Split] = ()
+    n_unscored: int = 0
 
     @property
     def label(self) -> str:
         """The name of the score."""
         return self.name.upper()
+
+    def vetted(self, problems: Sequence[Problem], starts: Sequence[Trace]) -> Self:
+        """Return the criterion itself."""
+        return self
 
     def curve(
         self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
@@ -58,6 +78,12 @@ class Criterion:
         values = criterion(self.name, problems[0], traces[0].take(steps))
         return values, np.full(values.size, np.nan)
 
+    def blend_gain(
+        self, problems: Sequence[Problem], traces: Sequence[Trace], step: int
+    ) -> float:
+        """Return zero, since a criterion charges for a column however it is shrunk."""
+        return 0.0
+
 
 @dataclass(frozen=True)
 class CrossValidation:
@@ -65,12 +91,14 @@ class CrossValidation:
 
     The engine may know the folds' held-out deviance without reading their rows. Unless
     the rule `needs_errors`, that saves a pass and leaves the standard errors NaN.
+    `scored` marks the test rows of each fold that count, if some do not.
     """
 
     scoring: Scoring
     splits: Sequence[Split]
     n_jobs: int | None
     needs_errors: bool = True
+    scored: Sequence[Bools] | None = None
 
     @property
     def label(self) -> str:
@@ -82,15 +110,45 @@ class CrossValidation:
         """1 if lower scores are better, and otherwise -1."""
         return -1 if self.scoring.greater_is_better else 1
 
+    @property
+    def n_unscored(self) -> int:
+        """The number of held-out rows that the scores leave out."""
+        if self.scored is None:
+            return 0
+        pairs = zip(self.splits, self.scored, strict=True)
+        return len({row for split, marks in pairs for row in split.test[~marks]})
+
+    def vetted(self, problems: Sequence[Problem], starts: Sequence[Trace]) -> Self:
+        """Return the judge of those rows that their folds can predict."""
+        scored = predictable_rows(problems, starts, self.splits)
+        marks = np.concatenate(scored)
+        return self if marks.all() or not marks.any() else replace(self, scored=scored)
+
     def curve(
         self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return the mean score and its standard error."""
         if (known := self._known_mean(problems[0], traces[1:], steps)) is not None:
             return known, np.full(known.size, np.nan)
-        folds = take_folds(problems, traces, self.splits, steps)
+        folds = take_folds(problems, traces, self._scored_splits(), steps)
         mean, se = self.scoring.curve(problems[0], folds, self.n_jobs)
         return np.where(np.isnan(mean), self.sign * np.inf, mean), se
+
+    def blend_gain(
+        self, problems: Sequence[Problem], traces: Sequence[Trace], step: int
+    ) -> float:
+        """Return the standard errors that a fit gains by a little of the last one."""
+        everything = slice(0, traces[0].alphas.size)
+        whole = take_folds(problems, traces, self._scored_splits(), everything)
+        blends = [fold.blend(step, BLEND) for fold in whole]
+        (plain, blended), (se, _) = self.scoring.curve(problems[0], blends, self.n_jobs)
+        return float(self.sign * (plain - blended) / se) if se > 0 else 0.0
+
+    def _scored_splits(self) -> Sequence[Split]:
+        if self.scored is None:
+            return self.splits
+        pairs = zip(self.splits, self.scored, strict=True)
+        return [Split(train, test[marks]) for (train, test), marks in pairs]
 
     def _known_mean(
         self, problem: Problem, traces: Sequence[Trace], steps: slice
@@ -98,6 +156,7 @@ class CrossValidation:
         sums = [t.held_out[: steps.stop] for t in traces if t.held_out is not None]
         if (
             self.needs_errors
+            or self.scored is not None
             or len(sums) < len(traces)
             or self.scoring != RowScoring(self.label)
             or any(np.sum(train == 0) != test.size for train, test in self.splits)
@@ -114,8 +173,12 @@ def take_folds(
     splits: Sequence[Split],
     steps: slice,
 ) -> list[Fold]:
-    """Return a run of each fold's solutions; the full data's problem comes first."""
+    """Return a run of each fold's solutions, if it has any, and rows to test them on.
+
+    The full data's problem and trace come first.
+    """
     return [
         Fold(problem.loss, split.test, trace.intercepts, trace.coefs).take(steps)
         for problem, trace, split in zip(problems[1:], traces[1:], splits, strict=True)
+        if trace.alphas.size and split.test.size
     ]

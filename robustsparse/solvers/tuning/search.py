@@ -8,35 +8,23 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.progress import Progress
-from robustsparse.solvers.losses.quantile import CheckLoss
-from robustsparse.solvers.losses.smooth import SmoothLoss
+from robustsparse.solvers.grids import N_ALPHAS
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.tuning import rules
+from robustsparse.solvers.rounds import Tick
 from robustsparse.solvers.tuning.choice import Tuning
+from robustsparse.solvers.tuning.curves import Curve, best_pair
 from robustsparse.solvers.tuning.judges import Judge, take_folds
-
-# Alphas added each time that the best one is the grid's last.
-EXTENSION = 33
-# On a wide matrix of this many entries, the overfitted end of the grid would take most
-# of the time and memory. Its alphas are then scored a few at a time, to stop before it.
-HUGE = 2**27
-# Likewise from so many rows and columns for the simplex, and for SCAD and MCP by
-# reweighting. Their cost is in the large fits, so legs shorten once models have grown.
-SIMPLEX_SIDE, REWEIGHTING_SIDE = 150, 300
-LEG, SHORT_LEG = 9, 3
-GROWN = 30  # Selected columns.
-OVERFITTED = (
-    "on a design this large, tuning stops once much larger models clearly score worse; "
-    "give alphas to go further"
-)
+from robustsparse.solvers.tuning.pacing import first_leg, next_leg
+from robustsparse.solvers.tuning.stopping import Evidence
 
 
 class Search(NamedTuple):
-    """A finished search. The full data's problems come first, one for each gamma."""
+    """A finished search, with the chosen gamma's path, and every problem's trace."""
 
     tuning: Tuning
     tracer: Tracer
+    path: Trace
     traces: list[Trace]
 
 
@@ -46,117 +34,92 @@ def search(
     judge: Judge,
     select: str,
     alphas: Floats | None,
-    floor: float,
     progress: bool | None,
 ) -> Search:
     """Trace `wholes`, which differ in gamma, with their folds, and choose a fit.
 
-    The default grid grows while its last alpha is the best, down to `floor` times
-    `alpha_max`. Where its end is costly, it is left once every gamma overfits.
+    Without `alphas`, the grid goes on for as long as `stopping` says.
     """
     parts = [wholes[0].on_rows(split.train) for split in judge.splits]
     problems = [*wholes]
     problems += [replace(part, penalty=w.penalty) for part in parts for w in wholes]
     tracer, width = start(problems), len(wholes)
-    fresh = tracer.grid() if alphas is None else alphas
-    planned, curves = fresh.size, [np.empty((2, 0))] * width
     label = "Cross-validating" if parts else "Following the path"
-    traces: list[Trace] = []
-    while fresh.size:
-        with Progress(label, fresh.size * len(problems), progress) as bar:
-            done = 0
-            while done < fresh.size:
-                length = _leg(wholes[0], traces) if alphas is None else None
-                leg = fresh[done:][:length]
-                tracer.advance(leg, bar.tick)
-                done += leg.size
-                traces = tracer.traces()
-                curves = [
-                    _extended(curve, judge, problems[g::width], traces[g::width])
-                    for g, curve in enumerate(curves)
-                ]
-                if done < fresh.size and all(
-                    rules.overfits(judge.sign * mean, se, trace)
-                    for (mean, se), trace in zip(curves, traces, strict=False)
-                ):
-                    traces = [replace(t, stop=t.stop or OVERFITTED) for t in traces]
-                    break
-        which, best = rules.best_pair([judge.sign * curve[0] for curve in curves])
-        tried = traces[which].alphas
-        at_end = best > 0 and tried[best] == fresh[-1] > 0
-        if alphas is not None or tried[-1] != fresh[-1]:
-            break
-        scores, last = curves[which][0], (wholes[which], traces[which])
-        if not (
-            at_end
-            or (rules.ends_level(scores, tried, best) and rules.hides_effects(*last))
-        ):
-            break
-        fresh = tried[-1] * (tried[1] / tried[0]) ** np.arange(1, EXTENSION + 1)
-        fresh = fresh[fresh >= floor * tracer.alpha_max]
+    planned = N_ALPHAS if alphas is None else alphas.size
+    with Progress(label, planned * len(problems), progress) as bar:
+        if alphas is None:
+            tracer.advance(tracer.default_alphas(0, first_leg(wholes[0])), bar.tick)
+            starts = traces = tracer.traces()
+        else:
+            tracer.advance(alphas, bar.tick)
+            traces, led_in = tracer.traces(), tracer.traces(with_lead_in=True)
+            starts = [
+                b if a.alphas.size else a for a, b in zip(traces, led_in, strict=True)
+            ]
+        judge = judge.vetted(problems[::width], starts[::width])
+        curves = [
+            Curve(judge, problems[g::width], traces[g::width]) for g in range(width)
+        ]
+        edge = _descend(tracer, curves, bar.tick) if alphas is None else None
+    traces = [trace for curve in curves for trace in curve.traces]
+    tuning = _choose(curves, select, alphas, edge)
+    return Search(tuning, tracer, curves[tuning.which].path, traces)
 
-    mean, se = curves[which]
-    index = best
+
+def _descend(tracer: Tracer, curves: Sequence[Curve], tick: Tick) -> str | None:
+    """Go on down the default grid; return "floor" if rounding error cut that short."""
+    while True:
+        looks = (Evidence(curve, tracer.walks[0].basis) for curve in curves)
+        unsettled = [evidence for evidence in looks if not evidence.is_enough()]
+        if not unsettled:
+            return None
+        if unsettled[0].is_at_floor():
+            return None if unsettled[0].is_exact() else "floor"
+        done = max(curve.mean.size for curve in curves)
+        length = min(map(next_leg, unsettled))
+        tracer.advance(tracer.default_alphas(done, done + length), tick)
+        traces = tracer.traces()
+        for g, curve in enumerate(curves):
+            curve.extend(traces[g :: len(curves)])
+
+
+def _choose(
+    curves: Sequence[Curve], select: str, alphas: Floats | None, edge: str | None
+) -> Tuning:
+    """Return the choice among the scored alphas, with the record of them all."""
+    which, best = best_pair([curve.scores for curve in curves])
+    curve, index = curves[which], best
     if select == "cv1se":
-        index = int(np.argmax(judge.sign * (mean - mean[best]) <= se[best]))
-    sizes = [curve.shape[1] for curve in curves]
-    scored = list(zip(traces[:width], sizes, strict=True))
-    gammas = [whole.penalty.gamma or np.nan for whole in wholes]
-    edge = "grid" if at_end else rules.at_size_limit(mean, traces[which], best)
-    # Within a hundred tolerances of zero, the solver's slack blurs the curve.
-    blurred = tried.size > planned and tried[best] < 100 * floor * tracer.alpha_max
-    if (blurred or not fresh.size) and rules.hides_effects(
-        wholes[which], traces[which]
-    ):
-        edge = "floor"
-    if best == mean.size - 1 and any(trace.stop for trace in traces[which::width]):
-        edge = edge or "stop"
-    tuning = Tuning(
+        index = int(np.argmax(curve.scores - curve.scores[best] <= curve.se[best]))
+    sizes = [c.mean.size for c in curves]
+    gammas = [c.problems[0].penalty.gamma or np.nan for c in curves]
+    return Tuning(
         select=select,
-        label=judge.label,
-        alphas=np.concatenate([trace.alphas[:size] for trace, size in scored]),
+        label=curve.judge.label,
+        alphas=np.concatenate([c.path.alphas[: c.mean.size] for c in curves]),
         gammas=np.repeat(np.array(gammas, dtype=float), sizes),
-        mean=np.concatenate([curve[0] for curve in curves]),
-        se=np.concatenate([curve[1] for curve in curves]),
-        n_selected=np.concatenate([trace.n_selected[:size] for trace, size in scored]),
+        mean=np.concatenate([c.mean for c in curves]),
+        se=np.concatenate([c.se for c in curves]),
+        n_selected=np.concatenate([c.path.n_selected[: c.mean.size] for c in curves]),
         chosen=sum(sizes[:which]) + index,
         which=which,
         index=index,
-        at_edge=edge,
-        n_folds=len(parts),
+        at_edge=edge or _edge(curve, best, alphas),
+        n_folds=len(curve.judge.splits),
         fold_paths=[
-            take_folds(
-                problems[g::width], traces[g::width], judge.splits, slice(0, size)
-            )
-            for g, size in enumerate(sizes)
+            take_folds(c.problems, c.traces, c.judge.splits, slice(0, c.mean.size))
+            for c in curves
         ],
+        n_unscored=curve.judge.n_unscored,
     )
-    return Search(tuning, tracer, traces)
 
 
-def _leg(problem: Problem, traces: Sequence[Trace]) -> int | None:
-    """Return how many alphas of the default grid to solve next, or None for all."""
-    nobs, size = problem.matrix.shape
-    if size > nobs and nobs * size >= HUGE:
-        return LEG
-    grown = any(trace.n_selected.max(initial=0) >= GROWN for trace in traces)
-    side, concave = min(nobs, size), problem.penalty.shape.concavity > 0
-    if isinstance(problem.loss, CheckLoss) and side >= SIMPLEX_SIDE:
-        return 1 if grown and concave else SHORT_LEG
-    if isinstance(problem.loss, SmoothLoss) and concave and side >= REWEIGHTING_SIDE:
-        return SHORT_LEG if grown else LEG
-    return None
-
-
-def _extended(
-    curve: Floats, judge: Judge, problems: Sequence[Problem], traces: Sequence[Trace]
-) -> Floats:
-    """Return one gamma's scores and errors, with those of its new solutions added."""
-    # A path that ends early ends the curve: its fold has no later score.
-    shortest = min(traces, key=lambda trace: trace.alphas.size)
-    steps = slice(curve.shape[1], shortest.alphas.size)
-    if steps.stop == 0:
-        raise ValueError(f"tuning has no fit to score: {shortest.stop}")
-    if steps.start == steps.stop:
-        return curve
-    return np.hstack([curve, judge.curve(problems, traces, steps)])
+def _edge(curve: Curve, best: int, alphas: Floats | None) -> str | None:
+    """Tell what kept the search from models beyond the best, if anything did."""
+    path, sizes = curve.path, curve.path.n_selected[: curve.mean.size]
+    if alphas is not None and best > 0 and path.alphas[best] == alphas[-1] > 0:
+        return "grid"
+    larger = curve.mean[sizes > sizes[best]]
+    if larger.size and np.isnan(larger).all():
+        return "size"
+    return "stop" if curve.stop and best == sizes.size - 1 else None

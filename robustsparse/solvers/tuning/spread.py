@@ -2,14 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.parallel import spread_map
+from robustsparse.solvers.journal import Journal
 from robustsparse.solvers.path import Tracer
 from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.rounds import Tick
+
+
+class _Fold(NamedTuple):
+    """A fold's problem, and its solutions so far: to go on from, and to score."""
+
+    problem: Problem
+    journal: Journal | None = None
+    trace: Trace | None = None
 
 
 class SpreadTracer(Tracer):
@@ -28,37 +38,42 @@ class SpreadTracer(Tracer):
         super().__init__(
             whole, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=n_jobs
         )
-        self._folds = problems[len(whole) :]
+        self._folds = [_Fold(problem) for problem in problems[len(whole) :]]
         self._start = partial(
             Tracer, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=1
         )
-        self._alphas = np.empty(0)
-        self._fold_traces: list[Trace] = []
 
     def advance(self, alphas: Floats, tick: Tick | None = None) -> None:
-        """Solve more alphas. Workers keep no state, so the folds start again."""
+        """Solve more alphas. Workers keep no state, so each is sent its fold's path."""
+        # A fold takes the full data's way to the first alpha, as it does on threads.
+        lead_in = self.lead_in(alphas[0]) if self._n_hidden is None else alphas[:0]
         super().advance(alphas, tick)
-        self._alphas = np.append(self._alphas, alphas)
-        lead_in = self.lead_in(self._alphas[0])
-        task = partial(_follow, self._start, lead_in, self._alphas)
-        self._fold_traces = spread_map(task, self._folds, self.n_jobs)
+        task = partial(_follow, self._start, np.concatenate([lead_in, alphas]))
+        paths = spread_map(task, self._folds, self.n_jobs)
+        self._folds = [
+            _Fold(fold.problem, *path)
+            for fold, path in zip(self._folds, paths, strict=True)
+        ]
         if tick:
             tick(len(alphas) * len(self._folds))
 
-    def traces(self) -> list[Trace]:
+    def traces(self, with_lead_in: bool = False) -> list[Trace]:
         """Return each problem's solutions so far."""
-        return super().traces() + self._fold_traces
+        skip = 0 if with_lead_in else self._n_hidden or 0
+        return super().traces(with_lead_in) + [
+            trace.take(slice(min(skip, trace.alphas.size), trace.alphas.size))
+            for *_, trace in self._folds
+            if trace
+        ]
 
 
 def _follow(
-    start: Callable[[list[Problem]], Tracer],
-    lead_in: Floats,
-    alphas: Floats,
-    problem: Problem,
-) -> Trace:
-    tracer = start([problem])
-    # A fold takes the full data's way to the first alpha, as it does on threads.
-    tracer.advance(np.concatenate([lead_in, alphas]))
-    (trace,) = tracer.traces()
-    size = trace.alphas.size
-    return trace.take(slice(min(lead_in.size, size), size))
+    start: Callable[[list[Problem]], Tracer], alphas: Floats, fold: _Fold
+) -> tuple[Journal | None, Trace]:
+    if fold.trace and fold.trace.stop:
+        return None, fold.trace
+    tracer = start([fold.problem])
+    if fold.journal:
+        tracer.resume(fold.journal)
+    tracer.advance(alphas)
+    return tracer.walks[0].journal, tracer.traces()[0]
