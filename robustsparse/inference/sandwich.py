@@ -104,7 +104,10 @@ def variance(
         # A floor guards rows, so their degrees of freedom rise faster than clusters'.
         # As Satterthwaite has it, the part of a variance that it adds is known.
         few = meat.cluster_df()[0]
-        estimated = sandwich.diagonal() / np.fmax(variances, np.finfo(float).tiny)
+        part = sandwich.diagonal()
+        estimated = np.divide(
+            part, variances, out=np.ones_like(part), where=variances > 0
+        )
         df = np.clip(few * (few + 1) / 3 / np.clip(estimated, 0.5, 1) ** 2, 1, df)
     if problem.clusters is not None:
         df[:] = joint_df[:] = min(np.unique(problem.clusters).size - 1, df[0])

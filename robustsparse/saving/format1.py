@@ -146,7 +146,7 @@ def _group_names(groups: Any, layout: Any) -> list[str] | None:
 def _fit(fit: Any) -> Fields:
     shared = pick(fit, "intercept slopes converged linear") | {"tables": _tables(fit)}
     if hasattr(fit, "solution"):
-        shared["solution"] = pick(fit.solution, SOLUTIONS)
+        shared["solution"] = _solutions(fit.solution)
         if fit.refit_of is not None:
             return shared | {"kind": "refit", "of": _fit(fit.refit_of)}
         return shared | {
@@ -190,6 +190,10 @@ def _fit(fit: Any) -> Fields:
     return shared | proof | {"kind": "proof", "history": fit.trace}
 
 
+def _solutions(trace: Any) -> Fields:
+    return pick(trace, SOLUTIONS) | {"set_aside": ()}
+
+
 def _loss_scale(loss: Any) -> float | None:
     scale = getattr(loss, "scale", getattr(loss, "sparsity", None))
     return getattr(scale, "value", scale)
@@ -200,7 +204,7 @@ def _path(path: Any) -> Fields:
     return {
         "gamma": getattr(path.problem.penalty, "gamma", None),
         "centered": path.problem.intercept,
-        "solutions": pick(path.trace, SOLUTIONS),
+        "solutions": _solutions(path.trace),
         "settings": settings | {"cov_type": "nonrobust"},
         "tables": _tables(path),
     }
@@ -216,7 +220,7 @@ def _tuning(tuning: Any) -> Fields:
     ]
     scores = "select label alphas gammas mean se n_selected chosen at_edge n_folds"
     place = {"gamma_position": tuning.which, "alpha_position": tuning.index}
-    return pick(tuning, scores) | place | {"folds": folds}
+    return pick(tuning, scores) | place | {"folds": folds, "n_unscored": 0}
 
 
 def _tables(holder: Any) -> Fields:

@@ -12,9 +12,13 @@ from robustsparse.solvers.problem import Problem, Trace
 from robustsparse.solvers.tuning.choice import Tuning
 from robustsparse.solvers.tuning.held_out import Fold
 
-SOLUTIONS = "alphas intercepts coefs losses objective kkt converged alpha_max stop"
+SOLUTIONS = """
+alphas intercepts coefs losses objective kkt converged alpha_max stop set_aside
+"""
 SETTINGS = "tol max_iter seed n_jobs progress max_selected cov_type"
-SCORES = "select label alphas gammas mean se n_selected chosen at_edge n_folds"
+SCORES = """
+select label alphas gammas mean se n_selected chosen at_edge n_folds n_unscored
+"""
 
 
 def describe_solutions(trace: Trace) -> Fields:
