@@ -1,4 +1,4 @@
-"""Fit the constants of `robustsparse.inference.scale.small_sample_factor`.
+"""Fit the constants of `robustsparse.robust.outliers.scale.small_sample_factor`.
 
 Run as ``python -m benchmarks.scale_factors [trimmed] [quantile]``. For each size it
 fits pure noise until the mean uncorrected scale is known to 2.5%, and then finds the
@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 
 import robustsparse as rs
 from benchmarks.harness import print_table
-from robustsparse.inference.scale import QUANTILE, TRIMMED, small_sample_factor
+from robustsparse.robust.outliers.scale import QUANTILE, TRIMMED, small_sample_factor
 
 
 def sizes():

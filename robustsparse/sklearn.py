@@ -10,8 +10,8 @@ import pandas as pd
 import scipy.special
 
 from robustsparse.arrays import Floats
-from robustsparse.design.frames import convert, convert_all
-from robustsparse.design.matrices import is_dask_array
+from robustsparse.data.frames import convert, convert_all
+from robustsparse.matrices import is_dask_array
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.ols import PenalizedOLS

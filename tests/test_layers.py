@@ -11,13 +11,17 @@ import robustsparse
 PACKAGE = Path(robustsparse.__file__).parent
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    ["arrays", "exceptions", "parallel", "progress", "records", "version"],
+    ["arrays", "exceptions", "records", "version"],
     ["archive"],
-    ["kernels"],
+    ["runtime"],
+    ["linalg"],
     ["penalties"],
-    ["design"],
-    ["solvers"],
+    ["matrices"],
+    ["data"],
+    ["losses", "path"],
+    ["tuning"],
     ["inference"],
+    ["robust"],
     ["report"],
     ["results"],
     ["models"],
@@ -75,7 +79,7 @@ def test_no_module_imports_from_a_later_layer(imports):
     ],
 )
 def test_an_import_from_a_later_layer_is_noticed(source):
-    assert upward("robustsparse.solvers.path", imported(source))
+    assert upward("robustsparse.path.engine", imported(source))
 
 
 def test_no_imports_form_a_cycle(imports):
@@ -84,7 +88,7 @@ def test_no_imports_form_a_cycle(imports):
 
 
 def test_kernels_import_no_pandas(imports):
-    kernels = [module for module in imports if rank(module) == RANK["kernels"]]
+    kernels = [m for m in imports if "robustsparse.runtime.jit" in imports[m]]
     libraries = {name.split(".")[0] for module in kernels for name in imports[module]}
-    assert "numba" in libraries
+    assert "numpy" in libraries
     assert "pandas" not in libraries

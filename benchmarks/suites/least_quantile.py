@@ -11,8 +11,8 @@ import numpy as np
 
 import robustsparse as rs
 from benchmarks.harness import print_table, run_r, timed
-from tests.least_quantile.data import OPTIMA, contaminated, public_arrays
-from tests.least_quantile.oracle import objective
+from tests.robust.lqs.data import OPTIMA, contaminated, public_arrays
+from tests.robust.lqs.oracle import objective
 
 LQS = """
 set.seed(1)

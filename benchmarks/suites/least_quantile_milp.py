@@ -12,8 +12,8 @@ from scipy import optimize
 
 import robustsparse as rs
 from benchmarks.harness import geometric_mean, print_table, timed
-from tests.least_quantile.data import OPTIMA, contaminated, public_arrays
-from tests.least_quantile.oracle import objective
+from tests.robust.lqs.data import OPTIMA, contaminated, public_arrays
+from tests.robust.lqs.oracle import objective
 
 CAP = 20.0
 STARTS = {"cold": False, "warm": True}

@@ -10,7 +10,7 @@ from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.refit import by_path_engine, least_squares, newton
 from robustsparse.inference.separation import find_separation
 from robustsparse.inference.stepwise import Regression
-from robustsparse.solvers.losses.quantile import CheckLoss
+from robustsparse.losses.quantile import CheckLoss
 
 # Ties void a quantile's errors once it moves in steps of this many standard errors.
 LARGEST_STEP = 2.0

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.core import Base, largest
 from robustsparse.inference.quadratic import BATCH, Point, Pool
 from robustsparse.inference.stepwise import DEPENDENT, Regression
+from robustsparse.matrices.tiling import strips
 
 # The unrelated columns that are expected among one term's controls.
 FALSE_CONTROLS = 1.0

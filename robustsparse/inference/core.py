@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.quadratic import BATCH, Point, Pool, uncentering
 from robustsparse.inference.refit import newton
 from robustsparse.inference.stepwise import Regression, Search
-from robustsparse.solvers.problem import Problem
+from robustsparse.matrices.tiling import strips
+from robustsparse.path.problem import Problem
 
 # The chance that some noise column is taken for a clear effect.
 LENIENCE = 0.05

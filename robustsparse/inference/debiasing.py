@@ -22,8 +22,8 @@ from robustsparse.inference.quadratic import Point
 from robustsparse.inference.sandwich import Variance, variance
 from robustsparse.inference.signals import Signal, credible_sets
 from robustsparse.inference.stepwise import Regression
-from robustsparse.solvers.losses.quantile import CheckLoss
-from robustsparse.solvers.problem import Problem
+from robustsparse.losses.quantile import CheckLoss
+from robustsparse.path.problem import Problem
 
 # A signal, or a column on its own, counts as found at this level.
 LEVEL = 0.05

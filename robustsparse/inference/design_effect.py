@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats
-from robustsparse.design.matrices.tiling import batches
 from robustsparse.inference.core import searched
 from robustsparse.inference.quadratic import noise_length
-from robustsparse.solvers.problem import Problem
+from robustsparse.matrices.tiling import batches
+from robustsparse.path.problem import Problem
 
 SAMPLED_COLUMNS = 200
 

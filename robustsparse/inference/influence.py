@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 from robustsparse.arrays import Floats
 from robustsparse.inference.quadratic import noise_length
 from robustsparse.inference.stepwise import DEPENDENT
-from robustsparse.solvers.problem import Problem
+from robustsparse.path.problem import Problem
 
 
 def leverages(

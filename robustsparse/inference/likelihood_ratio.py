@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.table import dense
+from robustsparse.data.table import dense
 from robustsparse.inference.estimators import Estimators
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.core import group_labels
 from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.quadratic import noise_length
-from robustsparse.solvers.basis import Basis, make_basis
-from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.matrices.tiling import strips
+from robustsparse.path.basis import Basis, make_basis
+from robustsparse.path.problem import Problem, Trace
 
 # The normal density underflows beyond this.
 FARTHEST = 39.0

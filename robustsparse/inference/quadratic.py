@@ -8,12 +8,12 @@ from scipy import sparse
 from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.matrices.tiling import strips
-from robustsparse.design.table import dense
+from robustsparse.data.table import dense
+from robustsparse.losses.base import Loss
+from robustsparse.losses.smooth import SmoothLoss
+from robustsparse.matrices.tiling import strips
+from robustsparse.path.problem import Problem
 from robustsparse.records import lazy
-from robustsparse.solvers.losses.base import Loss
-from robustsparse.solvers.losses.smooth import SmoothLoss
-from robustsparse.solvers.problem import Problem
 
 # A column with less than this share of its mean square left once centred is constant.
 CONSTANT = 1e-12

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.matrices import as_matrix
 from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.stepwise import DEPENDENT, Regression
-from robustsparse.solvers.path import Tracer
+from robustsparse.matrices import as_matrix
+from robustsparse.path.engine import Tracer
 
 MOST_STEPS, MOST_HALVINGS = 25, 10
 # Newton's method ends after a step of about this many standard errors, or a hundredth

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.matrices.tiling import strips
 from robustsparse.inference.core import Base
 from robustsparse.inference.quadratic import noise_length
+from robustsparse.matrices.tiling import strips
 
 COV_TYPES = ("robust", "nonrobust", "HC3")
 # Entries of the pool's columns that are worked on at once.

@@ -6,7 +6,7 @@ from scipy import sparse
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.stepwise import Regression
-from robustsparse.solvers.losses.smooth import SmoothLoss
+from robustsparse.losses.smooth import SmoothLoss
 
 # Along such a direction the loss decays like exp(-t), so however small the gradient has
 # become, Newton's step moves the linear predictor by about 1. At a minimum it is 0.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.solvers.path import Tracer
-from robustsparse.solvers.problem import Problem, Trace
+from robustsparse.path.engine import Tracer
+from robustsparse.path.problem import Problem, Trace
 
 # Half-samples that advance together, sharing their passes over the matrix.
 WAVE = 20

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.matrices import Matrix
+from robustsparse.matrices import Matrix
 
 # Standardised entries that differ by less than this are equal.
 TOLERANCE = 1e-9

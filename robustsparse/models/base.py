@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from robustsparse.arrays import Floats
-from robustsparse.design import Design, Formula, build_design
-from robustsparse.design.build import Intercept, Response
+from robustsparse.data import Design, Formula, build_design
+from robustsparse.data.build import Intercept, Response
 from robustsparse.report.summary import Brief, Facts
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.messages import count, show
+from robustsparse.data.messages import count, show
+from robustsparse.losses.glm import BinomialLoss, PoissonLoss
 from robustsparse.models.likelihood import LikelihoodModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.glm import PenalizedGLMPath, PenalizedGLMResults
-from robustsparse.solvers.losses.glm import BinomialLoss, PoissonLoss
-from robustsparse.solvers.tuning.outcomes import AUC, MISCLASSIFICATION
-from robustsparse.solvers.tuning.scoring import RowScoring, Scoring
+from robustsparse.tuning.discrimination import AUC, MISCLASSIFICATION
+from robustsparse.tuning.scoring import RowScoring, Scoring
 
 LOSSES: dict[str, type[BinomialLoss | PoissonLoss]] = {
     "binomial": BinomialLoss,

@@ -1,7 +1,7 @@
 """What penalised Huber and quantile regression share."""
 
+from robustsparse.inference.noise import NoiseData
 from robustsparse.models.penalized import PenalizedModel
-from robustsparse.solvers.noise import NoiseData
 
 
 class HeavyTailedModel(PenalizedModel):

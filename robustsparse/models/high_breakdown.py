@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.memory import require_room_to_trim
-from robustsparse.design.messages import listing
+from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
 from robustsparse.records import lazy
-from robustsparse.solvers.whitening import whiten
+from robustsparse.robust.whitening import whiten
+from robustsparse.runtime.memory import require_room_to_trim
 
 # Among fewer rows than this, no majority can outvote a bad one.
 SMALLEST_PROTECTED_LEVEL = 3

@@ -11,12 +11,12 @@ from robustsparse.arrays import Floats
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.options import require_count
-from robustsparse.parallel import count_workers, serial_blas
-from robustsparse.progress import Progress
 from robustsparse.results.least_quantile import LeastQuantileResults
-from robustsparse.solvers.least_quantile.methods import METHODS, Options, solve
-from robustsparse.solvers.least_quantile.problem import QuantileProblem
-from robustsparse.solvers.whitening import CAP
+from robustsparse.robust.lqs.methods import METHODS, Options, solve
+from robustsparse.robust.lqs.problem import QuantileProblem
+from robustsparse.robust.whitening import CAP
+from robustsparse.runtime.parallel import count_workers, serial_blas
+from robustsparse.runtime.progress import Progress
 
 
 class LeastQuantile(HighBreakdownModel):

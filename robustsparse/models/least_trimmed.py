@@ -8,10 +8,10 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.options import require_count
-from robustsparse.parallel import count_workers, serial_blas
-from robustsparse.progress import Progress
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
-from robustsparse.solvers import trimming
+from robustsparse.robust.lts import search as trimming
+from robustsparse.runtime.parallel import count_workers, serial_blas
+from robustsparse.runtime.progress import Progress
 
 
 class LeastTrimmedSquares(HighBreakdownModel):

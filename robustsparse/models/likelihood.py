@@ -6,10 +6,10 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Ints
 from robustsparse.models.penalized import PenalizedModel
+from robustsparse.path.problem import Trace
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.results.path import PenalizedPath
-from robustsparse.solvers.problem import Trace
-from robustsparse.solvers.tuning.choice import Tuning
+from robustsparse.tuning.choice import Tuning
 
 
 class LikelihoodModel(PenalizedModel):

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.ols import SQUARED_ERROR, PenalizedOLSResults
-from robustsparse.solvers.losses.gaussian import GaussianLoss
-from robustsparse.solvers.tuning.criteria import CRITERIA
-from robustsparse.solvers.tuning.scoring import RowScoring, Scoring, absolute_errors
+from robustsparse.tuning.criteria import CRITERIA
+from robustsparse.tuning.scoring import RowScoring, Scoring, absolute_errors
 
 
 class PenalizedOLS(PenalizedModel):

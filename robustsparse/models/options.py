@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design import Layout
-from robustsparse.design.messages import show
+from robustsparse.data import Layout
+from robustsparse.data.messages import show
 from robustsparse.inference.sandwich import COV_TYPES
-from robustsparse.parallel import count_workers
 from robustsparse.penalties import Penalty, make_penalty
+from robustsparse.runtime.parallel import count_workers
 
 
 @dataclass(frozen=True)

@@ -12,24 +12,24 @@ from numpy.typing import ArrayLike
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.edits import require_unchanged
-from robustsparse.design.matrices import is_dask_array
 from robustsparse.exceptions import hold_warnings, warn
+from robustsparse.losses.base import Loss
+from robustsparse.matrices import is_dask_array
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.models import options
 from robustsparse.models.base import Model
 from robustsparse.models.options import Settings
-from robustsparse.parallel import backend_is_chosen, own_threads
+from robustsparse.path.convergence import check_converged
+from robustsparse.path.engine import Tracer
+from robustsparse.path.grids import N_ALPHAS
+from robustsparse.path.problem import Problem, Trace, too_many
 from robustsparse.penalties import Penalty
-from robustsparse.progress import Progress
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
-from robustsparse.solvers.convergence import check_converged
-from robustsparse.solvers.grids import N_ALPHAS
-from robustsparse.solvers.losses.base import Loss
-from robustsparse.solvers.path import Tracer
-from robustsparse.solvers.problem import Problem, Trace, too_many
-from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.spread import SpreadTracer
+from robustsparse.runtime.parallel import backend_is_chosen, own_threads
+from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.spread import SpreadTracer
 
 TOL = 1e-5
 POLISH_TOL = 1e-8

@@ -8,26 +8,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.edits import require_unchanged
 from robustsparse.exceptions import warn
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.models import options
 from robustsparse.models.options import Settings
 from robustsparse.models.path import MAX_ITER, TOL, PathModel
-from robustsparse.parallel import own_threads
 from robustsparse.penalties import check_alpha
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
-from robustsparse.solvers.tuning.criteria import CRITERIA
-from robustsparse.solvers.tuning.folds import N_FOLDS, make_splits
-from robustsparse.solvers.tuning.held_out import Fold
-from robustsparse.solvers.tuning.judges import Criterion, CrossValidation, Judge
-from robustsparse.solvers.tuning.scoring import (
+from robustsparse.runtime.parallel import own_threads
+from robustsparse.tuning.criteria import CRITERIA
+from robustsparse.tuning.folds import N_FOLDS, make_splits
+from robustsparse.tuning.held_out import Fold
+from robustsparse.tuning.judges import Criterion, CrossValidation, Judge
+from robustsparse.tuning.scoring import (
     RowScoring,
     Scoring,
     from_callable,
     require_less_is_better,
 )
-from robustsparse.solvers.tuning.search import search
+from robustsparse.tuning.search import search
 
 
 class PenalizedModel(PathModel):

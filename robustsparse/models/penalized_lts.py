@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.matrices import is_dask_array
-from robustsparse.design.memory import require_room_to_trim
 from robustsparse.exceptions import Held, hold_warnings, warn
-from robustsparse.inference.reweighting import CUTOFF
-from robustsparse.inference.scale import truncated_variance
-from robustsparse.inference.sparse_flags import (
-    find_inliers,
-    most_slopes,
-    noise_scale,
-    trimmed_criterion,
-)
+from robustsparse.losses.gaussian import GaussianLoss
+from robustsparse.matrices import is_dask_array
 from robustsparse.models.high_breakdown import count_kept
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.options import Settings
 from robustsparse.models.path import POLISH_TOL
 from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
-from robustsparse.progress import Progress
 from robustsparse.results.ols import SQUARED_ERROR
 from robustsparse.results.penalized_lts import PenalizedLTSResults
 from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
-from robustsparse.solvers.losses.gaussian import GaussianLoss
-from robustsparse.solvers.sparse_trimming.path import TrimmedTracer
-from robustsparse.solvers.tuning.folds import restrict_splits
-from robustsparse.solvers.tuning.judges import CrossValidation, Judge
+from robustsparse.robust.outliers.refit import CUTOFF
+from robustsparse.robust.outliers.scale import truncated_variance
+from robustsparse.robust.outliers.sparse_flags import (
+    find_inliers,
+    most_slopes,
+    noise_scale,
+    trimmed_criterion,
+)
+from robustsparse.robust.sparse_lts.path import TrimmedTracer
+from robustsparse.runtime.memory import require_room_to_trim
+from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.folds import restrict_splits
+from robustsparse.tuning.judges import CrossValidation, Judge
 
 # The raw fit only has to find the outliers, for which a coarse grid will do.
 RAW_ALPHAS = 30

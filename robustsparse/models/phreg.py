@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.leaks import refuse_recoded_status
-from robustsparse.design.messages import count, show
+from robustsparse.data.leaks import refuse_recoded_status
+from robustsparse.data.messages import count, show
+from robustsparse.losses.cox.loss import CoxLoss
+from robustsparse.losses.cox.survival import SurvivalTimes, merge_near_ties
 from robustsparse.models.likelihood import LikelihoodModel
 from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
 from robustsparse.results.phreg import PenalizedPHRegResults
-from robustsparse.solvers.losses.cox import CoxLoss
-from robustsparse.solvers.survival import SurvivalTimes, merge_near_ties
-from robustsparse.solvers.tuning.judges import Judge
-from robustsparse.solvers.tuning.outcomes import CONCORDANCE, PARTIAL_DEVIANCE
-from robustsparse.solvers.tuning.scoring import Scoring
+from robustsparse.tuning.discrimination import CONCORDANCE, PARTIAL_DEVIANCE
+from robustsparse.tuning.judges import Judge
+from robustsparse.tuning.scoring import Scoring
 
 
 class PenalizedPHReg(LikelihoodModel):

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from robustsparse.inference.noise import Sparsity, estimate_noise
+from robustsparse.losses.quantile import CheckLoss
 from robustsparse.models import options
 from robustsparse.models.heavy_tails import HeavyTailedModel
+from robustsparse.path.problem import Trace
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
-from robustsparse.solvers.losses.quantile import CheckLoss
-from robustsparse.solvers.noise import Sparsity, estimate_noise
-from robustsparse.solvers.problem import Trace
-from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.scoring import Scoring
-from robustsparse.solvers.tuning.tails import TailScoring
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.scoring import Scoring
+from robustsparse.tuning.tails import TailScoring
 
 
 class PenalizedQuantReg(HeavyTailedModel):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from robustsparse.design.messages import listing
+from robustsparse.data.messages import listing
 from robustsparse.records import lazy, record
 from robustsparse.results.base import Results
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from robustsparse.archive import zipped
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.messages import listing
-from robustsparse.design.recipe import NewRows
+from robustsparse.data.messages import listing
+from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import lazy, record
 from robustsparse.report import plots

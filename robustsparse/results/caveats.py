@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from robustsparse.design.messages import count, listing, show
+from robustsparse.data.messages import count, listing, show
 
 MOST_TWINS_NAMED = 5
 EDGE_NOTES = {

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools
-from robustsparse.design.messages import count, listing, show
+from robustsparse.data.messages import count, listing, show
 from robustsparse.inference.evidence import Evidence
 from robustsparse.report.summary import Table
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats
+from robustsparse.inference.noise import Noise
+from robustsparse.losses.huber import HuberLoss
+from robustsparse.losses.quantile import INTERPOLATED, CheckLoss
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.penalized import PenalizedResults
-from robustsparse.solvers.losses.huber import HuberLoss
-from robustsparse.solvers.losses.quantile import INTERPOLATED, CheckLoss
-from robustsparse.solvers.noise import Noise
 
 
 @record

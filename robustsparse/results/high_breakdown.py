@@ -8,18 +8,8 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.messages import listing
+from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
-from robustsparse.inference.distances import robust_distances
-from robustsparse.inference.mm import MMFit, fit_mm
-from robustsparse.inference.reweighting import (
-    CUTOFF,
-    Refit,
-    fit_rows,
-    leverages,
-    reweight,
-)
-from robustsparse.inference.scale import raw_scale
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.aliased import FullRankResults
@@ -30,6 +20,16 @@ from robustsparse.results.outlier_map import (
     standardize_resid,
 )
 from robustsparse.results.wald import WaldResults
+from robustsparse.robust.outliers.distances import robust_distances
+from robustsparse.robust.outliers.mm import MMFit, fit_mm
+from robustsparse.robust.outliers.refit import (
+    CUTOFF,
+    Refit,
+    fit_rows,
+    leverages,
+    reweight,
+)
+from robustsparse.robust.outliers.scale import raw_scale
 
 OUTLIERS_LISTED = 12
 

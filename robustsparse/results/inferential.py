@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.edits import require_unchanged
 from robustsparse.inference import influence
 from robustsparse.inference.debiasing import weigh
 from robustsparse.inference.evidence import Evidence, TermTest
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
-from robustsparse.parallel import own_threads
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Table
 from robustsparse.results.base import check_level, coefficient_frame
@@ -20,6 +19,7 @@ from robustsparse.results.evidence import evidence_notes, evidence_tables
 from robustsparse.results.influence import Influence
 from robustsparse.results.selection import SelectionResults
 from robustsparse.results.stability import Stability, assess_stability
+from robustsparse.runtime.parallel import own_threads
 
 
 @record

@@ -3,10 +3,10 @@
 import math
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.messages import listing, show
-from robustsparse.inference.leverage_groups import LEVEL, deciding_group
+from robustsparse.data.messages import listing, show
 from robustsparse.report.numbers import format_value
 from robustsparse.results.base import Results
+from robustsparse.robust.outliers.leverage_groups import LEVEL, deciding_group
 
 ROWS_LISTED = 8
 

@@ -8,13 +8,13 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
-from robustsparse.design.messages import listing
+from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.inference.separation import runaway_columns
+from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Table
 from robustsparse.results.penalized import PenalizedResults
-from robustsparse.solvers.losses.smooth import SmoothLoss
 
 # The search for runaway coefficients holds this many entries of columns at most.
 LARGEST_SEARCH = 2**25

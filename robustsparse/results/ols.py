@@ -5,10 +5,10 @@ from typing import cast
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
+from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.penalized import PenalizedResults
-from robustsparse.solvers.losses.gaussian import GaussianLoss
 
 SQUARED_ERROR = "mean squared error"
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.inference.reweighting import CUTOFF
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.base import Results
+from robustsparse.robust.outliers.refit import CUTOFF
 
 CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
 

@@ -7,15 +7,15 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.design.edits import require_unchanged
 from robustsparse.inference.mfdr import path_rates
+from robustsparse.matrices.edits import require_unchanged
+from robustsparse.path.convexity import is_convex
+from robustsparse.path.problem import Problem, Trace
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.base import check_prediction
-from robustsparse.solvers.convexity import is_convex
-from robustsparse.solvers.problem import Problem, Trace
 
 
 @record

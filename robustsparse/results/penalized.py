@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.edits import require_unchanged
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts
 from robustsparse.results.caveats import caveats
 from robustsparse.results.inferential import InferentialResults
 from robustsparse.results.path import describe_penalty
-from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.held_out import Fold, map_held_out
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.held_out import Fold, map_held_out
 
 
 @record

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.edits import require_unchanged
-from robustsparse.design.messages import listing
-from robustsparse.inference.distances import robust_distances
-from robustsparse.inference.reweighting import CUTOFF, leverages
+from robustsparse.data.messages import listing
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.leverage_note import leverage_notes
@@ -20,6 +18,8 @@ from robustsparse.results.outlier_map import (
     standardize_resid,
 )
 from robustsparse.results.trimmed_path import TrimmedResults
+from robustsparse.robust.outliers.distances import robust_distances
+from robustsparse.robust.outliers.refit import CUTOFF, leverages
 
 OUTLIERS_LISTED = 20
 

@@ -7,13 +7,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.losses.cox.loss import BaselineHazard, CoxLoss
+from robustsparse.losses.cox.survival import raise_to_ties
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts
 from robustsparse.results.base import check_prediction
 from robustsparse.results.likelihood import LikelihoodResults
-from robustsparse.solvers.losses.cox import BaselineHazard, CoxLoss
-from robustsparse.solvers.survival import raise_to_ties
 
 # A cumulative hazard of e^7 already leaves a survival of exactly zero.
 CERTAIN_DEATH = 7.0

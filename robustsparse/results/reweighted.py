@@ -12,7 +12,7 @@ from statsmodels.regression.linear_model import (
 )
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design import Layout, Recipe
+from robustsparse.data import Layout, Recipe
 
 
 class ReweightedOLSResults(OLSResults):

@@ -8,15 +8,15 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.design.edits import require_unchanged
-from robustsparse.design.matrices import Matrix, as_matrix
 from robustsparse.inference.twins import find_twins
+from robustsparse.matrices import Matrix, as_matrix
+from robustsparse.matrices.edits import require_unchanged
+from robustsparse.path.convexity import is_convex
+from robustsparse.path.problem import Problem, Trace
 from robustsparse.records import lazy, record
 from robustsparse.results.base import Results
 from robustsparse.results.path import PenalizedPath
-from robustsparse.solvers.convexity import is_convex
-from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.tuning.choice import Tuning
+from robustsparse.tuning.choice import Tuning
 
 # Selected columns are copied at once if they have no more entries than this, or than
 # a sixteenth of a dense matrix.

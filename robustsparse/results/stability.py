@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from robustsparse.design.edits import require_unchanged
 from robustsparse.exceptions import warn
 from robustsparse.inference import stability
 from robustsparse.inference.core import group_labels, searched
-from robustsparse.progress import Progress
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.path import PenalizedPath
-from robustsparse.solvers.tuning.folds import deal
+from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.folds import deal
 
 LEAST_ROWS = 4
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.design.edits import require_unchanged
-from robustsparse.inference.scale import trimmed_consistency
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.base import Results, check_prediction
 from robustsparse.results.path import PenalizedPath, describe_penalty
+from robustsparse.robust.outliers.scale import trimmed_consistency
 
 
 @record

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from robustsparse.design.edits import is_edited
 from robustsparse.exceptions import warn
+from robustsparse.matrices.edits import is_edited
 from robustsparse.records import Removed
 from robustsparse.results.base import Results, as_document
 from robustsparse.results.high_breakdown import HighBreakdownResults

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from robustsparse.archive.encoding import Decoder
-from robustsparse.design.matrices import as_matrix
-from robustsparse.design.portable import PYTHON
+from robustsparse.data.formula.portable import PYTHON
+from robustsparse.matrices import as_matrix
 from robustsparse.saving.fields import Fields, pick
 
 # Each model's kind, and the attributes of its own options.

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustsparse.design import Design, Layout, Recipe
-from robustsparse.design.matrices import Matrix, as_matrix, is_dask_array
-from robustsparse.design.matrices.dense import RowSubset
-from robustsparse.design.matrices.survey import Survey
-from robustsparse.design.matrices.unsaved import UnsavedMatrix
+from robustsparse.data import Design, Layout, Recipe
 from robustsparse.exceptions import hold_warnings
+from robustsparse.matrices import Matrix, as_matrix, is_dask_array
+from robustsparse.matrices.dense import RowSubset
+from robustsparse.matrices.survey import Survey
+from robustsparse.matrices.unsaved import UnsavedMatrix
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.least_quantile import LeastQuantile

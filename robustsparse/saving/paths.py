@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from robustsparse.design.matrices import Matrix
+from robustsparse.matrices import Matrix
 from robustsparse.models.options import Settings
+from robustsparse.path.problem import Problem, Trace
 from robustsparse.records import Removed
 from robustsparse.results.path import PenalizedPath
 from robustsparse.saving.fields import Fields, or_removed, pick
 from robustsparse.saving.tables import describe_tables, with_tables
-from robustsparse.solvers.problem import Problem, Trace
-from robustsparse.solvers.tuning.choice import Tuning
-from robustsparse.solvers.tuning.held_out import Fold
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.held_out import Fold
 
 SOLUTIONS = """
 alphas intercepts coefs losses objective kkt converged alpha_max stop set_aside

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from robustsparse.inference.evidence import Evidence, TermTest
 from robustsparse.inference.signals import Signal
+from robustsparse.losses.cox.loss import BaselineHazard
 from robustsparse.records import lazy
 from robustsparse.report.summary import Summary, Table
 from robustsparse.saving.fields import Fields
-from robustsparse.solvers.losses.cox import BaselineHazard
 
 Holder = TypeVar("Holder")
 

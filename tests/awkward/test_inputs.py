@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
-from robustsparse.design import memory
+from robustsparse.runtime import memory
 from tests.awkward.cases import (
     CASES,
     NOBS,

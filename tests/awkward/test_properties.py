@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import robustsparse as rs
 from tests.awkward.cases import Case, cases, trimming, weighted
-from tests.least_quantile.oracle import KINDS, brute_force, small_problem
+from tests.robust.lqs.oracle import KINDS, brute_force, small_problem
 
 # Shrinking a seed explains nothing, and takes minutes.
 quick = settings(

@@ -9,7 +9,7 @@ from scipy import stats
 
 import robustsparse as rs
 from tests import reference
-from tests.ols.support import simulate
+from tests.models.ols.support import simulate
 
 
 @pytest.mark.parametrize("name", ["lasso", "scad", "scad_unpenalized", "mcp_ridge"])

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import robustsparse as rs
 from benchmarks.selection import confounded
-from tests.ols.support import simulate
+from tests.models.ols.support import simulate
 
 
 def linked_variants(rng, n, n_blocks):

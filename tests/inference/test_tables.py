@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 import robustsparse as rs
 from robustsparse.inference.evidence import Evidence
-from tests.ols.support import simulate
+from tests.models.ols.support import simulate
 
 
 def assert_same_table(fit, expected, rtol=1e-6):

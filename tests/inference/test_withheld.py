@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import robustsparse as rs
-from tests.ols.support import simulate
+from tests.models.ols.support import simulate
 
 
 def notes(fit):

@@ -1,0 +1,411 @@
+"""From a user's arguments to a design."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from robustsparse.arrays import Ints
+from robustsparse.data.design import Design
+from robustsparse.data.dosages import find_dosages
+from robustsparse.data.formula.coding import Coding
+from robustsparse.data.formula.factors import Factor
+from robustsparse.data.formula.planner import Planner
+from robustsparse.data.formula.reading import Formula, Reading, as_written
+from robustsparse.data.frames import convert, convert_all
+from robustsparse.data.identifiers import (
+    check_levels,
+    find_empty_columns,
+    warn_of_counters,
+)
+from robustsparse.data.layout import Layout
+from robustsparse.data.messages import listing, show
+from robustsparse.data.per_row import (
+    Options,
+    code_response,
+    inspect_vector,
+    split_totals,
+)
+from robustsparse.data.predictors import as_array, inspect_matrix
+from robustsparse.data.recipe import Recipe
+from robustsparse.data.rows import Rows
+from robustsparse.data.table import Table, is_table
+from robustsparse.data.values import Vector, as_numbers
+from robustsparse.exceptions import warn
+from robustsparse.matrices import Matrix, as_matrix
+
+Intercept = bool | Literal["absorbed"]
+Response = Literal["numeric", "binary"]
+Responses = list[tuple[str, Vector]]  # Each column of the left side, with its name.
+
+
+def build_design(
+    endog: Any,
+    exog: Any,
+    *,
+    intercept: Intercept = True,
+    missing: str = "raise",
+    missing_code: float | None = None,
+    per_row: Mapping[str, Any] | None = None,
+    response: Response = "numeric",
+) -> Design:
+    """Check a model's data and return it as numbers and names.
+
+    Parameters
+    ----------
+    endog, exog : array_like
+        The response and the predictors, or a `Formula` and its data.
+    intercept : bool or "absorbed"
+        "absorbed" is for a model that has no intercept because a shift changes
+        nothing in it. Its factors still lose their reference level.
+    missing : {"raise", "drop"}
+        What to do with incomplete rows.
+    missing_code : float or False, optional
+        A value of the predictors that stands for their column's mean. False says that
+        every value is meant, even one that looks like a code for a missing call.
+    per_row : mapping, optional
+        Options with a value per row, by name. None means not given.
+    response : {"numeric", "binary"}
+        A binary response has two classes, of which the later is the event; or it is
+        two columns, which count events and other outcomes.
+    """
+    if missing not in ("raise", "drop"):
+        raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
+    if not isinstance(intercept, bool | np.bool_) and intercept != "absorbed":
+        raise TypeError(f"intercept must be True or False, not {intercept!r}.")
+    if missing_code is not None and not isinstance(missing_code, Real):
+        raise TypeError(f"missing_code must be a number, not {missing_code!r}.")
+    given = {name: v for name, v in (per_row or {}).items() if v is not None}
+    exog, endog, *values = convert_all([exog, endog, *given.values()])
+    given = dict(zip(given, values, strict=True))
+    builder = _Builder(
+        intercept=intercept,
+        missing=missing,
+        missing_code=None if missing_code is False else missing_code,
+        takes_codes=missing_code is False,
+        given=given,
+        response=response,
+        counted="freq_weights" in given,
+    )
+    if isinstance(endog, Formula):
+        return builder.from_formula(endog, exog)
+    if isinstance(endog, str):
+        raise TypeError(f"endog is the text {endog!r}; for a formula use from_formula.")
+    if isinstance(exog, pd.Series):
+        exog = exog.to_frame("x1" if exog.name is None else exog.name)
+    if is_table(exog):
+        return builder.from_table(endog, Table(exog))
+    return builder.from_array(
+        endog, np.empty((len(endog), 0)) if exog is None else exog
+    )
+
+
+@dataclass
+class _Builder:
+    """The steps from each kind of input to a design, and the settings they share."""
+
+    intercept: Intercept
+    missing: str
+    missing_code: float | None
+    takes_codes: bool  # Whether values such as -127 among dosages are meant.
+    given: dict[str, Any]
+    response: Response
+    counted: bool  # Whether a row may stand for several observations.
+    flags: frozenset[int] = frozenset()
+    empty_columns: tuple[Any, ...] = ()
+
+    def from_array(self, endog: Any, exog: Any) -> Design:
+        matrix = as_matrix(as_array(exog), self.missing_code)
+        rows = Rows(matrix.shape[0], None)
+        responses = self._read_endog(endog, rows)
+        if rows.n:
+            inspect_matrix(matrix, None, rows)
+        responses, kept = self._settle(responses, rows, matrix.shape[1])
+        if len(kept) < rows.n:
+            matrix = matrix.take_rows(kept)
+        layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
+        return self._finish(responses, matrix, layout, rows, kept, None)
+
+    def from_table(self, endog: Any, table: Table) -> Design:
+        if table.outside:
+            raise ValueError(
+                f"exog[{show(next(iter(table.outside)))}] is not one column."
+            )
+        responses = self._read_endog(endog, table.rows)
+        labels = table.labels
+        plain = [
+            j for j in range(len(labels)) if table.holds_numbers(j, or_booleans=True)
+        ]
+        others = sorted(set(range(len(labels))).difference(plain))
+        coding = Coding(
+            [labels[j] for j in plain],
+            [Factor(str(labels[j]), labels[j]) for j in others],
+        )
+        block = coding.inspect(table, self.missing_code)
+        responses, kept = self._settle(responses, table.rows, len(labels))
+        terms: list[tuple[int, ...]] = [
+            (v,) for v in np.argsort(plain + others).tolist()
+        ]
+        spellings = [_flat(labels[j]) for j in plain + others]
+        matrix, layout = self._code(
+            coding, terms, spellings, table, block, kept, set(labels), reorder=False
+        )
+        layout = self._place_intercept(matrix, layout)
+        return self._finish(responses, matrix, layout, table.rows, kept, coding)
+
+    def from_formula(self, formula: Formula, data: Any) -> Design:
+        table = Table(data)
+        if formula.subset is not None:
+            table.rows.select(formula.subset)
+        self.options = Options(self.given, table.rows, table)
+        # A Series such as data.status == 2 still has the name of its column.
+        reserved = [name for names in self.options.names.values() for name in names]
+        reading = Reading(formula, table, [*reserved, *self.empty_columns])
+        if self.intercept != "absorbed":
+            self.intercept = bool(self.intercept and reading.intercept)
+
+        keys: Any = dict.fromkeys(key for term in reading.terms for key in term)
+        flags = self._lone_booleans(reading.terms, table)
+        plain = [
+            k
+            for k in keys
+            if isinstance(k, int) and table.holds_numbers(k, or_booleans=k in flags)
+        ]
+        number: dict[Any, int] = {key: i for i, key in enumerate(plain)}
+        others = [key for key in keys if key not in number]
+        number.update({key: len(plain) + i for i, key in enumerate(others)})
+        coding = Coding(
+            [table.labels[j] for j in plain], [reading.factor(key) for key in others]
+        )
+        for response in reading.responses:
+            response.inspect(table)
+        block = coding.inspect(table, self.missing_code)
+        implicit = {table.labels[j] for j in reading.implicit}
+        if 0 < len(empty := find_empty_columns(table, implicit)) < len(keys):
+            self.empty_columns = empty  # Read again, as if the dot had no such columns.
+            return self.from_formula(formula, data)
+        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
+        inputs = {*reading.response_inputs, *coding.plain, *coding.factor_inputs}
+        n_inputs = len(inputs - self.options.named) + len(self.options.titles)
+        kept = table.rows.settle(self.missing, n_inputs)
+        responses = [(r.name, r.as_response(table, kept)) for r in reading.responses]
+        responses, kept = self._drop_empty_totals(responses, table.rows, kept)
+        if implicit:
+            warn_of_counters(block, coding.plain, implicit, kept)
+        terms = [tuple([number[key] for key in term]) for term in reading.terms]
+        spellings = [_flat(reading.spelling(key)) for key in number]
+        self.flags = frozenset(number[key] for key in flags)
+        matrix, layout = self._code(
+            coding, terms, spellings, table, block, kept, implicit, reorder=True
+        )
+        layout = self._place_intercept(matrix, layout, by_name=self.intercept is True)
+        return self._finish(
+            responses, matrix, layout, table.rows, kept, coding, formula.text
+        )
+
+    def _lone_booleans(self, terms: list[Any], table: Table) -> set[int]:
+        """Return the boolean columns that are their own dummies, so need no factor."""
+        if not self.intercept or self.missing_code in (0, 1):
+            return set()
+        crossed = {key for term in terms if len(term) > 1 for key in term}
+        booleans = {
+            j
+            for j, dtype in enumerate(table.dtypes)
+            if dtype.kind == "b" and not isinstance(dtype, pd.SparseDtype)
+        }
+        return (booleans - crossed).intersection(term[0] for term in terms)
+
+    def _read_endog(self, endog: Any, rows: Rows) -> Responses:
+        columns = [endog]
+        if self.response == "binary" and np.shape(endog)[1:] == (2,):
+            endog = convert(endog)
+            labelled = isinstance(endog, pd.DataFrame)
+            columns = (
+                [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
+            )
+        columns = [rows.pair(column, "endog") for column in columns]
+        self.options = Options(self.given, rows, None)
+        responses = []
+        for k, values in enumerate(columns, start=1):
+            name = getattr(values, "name", None)
+            title = "endog" if name is None else f"endog {show(name)}"
+            title = f"column {k} of {title}" if columns[1:] else title
+            inspect_vector(values, rows, title)
+            unnamed = f"y{k}" if columns[1:] else "y"
+            responses.append((unnamed if name is None else str(name), values))
+        return responses
+
+    def _settle(
+        self, responses: Responses, rows: Rows, n_predictors: int
+    ) -> tuple[Responses, Ints]:
+        """Return the responses on the rows to fit, and the positions of those."""
+        n_inputs = len(responses) + len(self.options.titles) + n_predictors
+        kept = rows.settle(self.missing, n_inputs)
+        return self._drop_empty_totals(_take(responses, kept), rows, kept)
+
+    def _drop_empty_totals(
+        self, responses: Responses, rows: Rows, kept: Ints
+    ) -> tuple[Responses, Ints]:
+        """Set aside totals of no trials, before their levels can get columns."""
+        if len(responses) == 1 or self.response != "binary":
+            return responses, kept
+        self.counted = True
+        counts = [as_numbers(v, f"the response {show(n)}") for n, v in responses]
+        tried = np.any(counts, axis=0)
+        if not tried.any():
+            return responses, kept
+        rows.wanted[kept[~tried]] = False
+        self.options.n_zero_weight += int((~tried).sum())
+        return _take(responses, np.flatnonzero(tried)), kept[tried]
+
+    def _code(
+        self,
+        coding: Coding,
+        terms: list[tuple[int, ...]],
+        spellings: list[Any],
+        table: Table,
+        block: Any,
+        kept: Ints,
+        implicit: set[Any],
+        *,
+        reorder: bool,
+    ) -> tuple[Matrix, Layout]:
+        """Learn the factors, and build the columns of the terms."""
+        values, contrasts = [], []
+        for factor in coding.factors:
+            learned, contrast = factor.learn(table, kept)
+            values.append(learned)
+            contrasts.append(contrast)
+            if factor.expression is None and factor.column in implicit:
+                check_levels(factor, len(kept), self.counted)
+        planner = Planner(coding, spellings, contrasts, len(kept), self.flags)
+        terms = planner.in_patsy_order(terms) if reorder else terms
+        planner.add_terms(terms, intercept=bool(self.intercept))
+        if self.missing_code is not None:
+            coding.refuse_missing_code(self.missing_code)
+        matrix = as_matrix(coding.build(block, values, kept), self.missing_code)
+        names = planner.names
+        if not matrix.finite.all():
+            overflowed = [names[j] for j in np.flatnonzero(~matrix.finite)]
+            raise ValueError(f"Infinity in column {listing(overflowed)} of the design.")
+        if len(set(names)) < len(names):
+            twins = [name for name, times in Counter(names).items() if times > 1]
+            raise ValueError(
+                f"More than one column of the design is named {listing(twins)}. Rename "
+                "the data's columns."
+            )
+        if planner.term_names == names:
+            return matrix, Layout(len(names), names)
+        return matrix, Layout(
+            len(names), names, None, None, planner.term_names, planner.term_widths
+        )
+
+    def _place_intercept(
+        self, matrix: Matrix, layout: Layout, by_name: bool = False
+    ) -> Layout:
+        """Name the intercept. With `by_name`, not any column of ones will do for it."""
+        labels = layout.labels
+        ones = []
+        if self.intercept != "absorbed" and matrix.constant.any():
+            ones = np.flatnonzero(matrix.constant & (matrix.center == 1)).tolist()
+        named = [j for j in ones if labels and labels[j] in ("const", "Intercept")]
+        column = next(iter(named if by_name else named + ones), None)
+        if labels and "Intercept" in labels and labels.index("Intercept") != column:
+            raise ValueError(
+                "A predictor is named 'Intercept', which is the name of the model's "
+                "intercept. Rename the column."
+            )
+        if column is not None:
+            name = labels[column] if labels else f"x{column + 1}"
+            return replace(layout, intercept=name, intercept_column=column)
+        if self.intercept and self.intercept != "absorbed":
+            return replace(layout, intercept="Intercept")
+        if layout.n_columns == 0:
+            raise ValueError(
+                "The model has no intercept and no predictors: there is nothing to fit."
+            )
+        return layout
+
+    def _finish(
+        self,
+        responses: Responses,
+        matrix: Matrix,
+        layout: Layout,
+        rows: Rows,
+        kept: Ints,
+        coding: Coding | None,
+        formula: str | None = None,
+    ) -> Design:
+        name = " + ".join(name for name, _ in responses)
+        per_row = self.options.take(kept)
+        n_dropped = int(np.count_nonzero(rows.wanted)) - len(kept)
+        if len(responses) == 1:
+            endog, levels = code_response(responses[0][1], name, self.response)
+        elif self.response == "binary":
+            places, endog, counts = split_totals(responses, rows, kept)
+            matrix, kept = matrix.take_rows(places), kept[places]
+            per_row = {option: values[places] for option, values in per_row.items()}
+            per_row["freq_weights"] = counts * per_row.get("freq_weights", 1.0)
+            levels = responses[1][0], responses[0][0]
+        else:
+            raise ValueError(
+                f"The response must be one column, but it is {name!r}. Wrap arithmetic "
+                "in I(...). Only a binomial model takes counts of two outcomes."
+            )
+        plain = np.arange(layout.n_columns)
+        plain = plain[np.array(coding.sources, dtype=int) >= 0] if coding else plain
+        recipe = Recipe(
+            n_columns=layout.n_columns,
+            formula=formula,
+            _coding=coding,
+            option_columns=self.options.columns,
+            option_levels=self.options.levels,
+            missing_code=self.missing_code,
+            fill=None if self.missing_code is None else matrix.center,
+            dosages=None if self.takes_codes else find_dosages(matrix, plain),
+            strata_names=tuple(self.options.names.get("strata", ())),
+        )
+        return Design(
+            endog=endog,
+            matrix=matrix,
+            layout=layout,
+            recipe=recipe,
+            endog_name=name,
+            endog_levels=levels,
+            per_row=per_row,
+            given_index=rows.index,
+            n_given=rows.n,
+            nobs=len(kept),
+            kept=kept,
+            n_dropped=n_dropped,
+            n_zero_weight=self.options.n_zero_weight,
+            empty_columns=self.empty_columns,
+            has_totals=len(responses) > 1,
+        )
+
+
+def _take(responses: Responses, kept: Ints) -> Responses:
+    return [(name, values.take(kept)) for name, values in responses]
+
+
+def _warn_of_withheld_predictor(weights: Any, reading: Reading, table: Table) -> None:
+    """Warn if the dot omits x for weights such as 1 / x, where x may be a predictor."""
+    if (
+        isinstance(weights, pd.Series)
+        and reading.withholds(weights.name)
+        and not weights.equals(table.column(weights.name))
+    ):
+        term = as_written(weights.name)
+        warn(
+            f"The dot leaves out {show(weights.name)}, as the weights are computed "
+            f"from it. Write `+ {term}` to make it a predictor, or `- {term}` to agree."
+        )
+
+
+def _flat(label: Any) -> Any:
+    """Keep a text or integer label, and spell out any other, such as a tuple."""
+    return label if isinstance(label, str | int) else str(label)

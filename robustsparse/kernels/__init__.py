@@ -1,1 +1,0 @@
-"""Numba kernels: arrays in, arrays out, with no names and no checks."""

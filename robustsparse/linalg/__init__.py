@@ -1,0 +1,1 @@
+"""Vectors, Cholesky factors and order statistics."""

@@ -1,0 +1,1 @@
+"""Cox's partial likelihood, its risk sets, and concordance."""

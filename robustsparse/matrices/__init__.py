@@ -1,0 +1,45 @@
+"""The kinds of predictor matrix, behind the one interface that solvers use."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from robustsparse.matrices.base import Matrix
+from robustsparse.matrices.dense import DenseMatrix
+from robustsparse.matrices.sparse import SparseMatrix, frame_to_sparse
+
+__all__ = ["Matrix", "as_matrix", "is_dask_array"]
+
+
+def as_matrix(exog: Any, missing_code: float | None = None) -> Matrix:
+    """Wrap a two-dimensional array of real numbers, without reading it yet.
+
+    Parameters
+    ----------
+    exog
+        A NumPy array or memory map, a SciPy sparse array, a frame with sparse
+        columns, or a Dask array.
+    missing_code
+        The value that marks a missing entry, which then reads as its column's mean.
+    """
+    if isinstance(exog, Matrix):
+        return exog
+    if isinstance(exog, pd.DataFrame) and any(
+        isinstance(dtype, pd.SparseDtype) for dtype in exog.dtypes
+    ):
+        exog = frame_to_sparse(exog)
+    if scipy.sparse.issparse(exog):
+        return SparseMatrix(exog, missing_code)
+    if is_dask_array(exog):
+        from robustsparse.matrices.chunked import ChunkedMatrix
+
+        return ChunkedMatrix(exog, missing_code)
+    return DenseMatrix(np.asarray(exog), missing_code)
+
+
+def is_dask_array(value: Any) -> bool:
+    """Tell whether `value` is a Dask array, without importing Dask."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))

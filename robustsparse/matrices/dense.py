@@ -1,0 +1,269 @@
+"""NumPy arrays and memory maps of any real type, read in tiles."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.matrices.base import Matrix, Multiplier
+from robustsparse.matrices.single import SingleMultiplier
+from robustsparse.matrices.survey import (
+    COUNT,
+    FIRST,
+    LOW_HASH,
+    N_SUMS,
+    SHIFT,
+    add_hashes,
+    row_keys,
+)
+from robustsparse.matrices.tiles import replace_code, standardize, sum_deviations
+from robustsparse.matrices.tiling import (
+    TILE,
+    count_tasks,
+    run,
+    strips,
+    sum_over_rows,
+)
+
+EVERY = slice(None)
+# Some rows of an array bigger than this are read in place, and not copied out.
+LARGEST_COPY_BYTES = 2**27
+# Fewer rows than this leave syrk short of its full speed.
+GRAM_ROWS = 2048
+# Up to this many entries (64 MB), a fit keeps Z in single precision between its passes.
+LARGEST_SINGLE_COPY = 2**24
+
+
+class DenseMatrix(Matrix):
+    """An array in any memory order, converted to float64 a tile at a time.
+
+    BLAS reads a float64 array where it lies, with no tiles.
+    """
+
+    def __init__(self, source: Any, missing_code: float | None = None) -> None:
+        super().__init__(source, missing_code)
+        down, across = source.strides
+        self.by_column = abs(down) < abs(across)
+        self._in_place = (
+            isinstance(source, np.ndarray)
+            and source.dtype == np.float64
+            and source.flags.aligned
+            and min(down, across) == 8
+            and missing_code is None
+        )
+        self.has_cheap_passes = math.prod(self.shape) <= LARGEST_SINGLE_COPY
+
+    def take_rows(self, rows: Ints | Bools) -> Matrix:
+        """Return the matrix of some rows, which has its own survey."""
+        source, positions = self.source, np.arange(self.shape[0])[rows]
+        if isinstance(source, RowSubset):
+            positions, source = source.rows[positions], source.array
+        if positions.size * self.shape[1] * source.itemsize > LARGEST_COPY_BYTES:
+            return DenseMatrix(RowSubset(source, positions), self.missing_code)
+        return DenseMatrix(source[positions], self.missing_code)
+
+    def column_sums(self) -> Floats:
+        """Return the table of sums that `survey` defines."""
+        n, p = self.shape
+        shift = np.array(self.source[:1, :][0] if n else np.zeros(p), dtype=float)
+        if self.missing_code is not None:
+            shift[self._is_missing(shift)] = 0.0
+        shift.flags.writeable = False
+        contiguous = self._in_place and self.source.flags.forc
+
+        def add(rows: slice, columns: slice, total: Floats) -> None:
+            tile = stored = self.source[rows, columns]
+            if not contiguous:
+                tile = self._convert(stored, shift[columns].copy())
+            if self.missing_code is not None:
+                total[COUNT, columns] -= self._is_missing(stored).sum(0, dtype=np.int32)
+            tile = self._as_laid_out(tile).view()
+            tile.flags.writeable = False  # One compiled type serves every input.
+            sums = np.zeros((3, stored.shape[1]))
+            hashes = np.zeros(stored.shape[1], np.uint64)
+            keys = np.concatenate([row_keys(rows), np.zeros(3, np.uint64)])
+            sum_deviations(tile, self.by_column, shift[columns], keys, sums, hashes)
+            total[FIRST:LOW_HASH, columns] += sums
+            add_hashes(total[:, columns], hashes)
+
+        tiles = self._slabs(n * p, self.by_column) if contiguous else self.tiles()
+        table = sum_over_rows(add, *tiles, (N_SUMS, p), n * p)
+        table[SHIFT] = shift
+        table[COUNT] += n
+        return table
+
+    def power_sums(self, weights: Floats) -> Floats:
+        """Return weights @ Z and weights @ Z**2, stacked."""
+        n, p = self.shape
+
+        def add(rows: slice, columns: slice, total: Floats) -> None:
+            tile = self.standardized(rows, columns)
+            total[0, :, columns] += weights[:, rows] @ tile
+            total[1, :, columns] += weights[:, rows] @ np.square(tile, out=tile)
+
+        return sum_over_rows(add, *self.tiles(), (2, len(weights), p), 4 * n * p)
+
+    def labelled_gram(
+        self, extra: Floats, weights: Floats | None, labels: Ints | None, count: int
+    ) -> Floats:
+        """Return `gram` for `count` labels, of which some may have no rows."""
+        n, p = self.shape
+        size = p + len(extra)
+        center, factor = self.scaling.center, self.scaling.factor
+
+        def product(rows: slice | Ints) -> Floats:
+            stored = self.source[rows, :]
+            tile = self._convert(stored, center, spare=len(extra))
+            standardize(self._as_laid_out(tile), self.by_column, center, factor)
+            tile[:, p:] = extra[:, rows].T
+            if weights is not None:
+                tile *= np.sqrt(weights[rows, None])
+            return tile.T @ tile
+
+        def add(rows: slice, _: slice, total: Floats) -> None:
+            if labels is None:
+                total[0] += product(rows)
+                return
+            for label in range(count):
+                total[label] += product(
+                    rows.start + np.flatnonzero(labels[rows] == label)
+                )
+
+        work = n * size * (2 + size // 32)
+        row_strips = strips(
+            n, min(GRAM_ROWS * count, n // min(count_tasks(work), 2) + 1)
+        )
+        return sum_over_rows(add, row_strips, [EVERY], (count, size, size), work)
+
+    def rough_multiplier(self) -> Multiplier:
+        """Multiply in single precision, where that repays converting the matrix."""
+        fewest = 4 if self.has_cheap_passes else 48 if self._in_place else 12
+        return SingleMultiplier(self, fewest)
+
+    def standardized(self, rows: slice, columns: slice) -> Floats:
+        """Return a tile of Z, in X's own order."""
+        center, factor = self.scaling.center[columns], self.scaling.factor[columns]
+        tile = self._convert(self.source[rows, columns], center)
+        standardize(self._as_laid_out(tile), self.by_column, center, factor)
+        return tile
+
+    def _gather(self, index: Ints) -> Floats:
+        n = self.shape[0]
+        if self.by_column or n * index.size <= TILE:
+            return np.ascontiguousarray(self.source[:, index].T, dtype=float)
+        block, order = np.empty((index.size, n)), np.argsort(index)
+
+        def copy(rows: slice) -> None:
+            block[order, rows] = self.source[rows, index[order]].T
+
+        # A few rows stay in cache from one column to its neighbour.
+        run(copy, strips(n, max(256, 2**14 // self.shape[1])), 8 * block.size)
+        return block
+
+    def _correlate(self, vectors: Floats) -> Floats:
+        n, p = self.shape
+        k, center = len(vectors), self.scaling.center
+        work = n * p * (1 + k // 4)
+
+        def add_in_place(rows: slice, columns: slice, total: Floats) -> None:
+            block = self.source[rows, columns]
+            if block.shape[0] == n:
+                _multiply(vectors, block, total[:, columns])
+            else:
+                total += _multiply(vectors[:, rows], block, np.empty((k, p)))
+
+        def add_converted(rows: slice, columns: slice, total: Floats) -> None:
+            tile = self._convert(self.source[rows, columns], center[columns])
+            total[:, columns] += vectors[:, rows] @ tile
+
+        if self._in_place:
+            tiles = self._slabs(work, by_column=p >= n)
+            product = sum_over_rows(add_in_place, *tiles, (k, p), work)
+        else:
+            product = sum_over_rows(add_converted, *self.tiles(), (k, p), work)
+        return self._standardize_product(product, vectors)
+
+    def _combine(self, index: Ints, slopes: Floats, fill: Floats | None) -> Floats:
+        n, p = self.shape
+        self.gathers += 1
+        product = np.empty((len(slopes), n))
+        used_fill = np.zeros(index.size) if fill is None else fill[index]
+        # Multiplying by zeros is cheaper than picking most of the columns out of rows.
+        padding_pays = index.size * (2 if len(slopes) > 3 else 8) > p > index.size
+        if self._in_place and not self.by_column and padding_pays:
+            padded = np.zeros((len(slopes), p))
+            padded[:, index] = slopes
+            index, slopes = np.arange(p), padded
+
+        def multiply(rows: slice) -> None:
+            if self._in_place and index.size == p:
+                tile = self.source[rows]
+            else:
+                tile = self.source[rows, index].astype(float, order="F", copy=False)
+            if self.missing_code is not None:
+                replace_code(tile.T, True, self.missing_code, used_fill)
+            with np.errstate(invalid="ignore"):  # New rows may hold infinity.
+                np.matmul(slopes, tile.T, out=product[:, rows])
+
+        run(multiply, strips(n, max(TILE // max(index.size, 1), 64)), n * index.size)
+        return product
+
+    def _slabs(self, work: int, by_column: bool) -> tuple[list[slice], list[slice]]:
+        """Cut one side only, into a piece for each task."""
+        (n, p), tasks = self.shape, count_tasks(work)
+        if by_column:
+            return strips(n, n), strips(p, -(-p // tasks))
+        return strips(n, -(-n // tasks)), strips(p, p)
+
+    def tiles(self) -> tuple[list[slice], list[slice]]:
+        """Cut both sides, into pieces that fit in cache and are long in memory."""
+        n, p = self.shape
+        if self.by_column:
+            height = min(n, max(1024, TILE // max(p, 1)))
+            return strips(n, height), strips(p, TILE // max(height, 1))
+        width = min(p, max(TILE // 64, TILE // max(n, 1)))
+        return strips(n, max(128, TILE // max(width, 1))), strips(p, width)
+
+    def _convert(self, stored: np.ndarray, fill: Floats, spare: int = 0) -> Floats:
+        """Copy part of X to float64 in its own order, with `spare` columns after it."""
+        height, width = stored.shape
+        tile = np.empty((height, width + spare), order="F" if self.by_column else "C")
+        tile[:, :width] = stored
+        if self.missing_code is not None:
+            laid_out = self._as_laid_out(tile)
+            replace_code(laid_out, self.by_column, self.missing_code, fill)
+        return tile
+
+    def _as_laid_out(self, tile: Floats) -> Floats:
+        return tile.T if self.by_column else tile
+
+
+def _multiply(vectors: Floats, block: Floats, out: Floats) -> Floats:
+    """Return vectors @ block, written to `out`."""
+    if len(vectors) > 3:
+        return np.matmul(vectors, block, out=out)
+    # gemm first repacks the block, which costs as much as three plain readings.
+    for vector, row in zip(vectors, out, strict=True):
+        np.matmul(vector, block, out=row)
+    return out
+
+
+class RowSubset:
+    """Some rows of an array too big to copy, with the indexing that tiles need."""
+
+    ndim = 2
+
+    def __init__(self, array: np.ndarray, rows: Ints) -> None:
+        self.array, self.rows = array, rows
+        self.shape = (rows.size, array.shape[1])
+        self.dtype, self.strides = array.dtype, array.strides
+
+    def __getitem__(self, key: tuple[slice | Ints, slice | Ints]) -> np.ndarray:
+        rows, columns = self.rows[key[0]], key[1]
+        return self.array[
+            rows if isinstance(columns, slice) else rows[:, None], columns
+        ]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.array[self.rows], dtype=dtype)

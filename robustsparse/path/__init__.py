@@ -1,0 +1,1 @@
+"""The engine that solves a penalised loss along a path of alphas."""

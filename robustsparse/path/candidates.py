@@ -1,0 +1,110 @@
+"""The columns that a walk holds in memory."""
+
+import math
+
+import numpy as np
+
+from robustsparse.arrays import Ints
+from robustsparse.matrices import Matrix
+from robustsparse.path.basis import Basis
+from robustsparse.path.blocks import Block, Columns
+
+NO_COLUMNS = Columns(
+    np.empty((0, 0)),
+    np.empty(0),
+    np.empty(0, np.int64),
+    np.zeros(1, np.int64),
+    np.empty(0),
+)
+DENSE_BYTES = 32 * 2**20
+
+
+def is_small(matrix: Matrix) -> bool:
+    """Tell whether a pass over this many entries costs less than a round's Python.
+
+    Only the shape counts, so that every kind of matrix gets the same candidates, and
+    with them the same non-convex path.
+    """
+    return math.prod(matrix.shape) <= 2**20
+
+
+def quota(matrix: Matrix, walks: int = 1) -> int:
+    """Return how many of the strongest columns each of so many walks should hold."""
+    nobs, size = matrix.shape
+    wanted = size if size <= 1200 and is_small(matrix) else max(400, size // 24)
+    room = min(DENSE_BYTES, 5 * DENSE_BYTES // walks)
+    return wanted if matrix.is_sparse else min(wanted, max(64, room // 8 // nobs))
+
+
+class Shipment:
+    """The columns that some walks have asked for, read from the matrix at once."""
+
+    def __init__(self, matrix: Matrix, requests: list[Ints]) -> None:
+        self.matrix, self.shared = matrix, len(requests) > 1
+        self.index = np.unique(np.concatenate(requests)) if self.shared else requests[0]
+        if self.index.size:
+            read = matrix.sparse_columns if matrix.is_sparse else matrix.columns
+            self.columns = read(self.index)
+
+    def places(self, index: Ints) -> Ints:
+        """Return where one walk's columns are."""
+        return (
+            np.searchsorted(self.index, index) if self.shared else np.arange(index.size)
+        )
+
+
+class Candidates:
+    """A block that grows at its end; `index` has its columns' numbers."""
+
+    def __init__(self, basis: Basis, index: Ints | None = None) -> None:
+        """Start empty, or with an `index` whose values no kernel will read."""
+        self.basis = basis
+        self.held = ~basis.usable
+        self.index = np.empty(0, np.int64)
+        self._store = NO_COLUMNS.dense
+        self._enter(self.index if index is None else index, NO_COLUMNS)
+
+    def add(self, index: Ints, shipment: Shipment) -> None:
+        """Append whole groups."""
+        extend = self._with_sparse if shipment.matrix.is_sparse else self._with_dense
+        self._enter(index, extend(index, shipment))
+
+    def _enter(self, index: Ints, columns: Columns) -> None:
+        self.index = np.concatenate([self.index, index])
+        self.held[index] = True
+        self.block = Block(
+            columns, self.basis.groups(self.index), bool(self.held.all())
+        )
+
+    def _with_dense(self, index: Ints, shipment: Shipment) -> Columns:
+        before, after = self.index.size, self.index.size + index.size
+        if before == 0 and not shipment.shared:
+            self._store = self.basis.columns(shipment.columns, index)
+            return NO_COLUMNS._replace(dense=self._store)
+        if after > len(self._store):
+            # Pages that are never written cost nothing, and moving house costs much.
+            room = min(2 * after + 4 * quota(shipment.matrix), self.held.size)
+            store = np.empty((room, shipment.matrix.shape[0]))
+            if before:
+                store[:before] = self._store[:before]
+            self._store = store
+        fresh = self._store[before:after]
+        shipment.columns.take(shipment.places(index), axis=0, out=fresh, mode="clip")
+        fresh[:] = self.basis.columns(fresh, index)
+        return NO_COLUMNS._replace(dense=self._store[:after])
+
+    def _with_sparse(self, index: Ints, shipment: Shipment) -> Columns:
+        scaled = shipment.columns
+        if index.size < shipment.index.size or self.basis.leader is not None:
+            scaled = scaled[:, shipment.places(index)]
+        origin = shipment.matrix.scaling.sparse_origin[index]
+        values, shift = self.basis.sparse_columns(scaled, origin, index)
+        old, values = self.block.columns, values.tocsc()
+        return old._replace(
+            data=np.concatenate([old.data, values.data]),
+            rows=np.concatenate([old.rows, values.indices]),
+            pointers=np.concatenate(
+                [old.pointers, old.pointers[-1] + values.indptr[1:]]
+            ),
+            shift=np.concatenate([old.shift, shift]),
+        )

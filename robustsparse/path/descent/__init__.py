@@ -1,0 +1,1 @@
+"""Coordinate descent and Newton steps, for penalised least squares."""

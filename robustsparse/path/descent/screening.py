@@ -1,0 +1,119 @@
+"""Moving candidate columns from a block into a quadratic's working set."""
+
+import math
+from typing import NamedTuple
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.path.blocks import Block, Columns, add_column, correlate_each
+from robustsparse.path.descent.quadratic import SIZE, TIE, Quadratic, norm
+from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import leaf
+
+# A gradient can move as far as the scores do, but seldom moves more than this share of
+# it. The engine's check of every column catches the exceptions.
+DRIFT = 0.2
+
+
+@bundle
+class Screen(NamedTuple):
+    """Links slots with the block's columns, and remembers the others' gradients.
+
+    `column` has a value per slot, the rest per column of the block. `slot` is -1
+    outside the working set. `pull` is a group's last gradient, less the drift until
+    then; make it infinite to force a fresh look. `gradient` and `waiting` are scratch,
+    but that `scan` leaves its violators in `waiting`.
+    """
+
+    column: Ints
+    slot: Ints
+    pull: Floats
+    gradient: Floats
+    waiting: Ints
+
+
+@leaf
+def scan(
+    block: Block,
+    screen: Screen,
+    scores: Floats,
+    total: float,
+    travel: float,
+    alpha: float,
+    tolerance: float,
+    limit: int,
+    thorough: bool,
+) -> int:
+    """List up to `limit` violators outside the working set, worst first; count them.
+
+    `total` is the sum of `scores`, and `travel` the summed weighted root mean square
+    changes of the rows' unweighted scores so far. Unless `thorough`, groups that were
+    far from entering at the last look are passed over.
+    """
+    width, l1_weight = block.groups.width, block.groups.l1_weight
+    _, slot, pull, gradient, waiting = screen
+    drift, count, look = DRIFT * travel, 0, False
+    for j in range(width.size):
+        if width[j] > 0:  # Otherwise it goes with its group's first column.
+            reach = drift * math.sqrt(width[j]) if width[j] > 1 else drift
+            look = (thorough | (pull[j] + reach > alpha * l1_weight[j])) & (slot[j] < 0)
+        waiting[count] = j
+        count += look
+    correlate_each(block.columns, waiting[:count], scores, total, gradient)
+
+    # The violators and their excesses are sorted into the places already read.
+    found, read = 0, 0
+    while read < count:
+        j = waiting[read]
+        size = norm(gradient, read, width[j])
+        read += width[j]
+        pull[j] = size - drift * math.sqrt(width[j])
+        excess = size - alpha * l1_weight[j]
+        if excess > tolerance:
+            place = found
+            while place > 0 and gradient[place - 1] < excess - TIE * size:
+                waiting[place], gradient[place] = (
+                    waiting[place - 1],
+                    gradient[place - 1],
+                )
+                place -= 1
+            waiting[place], gradient[place] = j, excess
+            found += found < limit
+    return found
+
+
+@leaf
+def enrol(q: Quadratic, block: Block, screen: Screen, first: int) -> bool:
+    """Give slots to a group, with its gradient left to compute; tell if it fitted."""
+    if q.counts[SIZE] + block.groups.width[first] > q.coef.size:
+        return False
+    for j in range(first, first + block.groups.width[first]):
+        slot = q.counts[SIZE]
+        screen.column[slot], screen.slot[j] = j, slot
+        q.coef[slot] = 0.0
+        q.width[slot] = block.groups.width[j]
+        q.l1_weight[slot] = block.groups.l1_weight[j]
+        q.l2_weight[slot] = block.groups.l2_weight[j]
+        q.counts[SIZE] += 1
+    return True
+
+
+@leaf
+def fill_gram(
+    gram: Floats,
+    columns: Columns,
+    column_of: Ints,
+    slot: int,
+    weights: Floats,
+    spare: Floats,
+) -> None:
+    """Fill a slot's weighted products with itself and the slots before it."""
+    for i in range(spare.size):
+        spare[i] = 0.0
+    constant = add_column(columns, column_of[slot], 1.0, spare)
+    total = 0.0
+    for i in range(spare.size):
+        spare[i] = (spare[i] + constant) * weights[i]
+        total += spare[i]
+    correlate_each(columns, column_of[: slot + 1], spare, total, gram[slot])
+    for other in range(slot):
+        gram[other, slot] = gram[slot, other]

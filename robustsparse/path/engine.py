@@ -1,0 +1,152 @@
+"""The path engine: problems on one matrix, advancing in step to share its passes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.path.basis import make_bases
+from robustsparse.path.candidates import quota
+from robustsparse.path.grids import N_ALPHAS, default_ratio, log_grid, steps_between
+from robustsparse.path.journal import Journal
+from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.products import (
+    HeldOutProducts,
+    prefers_products,
+    reduce_to_products,
+)
+from robustsparse.path.rounds import Rounds, Tick
+from robustsparse.path.walk import Walk
+from robustsparse.records import lazy
+
+# Candidate columns that the walks of one wave may hold between them.
+WAVE_BYTES = 3 * 2**29
+
+
+class Tracer:
+    """Follows the paths of problems that differ only in their rows and gamma.
+
+    The first problem sets the grid. `tol` bounds the optimality residual relative to
+    `alpha_max`, `max_iter` the steps at each alpha, and a path ends before it would
+    have more than `max_selected` slopes.
+    """
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        *,
+        tol: float = 1e-5,
+        max_iter: int = 100_000,
+        max_selected: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        problems = list(problems)
+        self.matrix, self.n_jobs = problems[0].matrix, n_jobs
+        limits = (tol, max_iter, max_selected)
+        self._held_out: list[HeldOutProducts | None] = [None] * len(problems)
+        if prefers_products(problems[0]):
+            reduced = reduce_to_products(problems)
+            self.walks = [
+                Walk(problem, basis, *limits, products)
+                for problem, (basis, products, _) in zip(problems, reduced, strict=True)
+            ]
+            self._held_out = [held_out for *_, held_out in reduced]
+        else:
+            self.walks = [
+                Walk(problem, basis, *limits)
+                for problem, basis in zip(problems, make_bases(problems), strict=True)
+            ]
+        Rounds(self.matrix).run(self.walks)
+        self._n_hidden: int | None = None
+
+    @property
+    def alpha_max(self) -> float:
+        """The least alpha at which the first problem selects no penalised column."""
+        return self.walks[0].alpha_max
+
+    @property
+    def default_ratio(self) -> float:
+        """The last alpha of the default grid, as a share of the first."""
+        first = self.walks[0]
+        n_columns = int(np.count_nonzero(first.basis.usable))
+        return default_ratio(first.problem.loss.nobs, n_columns)
+
+    def grid(self, n_alphas: int = N_ALPHAS, ratio: float | None = None) -> Floats:
+        """Return a grid from `alpha_max` down to `ratio` times it."""
+        return log_grid(self.alpha_max, n_alphas, ratio or self.default_ratio)
+
+    def default_alphas(self, start: int, stop: int) -> Floats:
+        """Return a run of the default grid, which goes on past its usual end."""
+        if self.alpha_max == 0:
+            return np.zeros(1)
+        powers = np.arange(start, stop) / (N_ALPHAS - 1)
+        return self.alpha_max * self.default_ratio**powers
+
+    def lead_in(self, alpha: float) -> Floats:
+        """Return the alphas by which a path comes from `alpha_max` to this one."""
+        return self._between(self.alpha_max, alpha)
+
+    def advance(self, alphas: Floats, tick: Tick | None = None) -> None:
+        """Solve descending alphas, below any solved so far.
+
+        `tick` hears of each number of solutions found, over all problems. A non-convex
+        fit depends on its start, so a first alpha is approached from `alpha_max`.
+        """
+        alphas = np.array(alphas, dtype=float)
+        if self._n_hidden is None:
+            lead_in = self.lead_in(alphas[0])
+            self._n_hidden = lead_in.size
+            alphas = np.concatenate([lead_in, alphas])
+        for walk in self.walks:
+            walk.pending = alphas
+        nobs, size = self.matrix.shape
+        held = 0 if self.matrix.is_sparse else min(size, 4 * quota(self.matrix))
+        width = max(2, WAVE_BYTES // (8 * nobs * max(held, 16)))
+        if not self.walks[0].needs_rows:
+            width = len(self.walks)
+        for first in range(0, len(self.walks), width):
+            wave = self.walks[first : first + width]
+            for walk in wave:
+                walk.share_with(len(wave))
+            self._rounds.run_in_teams(wave, tick)
+            if len(wave) < len(self.walks):
+                for walk in wave:
+                    walk.unload()
+
+    def traces(self, with_lead_in: bool = False) -> list[Trace]:
+        """Return each problem's solutions so far."""
+        skip = 0 if with_lead_in else self._n_hidden or 0
+        traces = [walk.trace(skip) for walk in self.walks]
+        return [
+            held_out.score(trace) if held_out else trace
+            for trace, held_out in zip(traces, self._held_out, strict=True)
+        ]
+
+    def resume(self, journal: Journal) -> None:
+        """Take up the first problem's path where a journal of it ends."""
+        walk = self.walks[0]
+        trace = journal.trace(0, self.alpha_max, None)
+        last = trace.at(trace.alphas.size - 1)
+        self.walks[0] = resumed = walk.fork(last, walk.tol, last.alphas[0])
+        resumed.journal, resumed.max_selected = journal, walk.max_selected
+        self._n_hidden = 0
+
+    def solve(
+        self, alpha: float, trace: Trace, index: int, which: int = 0, tol: float = 1e-8
+    ) -> Trace:
+        """Return problem `which` at one alpha, reached from a solution of a trace."""
+        walk = self.walks[which].fork(trace.at(index), tol, alpha)
+        lead_in = self._between(min(trace.alphas[index], self.alpha_max), alpha)[1:]
+        walk.pending = np.append(lead_in, float(alpha))
+        Rounds(self.matrix).run([walk])
+        return walk.trace(lead_in.size)
+
+    @lazy
+    def _rounds(self) -> Rounds:
+        """Only for `advance`, since a tracer that just solves may be kept for long."""
+        return Rounds(self.matrix, self.n_jobs)
+
+    def _between(self, high: float, low: float) -> Floats:
+        """Return alphas at the default grid's spacing, from `high` to above `low`."""
+        step = self.default_ratio ** (1 / (N_ALPHAS - 1))
+        return steps_between(high, low, step, self.alpha_max)

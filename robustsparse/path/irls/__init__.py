@@ -1,0 +1,1 @@
+"""Iteratively reweighted least squares, for the other smooth losses."""

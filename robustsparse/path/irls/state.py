@@ -1,0 +1,199 @@
+"""The state of a reweighting solver, and the operations that read the rows."""
+
+import math
+from typing import NamedTuple
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.losses.derivatives import (
+    BINOMIAL,
+    HUBER,
+    LEAST_BINOMIAL_VARIANCE,
+    Expansion,
+    Response,
+    expand,
+)
+from robustsparse.path.blocks import Block
+from robustsparse.path.descent.newton import Newton, forget_factor
+from robustsparse.path.descent.quadratic import ENTERED, FILLED, SIZE, Quadratic
+from robustsparse.path.descent.screening import Screen, enrol, scan
+from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT, History
+from robustsparse.path.irls.panels import combine, measure, total
+from robustsparse.path.irls.surrogate import MASS, Surrogate, set_feedback
+from robustsparse.penalties.thresholds import Shape
+from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import leaf
+
+# Positions in `State.counts`: the points in the history (0 asks for a fresh start), the
+# steps at this alpha, the steps since the Hessian was renewed (negative asks for a new
+# one), and the saturated steps in a row.
+KNOWN, STEPS, AGE, SATURATION = range(4)
+# Positions in `State.numbers`: the loss at the newest point, the work that a new
+# Hessian might have saved, how far the coefficients have moved since it was taken, the
+# last alpha solved, how far the scores have moved, and the loss under which a fit is
+# saturated. Then the limits of `is_chasing`: a number of columns, and a distance.
+LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL, LEAST_LOSS, CROWD, STRIDE = range(8)
+# What `widen` did about the violators.
+TOOK_ALL, TOOK_SOME, LACKS_ROOM = range(3)
+
+
+@bundle
+class State(NamedTuple):
+    """All that the kernel needs to carry on after it has returned."""
+
+    q: Quadratic
+    newton: Newton
+    screen: Screen
+    surrogate: Surrogate
+    history: History
+    at: Expansion  # The last point evaluated.
+    linear: Floats
+    anchor: Floats  # `linear` at the last solution; empty unless the fit may chase.
+    scanned: Floats  # The scores when the columns outside were last looked at.
+    chosen: Ints  # Scratch, per slot.
+    values: Floats  # Scratch, per slot.
+    counts: Ints
+    numbers: Floats
+
+
+@leaf
+def predict(state: State, block: Block, point: Floats) -> None:
+    """Overwrite `state.linear` with a point's linear predictor."""
+    count = 0
+    for slot in range(state.q.counts[SIZE]):
+        if point[COEF, 1 + slot] != 0.0:
+            state.chosen[count] = state.screen.column[slot]
+            state.values[count] = point[COEF, 1 + slot]
+            count += 1
+    chosen = state.chosen[:count]
+    combine(block.columns, chosen, state.values, point[COEF, 0], state.linear)
+
+
+@leaf
+def differentiate(
+    state: State, block: Block, response: Response, point: Floats, first: int
+) -> None:
+    """Fill a point's gradient and curvature from slot `first` on, from `state.at`."""
+    q, weights = state.q, state.at.working
+    size, curvature = q.counts[SIZE], point[CURVATURE, 1:]
+    if response.kind == BINOMIAL:
+        floored, row_weights = state.linear, response.weights
+        for i in range(weights.size):
+            least = LEAST_BINOMIAL_VARIANCE * row_weights[i]
+            floored[i] = weights[i] if weights[i] > least else least
+        weights = floored
+    chosen, gradient = state.screen.column[first:size], point[GRADIENT, 1 + first :]
+    measure(block.columns, chosen, state.at.score, weights, gradient, curvature[first:])
+    # A group has the mean curvature of the columns that span it.
+    for slot in range(first, size):
+        summed, rank = 0.0, 0
+        for j in range(slot, slot + q.width[slot]):
+            summed += curvature[j]
+            rank += curvature[j] > 0.0
+        for j in range(slot, slot + q.width[slot]):
+            curvature[j] = summed / rank if rank and response.kind != HUBER else 1.0
+
+
+@leaf
+def evaluate(state: State, block: Block, response: Response, point: Floats) -> float:
+    """Return the loss at a point's coefficients, and fill in the rest of it."""
+    predict(state, block, point)
+    loss = expand(response, state.linear, state.at)
+    point[GRADIENT, 0] = total(state.at.score) if state.surrogate.has_intercept else 0.0
+    differentiate(state, block, response, point, 0)
+    return loss
+
+
+@leaf
+def renew_hessian(
+    state: State,
+    block: Block,
+    response: Response,
+    point: Floats,
+    alpha: float,
+    shape: Shape,
+) -> None:
+    """Take the Hessian at a point from now on; its rows are left to fill."""
+    predict(state, block, point)
+    expand(response, state.linear, state.surrogate.at)
+    state.surrogate.numbers[MASS] = total(state.surrogate.at.working)
+    set_feedback(state.q, state.surrogate, response, point, alpha, shape)
+    forget_factor(state.q, state.newton)
+    state.q.counts[FILLED] = state.counts[AGE] = 0
+    state.numbers[WASTE] = state.numbers[DRIFT] = 0.0
+
+
+@leaf
+def widen(
+    state: State,
+    block: Block,
+    response: Response,
+    alpha: float,
+    tolerance: float,
+    thorough: bool,
+) -> int:
+    """Enrol the worst violators outside the working set, and say how that went.
+
+    The newest point must be the last that was evaluated.
+    """
+    q, screen, history, score = state.q, state.screen, state.history, state.at.score
+    first = q.counts[SIZE]
+    if first == block.groups.width.size:
+        return TOOK_ALL
+    moved, weights, scanned = 0.0, response.weights, state.scanned
+    for i in range(score.size):
+        change = (score[i] - scanned[i]) * (1.0 / tolerance)
+        moved += change * change / (weights[i] + 1e-300)
+        scanned[i] = score[i]
+    state.numbers[TRAVEL] += tolerance * math.sqrt(moved)
+    travel, limit = state.numbers[TRAVEL], 8 + q.counts[ENTERED] // 4
+    found = scan(
+        block, screen, score, total(score), travel, alpha, tolerance, limit, thorough
+    )
+    placed = 0
+    while placed < found and enrol(q, block, screen, screen.waiting[placed]):
+        placed += 1
+    if placed > 0:
+        point = history.points[history.ages[0]]
+        differentiate(state, block, response, point, first)
+        for older in history.points:
+            for j in range(1 + first, 1 + q.counts[SIZE]):
+                older[COEF, j], older[GRADIENT, j] = 0.0, point[GRADIENT, j]
+                older[CURVATURE, j] = point[CURVATURE, j]
+    if placed < found:
+        return LACKS_ROOM
+    return TOOK_SOME if found == limit else TOOK_ALL
+
+
+@leaf
+def is_saturated(state: State) -> bool:
+    """Tell whether the fit has passed its least loss, or the risks near underflow."""
+    saturated = state.numbers[LOSS] < state.numbers[LEAST_LOSS]
+    at_risk = state.at.at_risk
+    # Risks this far apart may be an outlier's doing, unless the model is also large.
+    least_risk = 1e-30 if 10 * state.q.counts[ENTERED] > at_risk.size else 1e-100
+    for risk in at_risk:
+        saturated |= risk < least_risk
+    return saturated
+
+
+@leaf
+def drop_anchor(state: State) -> None:
+    """Measure strides from the point that was last evaluated."""
+    for i in range(state.anchor.size):
+        state.anchor[i] = state.linear[i]
+
+
+@leaf
+def is_chasing(state: State, response: Response) -> bool:
+    """Tell whether a crowded fit has taken a long stride towards a far response."""
+    stride, anchor, strode = state.numbers[STRIDE], state.anchor, False
+    for i in range(anchor.size):
+        gap, move = response.endog[i] - anchor[i], state.linear[i] - anchor[i]
+        towards = move if gap > 0.0 else -move
+        strode |= towards > stride and abs(gap) > 2 * stride and response.weights[i] > 0
+    if not strode:
+        return False
+    selected = 0
+    for j in range(state.q.counts[SIZE]):
+        selected += state.q.coef[j] != 0.0 and state.q.l1_weight[j] > 0.0
+    return selected > state.numbers[CROWD]

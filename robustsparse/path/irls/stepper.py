@@ -1,0 +1,226 @@
+"""The stepper for every smooth loss that is not quadratic."""
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.losses.derivatives import BINOMIAL, HUBER, Response, new_expansion
+from robustsparse.path.blocks import Block
+from robustsparse.path.descent.workspace import Workspace
+from robustsparse.path.irls import iterations as reweighting
+from robustsparse.path.irls.anderson import COEF, DEPTH, History
+from robustsparse.path.irls.iterations import (
+    CHASING,
+    CIRCLING,
+    CRAMPED,
+    PAUSED,
+    SATURATED,
+    Solutions,
+)
+from robustsparse.path.irls.panels import PANEL
+from robustsparse.path.irls.state import (
+    AGE,
+    CROWD,
+    KNOWN,
+    LAST_ALPHA,
+    LEAST_LOSS,
+    SATURATION,
+    STEPS,
+    STRIDE,
+    State,
+)
+from robustsparse.path.irls.surrogate import Surrogate
+from robustsparse.path.stepping import Setup, Start, Stretch
+from robustsparse.runtime.parallel import checkpoint
+
+# Evaluations of the loss at one alpha. A fit that needs more has stalled.
+MOST_STEPS = 1000
+# A wild response lies at least this many times as far from the fit as the median one.
+WILD_RATIO = 15.0
+
+
+class ReweightingStepper:
+    """Finds the fixed points of a penalised smooth loss.
+
+    `response` has `origin`, a first guess at the intercept, already taken out. Losses
+    are reported less `floor`. The path ends once that is under `least_loss`, and
+    `saturation` says what this means.
+    """
+
+    def __init__(
+        self,
+        response: Response,
+        setup: Setup,
+        *,
+        origin: float,
+        floor: float,
+        least_loss: float,
+        saturation: str,
+    ) -> None:
+        self.response, self.setup, self.origin = response, setup, origin
+        self.floor, self.saturation = floor, saturation
+        self.end: Start | None = None
+        self.end_alpha = np.nan
+        self.workspace = Workspace()
+        self.state = _new_state(response, setup, self.workspace)
+        self.state.numbers[LEAST_LOSS] = floor + least_loss
+
+    def watch_for_chase(self, crowd: float, stride: float) -> None:
+        """End a stretch once over `crowd` columns `stride` towards a wild response."""
+        self.state = self.state._replace(anchor=np.zeros(self.response.endog.size))
+        self.state.numbers[[CROWD, STRIDE]] = crowd, stride
+
+    def advance(
+        self, block: Block, start: Start, alphas: Floats, tolerance: float
+    ) -> Stretch:
+        """Solve the first few alphas."""
+        self._load(block, start, alphas[0])
+        count, width = alphas.size, block.groups.width.size
+        out = Solutions(
+            intercepts=np.empty(count),
+            coefs=np.zeros((count, width)),
+            losses=np.empty(count),
+            scores=np.empty((count, self.response.endog.size)),
+            curvature=np.ones((count, width)),
+        )
+        done, status, wild = 0, PAUSED, None
+        while status in (PAUSED, CRAMPED, CHASING) and wild is None:
+            checkpoint()
+            done, status = reweighting.follow(
+                self.state,
+                block,
+                self.response,
+                alphas,
+                done,
+                self.setup.shape,
+                tolerance,
+                min(self.setup.max_iter, MOST_STEPS),
+                out,
+            )
+            if status == CRAMPED:
+                self.workspace.enlarge()
+                self._attach()
+            elif status == CHASING:
+                wild = self._wild_rows()
+        intercepts, coefs, losses, scores, curvature = (part[:done] for part in out)
+        intercepts += self.origin
+        stop, self.end = None, None
+        if status == SATURATED:
+            stop = f"{self.saturation} at alpha = {alphas[done]:.4g}"
+        elif status == CIRCLING:
+            stop = (
+                f"no fixed point was found at alpha = {alphas[done]:.4g}, as happens "
+                "near saturation; a larger gamma or a ridge part steadies the fit"
+            )
+        elif status != CHASING:
+            self.end, self.end_alpha = (
+                Start(intercepts[-1], coefs[-1]),
+                alphas[done - 1],
+            )
+        return Stretch(
+            intercepts,
+            coefs,
+            losses - self.floor,
+            scores,
+            curvature=None if self.response.kind == HUBER else curvature,
+            stop=stop,
+            wild=wild,
+        )
+
+    def _wild_rows(self) -> Ints | None:
+        """Return the wild rows, if it is to one of them that the fit has strode."""
+        state, weights = self.state, self.response.weights
+        gaps = self.response.endog - state.anchor
+        # While a large effect is still on its way in, most rows are far from the fit.
+        typical = np.quantile(np.abs(gaps), 0.5, weights=weights, method="inverted_cdf")
+        stride = state.numbers[STRIDE]
+        wild = (np.abs(gaps) > max(2 * stride, WILD_RATIO * typical)) & (weights > 0)
+        towards = np.sign(gaps) * (state.linear - state.anchor)
+        state.anchor[:] = state.linear
+        return wild.nonzero()[0] if (towards[wild] > stride).any() else None
+
+    def _attach(self) -> None:
+        """Point the state at the workspace, whose capacity may have grown."""
+        workspace, state = self.workspace, self.state
+        capacity = workspace.column.size
+        if extra := capacity - state.values.size:
+            points = np.zeros((DEPTH + 1, 3, 1 + capacity))
+            points[..., : state.history.points.shape[2]] = state.history.points
+            means, reliefs = (
+                np.append(values, np.zeros(extra))
+                for values in (state.surrogate.means, state.surrogate.reliefs)
+            )
+            state = state._replace(
+                q=workspace.quadratic,
+                newton=workspace.newton,
+                surrogate=state.surrogate._replace(means=means, reliefs=reliefs),
+                history=state.history._replace(
+                    points=points, residuals=np.empty((DEPTH, 1 + capacity))
+                ),
+                chosen=np.empty(capacity, np.int64),
+                values=np.empty(capacity),
+            )
+        self.state = state._replace(screen=workspace.screen())
+
+    def _load(self, block: Block, start: Start, alpha: float) -> None:
+        """Move to `start`, keeping the history if the last stretch ended there."""
+        end, groups = self.end, block.groups
+        if end is not None and alpha == self.end_alpha:
+            # That solution only lacked some columns, and is much the better start.
+            added = np.zeros(start.coef.size - end.coef.size)
+            start = Start(end.intercept, np.append(end.coef, added))
+        carries_on = (
+            end is not None
+            and end.intercept == start.intercept
+            and np.array_equal(end.coef, start.coef[: end.coef.size])
+        )
+        if self.workspace.shed(start.coef):
+            self.state.counts[AGE], carries_on = -1, False
+        self.workspace.load(groups, start.coef)
+        self._attach()
+        state = self.state
+        if not carries_on:
+            coef = state.history.points[state.history.ages[0], COEF]
+            is_null = start.intercept == 0 and not start.coef.any()
+            coef[0] = 0.0 if is_null else start.intercept - self.origin
+            coef[1:] = state.q.coef
+            state.counts[KNOWN] = state.counts[STEPS] = state.counts[SATURATION] = 0
+
+
+def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
+    """Return the state of an empty working set."""
+    n, capacity = response.endog.size, workspace.column.size
+    counts, numbers = np.zeros(4, np.int64), np.zeros(8)
+    counts[AGE] = -1
+    numbers[LAST_ALPHA] = np.inf
+    feeds_back = setup.shape.concavity > 0 and response.kind == BINOMIAL
+    surrogate = Surrogate(
+        at=new_expansion(response),
+        has_intercept=setup.intercept,
+        means=np.zeros(capacity),
+        reliefs=np.zeros(capacity),
+        feedback=np.empty(n if feeds_back else 0),
+        numbers=np.zeros(2),
+        products=np.empty((PANEL, n)),
+        one=np.array([1.0]),
+    )
+    history = History(
+        points=np.zeros((DEPTH + 1, 3, 1 + capacity)),
+        ages=np.arange(DEPTH + 1),
+        residuals=np.empty((DEPTH, 1 + capacity)),
+        triangle=np.empty((DEPTH, DEPTH)),
+    )
+    return State(
+        q=workspace.quadratic,
+        newton=workspace.newton,
+        screen=workspace.screen(),
+        surrogate=surrogate,
+        history=history,
+        at=new_expansion(response),
+        linear=np.empty(n),
+        anchor=np.empty(0),
+        scanned=np.zeros(n),
+        chosen=np.empty(capacity, np.int64),
+        values=np.empty(capacity),
+        counts=counts,
+        numbers=numbers,
+    )

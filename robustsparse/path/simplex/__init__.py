@@ -1,0 +1,1 @@
+"""The simplex method, for the check loss of quantile regression."""

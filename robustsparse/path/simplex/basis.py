@@ -1,0 +1,159 @@
+"""The working set of the check loss's simplex method, and its updated inverse.
+
+With D the ridge on the active columns and B the pinned rows' values in those columns,
+the inverse of [[D, B'], [B, 0]] is kept as [[P, Q'], [Q, R]]. Without a ridge B is
+square and P and R vanish, which leaves the basis inverse of a linear programme.
+
+A vector of this system is an array of two rows, indexed by `COLUMN` and `ROW`.
+"""
+
+from typing import NamedTuple
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.linalg.vectors import add_multiple, dot
+from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import leaf
+
+COLUMN, ROW = range(2)
+
+
+@bundle
+class Basis(NamedTuple):
+    """The active columns and pinned rows, in the first `size` slots of `members`.
+
+    `inverse` holds P, Q and R, so that the block of two kinds is at their sum.
+    """
+
+    size: Ints
+    members: Ints
+    inverse: Floats
+    has_ridge: bool
+
+
+@leaf
+def clear(vector: Floats) -> None:
+    """Set a vector to zero."""
+    for i in range(vector.size):
+        vector[i] = 0.0
+
+
+@leaf
+def mix_rows(
+    matrix: Floats, factors: Floats, count: int, out: Floats, size: int
+) -> None:
+    """Set `out` to a combination of a matrix's first rows, four at a time for speed."""
+    for i in range(size):
+        out[i] = 0.0
+    for j in range(0, count - 3, 4):
+        s, t, u, v = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+        for i in range(size):
+            pair = s * matrix[j, i] + t * matrix[j + 1, i]
+            out[i] += pair + u * matrix[j + 2, i] + v * matrix[j + 3, i]
+    for j in range(count - count % 4, count):
+        add_multiple(factors[j], matrix[j], out, size)
+
+
+@leaf
+def _dot_rows(
+    matrix: Floats, vector: Floats, size: int, out: Floats, count: int
+) -> None:
+    """Set `out` to the products of a matrix's first rows with a vector, likewise."""
+    for j in range(0, count - 3, 4):
+        s = t = u = v = 0.0
+        for i in range(size):
+            x = vector[i]
+            s, t = s + x * matrix[j, i], t + x * matrix[j + 1, i]
+            u, v = u + x * matrix[j + 2, i], v + x * matrix[j + 3, i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = s, t, u, v
+    for j in range(count - count % 4, count):
+        out[j] = dot(matrix[j], vector, size)
+
+
+@leaf
+def multiply(basis: Basis, kind: int, right: Floats, out: Floats) -> None:
+    """Set `out` to the inverse times a vector that has entries of one kind."""
+    n_columns, n_rows = basis.size[COLUMN], basis.size[ROW]
+    clear(out[COLUMN])
+    clear(out[ROW])
+    if kind == COLUMN:
+        _dot_rows(basis.inverse[1], right, n_columns, out[ROW], n_rows)
+    else:
+        mix_rows(basis.inverse[1], right, n_rows, out[COLUMN], n_columns)
+    if basis.has_ridge:
+        size = basis.size[kind]
+        _dot_rows(basis.inverse[2 * kind], right, size, out[kind], size)
+
+
+@leaf
+def read_inverse(basis: Basis, kind: int, slot: int, out: Floats) -> None:
+    """Set `out` to one member's column of the inverse."""
+    other = 1 - kind
+    clear(out[kind])
+    clear(out[other])
+    mixed = basis.inverse[1]
+    for i in range(basis.size[other]):
+        out[other, i] = mixed[slot, i] if kind == ROW else mixed[i, slot]
+    if basis.has_ridge:
+        for i in range(basis.size[kind]):
+            out[kind, i] = basis.inverse[2 * kind, slot, i]
+
+
+@leaf
+def append(basis: Basis, kind: int, member: int) -> int:
+    """Give a member the next slot, which is zero in the inverse until `exchange`."""
+    slot = basis.size[kind]
+    basis.members[kind, slot] = member
+    basis.size[kind] += 1
+    _move(basis, kind, slot, slot, 0.0)
+    return slot
+
+
+@leaf
+def remove(basis: Basis, kind: int, slot: int) -> int:
+    """Fill a slot from the last one, and return the number of that last slot."""
+    last = basis.size[kind] - 1
+    basis.members[kind, slot] = basis.members[kind, last]
+    _move(basis, kind, last, slot, 1.0)
+    basis.size[kind] = last
+    return last
+
+
+@leaf
+def exchange(
+    basis: Basis, freed: Floats, blocked: Floats, pivots: Floats, scratch: Floats
+) -> None:
+    """Add H inv(S) H' to the inverse, for H = [freed, blocked].
+
+    `pivots` is the upper triangle of S. Taking two changes at once is what lets a
+    linear programme pass between vertices, where either alone would be singular.
+    """
+    determinant = pivots[0] * pivots[2] - pivots[1] * pivots[1]
+    for turn in range(2):
+        left, other = (freed, blocked) if turn == 0 else (blocked, freed)
+        own, cross = pivots[2 - 2 * turn] / determinant, -pivots[1] / determinant
+        for second in range(2 if basis.has_ridge else 1):
+            width = basis.size[second]
+            for i in range(width):
+                scratch[i] = own * left[second, i] + cross * other[second, i]
+            for first in range(second if basis.has_ridge else 1, 2):
+                block = basis.inverse[first + second]
+                for slot in range(basis.size[first]):
+                    if left[first, slot] != 0.0:
+                        add_multiple(left[first, slot], scratch, block[slot], width)
+
+
+@leaf
+def _move(basis: Basis, kind: int, source: int, target: int, factor: float) -> None:
+    """Copy a multiple of one slot's row and column of the inverse to another slot."""
+    mixed = basis.inverse[1]
+    for i in range(basis.size[1 - kind]):
+        if kind == ROW:
+            mixed[target, i] = factor * mixed[source, i]
+        else:
+            mixed[i, target] = factor * mixed[i, source]
+    if basis.has_ridge:
+        square = basis.inverse[2 * kind]
+        for i in range(basis.size[kind]):
+            square[target, i] = factor * square[source, i]
+        for i in range(basis.size[kind]):
+            square[i, target] = factor * square[i, source]

@@ -1,0 +1,251 @@
+"""The check loss's stepper: exact solutions by a warm-started simplex method.
+
+The lasso is one linear programme per alpha. SCAD and MCP repeat it, each time with
+the penalty replaced by its tangent at the last solution, until that changes nothing.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Floats
+from robustsparse.linalg.medians import medians
+from robustsparse.path.blocks import Block, Columns
+from robustsparse.path.simplex.basis import COLUMN, ROW, Basis
+from robustsparse.path.simplex.line_search import Kinks
+from robustsparse.path.simplex.path import DONE, STEPS, Solutions, follow
+from robustsparse.path.simplex.screening import WORK_LIMIT, State
+from robustsparse.path.simplex.state import (
+    N_LINES,
+    OPTIMAL,
+    PAUSED,
+    ROUNDING,
+    STUCK,
+    Rows,
+    Terms,
+    View,
+    gather,
+)
+from robustsparse.path.stepping import Setup, Start, Stretch
+from robustsparse.penalties.thresholds import Shape
+from robustsparse.runtime.parallel import checkpoint
+
+# Relative to a typical response. It only decides between vertices that tie to within
+# this; the coefficients are then those of the response itself.
+JITTER = 1e-10
+# A start is taken for a vertex if its rows are fitted, and independent, to within this.
+VERTEX_ERROR = 1e-6
+# Fresh inverses that may fail to help before an alpha is left unconverged.
+MAX_FAILURES = 20
+# Solutions on candidates may be rolled back, so a stretch ends once it has cost as much
+# as this many passes over them.
+SPECULATION = 30
+
+
+class SimplexStepper:
+    """Minimises the check loss plus `scale` P(|b| / `scale`).
+
+    Each programme is convex, so any basis will do as a start, and the last one is
+    kept. `Start` gives the point of the first tangent, and the very first basis.
+    """
+
+    def __init__(
+        self, target: Floats, weights: Floats, q: float, scale: float, setup: Setup
+    ) -> None:
+        self.setup, self.scale = setup, scale
+        kept = np.flatnonzero(weights)
+        self.nobs = kept.size
+        # The kernels' tolerances assume a typical response of about one.
+        sample = target[kept[:: 1 + kept.size // 2000]]
+        self.center = float(medians(sample[None])[0]) if setup.intercept else 0.0
+        sizes = np.abs(sample - self.center)
+        self.unit = float(medians(sizes[None, sizes > 0])[0]) if sizes.any() else scale
+        self.target = (target - self.center) / self.unit
+        stretch = self.unit / scale
+        self.shape = Shape(setup.shape.bend / stretch, setup.shape.concavity * stretch)
+
+        jitter, fitted, side, score, *fits = np.zeros((7, target.size))
+        self.before, self.latest, self.moved = fits
+        jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
+        self.rows = Rows(
+            float(q), self.target + jitter, jitter, weights.copy(), fitted, side, score
+        )
+        self.terms = Terms(*np.zeros((len(Terms._fields), 0)))
+        self.is_working, self.band = np.zeros(0, bool), np.full(1, 1e-3)
+        self.end_alpha = np.nan
+        self._go_to_zero()
+
+    def advance(
+        self, block: Block, start: Start, alphas: Floats, tolerance: float
+    ) -> Stretch:
+        """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
+        self._adopt(block)
+        size = self.terms.coef.size
+        out = _new_solutions(alphas.size, size, self.target.size)
+        out.coefs[0, 1:] = start.coef / self.unit
+        if alphas[0] == self.end_alpha:
+            # That solution only lacked some columns, and is much the better start.
+            out.coefs[0] = self.terms.exact
+        elif np.isnan(self.end_alpha) and start.coef.any() and not self.ridge:
+            level = (start.intercept - self.center) / self.unit
+            self._go_to_vertex(np.append(level, out.coefs[0, 1:]))
+        self._follow(alphas, out)
+        count = out.progress[DONE]
+        coefs, scores = out.coefs[1 : 1 + count] * self.unit, out.scores[:count]
+        self.end_alpha = alphas[count - 1]
+        if size == 1:
+            self._share_ties(scores)
+        return Stretch(
+            intercepts=coefs[:, 0] + self.center,
+            coefs=coefs[:, 1:],
+            losses=np.maximum(out.losses[:count], 0.0) * self.unit,
+            scores=scores,
+            curvature=np.full((count, size - 1), 1.0 / self.scale),
+        )
+
+    def _adopt(self, block: Block) -> None:
+        """Take on a block's new columns, and have every gradient computed afresh."""
+        size = block.groups.width.size + 1
+        self.is_working = np.zeros(size, bool)
+        if size > self.terms.coef.size:
+            columns = _with_sorted_rows(block.columns, self.target.size)
+            self.block = block._replace(columns=columns)
+            self.ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
+            table = np.zeros((len(Terms._fields), size))
+            table[:, : self.terms.coef.size] = self.terms
+            self.terms = Terms(*table)
+            self.view = _new_view(self.nobs, size, self.basis)
+
+    def _follow(self, alphas: Floats, out: Solutions) -> None:
+        """Run the kernel to the end of a stretch, inverting the basis when it asks."""
+        block, progress, max_steps = self.block, out.progress, self.setup.max_iter
+        budget, failures = WORK_LIMIT, np.zeros(alphas.size)
+        if not block.complete:
+            budget = min(budget, SPECULATION * self.target.size * self.terms.coef.size)
+        while True:
+            checkpoint()
+            state = State(
+                self.rows, self.terms, self.basis, self.view,
+                bool(self.setup.intercept), self.is_working, self.before, self.latest,
+                self.moved, self.band,
+            )  # fmt: skip
+            done, steps = progress[DONE], progress[STEPS]
+            status = follow(
+                state, block, alphas, self.ridge, self.shape, max_steps, float(budget),
+                WORK_LIMIT, out,
+            )  # fmt: skip
+            if status == OPTIMAL:
+                return
+            if status != PAUSED:
+                self._invert()
+            if status == STUCK and progress[DONE] == done:
+                failures[done] += progress[STEPS] < steps + 10
+                if failures[done] >= MAX_FAILURES:
+                    progress[STEPS] = max_steps
+
+    def _invert(self) -> None:
+        """Invert the basis afresh, for the present ridge and with room to grow."""
+        old = self.basis
+        width, height = old.size
+        ridge = self.terms.l2[old.members[COLUMN, :width]]
+        new = self._empty_basis(width)
+        if width > height and not new.has_ridge:
+            # Without its ridge, a point between kinks is no vertex.
+            self._go_to_zero()
+            return
+        new.size[:], new.members[:, :width] = old.size, old.members[:, :width]
+        values = np.empty((height, width))
+        gather(self.block.columns, new, values)
+        if width == height:
+            mixed = new.inverse[1, :width, :width] = np.linalg.inv(values).T
+            if new.has_ridge:
+                new.inverse[2, :width, :width] = -(mixed * ridge) @ mixed.T
+            return
+        system = np.diag(np.append(ridge, np.zeros(height)))
+        system[width:, :width], system[:width, width:] = values, values.T
+        inverse = np.linalg.inv(system)
+        new.inverse[0, :width, :width] = inverse[:width, :width]
+        new.inverse[1, :height, :width] = inverse[width:, :width]
+        new.inverse[2, :height, :height] = inverse[width:, width:]
+
+    def _empty_basis(self, size: int) -> Basis:
+        """Replace the basis by an empty one, with room for more than `size`."""
+        capacity = size + size // 4 + 32
+        self.basis = Basis(
+            size=np.zeros(2, np.int64),
+            members=np.zeros((2, capacity), np.int64),
+            inverse=np.zeros((3, capacity, capacity)),
+            has_ridge=bool(self.terms.l2.any()),
+        )
+        self.view = _new_view(self.nobs, self.terms.coef.size, self.basis)
+        return self.basis
+
+    def _go_to_vertex(self, coef: Floats) -> None:
+        """Pin the rows that `coef` interpolates, or go to zero if they are no basis."""
+        rows, (active,) = self.rows, coef.nonzero()
+        basis, size = self._empty_basis(active.size), active.size
+        basis.size[COLUMN], basis.members[COLUMN, :size] = size, active
+        self.terms.coef[:], self.terms.sign[:] = coef, np.sign(coef)
+        self._follow(np.empty(0), _new_solutions(0, 0, 0))  # It computes the fit.
+        gaps = np.where(rows.weights > 0, np.abs(self.target - rows.fitted), np.inf)
+        pinned = gaps.argsort()[:size]
+        if pinned.size == size and gaps[pinned[-1]] < VERTEX_ERROR:
+            basis.size[ROW], basis.members[ROW, :size] = size, pinned
+            rows.side[pinned] = 0.0
+            with suppress(np.linalg.LinAlgError):
+                self._invert()
+                if np.abs(self.basis.inverse[1]).max() < 1.0 / VERTEX_ERROR:
+                    return
+        self._go_to_zero()
+
+    def _go_to_zero(self) -> None:
+        rows = self.rows
+        self._empty_basis(0)
+        self.terms.coef[:] = self.terms.sign[:] = self.is_working[:] = 0
+        rows.side[:] = np.where(rows.target < 0.0, -1.0, 1.0)
+        rows.score[:] = rows.weights * (rows.q - (rows.side < 0.0))
+
+    def _share_ties(self, scores: Floats) -> None:
+        """Score rows tied at the null fit alike, lest their order set `alpha_max`."""
+        tied = np.abs(self.target - self.terms.exact[0]) <= ROUNDING
+        weights = self.rows.weights[tied]
+        if weights.any():
+            total = scores[0, tied].sum() if self.setup.intercept else 0.0
+            scores[:, tied] = total * weights / weights.sum()
+
+
+def _new_solutions(count: int, size: int, nobs: int) -> Solutions:
+    return Solutions(
+        coefs=np.zeros((count + 1, size)),
+        losses=np.empty(count),
+        scores=np.empty((count, nobs)),
+        progress=np.zeros(4, np.int64),
+    )
+
+
+def _new_view(nobs: int, n_columns: int, basis: Basis) -> View:
+    """Make room for any view; pages that no view reaches cost no memory."""
+    capacity = basis.members.shape[1]
+    size = nobs + capacity + 1
+    return View(
+        size=np.zeros(2, np.int64),
+        near=np.empty(nobs, np.int64),
+        working=np.empty(n_columns, np.int64),
+        places=np.empty(capacity, np.int64),
+        active=np.empty((capacity, nobs)),
+        pinned=np.empty((capacity, n_columns)),
+        lines=np.empty((N_LINES, size)),
+        across=np.empty(n_columns),
+        vectors=np.zeros((3, 2, capacity)),
+        kinks=Kinks(np.empty(size), np.empty(size), np.empty(size, np.int64)),
+    )
+
+
+def _with_sorted_rows(columns: Columns, nobs: int) -> Columns:
+    """Sort each sparse column by row, since the kernels look single entries up."""
+    if columns.dense.shape[0] or not columns.data.size:
+        return columns
+    parts = columns.data, columns.rows, columns.pointers
+    block = sparse.csc_array(parts, (nobs, columns.shift.size)).sorted_indices()
+    return columns._replace(data=block.data, rows=block.indices.astype(np.int64))

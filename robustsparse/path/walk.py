@@ -1,0 +1,278 @@
+"""One problem's way down the path: speculate on candidates, verify, roll back."""
+
+import copy
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.path.basis import Basis
+from robustsparse.path.candidates import Candidates, Shipment, is_small, quota
+from robustsparse.path.descent.stepper import GramStepper, Products
+from robustsparse.path.grids import USUAL_DEPTH
+from robustsparse.path.journal import Journal
+from robustsparse.path.problem import Problem, Trace, too_many
+from robustsparse.path.stepping import Setup, Start, Stepper, Stretch
+from robustsparse.path.verification import Probe, Verdict, judge
+
+# An alpha at which only unpenalised columns can enter.
+NULL_ALPHA = 1e300
+# Gradients below this share of the scores' size are rounding error.
+ROUNDING = 1e-14
+# However small alpha is, the tolerance follows it only this far.
+FINEST_TOL = 1e-13
+# A column is no candidate if its pull is below this share of the stretch's last alpha.
+FAR = 0.3
+# A rollback cuts the next stretch to no fewer alphas than this.
+SHORT_SPAN = 10
+# Entries of the gradients that one pass may return, to all walks together.
+SHARED_GRADIENTS = 3 * 2**24
+# Likewise of the scores, or a sixteenth of the matrix's if that is more.
+SHARED_SCORES = 2**23
+
+
+class Walk:
+    """Follows one problem's path, a round at a time, so that many can share a pass.
+
+    A round asks for `request`, ships those columns to `speculate`, gives the `probe`
+    its products, and calls `verify`. A new walk's first round fits the unpenalised
+    columns, which finds `alpha_max`. A column's pull is the alpha at which its gradient
+    would let it in.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        basis: Basis,
+        tol: float,
+        max_iter: int,
+        max_selected: int | None,
+        products: Products | None = None,
+    ) -> None:
+        self.problem, self.basis, self.loss = problem, basis, problem.loss
+        self.tol, self.max_selected = tol, max_selected
+        self.setup = Setup(problem.penalty.shape, problem.intercept, int(max_iter))
+        self.score_scale = float(problem.loss.score_scale)
+        self.needs_rows = products is None
+        self.candidates = Candidates(
+            basis, None if products is None else products.index
+        )
+        self.stepper: Stepper = (
+            problem.loss.stepper(self.setup)
+            if products is None
+            else GramStepper(products, self.candidates.block, self.setup)
+        )
+        self.intercept, self.coef = 0.0, np.zeros(basis.usable.size)
+        self.pulls: Floats | None = None
+        self._thresholds = np.where(basis.l1_weight > 0, basis.l1_weight, np.inf)
+        self.probe: Probe | None = None
+        self.advanced = False
+        self.share_with(1)
+
+        self.alpha_max = self.kkt_unit = self.tolerance_unit = np.nan
+        self.pending = np.array([NULL_ALPHA])
+        self.journal = Journal(self.coef.size)
+        self.stop: str | None = None
+
+    @property
+    def busy(self) -> bool:
+        """Whether there are alphas left to solve."""
+        return self.pending.size > 0 and self.stop is None
+
+    @property
+    def tolerance(self) -> float:
+        """The violation allowed to a standardised column."""
+        if math.isnan(self.alpha_max):
+            return 1e-10 * self.score_scale
+        tol = self.tol
+        if self.pending[-1] > 0 and self.next_alphas[-1] < USUAL_DEPTH * self.alpha_max:
+            # Past the usual grid, a share of alpha_max would come to exceed alpha.
+            depth = self.next_alphas[-1] / (USUAL_DEPTH * self.alpha_max)
+            tol = max(tol * depth, min(tol, FINEST_TOL))
+        return max(tol * self.tolerance_unit, ROUNDING * self.score_scale)
+
+    @property
+    def accepts_rough_products(self) -> bool:
+        """Whether `verify` can make up for errors in its probe's products."""
+        return bool(self.probe and self.probe.may_be_rough and self.alpha_max >= 0)
+
+    @property
+    def next_alphas(self) -> Floats:
+        """The alphas to solve before the next pass over the matrix."""
+        if not self.needs_rows and self.max_selected is None:
+            return self.pending
+        return self.pending[: self.span]
+
+    def share_with(self, count: int) -> None:
+        """Keep to the memory that is due to one of `count` walks in step."""
+        matrix = self.problem.matrix
+        self.quota = quota(matrix, count)
+        nobs, size = matrix.shape
+        by_rows = max(SHARED_SCORES // nobs, size // 16)
+        shared = min(SHARED_GRADIENTS // max(size, 1), by_rows) // count
+        # On a small matrix a round costs more in Python than a rollback wastes, and
+        # among few columns there is seldom one.
+        wanted = (128 if size <= 200 else 34) if is_small(matrix) else 17
+        self.span = max(2, min(wanted, shared, 2**23 // max(nobs, size // 2)))
+        self.longest_span = self.span
+
+    def fork(self, start: Trace, tol: float, alpha: float) -> "Walk":
+        """Return a new walk from a trace's one solution, bound for `alpha`."""
+        walk, coef = copy.copy(self), np.zeros(self.coef.size)
+        coef[start.coefs.indices] = start.coefs.data
+        constant, walk.coef = self.basis.from_matrix_scale(coef)
+        level = float(start.intercepts[0]) + constant
+        walk.intercept = level if self.problem.intercept else 0.0
+        walk.tol, walk.max_selected = tol, None
+        walk.journal, walk.stop, walk.pulls = Journal(coef.size), None, None
+        walk.loss = self.problem.loss
+        # With no penalty, the fit is the plain one of all rows.
+        walk._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
+        walk.unload()
+        return walk
+
+    def unload(self) -> None:
+        """Let go of the candidates; the next request asks for those it needs."""
+        if self.needs_rows:
+            self.candidates = Candidates(self.basis)
+            self.stepper = self.loss.stepper(self.setup)
+
+    def trace(self, skip: int = 0) -> Trace:
+        """Return the accepted solutions, but for the first `skip`."""
+        return self.journal.trace(skip, self.alpha_max, self.stop)
+
+    def request(self) -> Ints:
+        """Return the columns that the next stretch needs and the block lacks."""
+        if self.candidates.block.complete:
+            return self.candidates.index[:0]
+        basis, candidates = self.basis, self.candidates
+        most = self.quota + np.count_nonzero(self.coef[candidates.index])
+        # Stale candidates go only after progress, so that rolling back always ends.
+        if self.advanced and candidates.index.size > 3 * most:
+            self.unload()
+        held = self.candidates.held
+        wanted = np.zeros(held.size, bool)
+        if self.pulls is not None and most >= held.size:
+            wanted[:] = True
+        elif self.pulls is not None:
+            pulls = self.pulls if self.advanced else np.where(held, 0.0, self.pulls)
+            wanted = pulls > FAR * self.next_alphas[-1]
+            if np.count_nonzero(wanted) > most:
+                wanted = pulls >= np.partition(pulls.compress(wanted), -most)[-most]
+        if self.candidates.index.size == 0:
+            wanted |= basis.whole_groups(self.coef != 0) | (basis.l1_weight == 0)
+        return basis.arrange((wanted & ~held).nonzero()[0])
+
+    def speculate(self, index: Ints, shipment: Shipment) -> None:
+        """Solve a stretch, and make a `probe` if it must meet the whole matrix."""
+        if index.size:
+            self.candidates.add(index, shipment)
+        start = Start(self.intercept, self.coef[self.candidates.index])
+        alphas = self.next_alphas.copy()
+        # The margin keeps rounding from undoing the stepper's verdict.
+        self.stretch = stretch = self.stepper.advance(
+            self.candidates.block, start, alphas, 0.9 * self.tolerance
+        )
+        scores, block = stretch.scores, self.candidates.block
+        if scores is None or stretch.gradient is not None or len(scores) == 0:
+            return
+        if block.complete and block.columns.dense.size:
+            self.stretch = replace(stretch, gradient=scores @ block.columns.dense.T)
+        else:
+            weights = self.problem.loss.weights if self.problem.intercept else None
+            self.probe = Probe(self.basis, scores, alphas[: len(scores)], weights)
+
+    def verify(self) -> int:
+        """Accept solutions up to the first that missed a column; count them."""
+        stretch, probe = self.stretch, self.probe
+        self.probe = None
+        alphas = self.pending[: len(stretch.coefs)].copy()
+        if alphas.size == 0 and math.isnan(self.alpha_max):
+            reason = str(stretch.stop).removesuffix(f" at alpha = {NULL_ALPHA:.4g}")
+            self.stop = f"{reason} with the unpenalised columns"
+            if self.problem.parent is None:  # Tuning can do without a fold.
+                raise ValueError(f"there is no fit: {self.stop}")
+            return 0
+        if alphas.size == 0:
+            self._follow_up(stretch)
+            return 0
+        if math.isnan(self.alpha_max):
+            self._begin(stretch, probe)
+            return 0
+
+        verdict = judge(stretch, probe, alphas, self.candidates, self.setup)
+        failed = verdict.missed > self.tolerance
+        count = int(failed.argmax()) if failed.any() else alphas.size
+        if probe and not self.candidates.block.complete:
+            self._note_pulls(probe.peaks(min(count, alphas.size - 1)))
+        # Where one stretch has failed early, the next is likely to.
+        span = 3 * self.span // 2 if count == alphas.size else 6 * count // 5
+        self.span = min(max(span, SHORT_SPAN), self.longest_span)
+        count = self._accept(stretch, alphas, verdict, count)
+        if count == alphas.size:
+            self._follow_up(stretch)
+        return count
+
+    def _follow_up(self, stretch: Stretch) -> None:
+        """Act on what the stepper met after its last solution."""
+        self.stop = stretch.stop
+        if stretch.wild is not None:
+            alpha = float(self.pending[0])
+            self._set_aside([(row, alpha) for row in stretch.wild.tolist()])
+            self.stepper = self.loss.stepper(self.setup)
+
+    def _set_aside(self, pairs: list[tuple[int, float]]) -> None:
+        """Take the weight off some rows, each given with the alpha that needs it."""
+        if pairs:
+            weights = self.loss.weights.copy()
+            weights[[row for row, _ in pairs]] = 0.0
+            self.loss = self.loss.reweighted(weights)
+            self.journal.set_aside += pairs
+
+    def _begin(self, null: Stretch, probe: Probe | None) -> None:
+        """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""
+        basis, index = self.basis, self.candidates.index
+        if probe is None:
+            gradient = np.zeros((1, self.coef.size))
+            gradient[:, index] = null.gradient
+            pulls = self._note_pulls(basis.peaks(gradient))
+        else:
+            pulls = self._note_pulls(probe.peaks(0))
+        strongest = float((pulls * basis.l1_weight).max(initial=0.0))
+        if strongest > 1e3 * ROUNDING * self.score_scale:
+            self.alpha_max = self.kkt_unit = float(pulls.max())
+        else:
+            self.alpha_max = 0.0
+            self.kkt_unit = strongest = self.score_scale
+        self.tolerance_unit = min(self.kkt_unit / basis.largest_unit, strongest)
+        self.intercept, self.coef[index] = float(null.intercepts[0]), null.coefs[0]
+        self.pending, self.stop = self.pending[:0], null.stop
+
+    def _note_pulls(self, peaks: Floats) -> Floats:
+        self.pulls = peaks / self._thresholds
+        return self.pulls
+
+    def _accept(
+        self, stretch: Stretch, alphas: Floats, verdict: Verdict, count: int
+    ) -> int:
+        constants, coefs = self.basis.to_matrix_scale(verdict.coefs, verdict.columns)
+        if self.max_selected is not None:
+            crowded = np.count_nonzero(coefs[:count], axis=1) > self.max_selected
+            if crowded.any():
+                count = int(crowded.argmax())
+                self.stop = (
+                    f"{too_many(self.max_selected)} at alpha = {alphas[count]:.4g}"
+                )
+        self.advanced = count > 0
+        if self.advanced:
+            kkt = verdict.worst_in_units / self.kkt_unit
+            converged = (kkt <= self.tol) | (verdict.worst <= self.tolerance)
+            intercepts, losses = stretch.intercepts + constants, stretch.losses
+            objective = losses + verdict.penalty
+            fields = [alphas, intercepts, losses, objective, kkt, converged]
+            self.journal.add(fields, coefs[:count], verdict.columns)
+            self.intercept = float(stretch.intercepts[count - 1])
+            self.coef[self.candidates.index] = stretch.coefs[count - 1]
+            self.pending = self.pending[count:]
+        return count

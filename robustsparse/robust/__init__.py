@@ -1,0 +1,1 @@
+"""High-breakdown regression, and the starts that its searches share."""

@@ -1,0 +1,1 @@
+"""What follows a high-breakdown fit: flags, refits and robust distances."""

@@ -1,0 +1,179 @@
+"""Flag outliers, and fit the other rows by least squares."""
+
+import numpy as np
+from scipy.special import betaln, ndtr, stdtrit
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.records import record
+from robustsparse.robust.outliers.scale import truncated_variance
+from robustsparse.robust.whitening import triangle_of
+from robustsparse.runtime.parallel import serial_blas
+
+# A residual beyond this many standard deviations marks an outlier: 1.2% of clean rows.
+CUTOFF = 2.5
+# A row that the fit has not seen gets a wider cutoff for its leverage, up to this
+# leverage. Without a limit, a bad row could get in just by lying far enough away.
+LEVERAGE_ALLOWED = 1.0
+# The second try's first cutoff, as a share of the usual one; and what its outcome needs
+# to be preferred: a scale under this share of the first's, and these log odds.
+NARROWING = 0.4
+MASKED_SCALE = 0.8
+EVIDENCE = 2.0
+MAX_ROUNDS = 50
+
+
+@record
+class Refit:
+    """Least squares on the rows that are not outliers, in whitened units.
+
+    Attributes
+    ----------
+    coef : ndarray
+    root : ndarray
+        ``root.T @ root`` is the inverse of X'X on the kept rows.
+    scale : float
+        The standard deviation of the noise.
+    error_scale : float
+        What multiplies `root` to give a root of the covariance of `coef`.
+    inliers : ndarray of bool
+    df_resid : int
+    """
+
+    coef: Floats
+    root: Floats
+    scale: float
+    error_scale: float
+    inliers: Bools
+    df_resid: int
+
+
+@serial_blas()
+def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refit:
+    """Flag rows by the raw fit `coef` and its scale, then by refits of the rest.
+
+    With few rows per coefficient, no first cutoff is safe. A wide one lets a crowd
+    of outliers in, where they mask each other; a narrow one can settle on clean rows
+    that line up by chance. So both are tried, and the wide one stands unless the
+    rows that they disagree on look like a group apart.
+    """
+    width, nobs = len(coef), columns.shape[1]
+    least = min(keep, (nobs + width + 1) // 2)
+    sizes = np.abs(columns[-1] - coef @ columns[:-1])
+    excess = sizes / (CUTOFF * raw_scale * np.sqrt(1 + width / keep))
+    lengths = np.einsum("ji,ji->i", columns[:-1], columns[:-1])
+
+    def settle(excess: Floats, largest_scale: float) -> Refit:
+        """Alternate between fitting rows and testing them, until the flags hold."""
+        seen = set()
+        for _ in range(MAX_ROUNDS):
+            inliers = excess <= 1
+            if np.count_nonzero(inliers) < least:
+                inliers = excess <= np.partition(excess, least - 1)[least - 1]
+            # A row on the edge can go in and out for ever, so any repeat is the end.
+            flags = np.packbits(inliers).tobytes()
+            if flags in seen:
+                break
+            seen.add(flags)
+            refit = fit_rows(columns, coef, inliers)
+            if refit.scale > largest_scale:
+                break
+            excess = _excess(columns, lengths, refit)
+        return refit
+
+    wide = settle(excess, np.inf)
+    largest_scale = MASKED_SCALE * wide.scale
+    narrow = settle(excess / NARROWING, largest_scale)
+    if narrow.scale < largest_scale and _log_odds(columns, narrow, wide) > EVIDENCE:
+        return narrow
+    return wide
+
+
+def _log_odds(columns: Floats, narrow: Refit, wide: Refit) -> float:
+    """Weigh the rows that only `wide` keeps being a group of their own.
+
+    This is the log ratio of two marginal likelihoods. In the first, those rows'
+    distances from the narrow fit are normal about their own mean, and it pays for
+    the choice of the rows and of their signs.
+    """
+    disputed = columns[:, wide.inliers & ~narrow.inliers]
+    count = disputed.shape[1]
+    if wide.df_resid <= narrow.df_resid or narrow.scale == 0:
+        return -np.inf
+    resid = (disputed[-1] - narrow.coef @ disputed[:-1]) / narrow.scale
+    above = np.count_nonzero(resid > 0)
+    return float(
+        wide.df_resid * np.log(wide.scale / narrow.scale)
+        + np.log(np.abs(narrow.root.diagonal() / wide.root.diagonal())).sum()
+        - count * np.log(max(np.abs(resid).std(), 1.0))
+        + betaln(count + 1, np.count_nonzero(narrow.inliers) + 1)
+        + betaln(above + 1, count - above + 1)
+    )
+
+
+def fit_rows(columns: Floats, coef: Floats, inliers: Bools) -> Refit:
+    """Fit the marked rows, adding those nearest `coef` if the rank falls short."""
+    width = len(coef)
+    inliers = inliers.copy()
+    while True:
+        rows = columns.compress(inliers, axis=1)
+        rows[-1] -= coef @ rows[:-1]
+        triangle = triangle_of(rows)
+        _, values, directions = np.linalg.svd(triangle[:width, :width])
+        if values[-1] > 1e-7:
+            break
+        reach = np.abs(directions[-1] @ columns[:-1])
+        others = np.flatnonzero((reach > 1e-6) & ~inliers)
+        if not others.size:
+            break
+        sizes = np.abs(columns[-1, others] - coef @ columns[:-1, others])
+        inliers[others[sizes.argmin()]] = True
+    root = np.linalg.inv(triangle[:width, :width]).T.astype(float)
+    df_resid = int(inliers.sum()) - width
+    spread = abs(triangle[width, width]) / np.sqrt(df_resid)
+    return Refit(
+        coef=coef + triangle[:width, width] @ root,
+        root=root,
+        scale=spread / np.sqrt(truncated_variance(CUTOFF)),
+        error_scale=spread * _error_factor(inliers.size, width),
+        inliers=inliers,
+        df_resid=df_resid,
+    )
+
+
+def leverages(design: Floats, root: Floats) -> Floats:
+    """Return x' (root' root) x for each column x of the transposed `design`."""
+    rotated = root @ design
+    return np.einsum("ji,ji->i", rotated, rotated)
+
+
+def _excess(columns: Floats, lengths: Floats, refit: Refit) -> Floats:
+    """Return each row's residual over the largest that would pass.
+
+    `lengths`, the rows' squared norms, bound their leverages. Those are computed
+    only for the rows whose test they could decide.
+    """
+    df, level = refit.df_resid, ndtr(CUTOFF)
+    outer = stdtrit(df, level) ** 2
+    # The same test for a row inside the fit, whose residual is also in the scale.
+    inner = stdtrit(max(df - 1, 1), level) ** 2
+    inner *= df / (df - 1 + inner)
+    sizes = np.abs(columns[-1] - refit.coef @ columns[:-1]) / max(refit.scale, 1e-15)
+    squares = sizes * sizes / np.where(refit.inliers, inner, outer)
+    rows = np.flatnonzero(np.abs(squares - 1) <= lengths * np.sum(refit.root**2))
+    leverage = leverages(columns[:-1].take(rows, axis=1), refit.root)
+    squares[rows] /= np.where(
+        refit.inliers[rows],
+        np.maximum(1 - leverage, 1e-12),
+        1 + np.minimum(leverage, LEVERAGE_ALLOWED),
+    )
+    return np.sqrt(squares)
+
+
+def _error_factor(nobs: int, width: int) -> float:
+    """Return how much too small the plain standard errors of the kept rows are.
+
+    In large samples that is the inverse of the truncated variance: once in the
+    scale, and once because the fit decides which rows are kept. The excess in
+    small samples was set by simulation, to bring 95% intervals to their level.
+    """
+    return (1 + (1.5 + 0.4 * width) / nobs) / truncated_variance(CUTOFF)

@@ -1,0 +1,262 @@
+"""Concentration steps from many starts, for penalised least trimmed squares."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.linalg.order import kth_smallest, mark_smallest, sum_smallest_squares
+from robustsparse.path.blocks import Block
+from robustsparse.path.descent.least_squares import Rows, refresh_gradient
+from robustsparse.path.descent.newton import Newton, forget_factor
+from robustsparse.path.descent.quadratic import ENTERED, FILLED, SIZE, Quadratic
+from robustsparse.path.descent.screening import Screen, enrol, scan
+from robustsparse.penalties.thresholds import Shape
+from robustsparse.robust.sparse_lts.perturbation import find_growth, kick, whiten_used
+from robustsparse.robust.sparse_lts.subset_fits import (
+    Goal,
+    Sample,
+    Scratch,
+    find_residuals,
+    load,
+    solve,
+    weigh,
+)
+from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import kernel, leaf
+
+# The stages of a start. A seed is a few rows and a guess is coefficients: the rows
+# nearest to the seed's lasso fit, or to the guess, begin a trial. The best trials are
+# chosen, and run until another step would change nothing: they have then settled.
+SEED, GUESS, TRIAL, CHOSEN, SETTLED = range(5)
+# The steps of a trial, and enough steps to stand for as many as it takes.
+TRIAL_STEPS, TO_THE_END = 2, 1000
+# The fewest groups that may join the working set in one step.
+NEWCOMERS = 8
+# Multiplications after which the kernel returns, so that Python can see Ctrl-C.
+WORK_LIMIT = 5e8
+
+
+@bundle
+class Starts(NamedTuple):
+    """Coefficients and the rows to fit next, with a row of each array for a start.
+
+    `keys` tell subsets apart, and `owed` counts the steps left to take. A start that
+    was dropped, or has taken no step, has an infinite objective.
+    """
+
+    coefs: Floats
+    subsets: Bools
+    objectives: Floats
+    keys: Floats
+    stages: Ints
+    owed: Ints
+
+
+@leaf
+def is_known(starts: Starts, key: float, objective: float) -> bool:
+    """Tell whether a start has settled on these rows, and is as good."""
+    for k in range(starts.keys.size):
+        same = starts.keys[k] == key and starts.stages[k] == SETTLED
+        if same and starts.objectives[k] <= objective * (1.0 + 1e-12):
+            return True
+    return False
+
+
+@leaf
+def concentrate(
+    q: Quadratic,
+    newton: Newton,
+    block: Block,
+    screen: Screen,
+    rows: Rows,
+    sample: Sample,
+    scratch: Scratch,
+    goal: Goal,
+    starts: Starts,
+    k: int,
+    budget: float,
+) -> float:
+    """Fit start `k`'s subset and keep the nearest rows, for the steps that it owes.
+
+    No step raises the objective. Columns join the working set at the first step, and
+    once the rows stay the same. Returns what is left of `budget`, or minus infinity for
+    want of slots.
+    """
+    coef, subset, keep = starts.coefs[k], starts.subsets[k], sample.keep
+    if starts.stages[k] == SEED:
+        coef = screen.pull  # Spare, since every scan is thorough.
+        for j in range(coef.size):
+            coef[j] = 0.0
+        goal = Goal(goal.alpha, Shape(0.0, 0.0), goal.tolerance, goal.max_iter)
+    if not load(q, block, screen, coef):
+        return -np.inf
+    find_residuals(q, screen.column, sample, scratch, rows.resid)
+    edge, first, still = 1.0, True, False
+    while starts.owed[k] > 0 and (budget > 0.0 or still):
+        penalty = np.inf
+        if starts.stages[k] != GUESS:
+            weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
+            for i in range(subset.size):
+                rows.scores[i] = rows.weights[i] * rows.resid[i]
+            # A pass over every column is the dearest part, and seldom finds any later.
+            if first or still:
+                found = scan(
+                    block, screen, rows.scores, 0.0, 0.0, goal.alpha, goal.tolerance,
+                    NEWCOMERS + q.counts[ENTERED] // 8, True,
+                )  # fmt: skip
+                if still and found == 0:
+                    starts.stages[k], starts.owed[k] = SETTLED, 0
+                    break
+                if budget <= 0.0:
+                    break
+                for place in range(found):
+                    if not enrol(q, block, screen, screen.waiting[place]):
+                        return -np.inf
+            first = False
+            refresh_gradient(q, block, screen, rows, 0.0, 0)
+            penalty = solve(q, newton, goal)
+            find_residuals(q, screen.column, sample, scratch, rows.resid)
+            budget -= sample.dense.size + q.counts[SIZE] ** 2 * (keep + q.counts[SIZE])
+
+        edge = kth_smallest(scratch.sizes, keep - 1, edge, scratch.factors)
+        mark_smallest(scratch.sizes, keep, edge, subset)
+        if starts.stages[k] < TRIAL:
+            starts.stages[k] = TRIAL
+            break
+        value = sum_smallest_squares(scratch.sizes, keep, edge) / (2 * keep) + penalty
+        key = 0.0
+        for i in range(subset.size):
+            key += sample.noise[i] * subset[i]
+        for slot in range(q.counts[SIZE]):
+            coef[screen.column[slot]] = q.coef[slot]
+        # Rounding can trade tied rows for ever, and gain nothing.
+        still = key == starts.keys[k] or value >= starts.objectives[k]
+        starts.objectives[k], starts.keys[k] = value, key
+        starts.owed[k] -= 1
+        if is_known(starts, key, value):
+            starts.objectives[k], starts.owed[k] = np.inf, 0
+    return budget
+
+
+@leaf
+def rank(starts: Starts, order: Ints) -> None:
+    """Fill `order` with the starts, best first."""
+    objectives = starts.objectives
+    for k in range(order.size):
+        place = k
+        while place > 0 and objectives[order[place - 1]] > objectives[k]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = k
+
+
+@leaf
+def choose(starts: Starts) -> bool:
+    """Choose the best trial and drop the others; tell if there was one."""
+    chosen, least = -1, np.inf
+    for k in range(starts.keys.size):
+        if starts.stages[k] == TRIAL:
+            if starts.objectives[k] < least:
+                chosen, least = k, starts.objectives[k]
+            starts.objectives[k] = np.inf
+    if chosen >= 0:
+        starts.objectives[chosen] = least
+        starts.stages[chosen], starts.owed[chosen] = CHOSEN, TO_THE_END
+    return chosen >= 0
+
+
+@leaf
+def replace_with_kicks(
+    q: Quadratic,
+    newton: Newton,
+    block: Block,
+    screen: Screen,
+    rows: Rows,
+    sample: Sample,
+    scratch: Scratch,
+    white: Floats,
+    starts: Starts,
+    parent: int,
+    replaced: Ints,
+    draws: Floats,
+) -> None:
+    """Turn some starts into trials of kicks of `parent`, which must be loaded.
+
+    `white` is scratch, with a line for each slot and a value for each row.
+    """
+    subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
+    find_residuals(q, screen.column, sample, scratch, resid)
+    weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
+    refresh_gradient(q, block, screen, rows, 0.0, q.counts[FILLED])
+    forget_factor(q, newton)
+    used = whiten_used(q, screen.column, sample, scratch, newton.factor, white)
+    find_growth(white, used, subset, growth)
+    square = 0.0
+    for i in range(resid.size):
+        square += rows.weights[i] * resid[i] * resid[i]
+    for place in range(replaced.size):
+        k = replaced[place]
+        kick(
+            sample, scratch, white, used, growth, resid, math.sqrt(square),
+            draws[place], starts.subsets[k],
+        )  # fmt: skip
+        for j in range(starts.coefs.shape[1]):
+            starts.coefs[k, j] = starts.coefs[parent, j]
+        starts.objectives[k], starts.keys[k] = np.inf, np.inf
+        starts.stages[k], starts.owed[k] = TRIAL, TRIAL_STEPS
+
+
+@kernel
+def explore(
+    q: Quadratic,
+    newton: Newton,
+    block: Block,
+    screen: Screen,
+    rows: Rows,
+    sample: Sample,
+    scratch: Scratch,
+    goal: Goal,
+    starts: Starts,
+    draws: Floats,
+) -> tuple[int, bool, bool]:
+    """Take the steps that the starts owe, and then kick the best of them by turns.
+
+    `draws` is (turns, kicks, `DRAWS`). A turn's kicks replace the worst starts, and the
+    best of those trials runs to its end. Overwrites `starts`.
+
+    Returns the turns begun, whether all is done, and whether the working set needs more
+    room. Call again with the other turns to go on.
+    """
+    order, nobs = np.empty(starts.keys.size, np.int64), rows.resid.size
+    turn, budget = 0, WORK_LIMIT
+    while True:
+        # Seeds go first, as they have a working set of their own.
+        for visit in range(2 * order.size):
+            k = visit % order.size
+            while starts.owed[k] > 0 and (visit > k or starts.stages[k] == SEED):
+                if budget <= 0.0:
+                    return turn, False, budget == -np.inf
+                budget = concentrate(
+                    q, newton, block, screen, rows, sample, scratch, goal, starts, k,
+                    budget,
+                )  # fmt: skip
+        if draws.shape[1] > 0 and choose(starts):
+            continue
+        if turn == len(draws):
+            return turn, True, False
+
+        rank(starts, order)
+        carried = order.size - draws.shape[1]
+        # Every other turn goes to the best, and the rest to each in order.
+        parent = order[turn % 2 * (turn // 2) % carried]
+        parent = parent if starts.objectives[parent] < np.inf else order[0]
+        if not load(q, block, screen, starts.coefs[parent]):
+            return turn, False, True
+        white = np.empty((q.counts[SIZE], nobs))
+        replace_with_kicks(
+            q, newton, block, screen, rows, sample, scratch, white, starts, parent,
+            order[carried:], draws[turn],
+        )  # fmt: skip
+        turn += 1

@@ -1,0 +1,156 @@
+"""A penalised least-squares fit that moves cheaply from one set of rows to another."""
+
+from typing import NamedTuple
+
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.linalg.vectors import add_rows
+from robustsparse.path.blocks import Block
+from robustsparse.path.descent.coordinate import admit, settle
+from robustsparse.path.descent.newton import Newton, forget_factor
+from robustsparse.path.descent.quadratic import (
+    ENTERED,
+    FILLED,
+    SIZE,
+    Quadratic,
+    cost,
+    norm,
+)
+from robustsparse.path.descent.screening import Screen, enrol
+from robustsparse.penalties.thresholds import Shape
+from robustsparse.robust.subset_gram import Ledger, move_rows
+from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import leaf
+
+# The working set starts afresh once it has this many slots, and half, to spare.
+SPARE_SLOTS = 24
+
+
+@bundle
+class Sample(NamedTuple):
+    """Columns and a response, of whose rows a fit covers `keep`.
+
+    `noise` is normal, and longer than a row and a column together.
+    """
+
+    dense: Floats
+    response: Floats
+    noise: Floats
+    keep: int
+
+
+class Goal(NamedTuple):
+    """The penalty, and how exactly each subset is fitted."""
+
+    alpha: float
+    shape: Shape
+    tolerance: float
+    max_iter: int
+
+
+@bundle
+class Scratch(NamedTuple):
+    """Room for a value per row; but for `sizes`, also for one per slot."""
+
+    factors: Floats
+    sizes: Floats
+    listed: Ints
+    ledger: Ledger
+
+
+@leaf
+def load(q: Quadratic, block: Block, screen: Screen, coef: Floats) -> bool:
+    """Move to some coefficients, and tell if the working set had room for them.
+
+    Unpenalised columns always get slots, so that every step fits them.
+    """
+    width, l1_weight, used = block.groups.width, block.groups.l1_weight, 0
+    for j in range(coef.size):
+        used += (coef[j] != 0.0) | (l1_weight[j] == 0.0)
+    if q.counts[SIZE] > used + used // 2 + SPARE_SLOTS:
+        for slot in range(q.counts[SIZE]):
+            screen.slot[screen.column[slot]] = -1
+        q.counts[SIZE] = q.counts[FILLED] = 0
+    entered = 0
+    for j in range(coef.size):
+        if width[j] == 0:
+            continue
+        size = norm(coef, j, width[j])
+        needed = size != 0.0 or l1_weight[j] == 0.0
+        if needed and screen.slot[j] < 0 and not enrol(q, block, screen, j):
+            return False
+        if size == 0.0:
+            continue
+        # The largest go first, so that a column's position does not matter.
+        place = entered
+        while place > 0:
+            other = screen.column[q.order[place - 1]]
+            if norm(coef, other, width[other]) >= size:
+                break
+            q.order[place] = q.order[place - 1]
+            place -= 1
+        q.order[place] = screen.slot[j]
+        entered += 1
+    q.counts[ENTERED] = entered
+    for slot in range(q.counts[SIZE]):
+        q.coef[slot] = coef[screen.column[slot]]
+    return True
+
+
+@leaf
+def find_residuals(
+    q: Quadratic, column: Ints, sample: Sample, scratch: Scratch, resid: Floats
+) -> None:
+    """Overwrite `resid`, and `scratch.sizes` with its absolute values."""
+    factors, listed, used = scratch.factors, scratch.listed, 0
+    for slot in range(q.counts[SIZE]):
+        factors[used], listed[used] = -q.coef[slot], column[slot]
+        used += q.coef[slot] != 0.0
+    for i in range(resid.size):
+        resid[i] = sample.response[i]
+    add_rows(sample.dense, listed[:used], factors, resid, resid.size)
+    for i in range(resid.size):
+        scratch.sizes[i] = abs(resid[i])
+
+
+@leaf
+def weigh(
+    q: Quadratic,
+    column: Ints,
+    dense: Floats,
+    subset: Bools,
+    ledger: Ledger,
+    weights: Floats,
+) -> None:
+    """Share `weights` equally over `subset`, and bring the Gram matrix along."""
+    count, before, size = 0, 0, q.counts[FILLED]
+    for i in range(subset.size):
+        count += subset[i]
+        before += ledger.inside[i]
+    share = 1.0 / count
+    if move_rows(dense, column[:size], subset, share, count != before, ledger, q.gram):
+        for i in range(subset.size):
+            weights[i] = share if subset[i] else 0.0
+        for slot in range(size):
+            for other in range(slot):
+                q.gram[other, slot] = q.gram[slot, other]
+
+
+@leaf
+def solve(q: Quadratic, newton: Newton, goal: Goal) -> float:
+    """Minimise over the working set, whose Gram matrix is new; return the penalty."""
+    alpha, shape, tolerance, max_iter = goal
+    forget_factor(q, newton)
+    steps, target = 0, tolerance
+    while steps <= max_iter:
+        steps += 1 + settle(q, newton, alpha, shape, target, max_iter - steps)
+        largest = admit(q, newton, alpha, shape, tolerance)
+        if largest == 0.0 and target == tolerance:
+            break
+        # More groups may be about to enter, so full accuracy would be wasted.
+        target = 0.1 * largest if 0.1 * largest > tolerance else tolerance
+    total = 0.0
+    for position in range(q.counts[ENTERED]):
+        first = q.order[position]
+        l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
+        total += cost(norm(q.coef, first, q.width[first]), 1.0, l1, l2, shape)
+    return total

@@ -1,0 +1,1 @@
+"""What the machine allows: compiling, threads, memory and progress bars."""

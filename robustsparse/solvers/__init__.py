@@ -1,1 +1,0 @@
-"""Plain Python that drives the kernels: paths, tuning and searches."""

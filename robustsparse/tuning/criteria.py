@@ -1,0 +1,60 @@
+"""Information criteria along a path."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.path.problem import Problem, Trace
+
+CRITERIA = ("aic", "bic", "ebic", "gcv")
+# Entries of linear predictors held at once.
+BATCH = 2**22
+
+
+def path_llf(problem: Problem, trace: Trace) -> Floats:
+    """Return the log-likelihood at each alpha."""
+    step = max(1, BATCH // problem.matrix.shape[0])
+    llf: list[float] = []
+    for first in range(0, trace.alphas.size, step):
+        rows = slice(first, first + step)
+        linears = problem.matrix.multiply(trace.coefs[rows])
+        llf += map(problem.loss.llf, linears + trace.intercepts[rows, None])
+    return np.array(llf)
+
+
+def criterion(name: str, problem: Problem, trace: Trace) -> Floats:
+    """Return a criterion at each alpha, counting parameters as statsmodels does.
+
+    GCV is defined for squared error only. Sizes beyond `largest_size` get NaN.
+    """
+    nobs, slopes = problem.loss.nobs, trace.n_selected
+    count = slopes + (problem.intercept and problem.loss.has_intercept)
+    if name == "gcv":
+        values = 2 * trace.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
+    else:
+        price = 2.0 if name == "aic" else np.log(nobs)
+        values = price * count - 2 * path_llf(problem, trace)
+    if name == "ebic":
+        size = np.maximum(np.count_nonzero(~problem.matrix.constant), slopes)
+        values += 2 * log_choose(size, slopes)
+    return np.where(slopes <= largest_size(problem), values, np.nan)
+
+
+def log_choose(n_columns: int | Ints, size: Ints) -> Floats:
+    """Return the logarithm of the number of models of each size, as EBIC charges it."""
+    return gammaln(n_columns + 1) - gammaln(size + 1) - gammaln(n_columns - size + 1)
+
+
+def largest_size(problem: Problem) -> int:
+    """Return the most slopes that a criterion may choose.
+
+    Columns enough to interpolate the rows drive the likelihood to infinity, and every
+    criterion with it. The search then stops at n / log(n) penalised columns, the bound
+    of Fan and Lv (2008).
+    """
+    nobs, size = problem.loss.nobs, problem.matrix.shape[1]
+    varying = ~problem.matrix.constant
+    if np.count_nonzero(varying) < nobs - 1:
+        return size
+    free = int(np.count_nonzero(varying & (problem.penalty_weights == 0)))
+    return free + max(0, min(int((nobs - free) / np.log(nobs + 1)), nobs - free - 2))

@@ -1,0 +1,71 @@
+"""One gamma's scores along the grid, and the best of several gammas."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.path.problem import Problem, Trace
+from robustsparse.tuning.judges import Judge
+
+# Scores that differ by less than this share are equal, so rounding picks no alpha.
+TIE = 1e-10
+
+
+class Curve:
+    """The paths of the full data and of its folds, and the judge's score of each alpha.
+
+    The full data come first among the `problems` and their `traces`. `stop` says why
+    no more alphas can be scored.
+    """
+
+    def __init__(
+        self, judge: Judge, problems: Sequence[Problem], traces: Sequence[Trace]
+    ) -> None:
+        self.judge, self.problems = judge, problems
+        self.mean, self.se = np.empty((2, 0))
+        self.extend(traces)
+
+    @property
+    def path(self) -> Trace:
+        """The full data's solutions."""
+        return self.traces[0]
+
+    @property
+    def scores(self) -> Floats:
+        """The mean scores, with the sign that makes less better."""
+        return self.judge.sign * self.mean
+
+    def extend(self, traces: Sequence[Trace]) -> None:
+        """Take the paths as they now stand, and score their new alphas."""
+        # One fold whose path ends must not end the search: its last fit stands in,
+        # for as long as most folds go on.
+        folds = sorted(traces[1:], key=lambda trace: trace.alphas.size)
+        limiting = [traces[0], *folds[len(folds) // 2 :][:1]]
+        shortest = min(limiting, key=lambda trace: trace.alphas.size)
+        steps, self.stop = slice(self.mean.size, shortest.alphas.size), shortest.stop
+        if steps.stop == 0:
+            raise ValueError(f"tuning has no fit to score: {self.stop}")
+        self.traces = [trace.padded(steps.stop) for trace in traces]
+        if steps.start < steps.stop:
+            mean, se = self.judge.curve(self.problems, self.traces, steps)
+            self.mean, self.se = np.append(self.mean, mean), np.append(self.se, se)
+
+
+def best_pair(scores: list[Floats], tie: float = TIE) -> tuple[int, int]:
+    """Return the first gamma and alpha whose score is the least, to a share `tie`."""
+    known = np.concatenate(scores)
+    known = known[~np.isnan(known)]
+    if not (known < np.inf).any():
+        raise ValueError(
+            "no alpha has a score to compare: each model is too large for the "
+            "criterion, or its score is not finite"
+        )
+    least = known.min()
+    limit = least
+    if np.isfinite(least):
+        # A wild response adds a constant, which must not make all the scores tie.
+        size = min(abs(least), known.max() - least)
+        limit += tie * size + 4 * np.spacing(abs(least))
+    which = next(g for g, values in enumerate(scores) if (values <= limit).any())
+    return which, int(np.argmax(scores[which] <= limit))

@@ -1,0 +1,136 @@
+"""Each fold's predictions for its own test rows, from one reading of the matrix."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.losses.base import Loss
+from robustsparse.matrices import Matrix
+from robustsparse.matrices.dense import DenseMatrix
+from robustsparse.matrices.tiling import strips
+from robustsparse.path.problem import slice_rows
+from robustsparse.runtime.parallel import thread_map
+
+Value = TypeVar("Value")
+
+# Entries of gathered columns held at once.
+GATHER = 2**24
+# With no more entries than this, finding the columns in use costs more than it saves.
+SMALL = 2**16
+# The predictions for this many rows stay in cache while they are scored.
+PIECE_ROWS = 1500
+MOST_PIECES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A fold's solutions at some alphas, as in a `Trace`, and the rows to test."""
+
+    training: Loss
+    test: Ints
+    intercepts: Floats
+    coefs: sparse.csr_array
+
+    def linear(self, matrix: Matrix) -> Floats:
+        """Return the linear predictor of all rows, less any offset, at each alpha."""
+        return matrix.multiply(self.coefs) + self.intercepts[:, None]
+
+    def tested(self, whole: Loss, rows: Ints) -> Floats:
+        """Return the share of some test rows' observations that was held out."""
+        if whole.freq_weights is None:
+            return np.ones(rows.size)
+        return 1 - self.training.counts[rows] / whole.freq_weights[rows]
+
+    def test_weights(self, whole: Loss) -> Floats:
+        """Return the weight of each test row's held-out observations."""
+        return whole.weights[self.test] * self.tested(whole, self.test)
+
+    def take(self, steps: slice) -> "Fold":
+        """Return the fold at a run of its alphas."""
+        coefs = slice_rows(self.coefs, steps)
+        return Fold(self.training, self.test, self.intercepts[steps], coefs)
+
+    def blend(self, step: int, share: float) -> "Fold":
+        """Return two fits: that at `step`, and one a `share` of the way to the last."""
+        coefs, mix = self.coefs, np.array([[1.0, 0.0], [1.0 - share, share]])
+        first, last = slice(*coefs.indptr[step:][:2]), slice(*coefs.indptr[-2:])
+        used = np.union1d(coefs.indices[first], coefs.indices[last])
+        ends = np.zeros((2, used.size))
+        for end, entries in zip(ends, (first, last), strict=True):
+            end[used.searchsorted(coefs.indices[entries])] = coefs.data[entries]
+        parts = (mix @ ends).ravel(), np.tile(used, 2), used.size * np.arange(3)
+        blended = sparse.csr_array(parts, shape=(2, coefs.shape[1]))
+        intercepts = mix @ self.intercepts[[step, -1]]
+        return Fold(self.training, self.test, intercepts, blended)
+
+
+def map_held_out(
+    function: Callable[[Fold, Ints, Floats], Value],
+    matrix: Matrix,
+    folds: Sequence[Fold],
+    n_jobs: int | None,
+) -> list[Value]:
+    """Return `function(fold, rows, linear)` for pieces of each fold's test rows.
+
+    `linear` has a row per alpha, leaves out any offset, and may be overwritten.
+    """
+    nobs, size = matrix.shape
+    if matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS):
+        return _by_rows(function, matrix, folds, n_jobs)
+    if nobs * size <= SMALL:
+        z = matrix.columns(np.arange(size))
+        linears = [f.coefs @ z.take(f.test, 1) + f.intercepts[:, None] for f in folds]
+    else:
+        linears = _by_columns(matrix, folds)
+    return [function(f, f.test, eta) for f, eta in zip(folds, linears, strict=True)]
+
+
+def _by_rows(
+    function: Callable[[Fold, Ints, Floats], Value],
+    matrix: Matrix,
+    folds: Sequence[Fold],
+    n_jobs: int | None,
+) -> list[Value]:
+    in_memory = isinstance(matrix, DenseMatrix)
+
+    def score(fold: Fold) -> list[Value]:
+        coefs, step, values = fold.coefs, fold.test.size, []
+        if in_memory:
+            coefs, step = coefs.toarray(), max(PIECE_ROWS, step // MOST_PIECES)
+        for piece in strips(fold.test.size, step):
+            part = matrix.take_rows(fold.test[piece])
+            part.adopt(matrix.scaling)
+            linear = part.multiply(coefs)
+            linear += fold.intercepts[:, None]
+            values.append(function(fold, fold.test[piece], linear))
+        return values
+
+    return [value for values in thread_map(score, folds, n_jobs) for value in values]
+
+
+def _by_columns(matrix: Matrix, folds: Sequence[Fold]) -> list[Floats]:
+    """Gather each column that any fold uses once, for all of them."""
+    wanted = np.zeros(matrix.shape[1], bool)
+    for fold in folds:
+        wanted[fold.coefs.indices] = True
+    (used,) = wanted.nonzero()
+    place = wanted.cumsum() - 1
+    narrow = [
+        sparse.csr_array(
+            (f.coefs.data, place[f.coefs.indices], f.coefs.indptr),
+            shape=(f.intercepts.size, used.size),
+        )
+        for f in folds
+    ]
+    linears = [np.repeat(f.intercepts[:, None], f.test.size, axis=1) for f in folds]
+    batches = strips(used.size, GATHER // matrix.shape[0])
+    for batch in batches:
+        columns = matrix.columns(used[batch])
+        for fold, coefs, linear in zip(folds, narrow, linears, strict=True):
+            part = coefs if len(batches) == 1 else coefs[:, batch]
+            linear += part @ columns.take(fold.test, axis=1)
+    return linears

@@ -1,0 +1,86 @@
+"""Held-out rows that a fold cannot predict, whatever alpha is.
+
+A fold may lack what pins down an unpenalised coefficient, such as the one event of a
+rare level. Its error on a row that needs that coefficient is then huge and arbitrary,
+and the way it drifts along the path would outweigh all the other rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.path.problem import Problem, Trace
+from robustsparse.tuning.folds import Split
+from robustsparse.tuning.held_out import Fold, map_held_out
+
+# The variance of a row's prediction, over that of its response and of most predictions.
+MOST_LEVERAGE = 10.0
+# A likelihood's linear predictor is a logarithm, and goes further than this if it runs.
+FARTHEST_MOVE = 5.0
+# Information below this share of the largest, or of the mean, is none.
+NEGLIGIBLE = 1e-6
+
+
+def predictable_rows(
+    problems: Sequence[Problem], starts: Sequence[Trace], splits: Sequence[Split]
+) -> list[Bools]:
+    """Mark each fold's test rows that it can predict.
+
+    `starts` are the first fits of the `problems`: the full data's, then the folds'.
+    """
+    problem, start = problems[0], starts[0]
+    loss, matrix = problem.loss, problem.matrix
+    kept = [
+        np.full(split.test.size, fit.alphas.size > 0)
+        for split, fit in zip(splits, starts[1:], strict=True)
+    ]
+    (free,) = ((problem.penalty_weights == 0) & ~matrix.constant).nonzero()
+    if free.size == 0 or start.alphas.size == 0:
+        return kept
+    linear = matrix.multiply(start.coefs)[0] + start.intercepts[0]
+    curvature = loss.curvature(linear)
+    leverages = _leverages(problem, free, curvature, splits)
+    limit = MOST_LEVERAGE * max(1.0, float(np.median(np.concatenate(leverages))))
+    for marks, leverage in zip(kept, leverages, strict=True):
+        marks &= leverage <= limit
+    if not loss.is_likelihood:
+        return kept
+
+    # A row that the full data separate too is predicted without error.
+    matters = curvature > NEGLIGIBLE * loss.weights * curvature.sum()
+    for marks, split, part, fit in zip(
+        kept, splits, problems[1:], starts[1:], strict=True
+    ):
+        if marks.any():
+            fold = Fold(part.loss, split.test, fit.intercepts, fit.coefs)
+            pieces = map_held_out(lambda _, rows, eta: eta[0], matrix, [fold], 1)
+            moves = np.concatenate(pieces) - linear[split.test]
+            if not loss.has_intercept:
+                moves -= np.median(moves)
+            marks &= (np.abs(moves) <= FARTHEST_MOVE) | ~matters[split.test]
+    return kept
+
+
+def _leverages(
+    problem: Problem, free: np.ndarray, curvature: Floats, splits: Sequence[Split]
+) -> list[Floats]:
+    """Return each test row's leverage on the `free` columns of its training rows."""
+    matrix, roots = problem.matrix, np.sqrt(curvature)[:, None]
+    if matrix.is_sparse:
+        rows = sparse.hstack([matrix.sparse_columns(free) * roots, roots], "csr")
+    else:
+        rows = np.hstack([matrix.columns(free).T * roots, roots])
+    whole, leverages = rows.T @ rows, []
+    for train, test in splits:
+        (lacking,) = (train < 1).nonzero()
+        part = rows[lacking]
+        information = whole - (part.T * (1.0 - train[lacking])) @ part
+        values, axes = np.linalg.eigh(
+            information.toarray() if matrix.is_sparse else information
+        )
+        axes /= np.sqrt(np.maximum(values, NEGLIGIBLE**2 * values[-1]))
+        spread = np.square(rows[test] @ axes).sum(axis=1)
+        leverages.append(spread / problem.loss.counts[test])
+    return leverages

@@ -1,0 +1,125 @@
+"""The search over alpha and gamma, by cross-validation or by a criterion."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.path.engine import Tracer
+from robustsparse.path.grids import N_ALPHAS
+from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.rounds import Tick
+from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.curves import Curve, best_pair
+from robustsparse.tuning.judges import Judge, take_folds
+from robustsparse.tuning.pacing import first_leg, next_leg
+from robustsparse.tuning.stopping import Evidence
+
+
+class Search(NamedTuple):
+    """A finished search, with the chosen gamma's path, and every problem's trace."""
+
+    tuning: Tuning
+    tracer: Tracer
+    path: Trace
+    traces: list[Trace]
+
+
+def search(
+    wholes: Sequence[Problem],
+    start: Callable[[list[Problem]], Tracer],
+    judge: Judge,
+    select: str,
+    alphas: Floats | None,
+    progress: bool | None,
+) -> Search:
+    """Trace `wholes`, which differ in gamma, with their folds, and choose a fit.
+
+    Without `alphas`, the grid goes on for as long as `stopping` says.
+    """
+    parts = [wholes[0].on_rows(split.train) for split in judge.splits]
+    problems = [*wholes]
+    problems += [replace(part, penalty=w.penalty) for part in parts for w in wholes]
+    tracer, width = start(problems), len(wholes)
+    label = "Cross-validating" if parts else "Following the path"
+    planned = N_ALPHAS if alphas is None else alphas.size
+    with Progress(label, planned * len(problems), progress) as bar:
+        if alphas is None:
+            tracer.advance(tracer.default_alphas(0, first_leg(wholes[0])), bar.tick)
+            starts = traces = tracer.traces()
+        else:
+            tracer.advance(alphas, bar.tick)
+            traces, led_in = tracer.traces(), tracer.traces(with_lead_in=True)
+            starts = [
+                b if a.alphas.size else a for a, b in zip(traces, led_in, strict=True)
+            ]
+        judge = judge.vetted(problems[::width], starts[::width])
+        curves = [
+            Curve(judge, problems[g::width], traces[g::width]) for g in range(width)
+        ]
+        edge = _descend(tracer, curves, bar.tick) if alphas is None else None
+    traces = [trace for curve in curves for trace in curve.traces]
+    tuning = _choose(curves, select, alphas, edge)
+    return Search(tuning, tracer, curves[tuning.which].path, traces)
+
+
+def _descend(tracer: Tracer, curves: Sequence[Curve], tick: Tick) -> str | None:
+    """Go on down the default grid; return "floor" if rounding error cut that short."""
+    while True:
+        looks = (Evidence(curve, tracer.walks[0].basis) for curve in curves)
+        unsettled = [evidence for evidence in looks if not evidence.is_enough()]
+        if not unsettled:
+            return None
+        if unsettled[0].is_at_floor():
+            return None if unsettled[0].is_exact() else "floor"
+        done = max(curve.mean.size for curve in curves)
+        length = min(map(next_leg, unsettled))
+        tracer.advance(tracer.default_alphas(done, done + length), tick)
+        traces = tracer.traces()
+        for g, curve in enumerate(curves):
+            curve.extend(traces[g :: len(curves)])
+
+
+def _choose(
+    curves: Sequence[Curve], select: str, alphas: Floats | None, edge: str | None
+) -> Tuning:
+    """Return the choice among the scored alphas, with the record of them all."""
+    which, best = best_pair([curve.scores for curve in curves])
+    curve, index = curves[which], best
+    if select == "cv1se":
+        index = int(np.argmax(curve.scores - curve.scores[best] <= curve.se[best]))
+    sizes = [c.mean.size for c in curves]
+    gammas = [c.problems[0].penalty.gamma or np.nan for c in curves]
+    return Tuning(
+        select=select,
+        label=curve.judge.label,
+        alphas=np.concatenate([c.path.alphas[: c.mean.size] for c in curves]),
+        gammas=np.repeat(np.array(gammas, dtype=float), sizes),
+        mean=np.concatenate([c.mean for c in curves]),
+        se=np.concatenate([c.se for c in curves]),
+        n_selected=np.concatenate([c.path.n_selected[: c.mean.size] for c in curves]),
+        chosen=sum(sizes[:which]) + index,
+        which=which,
+        index=index,
+        at_edge=edge or _edge(curve, best, alphas),
+        n_folds=len(curve.judge.splits),
+        fold_paths=[
+            take_folds(c.problems, c.traces, c.judge.splits, slice(0, c.mean.size))
+            for c in curves
+        ],
+        n_unscored=curve.judge.n_unscored,
+    )
+
+
+def _edge(curve: Curve, best: int, alphas: Floats | None) -> str | None:
+    """Tell what kept the search from models beyond the best, if anything did."""
+    path, sizes = curve.path, curve.path.n_selected[: curve.mean.size]
+    if alphas is not None and best > 0 and path.alphas[best] == alphas[-1] > 0:
+        return "grid"
+    larger = curve.mean[sizes > sizes[best]]
+    if larger.size and np.isnan(larger).all():
+        return "size"
+    return "stop" if curve.stop and best == sizes.size - 1 else None

@@ -1,0 +1,161 @@
+"""The kernels and each exact search on its own, against independent answers."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+from robustsparse.robust.lqs import box_search as boxes
+from robustsparse.robust.lqs import goal
+from robustsparse.robust.lqs import subset_search as subsets
+from robustsparse.robust.lqs.annealing import descend_in_bands
+from robustsparse.robust.lqs.boxes import search_boxes
+from robustsparse.robust.lqs.exchange import exchange_search
+from robustsparse.robust.lqs.polish import minimax_fit
+from robustsparse.robust.lqs.problem import Bounds, QuantileProblem
+from robustsparse.robust.lqs.subsets import search_subsets
+from robustsparse.robust.whitening import whiten
+from tests.robust.lqs.data import contaminated
+from tests.robust.lqs.oracle import KINDS, brute_force, small_problem
+
+SEARCHES = [subsets.subset_search, boxes.box_search]
+
+
+def from_a_poor_start(X, y, q):
+    """Return bounds that hold an arbitrary fit, and their unit."""
+    intercept = bool((X[:, 0] == 1).all())
+    whitened, _ = whiten(
+        X.T[int(intercept) :], y, intercept=intercept, keep=lambda _: q
+    )
+    bounds = Bounds(QuantileProblem(whitened, q))
+    bounds.offer(bounds.problem.evaluate(np.full(X.shape[1], 0.3)))
+    return bounds, whitened.unit
+
+
+def run(search, bounds, most_steps=np.inf):
+    steps = 0
+    for taken in search(bounds, 0.0):
+        steps += taken
+        if steps > most_steps:
+            break
+
+
+@pytest.fixture
+def unaided(monkeypatch):
+    """Leave the searches to find the optimum, with no local search to hide a fault."""
+    monkeypatch.setattr(goal, "polish", lambda problem, fit: fit)
+    monkeypatch.setattr(goal, "descend", lambda bounds, starts: None)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_minimax_fit_matches_a_linear_programme(seed):
+    rng = np.random.default_rng(seed)
+    n, p = rng.integers(2, 80), rng.integers(1, 9)
+    X, y = rng.standard_normal((n, p)), rng.standard_normal(n)
+    if seed % 2:
+        X, y = np.round(X / 2), np.round(2 * y)  # ties, zero rows and often low rank
+    if seed % 3 == 0:
+        X[:, -1] = X[:, 0]
+    ones = np.ones((n, 1))
+    expected = linprog(
+        np.append(np.zeros(p), 1),
+        A_ub=np.block([[X, -ones], [-X, -ones]]),
+        b_ub=np.append(y, -y),
+        bounds=(None, None),
+    ).fun
+
+    coef = minimax_fit(np.vstack([X.T, y]))
+
+    assert np.abs(y - X @ coef).max() == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_subset_search_proves_the_brute_force_optimum(kind, unaided):
+    for seed in range(120):
+        X, y, q = small_problem(kind, seed)
+        optimum = brute_force(X, y, q)
+        bounds, unit = from_a_poor_start(X, y, q)
+
+        run(subsets.subset_search, bounds)
+
+        found = bounds.best.objective * unit
+        assert found == pytest.approx(optimum, rel=1e-7, abs=1e-10), seed
+        assert optimum * (1 - 1e-7) - 1e-10 <= bounds.lower * unit <= optimum, seed
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_box_search_never_passes_the_brute_force_optimum(kind, monkeypatch):
+    monkeypatch.setattr(boxes, "TURN", 1_000_000)
+    proven = 0
+    for seed in range(40):
+        X, y, q = small_problem(kind, seed)
+        optimum = brute_force(X, y, q)
+        bounds, unit = from_a_poor_start(X, y, q)
+
+        run(boxes.box_search, bounds, 1e7)
+
+        assert bounds.lower * unit <= optimum, seed
+        if bounds.within(0.0):
+            proven += 1
+            found = bounds.best.objective * unit
+            assert found == pytest.approx(optimum, rel=1e-7, abs=1e-10), seed
+    assert proven >= 20  # Ties can keep it from finishing.
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_two_searches_agree_beyond_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(40, 70)
+    X = np.column_stack([np.ones(n), rng.standard_normal((n, 3))])
+    if seed % 3 == 1:
+        X[:, 1:3] = rng.choice(3, (n, 1), p=[0.2, 0.5, 0.3]) == [1, 2]
+    y = X.sum(axis=1) + rng.standard_t(2, n)
+    if seed % 3 == 2:
+        X[: n // 5, 1] += 10.0 ** rng.integers(1, 7)
+
+    objectives = []
+    for search in SEARCHES:
+        bounds, _ = from_a_poor_start(X, y, n // 2 + 2)
+        run(search, bounds)
+        assert bounds.within(1e-6)
+        objectives.append(bounds.best.objective)
+
+    assert objectives[0] == pytest.approx(objectives[1], rel=1e-7)
+
+
+@pytest.mark.parametrize("search", [*SEARCHES, subsets.staged_subset_search])
+def test_bounds_hold_at_every_pause_and_with_little_room(search, monkeypatch):
+    y, X = contaminated(61, 3, 0.2)
+    whole, _ = from_a_poor_start(X, y, 31)
+    run(subsets.subset_search, whole)
+    optimum = whole.best.objective
+    for module in (boxes, subsets):
+        monkeypatch.setattr(module, "TURN", 2000)
+    monkeypatch.setattr(boxes, "DEPTH", 4)
+    monkeypatch.setattr(subsets, "SPARE_DEPTH", 0)
+
+    bounds, _ = from_a_poor_start(X, y, 31)
+    lowers = [bounds.lower for _ in search(bounds, 0.0)] + [bounds.lower]
+
+    assert len(lowers) > 100
+    assert lowers == sorted(lowers)
+    assert 0.99 * optimum * (1 - 1e-9) <= lowers[-1] <= optimum
+
+
+def test_subset_search_claims_nothing_when_it_runs_out_of_memory(monkeypatch):
+    y, X = contaminated(61, 3, 0.2)
+    bounds, _ = from_a_poor_start(X, y, 31)
+    monkeypatch.setattr(subsets, "SPARE_DEPTH", 0)
+    monkeypatch.setattr(subsets, "MEMORY", 12_000)
+
+    assert sum(subsets.subset_search(bounds, 0.0)) > 0
+    assert bounds.lower == 0
+
+
+def test_kernels_compile_once():
+    y, X = contaminated(41, 3)
+    for search in SEARCHES:
+        list(islice(search(from_a_poor_start(X, y, 21)[0], 0.0), 50))
+    for kernel in (descend_in_bands, exchange_search, search_subsets, search_boxes):
+        assert len(kernel.signatures) == 1
