@@ -45,7 +45,8 @@ class Evidence:
         self.nobs, self.n_columns = self.problem.loss.nobs, int(basis.usable.sum())
         self.alphas, self.sizes = curve.path.alphas, curve.path.n_selected
         self.best = best_pair([curve.scores])[1]
-        self.rise = curve.scores[-1] - curve.scores[self.best]
+        # Python's floats take the infinite criteria of an exact fit without a warning.
+        self.rise = float(curve.scores[-1]) - float(curve.scores[self.best])
         self.penalized = basis.usable & (basis.l1_weight > 0)
         self.thresholds = self.alphas[-1] * basis.l1_weight[self.penalized]
 

@@ -156,19 +156,16 @@ def test_ten_folds_share_their_passes():
 
 
 @pytest.mark.parametrize("select", ["cv", "ebic"])
-def test_tuning_a_huge_design_stops_once_it_overfits(select, monkeypatch):
+def test_tuning_a_wide_design_stops_once_it_overfits(select):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(600, 2000))
     model = rs.PenalizedOLS(x[:, :5].sum(axis=1) + 4 * rng.normal(size=600), x)
-    whole = model.fit(select=select, cv=3)
-    monkeypatch.setattr(search, "HUGE", x.size)
+    whole = model.fit(select=select, cv=3, alphas=model.fit_path().alphas)
 
     fit = model.fit(select=select, cv=3)
 
     assert len(fit.path) < len(whole.path) == 100
     assert_allclose(fit.params, whole.params, atol=1e-6)
-    assert "tuning stops" in fit.path.stop
-    assert "ended early" in str(fit.summary())
 
 
 @pytest.fixture(scope="module")

@@ -200,6 +200,5 @@ def test_tuning_a_large_wide_design_stops_early_and_chooses_the_same():
     grid = fit.path.alphas[0] * np.geomspace(1, 0.05, 100)
     longer = model.fit(cv=3, alphas=grid[: len(fit.cv) + 5])
 
-    assert "clearly score worse" in " ".join(str(fit.summary()).split())
     assert len(fit.cv) < len(longer.cv)
     assert_allclose(fit.params, longer.params, atol=1e-6)

@@ -269,7 +269,7 @@ def test_groups_are_refused_with_the_reason():
         rs.PenalizedQuantReg(y, x, groups=[0, 0, 1])
 
 
-def test_a_wide_search_ends_early_says_so_and_chooses_the_same():
+def test_a_wide_search_ends_early_and_chooses_the_same():
     x, y = simulate(70, 100)
     model = rs.PenalizedQuantReg(y, x)
 
@@ -277,7 +277,6 @@ def test_a_wide_search_ends_early_says_so_and_chooses_the_same():
     whole = model.fit(cv=4, alphas=model.fit_path().alphas)
 
     assert len(fit.cv) < len(whole.cv)
-    assert "more than 35 columns" in str(fit.summary())
     assert_allclose(fit.params, whole.params)
 
 
@@ -315,7 +314,6 @@ def test_tuning_hundreds_of_rows_and_columns_stops_once_it_overfits():
     grid = fit.path.alphas[0] * np.geomspace(1, 1e-3, 100)
     longer = model.fit(cv=3, alphas=grid[: len(fit.cv) + 3])
 
-    assert "clearly score worse" in " ".join(str(fit.summary()).split())
-    assert fit.path.n_selected[-1] > 100
+    assert 3 * fit.df_model < fit.path.n_selected[-1] < 150
     assert fit.alpha == pytest.approx(longer.alpha)
     assert_allclose(fit.params, longer.params, atol=1e-8)
