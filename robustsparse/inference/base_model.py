@@ -10,7 +10,7 @@ from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.refit import by_path_engine, least_squares, newton
 from robustsparse.inference.separation import find_separation
 from robustsparse.inference.stepwise import Regression
-from robustsparse.losses.quantile import CheckLoss
+from robustsparse.losses.quantile import QuantileLoss
 
 # Ties void a quantile's errors once it moves in steps of this many standard errors.
 LARGEST_STEP = 2.0
@@ -35,7 +35,7 @@ def solve(base: Base, *, is_solved: bool, robust: bool) -> tuple[Base, Obstacles
     obstacles = Obstacles(members[:0])
     if loss.is_quadratic:
         return Base(pool, least_squares(pool, fit), fit), obstacles
-    if isinstance(loss, CheckLoss):
+    if isinstance(loss, QuantileLoss):
         point = point if is_solved else by_path_engine(pool, members)
         score = _rank_scores(pool, point, fit)
         obstacles = obstacles._replace(tied=robust and _is_tied(loss, point.linear))
@@ -55,7 +55,7 @@ def solve(base: Base, *, is_solved: bool, robust: bool) -> tuple[Base, Obstacles
 def _rank_scores(pool: Pool, point: Point, fit: Regression) -> Floats:
     """Return the check loss's subgradient under which a solution is stationary."""
     loss = pool.problem.loss
-    assert isinstance(loss, CheckLoss)
+    assert isinstance(loss, QuantileLoss)
     score, (free,) = loss.score(point.linear), loss.interpolates(point.linear).nonzero()
     quadratic = pool.take(fit.members).expand(
         point._replace(coefs=np.zeros(fit.members.size))
@@ -69,7 +69,7 @@ def _rank_scores(pool: Pool, point: Point, fit: Regression) -> Floats:
     return score
 
 
-def _is_tied(loss: CheckLoss, linear: Floats) -> bool:
+def _is_tied(loss: QuantileLoss, linear: Floats) -> bool:
     """Tell whether so many responses tie beside the fit that it moves in large steps.
 
     A row is beside the fit if no other value of the response lies between the two. To

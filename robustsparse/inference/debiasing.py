@@ -22,7 +22,7 @@ from robustsparse.inference.quadratic import Point
 from robustsparse.inference.sandwich import Variance, variance
 from robustsparse.inference.signals import Signal, credible_sets
 from robustsparse.inference.stepwise import Regression
-from robustsparse.losses.quantile import CheckLoss
+from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.problem import Problem
 
 # A signal, or a column on its own, counts as found at this level.
@@ -67,7 +67,7 @@ class _Table:
         error_factor: float,
     ) -> None:
         self.unit = problem.loss.score_scale
-        if isinstance(loss := problem.loss, CheckLoss):
+        if isinstance(loss := problem.loss, QuantileLoss):
             # Its curvature has units, which could take the variances out of range.
             self.unit, rows = (
                 loss.scale,

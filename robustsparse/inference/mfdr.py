@@ -16,7 +16,8 @@ from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.quadratic import noise_length
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.basis import Basis, make_basis
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 
 # The normal density underflows beyond this.
 FARTHEST = 39.0
@@ -25,7 +26,11 @@ BATCH = 2**22
 
 
 def local_rates(
-    problem: Problem, solution: Trace, linear: Floats, gradient: Floats, robust: bool
+    problem: Problem,
+    solution: Solutions,
+    linear: Floats,
+    gradient: Floats,
+    robust: bool,
 ) -> Floats:
     """Return each column's local rate, or NaN if the penalty does not choose it.
 
@@ -61,11 +66,13 @@ def local_rates(
     return rates
 
 
-def path_rates(problem: Problem, trace: Trace, robust: bool) -> tuple[Floats, Floats]:
+def path_rates(
+    problem: Problem, solutions: Solutions, robust: bool
+) -> tuple[Floats, Floats]:
     """Return each alpha's expected number of false selections, and their share."""
     loss, basis = problem.loss, make_basis(problem)
     groups = _Groups(problem, basis)
-    df = loss.nobs - trace.n_selected - problem.intercept
+    df = loss.nobs - solutions.n_selected - problem.intercept
     weights = groups.mean(basis.l1_weight)
     (kinds, ranks), counts = np.unique(
         [weights, groups.ranks], axis=1, return_counts=True
@@ -74,17 +81,19 @@ def path_rates(problem: Problem, trace: Trace, robust: bool) -> tuple[Floats, Fl
     group_of[groups.columns] = groups.of
     expected, selected = np.empty((2, df.size))
     for batch in strips(df.size, max(BATCH // max(problem.matrix.shape), 8)):
-        linear = problem.matrix.multiply(trace.coefs[batch])
-        linear += trace.intercepts[batch, None]
+        linear = problem.matrix.multiply(solutions.coefs[batch])
+        linear += solutions.intercepts[batch, None]
         spreads = _spreads(problem, basis, linear, np.maximum(df[batch], 1), robust)
         if batch.start == 0:
             effect = design_effect(problem, linear[0]) if robust else 1.0
         for step, (noise, curvature) in enumerate(spreads, batch.start):
             chosen = group_of[
-                trace.coefs.indices[slice(*trace.coefs.indptr[step:][:2])]
+                solutions.coefs.indices[slice(*solutions.coefs.indptr[step:][:2])]
             ]
             selected[step] = np.unique(chosen[chosen >= 0]).size
-            reach = trace.alphas[step] / noise / np.sqrt(effect) if noise else np.inf
+            reach = (
+                solutions.alphas[step] / noise / np.sqrt(effect) if noise else np.inf
+            )
             if np.ndim(curvature):
                 sizes = reach * weights / np.sqrt(groups.mean(curvature))
                 expected[step] = _tails(groups.ranks, sizes).sum()

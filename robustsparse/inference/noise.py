@@ -15,12 +15,12 @@ from robustsparse.linalg.medians import NORMAL_MAD, weighted_quantile
 from robustsparse.losses.quantile import (
     INTERPOLATED,
     ROUNDING,
-    CheckLoss,
+    QuantileLoss,
     hall_sheather,
 )
 from robustsparse.matrices import Matrix
 from robustsparse.matrices.edits import require_unchanged
-from robustsparse.path.engine import Tracer
+from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.penalties import MCP
 from robustsparse.records import lazy
@@ -138,16 +138,16 @@ def estimate_noise(data: NoiseData) -> Noise:
     for _ in range(MAX_ROUNDS):
         # A normal density's height is about 1 / (2.5 SD).
         sparsity = 2.5 * float(noise.scale)
-        loss = CheckLoss(target, fitting, np.zeros(target.size), 0.5, sparsity)
+        loss = QuantileLoss(target, fitting, np.zeros(target.size), 0.5, sparsity)
         problem = Problem(
             matrix, loss, MCP(), penalized.astype(float), intercept=intercept
         )
-        tracer = Tracer([problem], max_selected=most, n_jobs=1)
-        tracer.advance(np.linspace(max(tracer.alpha_max, alpha), alpha, 6))
-        (trace,) = tracer.traces()
-        end = trace.at(trace.alphas.size - 1)
+        solver = PathSolver([problem], max_selected=most, n_jobs=1)
+        solver.advance(np.linspace(max(solver.alpha_max, alpha), alpha, 6))
+        (solutions,) = solver.paths()
+        end = solutions.at(solutions.alphas.size - 1)
         fitted = end.intercepts[0] + matrix.multiply(end.coefs)[0]
-        last, n_fitted = noise.scale, int(trace.n_selected[-1]) + intercept
+        last, n_fitted = noise.scale, int(solutions.n_selected[-1]) + intercept
         noise = Noise(target - fitted, weights, counts, n_fitted, rounding, last)
         # With many rows, the penalty's bias is too small to be worth another round.
         if noise.scale > 0.8 * last or alpha * last < 0.05 * noise.scale:

@@ -8,7 +8,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.inference.quadratic import Point, Pool
 from robustsparse.inference.stepwise import DEPENDENT, Regression
 from robustsparse.matrices import as_matrix
-from robustsparse.path.engine import Tracer
+from robustsparse.path.engine import PathSolver
 
 MOST_STEPS, MOST_HALVINGS = 25, 10
 # Newton's method ends after a step of about this many standard errors, or a hundredth
@@ -75,9 +75,9 @@ def by_path_engine(pool: Pool, members: Ints) -> Point:
     else:
         members = members[index.argsort()]
     free = replace(problem, matrix=matrix, penalty_weights=np.zeros(index.size))
-    tracer = Tracer([free], tol=1e-8, n_jobs=1)
-    tracer.advance(np.zeros(1))
-    (trace,) = tracer.traces()
-    coefs, level = trace.coefs.toarray()[0], float(trace.intercepts[0])
-    linear = level + matrix.multiply(trace.coefs)[0]
+    solver = PathSolver([free], tol=1e-8, n_jobs=1)
+    solver.advance(np.zeros(1))
+    (solutions,) = solver.paths()
+    coefs, level = solutions.coefs.toarray()[0], float(solutions.intercepts[0])
+    linear = level + matrix.multiply(solutions.coefs)[0]
     return pool.adopt(Point(level * problem.intercept, coefs, linear), members)

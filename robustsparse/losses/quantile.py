@@ -33,7 +33,7 @@ class Deferred(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class CheckLoss(Loss):
+class QuantileLoss(Loss):
     """The weighted mean of r (q - [r < 0]) over the residuals r.
 
     `scale` is one over the errors' density at their q-th quantile. That density is the

@@ -12,7 +12,7 @@ from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.options import require_count
 from robustsparse.results.least_quantile import LeastQuantileResults
-from robustsparse.robust.lqs.methods import METHODS, Options, solve
+from robustsparse.robust.lqs.methods import METHODS, MethodOptions, solve
 from robustsparse.robust.lqs.problem import QuantileProblem
 from robustsparse.robust.whitening import CAP
 from robustsparse.runtime.parallel import count_workers, serial_blas
@@ -120,7 +120,7 @@ class LeastQuantile(HighBreakdownModel):
         _check_options(method, time_limit, gap, warm_start)
         if seed is not None:
             require_count("seed", seed, 0)
-        options = Options(
+        options = MethodOptions(
             method=method,
             time_limit=time_limit,
             gap=float(gap),

@@ -6,7 +6,7 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Ints
 from robustsparse.models.penalized import PenalizedModel
-from robustsparse.path.problem import Trace
+from robustsparse.path.solutions import Solutions
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.results.path import PenalizedPath
 from robustsparse.tuning.choice import Tuning
@@ -33,7 +33,7 @@ class LikelihoodModel(PenalizedModel):
     def _results(
         self,
         path: PenalizedPath,
-        solution: Trace,
+        solution: Solutions,
         converged: bool,
         tuning: Tuning | None = None,
     ) -> LikelihoodResults:

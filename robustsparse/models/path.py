@@ -19,17 +19,18 @@ from robustsparse.matrices.edits import require_unchanged
 from robustsparse.models import options
 from robustsparse.models.base import Model
 from robustsparse.models.options import Settings
-from robustsparse.path.convergence import check_converged
-from robustsparse.path.engine import Tracer
+from robustsparse.path.convergence import report_convergence
+from robustsparse.path.engine import PathSolver
 from robustsparse.path.grids import N_ALPHAS
-from robustsparse.path.problem import Problem, Trace, too_many
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import Penalty
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.runtime.parallel import backend_is_chosen, own_threads
 from robustsparse.runtime.progress import Progress
 from robustsparse.tuning.choice import Tuning
-from robustsparse.tuning.spread import SpreadTracer
+from robustsparse.tuning.spread import SpreadPathSolver
 
 TOL = 1e-5
 POLISH_TOL = 1e-8
@@ -94,13 +95,13 @@ class PathModel(Model, ABC):
             options.require_share("alpha_min_ratio", alpha_min_ratio)
         self._require_one_gamma("a path")
 
-        def make_grid(tracer: Tracer) -> Floats:
-            return tracer.grid(n_alphas, alpha_min_ratio) if grid is None else grid
+        def make_grid(solver: PathSolver) -> Floats:
+            return solver.grid(n_alphas, alpha_min_ratio) if grid is None else grid
 
         with own_threads(n_jobs):
             require_unchanged(self.design.matrix)
-            path = self._trace_path(make_grid, settings)
-        self._warn_of([path.trace], path)
+            path = self._solve_path(make_grid, settings)
+        self._warn_of([path.solutions], path)
         return path
 
     # Subclasses supply or replace what follows.
@@ -131,25 +132,25 @@ class PathModel(Model, ABC):
             clusters=self.design.per_row.get("clusters"),
         )
 
-    def _tracer(self, problems: list[Problem], settings: Settings) -> Tracer:
+    def _solver(self, problems: list[Problem], settings: Settings) -> PathSolver:
         """Return what follows the paths of the full data and of any folds."""
         tol, max_iter, n_jobs = settings.tol, settings.max_iter, settings.n_jobs
         has_folds = problems[-1].parent is not None
         # A Dask array stays where it is, and the folds share each pass over it.
         spread = has_folds and backend_is_chosen() and not is_dask_array(self.exog)
         most = settings.max_selected
-        return (SpreadTracer if spread else Tracer)(
+        return (SpreadPathSolver if spread else PathSolver)(
             problems, tol=tol, max_iter=max_iter, max_selected=most, n_jobs=n_jobs
         )
 
     def _results(
         self,
         path: PenalizedPath,
-        solution: Trace,
+        solution: Solutions,
         converged: bool,
         tuning: Tuning | None = None,
     ) -> PenalizedResults:
-        """Return the results for a trace of one alpha."""
+        """Return the results for the solution at one alpha."""
         return self._results_class.from_solution(path, solution, converged, tuning)
 
     # Shared plumbing.
@@ -228,23 +229,23 @@ class PathModel(Model, ABC):
                 "it one, or let fit() choose both gamma and alpha"
             )
 
-    def _trace_path(
+    def _solve_path(
         self, make_grid: Callable[[Any], Floats], settings: Settings
     ) -> PenalizedPath:
         problem = self._problem(settings)
-        tracer = self._tracer([problem], settings)
-        return self._follow(problem, tracer, make_grid(tracer), settings)
+        solver = self._solver([problem], settings)
+        return self._follow(problem, solver, make_grid(solver), settings)
 
     def _follow(
-        self, problem: Problem, tracer: Tracer, grid: Floats, settings: Settings
+        self, problem: Problem, solver: PathSolver, grid: Floats, settings: Settings
     ) -> PenalizedPath:
         with Progress("Following the path", grid.size, settings.progress) as bar:
-            tracer.advance(grid, bar.tick)
-        (trace,) = tracer.traces()
-        if trace.alphas.size == 0:
-            raise ValueError(f"the path ended before its first alpha: {trace.stop}")
+            solver.advance(grid, bar.tick)
+        (solutions,) = solver.paths()
+        if solutions.alphas.size == 0:
+            raise ValueError(f"the path ended before its first alpha: {solutions.stop}")
         return self._path_class(
-            model=self, problem=problem, trace=trace, settings=settings
+            model=self, problem=problem, solutions=solutions, settings=settings
         )
 
     def _fit_at(
@@ -252,59 +253,54 @@ class PathModel(Model, ABC):
     ) -> PenalizedResults:
         self._require_one_gamma("a fit at a given alpha")
         problem = self._problem(settings)
-        tracer = self._tracer([problem], settings)
-        above = tracer.lead_in(alpha) if grid is None else grid
+        solver = self._solver([problem], settings)
+        above = solver.lead_in(alpha) if grid is None else grid
         grid = np.append(above[above > alpha * (1 + 1e-9)], alpha)
-        path = self._follow(problem, tracer, grid, settings)
-        return self._finish(path, tracer, alpha, [path.trace])
+        path = self._follow(problem, solver, grid, settings)
+        return self._finish(path, solver, alpha, [path.solutions])
 
     def _finish(
         self,
         path: PenalizedPath,
-        tracer: Tracer,
+        solver: PathSolver,
         alpha: float,
-        traces: Sequence[Trace],
+        paths: Sequence[Solutions],
         tuning: Tuning | None = None,
     ) -> PenalizedResults:
-        """Polish the fit at `alpha`, and warn of faults in the `traces` behind it."""
+        """Polish the fit at `alpha`, and warn of faults in the `paths` behind it."""
         index = max(int(np.count_nonzero(path.alphas >= alpha)) - 1, 0)
         tol = path.settings.tol
         which = tuning.which if tuning else 0
         # Near separation, coefficients err by far more than the residual: aim lower.
         aim = min(tol, POLISH_TOL / 100)
-        solution = tracer.solve(alpha, path.trace, index, which, aim)
+        solution = solver.solve(alpha, path.solutions, index, which, aim)
         if solution.alphas.size == 0:
             # The path cannot go on to alpha, so its last fit stands in, unconverged.
-            solution = replace(path.trace.at(index), stop=solution.stop)
+            solution = replace(path.solutions.at(index), stop=solution.stop)
         # A polish that stalls has still converged if it meets the user's tolerance.
         solution = replace(
             solution, converged=solution.converged | (solution.kkt <= tol)
         )
         # The end of a path only needs a note, if tuning turned back before it.
         foreseen = tuning and not tuning.at_edge
-        ended = path if traces and not foreseen else None
-        converged = self._warn_of([*traces, solution], ended)
+        ended = path if paths and not foreseen else None
+        converged = self._warn_of([*paths, solution], ended)
         reached = solution.alphas[0] == alpha
-        if not reached and not (traces and path.stop):
+        if not reached and not (paths and path.stop):
             warn(f"The path ended early: {solution.stop}.", self._stop_warning)
         return self._results(path, solution, bool(converged and reached), tuning)
 
     def _fit_unpenalized(
         self, problem: Problem, settings: Settings
-    ) -> tuple[Trace, bool]:
+    ) -> tuple[Solutions, bool]:
         """Return the solution of a problem with no penalty, and if it converged."""
         settings = replace(settings, max_selected=None)
-        tracer = self._tracer([problem], settings)
-        path = self._follow(problem, tracer, np.zeros(1), settings)
-        return path.trace, self._warn_of([path.trace], path)
+        solver = self._solver([problem], settings)
+        path = self._follow(problem, solver, np.zeros(1), settings)
+        return path.solutions, self._warn_of([path.solutions], path)
 
-    def _warn_of(self, traces: Sequence[Trace], path: PenalizedPath | None) -> bool:
+    def _warn_of(self, paths: Sequence[Solutions], path: PenalizedPath | None) -> bool:
         """Warn once of an early end, and once of unconverged fits; True if none is."""
-        if path and path.stop and not _is_full(path):
-            warn(f"The path ended early: {path.stop}.", self._stop_warning)
-        return check_converged(traces)
-
-
-def _is_full(path: PenalizedPath) -> bool:
-    """Tell whether the path went as far as `max_selected` asked."""
-    return str(path.stop).startswith(too_many(path.settings.max_selected))
+        if path and (stop := path.solutions.stop) and stop.cause != "max_selected":
+            warn(f"The path ended early: {stop}.", self._stop_warning)
+        return report_convergence(paths)

@@ -161,9 +161,11 @@ class PenalizedModel(PathModel):
         )
         parts = [problem.on_rows(split.train) for split in splits]
         with own_threads(settings.n_jobs):
-            tracer = self._tracer([problem, *parts], settings)
-            tracer.advance(np.append(path.alphas[path.alphas > alpha], alpha))
-        ends = [trace.at(trace.alphas.size - 1) for trace in tracer.traces()[1:]]
+            solver = self._solver([problem, *parts], settings)
+            solver.advance(np.append(path.alphas[path.alphas > alpha], alpha))
+        ends = [
+            solutions.at(solutions.alphas.size - 1) for solutions in solver.paths()[1:]
+        ]
         return [
             Fold(part.loss, split.test, end.intercepts, end.coefs)
             for part, split, end in zip(parts, splits, ends, strict=True)
@@ -182,9 +184,9 @@ class PenalizedModel(PathModel):
     ) -> PenalizedResults:
         first = self._problem(settings)
         wholes = [replace(first, penalty=penalty) for penalty in self.penalties]
-        tuning, tracer, trace, traces = search(
+        tuning, solver, solutions, paths = search(
             wholes,
-            lambda problems: self._tracer(problems, settings),
+            lambda problems: self._solver(problems, settings),
             judge,
             select,
             grid,
@@ -193,7 +195,7 @@ class PenalizedModel(PathModel):
         path = self._path_class(
             model=self,
             problem=wholes[tuning.which],
-            trace=trace,
+            solutions=solutions,
             settings=settings,
         )
         if tuning.at_edge == "grid" and grid is not None:
@@ -201,4 +203,4 @@ class PenalizedModel(PathModel):
                 f"The best alpha, {grid[-1]:.4g}, is the smallest of those given. Add "
                 "smaller alphas, or leave them out to let the grid grow."
             )
-        return self._finish(path, tracer, path.alphas[tuning.index], traces, tuning)
+        return self._finish(path, solver, path.alphas[tuning.index], paths, tuning)

@@ -27,7 +27,7 @@ from robustsparse.robust.outliers.sparse_flags import (
     noise_scale,
     trimmed_criterion,
 )
-from robustsparse.robust.sparse_lts.path import TrimmedTracer
+from robustsparse.robust.sparse_lts.path import TrimmedPathSolver
 from robustsparse.runtime.memory import require_room_to_trim
 from robustsparse.runtime.progress import Progress
 from robustsparse.tuning.folds import restrict_splits
@@ -158,31 +158,31 @@ class PenalizedLTS(PenalizedModel):
     def _make_loss(self, scale: float | None = None) -> GaussianLoss:
         return GaussianLoss(self.endog, self._row_weights(), self._row_offset())
 
-    def _trace_path(
+    def _solve_path(
         self, make_grid: Callable[[Any], Floats], settings: Settings
     ) -> TrimmedPath:
         problem = self._problem(settings)
-        tracer = TrimmedTracer(problem, self.h, settings.seed, settings.n_jobs)
-        grid = make_grid(tracer)
+        solver = TrimmedPathSolver(problem, self.h, settings.seed, settings.n_jobs)
+        grid = make_grid(solver)
         limits = (settings.tol, settings.max_iter, settings.max_selected)
         with Progress("Searching for outliers", grid.size, settings.progress) as bar:
-            trace, subsets, convex = tracer.follow(grid, *limits, bar.tick)
-        if trace.alphas.size == 0:
-            raise ValueError(f"the path ended before its first alpha: {trace.stop}")
+            solutions, subsets, convex = solver.follow(grid, *limits, bar.tick)
+        if solutions.alphas.size == 0:
+            raise ValueError(f"the path ended before its first alpha: {solutions.stop}")
         return TrimmedPath(
             model=self,
-            problem=tracer.problem,
-            trace=trace,
+            problem=solver.problem,
+            solutions=solutions,
             settings=settings,
             subsets=subsets,
-            remote=tracer.data.remote_rows(),
+            remote=solver.data.remote_rows(),
             convex_on_subsets=convex,
         )
 
     def _fit_at(self, alpha: float, grid: Floats | None, settings: Settings) -> Any:
         self._require_one_gamma("a fit at a given alpha")
         exact = replace(settings, tol=min(settings.tol, POLISH_TOL), max_selected=None)
-        path = self._trace_path(lambda _: np.array([alpha]), exact)
+        path = self._solve_path(lambda _: np.array([alpha]), exact)
         return self._reweight_at(path.raw(0), grid, settings)
 
     def _reweight_at(
@@ -202,8 +202,8 @@ class PenalizedLTS(PenalizedModel):
             np.count_nonzero(self.penalty_weights == 0)
         )
         limited = replace(settings, max_selected=most)
-        path = self._trace_path(lambda tracer: tracer.grid(RAW_ALPHAS), limited)
-        scores = trimmed_criterion(path.trace, self.h, n_columns)
+        path = self._solve_path(lambda solver: solver.grid(RAW_ALPHAS), limited)
+        scores = trimmed_criterion(path.solutions, self.h, n_columns)
 
         def tune(ols: PenalizedOLS, rows: Bools) -> Any:
             if not isinstance(judge, CrossValidation):
@@ -258,7 +258,7 @@ class PenalizedLTS(PenalizedModel):
             vetted = find_inliers(response, linear, wide, core, size, self.h)
             found = core | (vetted & remote)
         fit, linear, scale, inliers = self._settle(found, np.zeros_like(found), solve)
-        solution = raw.path.trace.at(raw.step)
+        solution = raw.path.solutions.at(raw.step)
         return PenalizedLTSResults(
             model=self,
             intercept=fit.intercept,

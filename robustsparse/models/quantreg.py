@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from robustsparse.inference.noise import Sparsity, estimate_noise
-from robustsparse.losses.quantile import CheckLoss
+from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.models import options
 from robustsparse.models.heavy_tails import HeavyTailedModel
-from robustsparse.path.problem import Trace
+from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
 from robustsparse.results.path import PenalizedPath
@@ -115,7 +115,7 @@ class PenalizedQuantReg(HeavyTailedModel):
             standardize=standardize,
         )
 
-    def _make_loss(self, scale: float | None = None) -> CheckLoss:
+    def _make_loss(self, scale: float | None = None) -> QuantileLoss:
         self._warn_if_constant_response()
         data = self._noise_data()
         sparsity: float | Sparsity
@@ -127,12 +127,12 @@ class PenalizedQuantReg(HeavyTailedModel):
         else:
             sparsity = estimate_noise(data).sparsity(self.q)
         weights, offset = self._row_weights(), self._row_offset()
-        return CheckLoss(self.endog, weights, offset, self.q, sparsity)
+        return QuantileLoss(self.endog, weights, offset, self.q, sparsity)
 
     def _results(
         self,
         path: PenalizedPath,
-        solution: Trace,
+        solution: Solutions,
         converged: bool,
         tuning: Tuning | None = None,
     ) -> PenalizedResults:

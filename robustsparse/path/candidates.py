@@ -1,4 +1,4 @@
-"""The columns that a walk holds in memory."""
+"""The columns that a follower holds in memory."""
 
 import math
 
@@ -28,16 +28,16 @@ def is_small(matrix: Matrix) -> bool:
     return math.prod(matrix.shape) <= 2**20
 
 
-def quota(matrix: Matrix, walks: int = 1) -> int:
-    """Return how many of the strongest columns each of so many walks should hold."""
+def quota(matrix: Matrix, followers: int = 1) -> int:
+    """Return how many of the strongest columns each of so many paths should hold."""
     nobs, size = matrix.shape
     wanted = size if size <= 1200 and is_small(matrix) else max(400, size // 24)
-    room = min(DENSE_BYTES, 5 * DENSE_BYTES // walks)
+    room = min(DENSE_BYTES, 5 * DENSE_BYTES // followers)
     return wanted if matrix.is_sparse else min(wanted, max(64, room // 8 // nobs))
 
 
 class Shipment:
-    """The columns that some walks have asked for, read from the matrix at once."""
+    """The columns that some followers have asked for, read from the matrix at once."""
 
     def __init__(self, matrix: Matrix, requests: list[Ints]) -> None:
         self.matrix, self.shared = matrix, len(requests) > 1
@@ -47,7 +47,7 @@ class Shipment:
             self.columns = read(self.index)
 
     def places(self, index: Ints) -> Ints:
-        """Return where one walk's columns are."""
+        """Return where one follower's columns are."""
         return (
             np.searchsorted(self.index, index) if self.shared else np.arange(index.size)
         )

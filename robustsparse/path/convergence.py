@@ -6,20 +6,20 @@ import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.exceptions import warn
-from robustsparse.path.problem import Trace
+from robustsparse.path.solutions import Solutions
 
 MOST_NAMED = 5
 
 
-def check_converged(traces: Sequence[Trace]) -> bool:
+def report_convergence(paths: Sequence[Solutions]) -> bool:
     """Tell whether every solution converged; if not, warn with the alphas affected."""
-    if all(trace.converged.all() for trace in traces):
+    if all(solutions.converged.all() for solutions in paths):
         return True
-    failed = np.unique(np.concatenate([t.alphas[~t.converged] for t in traces]))
+    failed = np.unique(np.concatenate([t.alphas[~t.converged] for t in paths]))
     listed = ", ".join(f"{alpha:.4g}" for alpha in failed[::-1][:MOST_NAMED])
     if failed.size > MOST_NAMED:
         listed += f" and {failed.size - MOST_NAMED} smaller"
-    worst = max(trace.kkt.max(initial=0) for trace in traces)
+    worst = max(solutions.kkt.max(initial=0) for solutions in paths)
     warn(
         f"The fit did not converge at alpha = {listed}; the largest optimality "
         f"residual is {worst:.2g}. Raise max_iter or tol.",

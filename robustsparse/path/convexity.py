@@ -5,19 +5,20 @@ from scipy.linalg.lapack import dpotrf
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.path.basis import make_basis
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 
 # Eigenvalues of the standardised Hessian down to minus this count as zero.
 SLACK = 1e-10
 
 
-def is_convex(problem: Problem, trace: Trace) -> Bools:
+def is_convex(problem: Problem, solutions: Solutions) -> Bools:
     """Tell at each step whether the loss curves up more than the penalty curves down.
 
     The test of Breheny and Huang (2011) takes the columns that are non-zero at a step
     or at the next, and the curvature and ridge of the next.
     """
-    last = trace.alphas.size - 1
+    last = solutions.alphas.size - 1
     steps = range(last + 1)
     concavity = problem.penalty.shape.concavity
     if concavity == 0 or not steps:
@@ -25,13 +26,15 @@ def is_convex(problem: Problem, trace: Trace) -> Bools:
 
     basis, loss = make_basis(problem), problem.loss
     following = [min(step + 1, last) for step in steps]
-    either = abs(trace.coefs) + abs(trace.coefs[following])
+    either = abs(solutions.coefs) + abs(solutions.coefs[following])
     index = basis.arrange(np.unique(either.indices).astype(np.int64))
     if index.size == 0:
         return np.ones(len(steps), bool)
     entered = either[:, index].toarray() != 0
     z = problem.matrix.columns(index)
-    linear = trace.intercepts[following, None] + trace.coefs[following][:, index] @ z
+    linear = (
+        solutions.intercepts[following, None] + solutions.coefs[following][:, index] @ z
+    )
     columns = basis.columns(z, index)
     curving = concavity * (basis.l1_weight[index] > 0)
 
@@ -49,7 +52,7 @@ def is_convex(problem: Problem, trace: Trace) -> Bools:
         if problem.intercept and loss.has_intercept and working is not loss.weights:
             means = columns[chosen] @ working
             hessian -= np.outer(means, means) / working.sum()
-        ridge = trace.alphas[step] * basis.l2_weight[index][chosen]
+        ridge = solutions.alphas[step] * basis.l2_weight[index][chosen]
         shift = curvature * (ridge - curving[chosen]) + absent
         convex.append(outweighs_penalty(hessian, shift))
     return np.array(convex)

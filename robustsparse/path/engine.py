@@ -7,23 +7,23 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.path.basis import make_bases
 from robustsparse.path.candidates import quota
+from robustsparse.path.follower import PathFollower
 from robustsparse.path.grids import N_ALPHAS, default_ratio, log_grid, steps_between
-from robustsparse.path.journal import Journal
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
 from robustsparse.path.products import (
     HeldOutProducts,
     prefers_products,
     reduce_to_products,
 )
 from robustsparse.path.rounds import Rounds, Tick
-from robustsparse.path.walk import Walk
+from robustsparse.path.solutions import Recorder, Solutions
 from robustsparse.records import lazy
 
-# Candidate columns that the walks of one wave may hold between them.
+# Candidate columns that the followers of one wave may hold between them.
 WAVE_BYTES = 3 * 2**29
 
 
-class Tracer:
+class PathSolver:
     """Follows the paths of problems that differ only in their rows and gamma.
 
     The first problem sets the grid. `tol` bounds the optimality residual relative to
@@ -46,28 +46,28 @@ class Tracer:
         self._held_out: list[HeldOutProducts | None] = [None] * len(problems)
         if prefers_products(problems[0]):
             reduced = reduce_to_products(problems)
-            self.walks = [
-                Walk(problem, basis, *limits, products)
+            self.followers = [
+                PathFollower(problem, basis, *limits, products)
                 for problem, (basis, products, _) in zip(problems, reduced, strict=True)
             ]
             self._held_out = [held_out for *_, held_out in reduced]
         else:
-            self.walks = [
-                Walk(problem, basis, *limits)
+            self.followers = [
+                PathFollower(problem, basis, *limits)
                 for problem, basis in zip(problems, make_bases(problems), strict=True)
             ]
-        Rounds(self.matrix).run(self.walks)
+        Rounds(self.matrix).run(self.followers)
         self._n_hidden: int | None = None
 
     @property
     def alpha_max(self) -> float:
         """The least alpha at which the first problem selects no penalised column."""
-        return self.walks[0].alpha_max
+        return self.followers[0].alpha_max
 
     @property
     def default_ratio(self) -> float:
         """The last alpha of the default grid, as a share of the first."""
-        first = self.walks[0]
+        first = self.followers[0]
         n_columns = int(np.count_nonzero(first.basis.usable))
         return default_ratio(first.problem.loss.nobs, n_columns)
 
@@ -97,53 +97,58 @@ class Tracer:
             lead_in = self.lead_in(alphas[0])
             self._n_hidden = lead_in.size
             alphas = np.concatenate([lead_in, alphas])
-        for walk in self.walks:
-            walk.pending = alphas
+        for follower in self.followers:
+            follower.pending = alphas
         nobs, size = self.matrix.shape
         held = 0 if self.matrix.is_sparse else min(size, 4 * quota(self.matrix))
         width = max(2, WAVE_BYTES // (8 * nobs * max(held, 16)))
-        if not self.walks[0].needs_rows:
-            width = len(self.walks)
-        for first in range(0, len(self.walks), width):
-            wave = self.walks[first : first + width]
-            for walk in wave:
-                walk.share_with(len(wave))
+        if not self.followers[0].needs_rows:
+            width = len(self.followers)
+        for first in range(0, len(self.followers), width):
+            wave = self.followers[first : first + width]
+            for follower in wave:
+                follower.share_with(len(wave))
             self._rounds.run_in_teams(wave, tick)
-            if len(wave) < len(self.walks):
-                for walk in wave:
-                    walk.unload()
+            if len(wave) < len(self.followers):
+                for follower in wave:
+                    follower.unload()
 
-    def traces(self, with_lead_in: bool = False) -> list[Trace]:
+    def paths(self, with_lead_in: bool = False) -> list[Solutions]:
         """Return each problem's solutions so far."""
         skip = 0 if with_lead_in else self._n_hidden or 0
-        traces = [walk.trace(skip) for walk in self.walks]
+        paths = [follower.solutions(skip) for follower in self.followers]
         return [
-            held_out.score(trace) if held_out else trace
-            for trace, held_out in zip(traces, self._held_out, strict=True)
+            held_out.score(solutions) if held_out else solutions
+            for solutions, held_out in zip(paths, self._held_out, strict=True)
         ]
 
-    def resume(self, journal: Journal) -> None:
-        """Take up the first problem's path where a journal of it ends."""
-        walk = self.walks[0]
-        trace = journal.trace(0, self.alpha_max, None)
-        last = trace.at(trace.alphas.size - 1)
-        self.walks[0] = resumed = walk.fork(last, walk.tol, last.alphas[0])
-        resumed.journal, resumed.max_selected = journal, walk.max_selected
+    def resume(self, recorder: Recorder) -> None:
+        """Take up the first problem's path where a recorder of it ends."""
+        follower = self.followers[0]
+        solutions = recorder.solutions(0, self.alpha_max, None)
+        last = solutions.at(solutions.alphas.size - 1)
+        self.followers[0] = resumed = follower.fork(last, follower.tol, last.alphas[0])
+        resumed.recorder, resumed.max_selected = recorder, follower.max_selected
         self._n_hidden = 0
 
     def solve(
-        self, alpha: float, trace: Trace, index: int, which: int = 0, tol: float = 1e-8
-    ) -> Trace:
-        """Return problem `which` at one alpha, reached from a solution of a trace."""
-        walk = self.walks[which].fork(trace.at(index), tol, alpha)
-        lead_in = self._between(min(trace.alphas[index], self.alpha_max), alpha)[1:]
-        walk.pending = np.append(lead_in, float(alpha))
-        Rounds(self.matrix).run([walk])
-        return walk.trace(lead_in.size)
+        self,
+        alpha: float,
+        solutions: Solutions,
+        index: int,
+        which: int = 0,
+        tol: float = 1e-8,
+    ) -> Solutions:
+        """Return problem `which` at one alpha, reached from one of its solutions."""
+        follower = self.followers[which].fork(solutions.at(index), tol, alpha)
+        lead_in = self._between(min(solutions.alphas[index], self.alpha_max), alpha)[1:]
+        follower.pending = np.append(lead_in, float(alpha))
+        Rounds(self.matrix).run([follower])
+        return follower.solutions(lead_in.size)
 
     @lazy
     def _rounds(self) -> Rounds:
-        """Only for `advance`, since a tracer that just solves may be kept for long."""
+        """Only for `advance`, since a solver that just solves may be kept for long."""
         return Rounds(self.matrix, self.n_jobs)
 
     def _between(self, high: float, low: float) -> Floats:

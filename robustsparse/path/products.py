@@ -9,7 +9,8 @@ from robustsparse.arrays import Floats
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.path.basis import Basis
 from robustsparse.path.descent.stepper import Products
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 
 # With fewer columns than this, all their products cost less than screening does.
 FEW_COLUMNS = 200
@@ -30,14 +31,14 @@ class HeldOutProducts:
     level: float
     unit: float
 
-    def score(self, trace: Trace) -> Trace:
-        """Return the trace with its weighted sums of squared errors on those rows."""
-        vectors = np.empty((trace.alphas.size, len(self.sums)))
-        vectors[:, :-2] = trace.coefs.toarray()
-        vectors[:, -2], vectors[:, -1] = trace.intercepts - self.level, -self.unit
+    def score(self, solutions: Solutions) -> Solutions:
+        """Return the solutions with their weighted squared errors on those rows."""
+        vectors = np.empty((solutions.alphas.size, len(self.sums)))
+        vectors[:, :-2] = solutions.coefs.toarray()
+        vectors[:, -2], vectors[:, -1] = solutions.intercepts - self.level, -self.unit
         vectors /= self.unit
         squares = np.vecdot(vectors @ self.sums, vectors)
-        return replace(trace, held_out=squares * self.unit * self.unit)
+        return replace(solutions, held_out=squares * self.unit * self.unit)
 
 
 def prefers_products(problem: Problem) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block
+from robustsparse.path.solutions import Stop
 from robustsparse.penalties.thresholds import Shape
 
 
@@ -41,7 +42,7 @@ class Stretch:
     scores: Floats | None = None
     gradient: Floats | None = None
     curvature: Floats | None = None
-    stop: str | None = None
+    stop: Stop | None = None
     wild: Ints | None = None
 
 

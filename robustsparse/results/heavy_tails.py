@@ -8,7 +8,7 @@ import pandas as pd
 from robustsparse.arrays import Floats
 from robustsparse.inference.noise import Noise
 from robustsparse.losses.huber import HuberLoss
-from robustsparse.losses.quantile import INTERPOLATED, CheckLoss
+from robustsparse.losses.quantile import INTERPOLATED, QuantileLoss
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.penalized import PenalizedResults
@@ -86,8 +86,8 @@ class PenalizedQuantRegResults(PenalizedResults):
         return 1 - fitted / null if null else np.nan
 
     @property
-    def _loss(self) -> CheckLoss:
-        return cast(CheckLoss, self.problem.loss)
+    def _loss(self) -> QuantileLoss:
+        return cast(QuantileLoss, self.problem.loss)
 
     def _standard_resid(self) -> Floats:
         loss = self._loss

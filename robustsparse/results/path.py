@@ -10,7 +10,8 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.inference.mfdr import path_rates
 from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.convexity import is_convex
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
@@ -26,24 +27,24 @@ class PenalizedPath(Brief):
     ----------
     model
         The model that was fitted.
-    problem, trace, settings
+    problem, solutions, settings
         What the solver was asked, its answer, and how it ran.
     """
 
     model: Any
     problem: Problem
-    trace: Trace
+    solutions: Solutions
     settings: Any
 
     @property
     def alphas(self) -> Floats:
         """The penalty's strengths, in descending order."""
-        return self.trace.alphas
+        return self.solutions.alphas
 
     @property
     def alpha_max(self) -> float:
         """The least alpha that selects no penalised column."""
-        return self.trace.alpha_max
+        return self.solutions.alpha_max
 
     @property
     def gamma(self) -> float | None:
@@ -53,27 +54,28 @@ class PenalizedPath(Brief):
     @property
     def objective(self) -> Floats:
         """The loss plus the penalty, at each alpha."""
-        return self.trace.objective
+        return self.solutions.objective
 
     @property
     def kkt(self) -> Floats:
         """Each fit's largest violation of optimality, divided by `alpha_max`."""
-        return self.trace.kkt
+        return self.solutions.kkt
 
     @property
     def converged(self) -> Bools:
         """Whether each fit met the tolerance."""
-        return self.trace.converged
+        return self.solutions.converged
 
     @property
     def n_selected(self) -> Ints:
         """The number of non-zero slopes at each alpha."""
-        return self.trace.n_selected
+        return self.solutions.n_selected
 
     @property
     def stop(self) -> str | None:
         """Why the path ended early, if it did."""
-        return self.trace.stop
+        stop = self.solutions.stop
+        return stop.message if stop else None
 
     @lazy
     def params(self) -> pd.DataFrame:
@@ -93,7 +95,7 @@ class PenalizedPath(Brief):
         """Whether the objective is locally convex from each alpha to the next."""
         if self.problem.penalty.shape.concavity:
             require_unchanged(self.problem.matrix)
-        return is_convex(self.problem, self.trace)
+        return is_convex(self.problem, self.solutions)
 
     @property
     def convex_until(self) -> int:
@@ -114,7 +116,7 @@ class PenalizedPath(Brief):
         """Return the results at `alpha`, solved from the nearest larger one."""
         alpha = check_alpha(alpha)
         require_unchanged(self.problem.matrix)
-        return self.model._finish(self, self._tracer, alpha, ())
+        return self.model._finish(self, self._solver, alpha, ())
 
     def predict(
         self, new: Any = None, *, which: str = "mean", offset: Any = None
@@ -151,7 +153,7 @@ class PenalizedPath(Brief):
         """
         return plots.plot_path(
             self.alphas,
-            self.trace.coefs,
+            self.solutions.coefs,
             self.model.design.names,
             convex=self.convex,
             chosen=alpha,
@@ -167,7 +169,10 @@ class PenalizedPath(Brief):
         check_prediction(new, which, shifts)
         if new is None:
             matrix = require_unchanged(self.problem.matrix)
-            linear = matrix.multiply(self.trace.coefs) + self.trace.intercepts[:, None]
+            linear = (
+                matrix.multiply(self.solutions.coefs)
+                + self.solutions.intercepts[:, None]
+            )
             linear += self.problem.loss.offset
         else:
             rows = self.model.design.recipe.read(new, per_row=shifts)
@@ -192,24 +197,24 @@ class PenalizedPath(Brief):
     def _false_discoveries(self) -> tuple[Floats, Floats]:
         require_unchanged(self.problem.matrix)
         return path_rates(
-            self.problem, self.trace, self.settings.cov_type != "nonrobust"
+            self.problem, self.solutions, self.settings.cov_type != "nonrobust"
         )
 
     @lazy
     def _on_data_scale(self) -> tuple[Floats, sparse.csr_array]:
-        matrix, slopes = self.problem.matrix, self.trace.coefs.copy()
+        matrix, slopes = self.problem.matrix, self.solutions.coefs.copy()
         slopes.data /= matrix.scale[slopes.indices]
         if not self.problem.intercept:
             return np.zeros(len(self)), slopes
-        return self.trace.intercepts - slopes @ matrix.center, slopes
+        return self.solutions.intercepts - slopes @ matrix.center, slopes
 
     @property
     def _alpha_index(self) -> pd.Index:
         return pd.Index(self.alphas, name="alpha")
 
     @lazy
-    def _tracer(self) -> Any:
-        return self.model._tracer([self.problem], self.settings)
+    def _solver(self) -> Any:
+        return self.model._solver([self.problem], self.settings)
 
 
 def describe_penalty(problem: Problem) -> str:

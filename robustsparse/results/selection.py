@@ -12,7 +12,8 @@ from robustsparse.inference.twins import find_twins
 from robustsparse.matrices import Matrix, as_matrix
 from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.convexity import is_convex
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.records import lazy, record
 from robustsparse.results.base import Results
 from robustsparse.results.path import PenalizedPath
@@ -31,7 +32,7 @@ class SelectionResults(Results):
     ----------
     path : PenalizedPath
         The path that led to this fit.
-    solution : Trace
+    solution : Solutions
         The solver's answer, at one alpha.
     tuning : Tuning or None
         The search that chose alpha, unless alpha was given.
@@ -42,7 +43,7 @@ class SelectionResults(Results):
     """
 
     path: PenalizedPath
-    solution: Trace
+    solution: Solutions
     tuning: Tuning | None
     refit_of: Any = None
     error_factor: float = 1.0
@@ -51,7 +52,7 @@ class SelectionResults(Results):
     def from_solution(
         cls,
         path: PenalizedPath,
-        solution: Trace,
+        solution: Solutions,
         converged: bool,
         tuning: Tuning | None,
     ) -> Self:
@@ -240,7 +241,7 @@ class SelectionResults(Results):
         return gradient, find_twins(matrix, signatures, self.support)
 
 
-def _on_data_scale(path: PenalizedPath, solution: Trace) -> dict[str, Any]:
+def _on_data_scale(path: PenalizedPath, solution: Solutions) -> dict[str, Any]:
     """Return the `intercept` and the `slopes` of a solution."""
     matrix, index = path.problem.matrix, solution.coefs.indices
     slopes = np.zeros(matrix.shape[1])

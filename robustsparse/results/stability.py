@@ -114,10 +114,10 @@ def assess_stability(
         model._check_training_rows(half > 0)
     alphas = np.append(path.alphas[path.alphas > alpha], alpha)
     with Progress("Fitting half-samples", n_subsamples, settings.progress) as bar:
-        traces = stability.follow_halves(
-            problem, halves, alphas, partial(model._tracer, settings=settings), bar.tick
+        paths = stability.follow_halves(
+            problem, halves, alphas, partial(model._solver, settings=settings), bar.tick
         )
-    if failed := sum(not trace.converged.all() for trace in traces):
+    if failed := sum(not solutions.converged.all() for solutions in paths):
         warn(
             f"The paths of {failed} of {n_subsamples} half-samples did not converge. "
             "Fit again with a larger max_iter or tol.",
@@ -128,7 +128,7 @@ def assess_stability(
         searched(problem),
         group_labels(problem),
     )
-    chosen = [stability.last_selection(trace, most) for trace in traces]
+    chosen = [stability.last_selection(solutions, most) for solutions in paths]
     counts = np.bincount(np.concatenate(chosen), minlength=size)
     sizes = [np.unique(groups[index[penalized[index]]]).size for index in chosen]
     largest = size if most is None else most
@@ -144,6 +144,6 @@ def assess_stability(
         n_subsamples=int(n_subsamples),
         n_stopped=sum(
             t.alphas.size < alphas.size or bool(t.n_selected.max() > largest)
-            for t in traces
+            for t in paths
         ),
     )

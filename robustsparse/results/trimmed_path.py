@@ -77,13 +77,15 @@ class TrimmedPath(PenalizedPath):
 
     def _linear(self, steps: Any) -> Floats:
         """Return the training rows' linear predictors, with any offset."""
-        coefs, tame = self.trace.coefs[steps], self.problem.matrix
+        coefs, tame = self.solutions.coefs[steps], self.problem.matrix
         used = np.unique(coefs.indices)
         columns = self.model.design.matrix.raw_columns(used) - tame.center[used, None]
         slopes = coefs[:, used].toarray() / tame.scale[used]
         with np.errstate(over="ignore"):
             varying = slopes @ columns
-        return self.trace.intercepts[steps, None] + varying + self.problem.loss.offset
+        return (
+            self.solutions.intercepts[steps, None] + varying + self.problem.loss.offset
+        )
 
     def _predict(self, new: Any, which: str, shifts: dict[str, Any]) -> pd.DataFrame:
         if new is not None:
@@ -127,7 +129,7 @@ class TrimmedResults(Results):
     def scale(self) -> float:
         """The noise's standard deviation, as the covered rows imply it."""
         share = self.model.h / self.nobs
-        level = np.sqrt(2 * self.path.trace.losses[self.step])
+        level = np.sqrt(2 * self.path.solutions.losses[self.step])
         return float(level * (trimmed_consistency(share) if share < 1 else 1.0))
 
     @lazy

@@ -191,7 +191,8 @@ def _fit(fit: Any) -> Fields:
 
 
 def _solutions(trace: Any) -> Fields:
-    return pick(trace, SOLUTIONS) | {"set_aside": ()}
+    stop = trace.stop and {"cause": "unknown", "message": trace.stop}
+    return pick(trace, SOLUTIONS) | {"stop": stop, "set_aside": ()}
 
 
 def _loss_scale(loss: Any) -> float | None:

@@ -4,7 +4,8 @@ from typing import Any
 
 from robustsparse.matrices import Matrix
 from robustsparse.models.options import Settings
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions, Stop
 from robustsparse.records import Removed
 from robustsparse.results.path import PenalizedPath
 from robustsparse.saving.fields import Fields, or_removed, pick
@@ -21,14 +22,20 @@ select label alphas gammas mean se n_selected chosen at_edge n_folds n_unscored
 """
 
 
-def describe_solutions(trace: Trace) -> Fields:
-    """Return solutions on the standardised columns, one for each alpha."""
-    return pick(trace, SOLUTIONS)
+def describe_solutions(solutions: Solutions) -> Fields:
+    """Return solutions on the standardised columns, one for each alpha.
+
+    "stop" is None, or has a "message" and a "cause": "max_selected", "saturated",
+    "no_fixed_point" or "unknown".
+    """
+    stop = solutions.stop and pick(solutions.stop, "cause message")
+    return pick(solutions, SOLUTIONS) | {"stop": stop}
 
 
-def rebuild_solutions(fields: Fields) -> Trace:
+def rebuild_solutions(fields: Fields) -> Solutions:
     """Undo `describe_solutions`."""
-    return Trace(**fields)
+    stop: Fields = {"stop": fields["stop"] and Stop(**fields["stop"])}
+    return Solutions(**fields | stop)
 
 
 def describe_path(path: PenalizedPath, complete: bool) -> Fields:
@@ -37,7 +44,7 @@ def describe_path(path: PenalizedPath, complete: bool) -> Fields:
     return {
         "gamma": problem.penalty.gamma,
         "centered": problem.intercept,
-        "solutions": describe_solutions(path.trace),
+        "solutions": describe_solutions(path.solutions),
         "settings": pick(path.settings, SETTINGS),
         "tables": describe_tables(path, complete),
     }
@@ -60,11 +67,13 @@ def rebuild_path(
         standardize=model.standardize,
         clusters=model.design.per_row.get("clusters") if has_rows else None,
     )
-    trace, settings = (
+    solutions, settings = (
         rebuild_solutions(fields["solutions"]),
         Settings(**fields["settings"]),
     )
-    path = cls(model=model, problem=problem, trace=trace, settings=settings, **own)
+    path = cls(
+        model=model, problem=problem, solutions=solutions, settings=settings, **own
+    )
     return with_tables(path, fields["tables"])
 
 

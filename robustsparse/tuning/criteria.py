@@ -4,36 +4,37 @@ import numpy as np
 from scipy.special import gammaln
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 
 CRITERIA = ("aic", "bic", "ebic", "gcv")
 # Entries of linear predictors held at once.
 BATCH = 2**22
 
 
-def path_llf(problem: Problem, trace: Trace) -> Floats:
+def path_llf(problem: Problem, solutions: Solutions) -> Floats:
     """Return the log-likelihood at each alpha."""
     step = max(1, BATCH // problem.matrix.shape[0])
     llf: list[float] = []
-    for first in range(0, trace.alphas.size, step):
+    for first in range(0, solutions.alphas.size, step):
         rows = slice(first, first + step)
-        linears = problem.matrix.multiply(trace.coefs[rows])
-        llf += map(problem.loss.llf, linears + trace.intercepts[rows, None])
+        linears = problem.matrix.multiply(solutions.coefs[rows])
+        llf += map(problem.loss.llf, linears + solutions.intercepts[rows, None])
     return np.array(llf)
 
 
-def criterion(name: str, problem: Problem, trace: Trace) -> Floats:
+def criterion(name: str, problem: Problem, solutions: Solutions) -> Floats:
     """Return a criterion at each alpha, counting parameters as statsmodels does.
 
     GCV is defined for squared error only. Sizes beyond `largest_size` get NaN.
     """
-    nobs, slopes = problem.loss.nobs, trace.n_selected
+    nobs, slopes = problem.loss.nobs, solutions.n_selected
     count = slopes + (problem.intercept and problem.loss.has_intercept)
     if name == "gcv":
-        values = 2 * trace.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
+        values = 2 * solutions.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
     else:
         price = 2.0 if name == "aic" else np.log(nobs)
-        values = price * count - 2 * path_llf(problem, trace)
+        values = price * count - 2 * path_llf(problem, solutions)
     if name == "ebic":
         size = np.maximum(np.count_nonzero(~problem.matrix.constant), slopes)
         values += 2 * log_choose(size, slopes)

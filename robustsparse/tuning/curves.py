@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.judges import Judge
 
 # Scores that differ by less than this share are equal, so rounding picks no alpha.
@@ -15,40 +16,40 @@ TIE = 1e-10
 class Curve:
     """The paths of the full data and of its folds, and the judge's score of each alpha.
 
-    The full data come first among the `problems` and their `traces`. `stop` says why
+    The full data come first among the `problems` and their `paths`. `stop` says why
     no more alphas can be scored.
     """
 
     def __init__(
-        self, judge: Judge, problems: Sequence[Problem], traces: Sequence[Trace]
+        self, judge: Judge, problems: Sequence[Problem], paths: Sequence[Solutions]
     ) -> None:
         self.judge, self.problems = judge, problems
         self.mean, self.se = np.empty((2, 0))
-        self.extend(traces)
+        self.extend(paths)
 
     @property
-    def path(self) -> Trace:
+    def path(self) -> Solutions:
         """The full data's solutions."""
-        return self.traces[0]
+        return self.paths[0]
 
     @property
     def scores(self) -> Floats:
         """The mean scores, with the sign that makes less better."""
         return self.judge.sign * self.mean
 
-    def extend(self, traces: Sequence[Trace]) -> None:
+    def extend(self, paths: Sequence[Solutions]) -> None:
         """Take the paths as they now stand, and score their new alphas."""
         # One fold whose path ends must not end the search: its last fit stands in,
         # for as long as most folds go on.
-        folds = sorted(traces[1:], key=lambda trace: trace.alphas.size)
-        limiting = [traces[0], *folds[len(folds) // 2 :][:1]]
-        shortest = min(limiting, key=lambda trace: trace.alphas.size)
+        folds = sorted(paths[1:], key=lambda solutions: solutions.alphas.size)
+        limiting = [paths[0], *folds[len(folds) // 2 :][:1]]
+        shortest = min(limiting, key=lambda solutions: solutions.alphas.size)
         steps, self.stop = slice(self.mean.size, shortest.alphas.size), shortest.stop
         if steps.stop == 0:
             raise ValueError(f"tuning has no fit to score: {self.stop}")
-        self.traces = [trace.padded(steps.stop) for trace in traces]
+        self.paths = [solutions.padded(steps.stop) for solutions in paths]
         if steps.start < steps.stop:
-            mean, se = self.judge.curve(self.problems, self.traces, steps)
+            mean, se = self.judge.curve(self.problems, self.paths, steps)
             self.mean, self.se = np.append(self.mean, mean), np.append(self.se, se)
 
 

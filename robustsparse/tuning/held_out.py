@@ -12,7 +12,7 @@ from robustsparse.losses.base import Loss
 from robustsparse.matrices import Matrix
 from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.tiling import strips
-from robustsparse.path.problem import slice_rows
+from robustsparse.path.solutions import slice_rows
 from robustsparse.runtime.parallel import thread_map
 
 Value = TypeVar("Value")
@@ -28,7 +28,7 @@ MOST_PIECES = 16
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """A fold's solutions at some alphas, as in a `Trace`, and the rows to test."""
+    """A fold's solutions at some alphas, as in a `Solutions`, and the rows to test."""
 
     training: Loss
     test: Ints

@@ -7,7 +7,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.criteria import criterion
 from robustsparse.tuning.folds import Split
 from robustsparse.tuning.held_out import Fold
@@ -39,16 +40,18 @@ class Judge(Protocol):
     def n_unscored(self) -> int:
         """The number of held-out rows that the scores leave out."""
 
-    def vetted(self, problems: Sequence[Problem], starts: Sequence[Trace]) -> "Judge":
+    def vetted(
+        self, problems: Sequence[Problem], starts: Sequence[Solutions]
+    ) -> "Judge":
         """Return the judge to use, given each problem's first fit."""
 
     def curve(
-        self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return scores and their errors, from the full data's path and the folds'."""
 
     def blend_gain(
-        self, problems: Sequence[Problem], traces: Sequence[Trace], step: int
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], step: int
     ) -> float:
         """Return the standard errors that a fit gains by a little of the last one."""
 
@@ -67,19 +70,19 @@ class Criterion:
         """The name of the score."""
         return self.name.upper()
 
-    def vetted(self, problems: Sequence[Problem], starts: Sequence[Trace]) -> Self:
+    def vetted(self, problems: Sequence[Problem], starts: Sequence[Solutions]) -> Self:
         """Return the criterion itself."""
         return self
 
     def curve(
-        self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return the criterion, which has no standard error."""
-        values = criterion(self.name, problems[0], traces[0].take(steps))
+        values = criterion(self.name, problems[0], paths[0].take(steps))
         return values, np.full(values.size, np.nan)
 
     def blend_gain(
-        self, problems: Sequence[Problem], traces: Sequence[Trace], step: int
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], step: int
     ) -> float:
         """Return zero, since a criterion charges for a column however it is shrunk."""
         return 0.0
@@ -118,28 +121,28 @@ class CrossValidation:
         pairs = zip(self.splits, self.scored, strict=True)
         return len({row for split, marks in pairs for row in split.test[~marks]})
 
-    def vetted(self, problems: Sequence[Problem], starts: Sequence[Trace]) -> Self:
+    def vetted(self, problems: Sequence[Problem], starts: Sequence[Solutions]) -> Self:
         """Return the judge of those rows that their folds can predict."""
         scored = predictable_rows(problems, starts, self.splits)
         marks = np.concatenate(scored)
         return self if marks.all() or not marks.any() else replace(self, scored=scored)
 
     def curve(
-        self, problems: Sequence[Problem], traces: Sequence[Trace], steps: slice
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], steps: slice
     ) -> tuple[Floats, Floats]:
         """Return the mean score and its standard error."""
-        if (known := self._known_mean(problems[0], traces[1:], steps)) is not None:
+        if (known := self._known_mean(problems[0], paths[1:], steps)) is not None:
             return known, np.full(known.size, np.nan)
-        folds = take_folds(problems, traces, self._scored_splits(), steps)
+        folds = take_folds(problems, paths, self._scored_splits(), steps)
         mean, se = self.scoring.curve(problems[0], folds, self.n_jobs)
         return np.where(np.isnan(mean), self.sign * np.inf, mean), se
 
     def blend_gain(
-        self, problems: Sequence[Problem], traces: Sequence[Trace], step: int
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], step: int
     ) -> float:
         """Return the standard errors that a fit gains by a little of the last one."""
-        everything = slice(0, traces[0].alphas.size)
-        whole = take_folds(problems, traces, self._scored_splits(), everything)
+        everything = slice(0, paths[0].alphas.size)
+        whole = take_folds(problems, paths, self._scored_splits(), everything)
         blends = [fold.blend(step, BLEND) for fold in whole]
         (plain, blended), (se, _) = self.scoring.curve(problems[0], blends, self.n_jobs)
         return float(self.sign * (plain - blended) / se) if se > 0 else 0.0
@@ -151,13 +154,13 @@ class CrossValidation:
         return [Split(train, test[marks]) for (train, test), marks in pairs]
 
     def _known_mean(
-        self, problem: Problem, traces: Sequence[Trace], steps: slice
+        self, problem: Problem, paths: Sequence[Solutions], steps: slice
     ) -> Floats | None:
-        sums = [t.held_out[: steps.stop] for t in traces if t.held_out is not None]
+        sums = [t.held_out[: steps.stop] for t in paths if t.held_out is not None]
         if (
             self.needs_errors
             or self.scored is not None
-            or len(sums) < len(traces)
+            or len(sums) < len(paths)
             or self.scoring != RowScoring(self.label)
             or any(np.sum(train == 0) != test.size for train, test in self.splits)
         ):
@@ -169,16 +172,20 @@ class CrossValidation:
 
 def take_folds(
     problems: Sequence[Problem],
-    traces: Sequence[Trace],
+    paths: Sequence[Solutions],
     splits: Sequence[Split],
     steps: slice,
 ) -> list[Fold]:
     """Return a run of each fold's solutions, if it has any, and rows to test them on.
 
-    The full data's problem and trace come first.
+    The full data's problem and solutions come first.
     """
     return [
-        Fold(problem.loss, split.test, trace.intercepts, trace.coefs).take(steps)
-        for problem, trace, split in zip(problems[1:], traces[1:], splits, strict=True)
-        if trace.alphas.size and split.test.size
+        Fold(problem.loss, split.test, solutions.intercepts, solutions.coefs).take(
+            steps
+        )
+        for problem, solutions, split in zip(
+            problems[1:], paths[1:], splits, strict=True
+        )
+        if solutions.alphas.size and split.test.size
     ]

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.folds import Split
 from robustsparse.tuning.held_out import Fold, map_held_out
 
@@ -24,7 +25,7 @@ NEGLIGIBLE = 1e-6
 
 
 def predictable_rows(
-    problems: Sequence[Problem], starts: Sequence[Trace], splits: Sequence[Split]
+    problems: Sequence[Problem], starts: Sequence[Solutions], splits: Sequence[Split]
 ) -> list[Bools]:
     """Mark each fold's test rows that it can predict.
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.path.engine import Tracer
+from robustsparse.path.engine import PathSolver
 from robustsparse.path.grids import N_ALPHAS
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.problem import Problem
 from robustsparse.path.rounds import Tick
+from robustsparse.path.solutions import Solutions
 from robustsparse.runtime.progress import Progress
 from robustsparse.tuning.choice import Tuning
 from robustsparse.tuning.curves import Curve, best_pair
@@ -20,56 +21,56 @@ from robustsparse.tuning.stopping import Evidence
 
 
 class Search(NamedTuple):
-    """A finished search, with the chosen gamma's path, and every problem's trace."""
+    """A finished search, with the chosen gamma's path, and every problem's."""
 
     tuning: Tuning
-    tracer: Tracer
-    path: Trace
-    traces: list[Trace]
+    solver: PathSolver
+    path: Solutions
+    paths: list[Solutions]
 
 
 def search(
     wholes: Sequence[Problem],
-    start: Callable[[list[Problem]], Tracer],
+    start: Callable[[list[Problem]], PathSolver],
     judge: Judge,
     select: str,
     alphas: Floats | None,
     progress: bool | None,
 ) -> Search:
-    """Trace `wholes`, which differ in gamma, with their folds, and choose a fit.
+    """Solutions `wholes`, which differ in gamma, with their folds, and choose a fit.
 
     Without `alphas`, the grid goes on for as long as `stopping` says.
     """
     parts = [wholes[0].on_rows(split.train) for split in judge.splits]
     problems = [*wholes]
     problems += [replace(part, penalty=w.penalty) for part in parts for w in wholes]
-    tracer, width = start(problems), len(wholes)
+    solver, width = start(problems), len(wholes)
     label = "Cross-validating" if parts else "Following the path"
     planned = N_ALPHAS if alphas is None else alphas.size
     with Progress(label, planned * len(problems), progress) as bar:
         if alphas is None:
-            tracer.advance(tracer.default_alphas(0, first_leg(wholes[0])), bar.tick)
-            starts = traces = tracer.traces()
+            solver.advance(solver.default_alphas(0, first_leg(wholes[0])), bar.tick)
+            starts = paths = solver.paths()
         else:
-            tracer.advance(alphas, bar.tick)
-            traces, led_in = tracer.traces(), tracer.traces(with_lead_in=True)
+            solver.advance(alphas, bar.tick)
+            paths, led_in = solver.paths(), solver.paths(with_lead_in=True)
             starts = [
-                b if a.alphas.size else a for a, b in zip(traces, led_in, strict=True)
+                b if a.alphas.size else a for a, b in zip(paths, led_in, strict=True)
             ]
         judge = judge.vetted(problems[::width], starts[::width])
         curves = [
-            Curve(judge, problems[g::width], traces[g::width]) for g in range(width)
+            Curve(judge, problems[g::width], paths[g::width]) for g in range(width)
         ]
-        edge = _descend(tracer, curves, bar.tick) if alphas is None else None
-    traces = [trace for curve in curves for trace in curve.traces]
+        edge = _descend(solver, curves, bar.tick) if alphas is None else None
+    paths = [solutions for curve in curves for solutions in curve.paths]
     tuning = _choose(curves, select, alphas, edge)
-    return Search(tuning, tracer, curves[tuning.which].path, traces)
+    return Search(tuning, solver, curves[tuning.which].path, paths)
 
 
-def _descend(tracer: Tracer, curves: Sequence[Curve], tick: Tick) -> str | None:
+def _descend(solver: PathSolver, curves: Sequence[Curve], tick: Tick) -> str | None:
     """Go on down the default grid; return "floor" if rounding error cut that short."""
     while True:
-        looks = (Evidence(curve, tracer.walks[0].basis) for curve in curves)
+        looks = (Evidence(curve, solver.followers[0].basis) for curve in curves)
         unsettled = [evidence for evidence in looks if not evidence.is_enough()]
         if not unsettled:
             return None
@@ -77,10 +78,10 @@ def _descend(tracer: Tracer, curves: Sequence[Curve], tick: Tick) -> str | None:
             return None if unsettled[0].is_exact() else "floor"
         done = max(curve.mean.size for curve in curves)
         length = min(map(next_leg, unsettled))
-        tracer.advance(tracer.default_alphas(done, done + length), tick)
-        traces = tracer.traces()
+        solver.advance(solver.default_alphas(done, done + length), tick)
+        paths = solver.paths()
         for g, curve in enumerate(curves):
-            curve.extend(traces[g :: len(curves)])
+            curve.extend(paths[g :: len(curves)])
 
 
 def _choose(
@@ -107,7 +108,7 @@ def _choose(
         at_edge=edge or _edge(curve, best, alphas),
         n_folds=len(curve.judge.splits),
         fold_paths=[
-            take_folds(c.problems, c.traces, c.judge.splits, slice(0, c.mean.size))
+            take_folds(c.problems, c.paths, c.judge.splits, slice(0, c.mean.size))
             for c in curves
         ],
         n_unscored=curve.judge.n_unscored,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.path.engine import Tracer
-from robustsparse.path.journal import Journal
-from robustsparse.path.problem import Problem, Trace
+from robustsparse.path.engine import PathSolver
+from robustsparse.path.problem import Problem
 from robustsparse.path.rounds import Tick
+from robustsparse.path.solutions import Recorder, Solutions
 from robustsparse.runtime.parallel import spread_map
 
 
@@ -18,11 +18,11 @@ class _Fold(NamedTuple):
     """A fold's problem, and its solutions so far: to go on from, and to score."""
 
     problem: Problem
-    journal: Journal | None = None
-    trace: Trace | None = None
+    recorder: Recorder | None = None
+    solutions: Solutions | None = None
 
 
-class SpreadTracer(Tracer):
+class SpreadPathSolver(PathSolver):
     """Follows the full data's paths here, and each fold's as a task of its own."""
 
     def __init__(
@@ -40,7 +40,7 @@ class SpreadTracer(Tracer):
         )
         self._folds = [_Fold(problem) for problem in problems[len(whole) :]]
         self._start = partial(
-            Tracer, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=1
+            PathSolver, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=1
         )
 
     def advance(self, alphas: Floats, tick: Tick | None = None) -> None:
@@ -57,23 +57,25 @@ class SpreadTracer(Tracer):
         if tick:
             tick(len(alphas) * len(self._folds))
 
-    def traces(self, with_lead_in: bool = False) -> list[Trace]:
+    def paths(self, with_lead_in: bool = False) -> list[Solutions]:
         """Return each problem's solutions so far."""
         skip = 0 if with_lead_in else self._n_hidden or 0
-        return super().traces(with_lead_in) + [
-            trace.take(slice(min(skip, trace.alphas.size), trace.alphas.size))
-            for *_, trace in self._folds
-            if trace
+        return super().paths(with_lead_in) + [
+            solutions.take(
+                slice(min(skip, solutions.alphas.size), solutions.alphas.size)
+            )
+            for *_, solutions in self._folds
+            if solutions
         ]
 
 
 def _follow(
-    start: Callable[[list[Problem]], Tracer], alphas: Floats, fold: _Fold
-) -> tuple[Journal | None, Trace]:
-    if fold.trace and fold.trace.stop:
-        return None, fold.trace
-    tracer = start([fold.problem])
-    if fold.journal:
-        tracer.resume(fold.journal)
-    tracer.advance(alphas)
-    return tracer.walks[0].journal, tracer.traces()[0]
+    start: Callable[[list[Problem]], PathSolver], alphas: Floats, fold: _Fold
+) -> tuple[Recorder | None, Solutions]:
+    if fold.solutions and fold.solutions.stop:
+        return None, fold.solutions
+    solver = start([fold.problem])
+    if fold.recorder:
+        solver.resume(fold.recorder)
+    solver.advance(alphas)
+    return solver.followers[0].recorder, solver.paths()[0]

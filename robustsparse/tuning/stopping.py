@@ -114,7 +114,7 @@ class Evidence:
             return False
         if self.rise > BUMP * abs(curve.mean[self.best]):
             return False
-        return curve.judge.blend_gain(curve.problems, curve.traces, self.best) > HELP
+        return curve.judge.blend_gain(curve.problems, curve.paths, self.best) > HELP
 
     @property
     def _largest_of_noise(self) -> float:

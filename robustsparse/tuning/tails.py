@@ -8,7 +8,7 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.losses.base import Loss
 from robustsparse.losses.huber import HuberLoss
-from robustsparse.losses.quantile import CheckLoss
+from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.problem import Problem
 from robustsparse.tuning.held_out import Fold
 from robustsparse.tuning.scoring import RowScoring
@@ -32,7 +32,7 @@ class TailScoring(RowScoring):
         """Return the mean score, and its error with the wild responses pulled in."""
 
         def tamed(loss: Loss, linear: Floats) -> Floats:
-            assert isinstance(loss, HuberLoss | CheckLoss)
+            assert isinstance(loss, HuberLoss | QuantileLoss)
             low = loss.offset + np.minimum(linear, linear[0]) - MARGIN * loss.scale
             high = loss.offset + np.maximum(linear, linear[0]) + MARGIN * loss.scale
             pulled_in = replace(loss, response=np.clip(loss.response, low, high))

@@ -8,19 +8,19 @@ from scipy import sparse
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.matrices import as_matrix, dense
 from robustsparse.path.descent import sparse_stepper as sparse_sweeps
-from robustsparse.path.engine import Tracer
+from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.penalties import MCP, SCAD, Lasso
 from tests.penalty_formulas import penalty_slope
 
 
-def worst_violation(problem, X, trace, step):
+def worst_violation(problem, X, solutions, step):
     """Return the largest violation, with each group's basis found afresh by SVD."""
-    loss, matrix, alpha = problem.loss, problem.matrix, trace.alphas[step]
+    loss, matrix, alpha = problem.loss, problem.matrix, solutions.alphas[step]
     root = np.sqrt(loss.weights)
-    coef = trace.coefs[[step]].toarray()[0]
+    coef = solutions.coefs[[step]].toarray()[0]
     slopes = coef / matrix.scale
-    constant = trace.intercepts[step] - slopes @ matrix.center
+    constant = solutions.intercepts[step] - slopes @ matrix.center
     resid = root * (loss.response - loss.offset - constant - X @ slopes)
     worst = abs(root @ resid) if problem.intercept else abs(constant)
     columns = root[:, None] * (X - loss.weights @ X * problem.intercept)
@@ -75,15 +75,15 @@ def awkward_problem(seed):
 def test_full_data_and_folds_meet_the_optimality_conditions(seed):
     problem, X = awkward_problem(seed)
     folds = [problem.on_rows(np.arange(len(X)) % 3 != fold) for fold in range(2)]
-    tracer = Tracer([problem, *folds], tol=1e-7, n_jobs=1)
+    solver = PathSolver([problem, *folds], tol=1e-7, n_jobs=1)
 
-    tracer.advance(tracer.grid(30))
+    solver.advance(solver.grid(30))
 
-    for one, trace in zip([problem, *folds], tracer.traces(), strict=True):
-        assert trace.converged.all()
-        for step in {trace.alphas.size // 2, trace.alphas.size - 1}:
-            limit = 1.1e-7 * trace.alpha_max + 1e-9
-            assert worst_violation(one, X, trace, step) <= limit
+    for one, solutions in zip([problem, *folds], solver.paths(), strict=True):
+        assert solutions.converged.all()
+        for step in {solutions.alphas.size // 2, solutions.alphas.size - 1}:
+            limit = 1.1e-7 * solutions.alpha_max + 1e-9
+            assert worst_violation(one, X, solutions, step) <= limit
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -98,16 +98,16 @@ def test_sweeps_on_sparse_residuals_give_the_dense_lasso(
     weights = rng.dirichlet(np.full(300, 5.0))
     groups = np.arange(900) // 2 if grouped else None
 
-    def trace(exog):
+    def solutions(exog):
         loss = GaussianLoss(y, weights, np.zeros(300))
         problem = Problem(
             as_matrix(exog), loss, Lasso(), np.ones(900), 0.9, groups, intercept
         )
-        tracer = Tracer([problem], tol=1e-9)
-        tracer.advance(tracer.grid(60, 0.1))
-        return tracer.traces()[0]
+        solver = PathSolver([problem], tol=1e-9)
+        solver.advance(solver.grid(60, 0.1))
+        return solver.paths()[0]
 
-    swept, dense = trace(X), trace(X.toarray())
+    swept, dense = solutions(X), solutions(X.toarray())
 
     assert swept.converged.all()
     assert swept.n_selected[-1] > 100
@@ -137,14 +137,16 @@ def test_single_precision_passes_change_no_solution(unit, monkeypatch):
     y = unit * (X[:, :3] @ np.full(3, 1e100) + rng.standard_normal(60))
     loss = GaussianLoss(y, np.full(60, 1 / 60), np.zeros(60))
 
-    def trace():
-        tracer = Tracer([Problem(as_matrix(X), loss, MCP(), np.ones(3000))], tol=1e-10)
-        tracer.advance(tracer.grid())
-        return tracer.traces()[0]
+    def solutions():
+        solver = PathSolver(
+            [Problem(as_matrix(X), loss, MCP(), np.ones(3000))], tol=1e-10
+        )
+        solver.advance(solver.grid())
+        return solver.paths()[0]
 
-    rough = trace()
+    rough = solutions()
     monkeypatch.delattr(dense.DenseMatrix, "rough_multiplier")
-    exact = trace()
+    exact = solutions()
 
     assert rough.converged.all()
     assert_allclose(rough.coefs.toarray(), exact.coefs.toarray(), atol=1e-8 * unit)
@@ -159,11 +161,11 @@ def test_threads_change_no_digit_of_any_fold(shape):
     problem = Problem(as_matrix(X), loss, MCP(), np.ones(shape[1]))
     folds = [problem.on_rows(np.arange(60) % 4 != fold) for fold in range(4)]
 
-    def traces(n_jobs):
-        tracer = Tracer([problem, *folds], n_jobs=n_jobs)
-        tracer.advance(tracer.grid())
-        return tracer.traces()
+    def paths(n_jobs):
+        solver = PathSolver([problem, *folds], n_jobs=n_jobs)
+        solver.advance(solver.grid())
+        return solver.paths()
 
-    for one, many in zip(traces(1), traces(5), strict=True):
+    for one, many in zip(paths(1), paths(5), strict=True):
         assert (one.coefs != many.coefs).nnz == 0
         assert_array_equal(one.kkt, many.kkt)

@@ -73,7 +73,7 @@ PATIENCE = 400
 
 
 @bundle
-class Solutions(NamedTuple):
+class IRLSOutput(NamedTuple):
     """Output, with a row per alpha; `coefs` and `curvature` follow the block."""
 
     intercepts: Floats
@@ -206,7 +206,7 @@ def row_work(response: Response) -> float:
 
 
 @leaf
-def record(state: State, point: Floats, out: Solutions, index: int) -> None:
+def record(state: State, point: Floats, out: IRLSOutput, index: int) -> None:
     """Write the point that was last evaluated to a row of `out`."""
     out.intercepts[index], out.losses[index] = point[COEF, 0], state.numbers[LOSS]
     for slot in range(state.q.counts[SIZE]):
@@ -229,7 +229,7 @@ def follow(
     shape: Shape,
     tolerance: float,
     max_steps: int,
-    out: Solutions,
+    out: IRLSOutput,
 ) -> tuple[int, int]:
     """Solve the alphas from `index` on; return the next index, and why it returned."""
     q, history, counts, numbers = state.q, state.history, state.counts, state.numbers

@@ -14,7 +14,7 @@ from robustsparse.path.irls.iterations import (
     CRAMPED,
     PAUSED,
     SATURATED,
-    Solutions,
+    IRLSOutput,
 )
 from robustsparse.path.irls.panels import PANEL
 from robustsparse.path.irls.state import (
@@ -29,6 +29,7 @@ from robustsparse.path.irls.state import (
     State,
 )
 from robustsparse.path.irls.surrogate import Surrogate
+from robustsparse.path.solutions import Stop
 from robustsparse.path.stepping import Setup, Start, Stretch
 from robustsparse.runtime.parallel import checkpoint
 
@@ -75,7 +76,7 @@ class ReweightingStepper:
         """Solve the first few alphas."""
         self._load(block, start, alphas[0])
         count, width = alphas.size, block.groups.width.size
-        out = Solutions(
+        out = IRLSOutput(
             intercepts=np.empty(count),
             coefs=np.zeros((count, width)),
             losses=np.empty(count),
@@ -105,11 +106,14 @@ class ReweightingStepper:
         intercepts += self.origin
         stop, self.end = None, None
         if status == SATURATED:
-            stop = f"{self.saturation} at alpha = {alphas[done]:.4g}"
+            stop = Stop.at(alphas[done], "saturated", self.saturation)
         elif status == CIRCLING:
-            stop = (
-                f"no fixed point was found at alpha = {alphas[done]:.4g}, as happens "
-                "near saturation; a larger gamma or a ridge part steadies the fit"
+            stop = Stop.at(
+                alphas[done],
+                "no_fixed_point",
+                "no fixed point was found",
+                ", as happens near saturation; a larger gamma or a ridge part steadies "
+                "the fit",
             )
         elif status != CHASING:
             self.end, self.end_alpha = (

@@ -15,7 +15,7 @@ from robustsparse.penalties.thresholds import Shape, derivative
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import kernel, leaf
 
-# Positions in `Solutions.progress`: the alphas solved, the steps taken at the next one,
+# Positions in `progress`: the alphas solved, the steps taken at the next one,
 # its stage, and the multiplications so far.
 DONE, STEPS, STAGE, WORK = range(4)
 # The basis may be far from the start of a stretch. While it is RETURNING to the first
@@ -24,7 +24,7 @@ NEW, RETURNING, SOLVING = range(3)
 
 
 @bundle
-class Solutions(NamedTuple):
+class SimplexOutput(NamedTuple):
     """Output, with a row per alpha; `coefs` has the start in a row before those."""
 
     coefs: Floats
@@ -43,7 +43,7 @@ def follow(
     max_steps: int,
     budget: float,
     patience: float,
-    out: Solutions,
+    out: SimplexOutput,
 ) -> int:
     """Solve alphas until none is left or `budget` is spent, and then return OPTIMAL.
 

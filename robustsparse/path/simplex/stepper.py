@@ -14,7 +14,7 @@ from robustsparse.linalg.medians import medians
 from robustsparse.path.blocks import Block, Columns
 from robustsparse.path.simplex.basis import COLUMN, ROW, Basis
 from robustsparse.path.simplex.line_search import Kinks
-from robustsparse.path.simplex.path import DONE, STEPS, Solutions, follow
+from robustsparse.path.simplex.path import DONE, STEPS, SimplexOutput, follow
 from robustsparse.path.simplex.screening import WORK_LIMIT, State
 from robustsparse.path.simplex.state import (
     N_LINES,
@@ -82,7 +82,7 @@ class SimplexStepper:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
         size = self.terms.coef.size
-        out = _new_solutions(alphas.size, size, self.target.size)
+        out = _new_output(alphas.size, size, self.target.size)
         out.coefs[0, 1:] = start.coef / self.unit
         if alphas[0] == self.end_alpha:
             # That solution only lacked some columns, and is much the better start.
@@ -117,7 +117,7 @@ class SimplexStepper:
             self.terms = Terms(*table)
             self.view = _new_view(self.nobs, size, self.basis)
 
-    def _follow(self, alphas: Floats, out: Solutions) -> None:
+    def _follow(self, alphas: Floats, out: SimplexOutput) -> None:
         """Run the kernel to the end of a stretch, inverting the basis when it asks."""
         block, progress, max_steps = self.block, out.progress, self.setup.max_iter
         budget, failures = WORK_LIMIT, np.zeros(alphas.size)
@@ -187,7 +187,7 @@ class SimplexStepper:
         basis, size = self._empty_basis(active.size), active.size
         basis.size[COLUMN], basis.members[COLUMN, :size] = size, active
         self.terms.coef[:], self.terms.sign[:] = coef, np.sign(coef)
-        self._follow(np.empty(0), _new_solutions(0, 0, 0))  # It computes the fit.
+        self._follow(np.empty(0), _new_output(0, 0, 0))  # It computes the fit.
         gaps = np.where(rows.weights > 0, np.abs(self.target - rows.fitted), np.inf)
         pinned = gaps.argsort()[:size]
         if pinned.size == size and gaps[pinned[-1]] < VERTEX_ERROR:
@@ -215,8 +215,8 @@ class SimplexStepper:
             scores[:, tied] = total * weights / weights.sum()
 
 
-def _new_solutions(count: int, size: int, nobs: int) -> Solutions:
-    return Solutions(
+def _new_output(count: int, size: int, nobs: int) -> SimplexOutput:
+    return SimplexOutput(
         coefs=np.zeros((count + 1, size)),
         losses=np.empty(count),
         scores=np.empty((count, nobs)),

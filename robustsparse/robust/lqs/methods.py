@@ -29,7 +29,7 @@ OPTIMAL_GAP = 1e-6
 SETTLING_ROUNDS = 5
 
 
-class Options(NamedTuple):
+class MethodOptions(NamedTuple):
     """The user's choices, as `LeastQuantile.fit` describes them."""
 
     method: str
@@ -52,7 +52,9 @@ class Solution(NamedTuple):
     big_m: float  # NaN unless the bound depends on one
 
 
-def solve(problem: QuantileProblem, options: Options, progress: Progress) -> Solution:
+def solve(
+    problem: QuantileProblem, options: MethodOptions, progress: Progress
+) -> Solution:
     """Minimise the objective by the chosen method."""
     time_limit, big_m = options.time_limit, np.nan
     if time_limit is None and options.method == "milp":
@@ -79,7 +81,7 @@ def solve(problem: QuantileProblem, options: Options, progress: Progress) -> Sol
     return Solution(bounds.best.coef, bounds.lower, status, converged, history, big_m)
 
 
-def _start(bounds: Bounds, options: Options, rng: np.random.Generator) -> None:
+def _start(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> None:
     """Give `bounds` its first fit: the user's, the heuristic's, or least squares."""
     problem = bounds.problem
     if options.start is not None:
@@ -98,7 +100,7 @@ def _start(bounds: Bounds, options: Options, rng: np.random.Generator) -> None:
         run_heuristic(bounds, rng, options.n_jobs)
 
 
-def _prove(bounds: Bounds, options: Options, rng: np.random.Generator) -> str:
+def _prove(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> str:
     """Run the exact searches within the user's limits, and return the status."""
     if options.time_limit is not None:
         budget, reach = np.inf, STEPS_PER_SECOND * max(options.time_limit, 1.0)

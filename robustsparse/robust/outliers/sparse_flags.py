@@ -5,7 +5,7 @@ from scipy.linalg.blas import dnrm2
 from scipy.special import ndtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.path.problem import Trace
+from robustsparse.path.solutions import Solutions
 from robustsparse.robust.outliers.refit import CUTOFF
 from robustsparse.robust.outliers.scale import truncated_variance
 from robustsparse.tuning.criteria import log_choose
@@ -19,11 +19,11 @@ def most_slopes(keep: int, n_columns: int) -> int:
     return n_columns if 2 * n_columns <= keep else keep // 4
 
 
-def trimmed_criterion(trace: Trace, keep: int, n_columns: int) -> Floats:
+def trimmed_criterion(solutions: Solutions, keep: int, n_columns: int) -> Floats:
     """Return the extended BIC of each fit, on the rows that it covers."""
-    size = trace.n_selected
-    floor = max(EXACT**2 * trace.losses.max(), np.finfo(float).tiny)
-    fit = keep * np.log(np.maximum(trace.losses, floor))
+    size = solutions.n_selected
+    floor = max(EXACT**2 * solutions.losses.max(), np.finfo(float).tiny)
+    fit = keep * np.log(np.maximum(solutions.losses, floor))
     return fit + size * np.log(keep) + 2 * log_choose(n_columns, size)
 
 

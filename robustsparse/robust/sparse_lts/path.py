@@ -10,10 +10,9 @@ from robustsparse.path.audit import WORST_IN_UNITS, audit
 from robustsparse.path.convexity import outweighs_penalty
 from robustsparse.path.descent.workspace import group_sizes
 from robustsparse.path.grids import default_ratio, log_grid, steps_between
-from robustsparse.path.journal import Journal
-from robustsparse.path.problem import Problem, Trace, too_many
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
 from robustsparse.path.verification import ALL_ONES
-from robustsparse.path.walk import NULL_ALPHA
 from robustsparse.robust.sparse_lts.concentration import (
     GUESS,
     SETTLED,
@@ -38,18 +37,18 @@ SEARCH_TOL, SEARCH_ITER = 1e-4, 400
 LEAD_IN_STEP = 0.75
 
 
-class TrimmedTrace(NamedTuple):
-    """A trace, the rows that each solution covers, and whether it is convex there."""
+class TrimmedSolutions(NamedTuple):
+    """Solutions, the rows that each covers, and whether the objective is convex."""
 
-    trace: Trace
+    solutions: Solutions
     subsets: Bools
     convex: Bools
 
 
-class TrimmedTracer:
+class TrimmedPathSolver:
     """Minimises half the mean of the `keep` least squared residuals, plus a penalty.
 
-    `problem` is the given one with the matrix whose scale the traces are on.
+    `problem` is the given one with the matrix whose scale the paths are on.
     """
 
     def __init__(
@@ -98,7 +97,7 @@ class TrimmedTracer:
         max_iter: int,
         max_selected: int | None,
         tick: Callable[[int], object],
-    ) -> TrimmedTrace:
+    ) -> TrimmedSolutions:
         """Return the best fits found at descending alphas. Call it once."""
         hidden = steps_between(self.alpha_max, alphas[0], LEAD_IN_STEP, self.alpha_max)
         # In the data's robust units, the gradient that `kkt` calls 1, but at most 1.
@@ -126,7 +125,7 @@ class TrimmedTracer:
             fits.append(fit)
         stop, count = None, len(fits) - 1
         if count < alphas.size:
-            stop = f"{too_many(max_selected)} at alpha = {alphas[count]:.4g}"
+            stop = Stop.too_many(alphas[count], max_selected)
         return self._record(alphas[:count], join(fits), tol, stop)
 
     def _finish(self, fit: Starts, last: Starts, goal: Goal) -> Starts:
@@ -139,8 +138,8 @@ class TrimmedTracer:
         return self.whole.sift(starts, goal, 1)
 
     def _record(
-        self, alphas: Floats, fits: Starts, tol: float, stop: str | None
-    ) -> TrimmedTrace:
+        self, alphas: Floats, fits: Starts, tol: float, stop: Stop | None
+    ) -> TrimmedSolutions:
         """Check each fit against every column, and return to the data's units."""
         data, ones = self.data, int(self.problem.intercept)
         dense = data.block.columns.dense
@@ -167,7 +166,7 @@ class TrimmedTracer:
         intercepts = data.level + data.unit * (constants + coefs[:, :ones].sum(axis=1))
         losses = (resids**2).sum(axis=1) / (2 * self.whole.keep)
         converged = (kkt <= tol) & (fits.stages == SETTLED)
-        journal = Journal(self.problem.matrix.shape[1])
+        recorder = Recorder(self.problem.matrix.shape[1])
         square = data.unit * data.unit
         fields = [
             alphas,
@@ -177,10 +176,10 @@ class TrimmedTracer:
             kkt,
             converged,
         ]
-        journal.add(fields, data.unit * slopes, data.index)
+        recorder.add(fields, data.unit * slopes, data.index)
         convex = list(map(self._is_convex, alphas, coefs, subsets))
-        trace = journal.trace(0, self.alpha_max, stop)
-        return TrimmedTrace(trace, subsets, np.array(convex, bool))
+        solutions = recorder.solutions(0, self.alpha_max, stop)
+        return TrimmedSolutions(solutions, subsets, np.array(convex, bool))
 
     def _is_convex(self, alpha: float, coef: Floats, subset: Bools) -> bool:
         """Tell whether the objective is convex in the selected columns, on its rows."""

@@ -11,13 +11,11 @@ from robustsparse.path.basis import Basis
 from robustsparse.path.candidates import Candidates, Shipment, is_small, quota
 from robustsparse.path.descent.stepper import GramStepper, Products
 from robustsparse.path.grids import USUAL_DEPTH
-from robustsparse.path.journal import Journal
-from robustsparse.path.problem import Problem, Trace, too_many
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
 from robustsparse.path.stepping import Setup, Start, Stepper, Stretch
 from robustsparse.path.verification import Probe, Verdict, judge
 
-# An alpha at which only unpenalised columns can enter.
-NULL_ALPHA = 1e300
 # Gradients below this share of the scores' size are rounding error.
 ROUNDING = 1e-14
 # However small alpha is, the tolerance follows it only this far.
@@ -26,17 +24,17 @@ FINEST_TOL = 1e-13
 FAR = 0.3
 # A rollback cuts the next stretch to no fewer alphas than this.
 SHORT_SPAN = 10
-# Entries of the gradients that one pass may return, to all walks together.
+# Entries of the gradients that one pass may return, to all followers together.
 SHARED_GRADIENTS = 3 * 2**24
 # Likewise of the scores, or a sixteenth of the matrix's if that is more.
 SHARED_SCORES = 2**23
 
 
-class Walk:
+class PathFollower:
     """Follows one problem's path, a round at a time, so that many can share a pass.
 
     A round asks for `request`, ships those columns to `speculate`, gives the `probe`
-    its products, and calls `verify`. A new walk's first round fits the unpenalised
+    its products, and calls `verify`. A new follower's first round fits the unpenalised
     columns, which finds `alpha_max`. A column's pull is the alpha at which its gradient
     would let it in.
     """
@@ -72,8 +70,8 @@ class Walk:
 
         self.alpha_max = self.kkt_unit = self.tolerance_unit = np.nan
         self.pending = np.array([NULL_ALPHA])
-        self.journal = Journal(self.coef.size)
-        self.stop: str | None = None
+        self.recorder = Recorder(self.coef.size)
+        self.stop: Stop | None = None
 
     @property
     def busy(self) -> bool:
@@ -105,7 +103,7 @@ class Walk:
         return self.pending[: self.span]
 
     def share_with(self, count: int) -> None:
-        """Keep to the memory that is due to one of `count` walks in step."""
+        """Keep to the memory that is due to one of `count` followers in step."""
         matrix = self.problem.matrix
         self.quota = quota(matrix, count)
         nobs, size = matrix.shape
@@ -117,20 +115,24 @@ class Walk:
         self.span = max(2, min(wanted, shared, 2**23 // max(nobs, size // 2)))
         self.longest_span = self.span
 
-    def fork(self, start: Trace, tol: float, alpha: float) -> "Walk":
-        """Return a new walk from a trace's one solution, bound for `alpha`."""
-        walk, coef = copy.copy(self), np.zeros(self.coef.size)
+    def fork(self, start: Solutions, tol: float, alpha: float) -> "PathFollower":
+        """Return a new follower from one solution, bound for `alpha`."""
+        follower, coef = copy.copy(self), np.zeros(self.coef.size)
         coef[start.coefs.indices] = start.coefs.data
-        constant, walk.coef = self.basis.from_matrix_scale(coef)
+        constant, follower.coef = self.basis.from_matrix_scale(coef)
         level = float(start.intercepts[0]) + constant
-        walk.intercept = level if self.problem.intercept else 0.0
-        walk.tol, walk.max_selected = tol, None
-        walk.journal, walk.stop, walk.pulls = Journal(coef.size), None, None
-        walk.loss = self.problem.loss
+        follower.intercept = level if self.problem.intercept else 0.0
+        follower.tol, follower.max_selected = tol, None
+        follower.recorder, follower.stop, follower.pulls = (
+            Recorder(coef.size),
+            None,
+            None,
+        )
+        follower.loss = self.problem.loss
         # With no penalty, the fit is the plain one of all rows.
-        walk._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
-        walk.unload()
-        return walk
+        follower._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
+        follower.unload()
+        return follower
 
     def unload(self) -> None:
         """Let go of the candidates; the next request asks for those it needs."""
@@ -138,9 +140,9 @@ class Walk:
             self.candidates = Candidates(self.basis)
             self.stepper = self.loss.stepper(self.setup)
 
-    def trace(self, skip: int = 0) -> Trace:
+    def solutions(self, skip: int = 0) -> Solutions:
         """Return the accepted solutions, but for the first `skip`."""
-        return self.journal.trace(skip, self.alpha_max, self.stop)
+        return self.recorder.solutions(skip, self.alpha_max, self.stop)
 
     def request(self) -> Ints:
         """Return the columns that the next stretch needs and the block lacks."""
@@ -189,8 +191,7 @@ class Walk:
         self.probe = None
         alphas = self.pending[: len(stretch.coefs)].copy()
         if alphas.size == 0 and math.isnan(self.alpha_max):
-            reason = str(stretch.stop).removesuffix(f" at alpha = {NULL_ALPHA:.4g}")
-            self.stop = f"{reason} with the unpenalised columns"
+            self.stop = stretch.stop
             if self.problem.parent is None:  # Tuning can do without a fold.
                 raise ValueError(f"there is no fit: {self.stop}")
             return 0
@@ -228,7 +229,7 @@ class Walk:
             weights = self.loss.weights.copy()
             weights[[row for row, _ in pairs]] = 0.0
             self.loss = self.loss.reweighted(weights)
-            self.journal.set_aside += pairs
+            self.recorder.set_aside += pairs
 
     def _begin(self, null: Stretch, probe: Probe | None) -> None:
         """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""
@@ -261,9 +262,7 @@ class Walk:
             crowded = np.count_nonzero(coefs[:count], axis=1) > self.max_selected
             if crowded.any():
                 count = int(crowded.argmax())
-                self.stop = (
-                    f"{too_many(self.max_selected)} at alpha = {alphas[count]:.4g}"
-                )
+                self.stop = Stop.too_many(alphas[count], self.max_selected)
         self.advanced = count > 0
         if self.advanced:
             kkt = verdict.worst_in_units / self.kkt_unit
@@ -271,7 +270,7 @@ class Walk:
             intercepts, losses = stretch.intercepts + constants, stretch.losses
             objective = losses + verdict.penalty
             fields = [alphas, intercepts, losses, objective, kkt, converged]
-            self.journal.add(fields, coefs[:count], verdict.columns)
+            self.recorder.add(fields, coefs[:count], verdict.columns)
             self.intercept = float(stretch.intercepts[count - 1])
             self.coef[self.candidates.index] = stretch.coefs[count - 1]
             self.pending = self.pending[count:]

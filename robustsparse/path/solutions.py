@@ -1,0 +1,149 @@
+"""What the path engine answers: solutions along a path, kept sparse."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Bools, Floats, Ints
+
+FIELDS = ("alphas", "intercepts", "losses", "objective", "kkt", "converged")
+# An alpha at which only unpenalised columns can enter.
+NULL_ALPHA = 1e300
+
+# These words are written to saved files. "unknown" is for files that have only text.
+Cause = Literal["max_selected", "saturated", "no_fixed_point", "unknown"]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Why a path ended early: a `cause` for the code, and a `message` for people."""
+
+    cause: Cause
+    message: str
+
+    @classmethod
+    def at(cls, alpha: float, cause: Cause, event: str, advice: str = "") -> "Stop":
+        """Return the stop for an `event` at the first alpha that has no solution."""
+        place = f"at alpha = {alpha:.4g}"
+        if alpha == NULL_ALPHA:
+            place = "with the unpenalised columns"
+        return cls(cause, f"{event} {place}{advice}")
+
+    @classmethod
+    def too_many(cls, alpha: float, max_selected: int | None) -> "Stop":
+        """Return the stop of a path that reached its limit of slopes."""
+        event = f"more than {max_selected} columns were selected"
+        return cls.at(alpha, "max_selected", event)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """Solutions along a path, one per alpha.
+
+    The linear predictor, less any offset, is `intercepts + matrix.multiply(coefs)`.
+    `coefs` and `intercepts` are thus on the scale of the matrix's standardised columns,
+    also for a problem without an intercept. `kkt` is relative to `alpha_max`. `stop`
+    says why the path has fewer alphas than were asked for. `held_out` is the weighted
+    sum of deviances on the rows that a fold lacks, where that needs no pass over them.
+    `set_aside` pairs each wild row that was left out with the first alpha without it.
+    """
+
+    alphas: Floats
+    intercepts: Floats
+    coefs: sparse.csr_array
+    losses: Floats
+    objective: Floats
+    kkt: Floats
+    converged: Bools
+    alpha_max: float
+    stop: Stop | None = None
+    held_out: Floats | None = None
+    set_aside: tuple[tuple[int, float], ...] = ()
+
+    @property
+    def n_selected(self) -> Ints:
+        """The number of non-zero slopes at each alpha."""
+        return np.diff(self.coefs.indptr).astype(np.int64)
+
+    def take(self, steps: slice | Ints) -> "Solutions":
+        """Return some of the solutions."""
+        arrays: dict[str, Any] = {
+            name: values[steps]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray)
+        }
+        if isinstance(steps, slice):
+            return replace(self, coefs=slice_rows(self.coefs, steps), **arrays)
+        return replace(self, coefs=self.coefs[steps], **arrays)
+
+    def padded(self, count: int) -> "Solutions":
+        """Return at least `count` solutions, by repeating the last if there is one."""
+        if not 0 < self.alphas.size < count:
+            return self
+        return self.take(np.minimum(np.arange(count), self.alphas.size - 1))
+
+    def at(self, step: int) -> "Solutions":
+        """Return one solution, by its position from zero."""
+        return self.take(slice(step, step + 1))
+
+
+def slice_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
+    """Return a run of rows, in a third of the time that indexing takes."""
+    if steps.stop - steps.start == coefs.shape[0]:
+        return coefs
+    pointers = coefs.indptr[steps.start : steps.stop + 1]
+    entries = slice(pointers[0], pointers[-1])
+    return sparse.csr_array(
+        (coefs.data[entries], coefs.indices[entries], pointers - pointers[0]),
+        shape=(pointers.size - 1, coefs.shape[1]),
+    )
+
+
+class Recorder:
+    """Collects stretches of solutions with `n_columns` slopes into a `Solutions`."""
+
+    def __init__(self, n_columns: int) -> None:
+        self.n_columns = n_columns
+        self.set_aside: list[tuple[int, float]] = []
+        no_ints = np.empty(0, np.int64)
+        self._parts = [(np.empty((len(FIELDS), 0)), no_ints, no_ints, np.empty(0))]
+
+    def add(self, fields: list[np.ndarray], coefs: Floats, index: Ints) -> None:
+        """Record solutions: their `FIELDS`, and their slopes on the columns `index`."""
+        (used,) = (coefs != 0).any(axis=0).nonzero()
+        used = used[index[used].argsort()]
+        coefs = coefs.take(used, axis=1)
+        rows, places = (coefs != 0).nonzero()
+        counts = np.bincount(rows, minlength=len(coefs))
+        table = np.array(fields)[:, : len(coefs)]
+        self._parts.append((table, counts, index[used][places], coefs[rows, places]))
+
+    def solutions(self, skip: int, alpha_max: float, stop: Stop | None) -> Solutions:
+        """Return all the solutions but the first `skip`."""
+        table, counts, columns, values = (
+            np.concatenate(parts, axis=-1) for parts in zip(*self._parts, strict=True)
+        )
+        alphas, intercepts, losses, objective, kkt, converged = table[:, skip:]
+        first = counts[:skip].sum()
+        pointers = np.concatenate([[0], counts[skip:].cumsum()])
+        coefs = sparse.csr_array(
+            (values[first:], columns[first:], pointers),
+            shape=(alphas.size, self.n_columns),
+        )
+        return Solutions(
+            alphas,
+            intercepts,
+            coefs,
+            losses,
+            objective,
+            kkt,
+            converged == 1,
+            alpha_max,
+            stop,
+            set_aside=tuple(self.set_aside),
+        )
