@@ -14,26 +14,25 @@ from robustsparse.data.design import Design
 from robustsparse.data.dosages import find_dosages
 from robustsparse.data.formula.coding import Coding
 from robustsparse.data.formula.factors import Factor
-from robustsparse.data.formula.planner import Planner
-from robustsparse.data.formula.reading import Formula, Reading, as_written
+from robustsparse.data.formula.reading import Formula, ParsedFormula, as_written
+from robustsparse.data.formula.terms import TermCoder
 from robustsparse.data.frames import convert, convert_all
 from robustsparse.data.identifiers import (
-    check_levels,
     find_empty_columns,
+    refuse_identifier,
     warn_of_counters,
 )
 from robustsparse.data.layout import Layout
 from robustsparse.data.messages import listing, show
 from robustsparse.data.per_row import (
-    Options,
+    RowOptions,
     code_response,
-    inspect_vector,
     split_totals,
 )
 from robustsparse.data.predictors import as_array, inspect_matrix
 from robustsparse.data.recipe import Recipe
-from robustsparse.data.rows import Rows
-from robustsparse.data.table import Table, is_table
+from robustsparse.data.rows import GivenRows
+from robustsparse.data.table import ModelFrame, is_table
 from robustsparse.data.values import Vector, as_numbers
 from robustsparse.exceptions import warn
 from robustsparse.matrices import Matrix, as_matrix
@@ -98,7 +97,7 @@ def build_design(
     if isinstance(exog, pd.Series):
         exog = exog.to_frame("x1" if exog.name is None else exog.name)
     if is_table(exog):
-        return builder.from_table(endog, Table(exog))
+        return builder.from_table(endog, ModelFrame(exog))
     return builder.from_array(
         endog, np.empty((len(endog), 0)) if exog is None else exog
     )
@@ -120,17 +119,17 @@ class _Builder:
 
     def from_array(self, endog: Any, exog: Any) -> Design:
         matrix = as_matrix(as_array(exog), self.missing_code)
-        rows = Rows(matrix.shape[0], None)
+        rows = GivenRows(matrix.shape[0], None)
         responses = self._read_endog(endog, rows)
         if rows.n:
             inspect_matrix(matrix, None, rows)
-        responses, kept = self._settle(responses, rows, matrix.shape[1])
+        responses, kept = self._keep_rows(responses, rows, matrix.shape[1])
         if len(kept) < rows.n:
             matrix = matrix.take_rows(kept)
         layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
         return self._finish(responses, matrix, layout, rows, kept, None)
 
-    def from_table(self, endog: Any, table: Table) -> Design:
+    def from_table(self, endog: Any, table: ModelFrame) -> Design:
         if table.outside:
             raise ValueError(
                 f"exog[{show(next(iter(table.outside)))}] is not one column."
@@ -146,7 +145,7 @@ class _Builder:
             [Factor(str(labels[j]), labels[j]) for j in others],
         )
         block = coding.inspect(table, self.missing_code)
-        responses, kept = self._settle(responses, table.rows, len(labels))
+        responses, kept = self._keep_rows(responses, table.rows, len(labels))
         terms: list[tuple[int, ...]] = [
             (v,) for v in np.argsort(plain + others).tolist()
         ]
@@ -158,13 +157,13 @@ class _Builder:
         return self._finish(responses, matrix, layout, table.rows, kept, coding)
 
     def from_formula(self, formula: Formula, data: Any) -> Design:
-        table = Table(data)
+        table = ModelFrame(data)
         if formula.subset is not None:
             table.rows.select(formula.subset)
-        self.options = Options(self.given, table.rows, table)
+        self.options = RowOptions(self.given, table.rows, table)
         # A Series such as data.status == 2 still has the name of its column.
         reserved = [name for names in self.options.names.values() for name in names]
-        reading = Reading(formula, table, [*reserved, *self.empty_columns])
+        reading = ParsedFormula(formula, table, [*reserved, *self.empty_columns])
         if self.intercept != "absorbed":
             self.intercept = bool(self.intercept and reading.intercept)
 
@@ -191,7 +190,7 @@ class _Builder:
         _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
         inputs = {*reading.response_inputs, *coding.plain, *coding.factor_inputs}
         n_inputs = len(inputs - self.options.named) + len(self.options.titles)
-        kept = table.rows.settle(self.missing, n_inputs)
+        kept = table.rows.keep(self.missing, n_inputs)
         responses = [(r.name, r.as_response(table, kept)) for r in reading.responses]
         responses, kept = self._drop_empty_totals(responses, table.rows, kept)
         if implicit:
@@ -207,7 +206,7 @@ class _Builder:
             responses, matrix, layout, table.rows, kept, coding, formula.text
         )
 
-    def _lone_booleans(self, terms: list[Any], table: Table) -> set[int]:
+    def _lone_booleans(self, terms: list[Any], table: ModelFrame) -> set[int]:
         """Return the boolean columns that are their own dummies, so need no factor."""
         if not self.intercept or self.missing_code in (0, 1):
             return set()
@@ -219,7 +218,7 @@ class _Builder:
         }
         return (booleans - crossed).intersection(term[0] for term in terms)
 
-    def _read_endog(self, endog: Any, rows: Rows) -> Responses:
+    def _read_endog(self, endog: Any, rows: GivenRows) -> Responses:
         columns = [endog]
         if self.response == "binary" and np.shape(endog)[1:] == (2,):
             endog = convert(endog)
@@ -228,27 +227,27 @@ class _Builder:
                 [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
             )
         columns = [rows.pair(column, "endog") for column in columns]
-        self.options = Options(self.given, rows, None)
+        self.options = RowOptions(self.given, rows, None)
         responses = []
         for k, values in enumerate(columns, start=1):
             name = getattr(values, "name", None)
             title = "endog" if name is None else f"endog {show(name)}"
             title = f"column {k} of {title}" if columns[1:] else title
-            inspect_vector(values, rows, title)
+            rows.inspect(values, title)
             unnamed = f"y{k}" if columns[1:] else "y"
             responses.append((unnamed if name is None else str(name), values))
         return responses
 
-    def _settle(
-        self, responses: Responses, rows: Rows, n_predictors: int
+    def _keep_rows(
+        self, responses: Responses, rows: GivenRows, n_predictors: int
     ) -> tuple[Responses, Ints]:
         """Return the responses on the rows to fit, and the positions of those."""
         n_inputs = len(responses) + len(self.options.titles) + n_predictors
-        kept = rows.settle(self.missing, n_inputs)
+        kept = rows.keep(self.missing, n_inputs)
         return self._drop_empty_totals(_take(responses, kept), rows, kept)
 
     def _drop_empty_totals(
-        self, responses: Responses, rows: Rows, kept: Ints
+        self, responses: Responses, rows: GivenRows, kept: Ints
     ) -> tuple[Responses, Ints]:
         """Set aside totals of no trials, before their levels can get columns."""
         if len(responses) == 1 or self.response != "binary":
@@ -267,7 +266,7 @@ class _Builder:
         coding: Coding,
         terms: list[tuple[int, ...]],
         spellings: list[Any],
-        table: Table,
+        table: ModelFrame,
         block: Any,
         kept: Ints,
         implicit: set[Any],
@@ -281,14 +280,14 @@ class _Builder:
             values.append(learned)
             contrasts.append(contrast)
             if factor.expression is None and factor.column in implicit:
-                check_levels(factor, len(kept), self.counted)
-        planner = Planner(coding, spellings, contrasts, len(kept), self.flags)
-        terms = planner.in_patsy_order(terms) if reorder else terms
-        planner.add_terms(terms, intercept=bool(self.intercept))
+                refuse_identifier(factor, len(kept), self.counted)
+        coder = TermCoder(coding, spellings, contrasts, len(kept), self.flags)
+        terms = coder.in_patsy_order(terms) if reorder else terms
+        coder.add_terms(terms, intercept=bool(self.intercept))
         if self.missing_code is not None:
             coding.refuse_missing_code(self.missing_code)
         matrix = as_matrix(coding.build(block, values, kept), self.missing_code)
-        names = planner.names
+        names = coder.names
         if not matrix.finite.all():
             overflowed = [names[j] for j in np.flatnonzero(~matrix.finite)]
             raise ValueError(f"Infinity in column {listing(overflowed)} of the design.")
@@ -298,10 +297,10 @@ class _Builder:
                 f"More than one column of the design is named {listing(twins)}. Rename "
                 "the data's columns."
             )
-        if planner.term_names == names:
+        if coder.term_names == names:
             return matrix, Layout(len(names), names)
         return matrix, Layout(
-            len(names), names, None, None, planner.term_names, planner.term_widths
+            len(names), names, None, None, coder.term_names, coder.term_widths
         )
 
     def _place_intercept(
@@ -335,7 +334,7 @@ class _Builder:
         responses: Responses,
         matrix: Matrix,
         layout: Layout,
-        rows: Rows,
+        rows: GivenRows,
         kept: Ints,
         coding: Coding | None,
         formula: str | None = None,
@@ -392,7 +391,9 @@ def _take(responses: Responses, kept: Ints) -> Responses:
     return [(name, values.take(kept)) for name, values in responses]
 
 
-def _warn_of_withheld_predictor(weights: Any, reading: Reading, table: Table) -> None:
+def _warn_of_withheld_predictor(
+    weights: Any, reading: ParsedFormula, table: ModelFrame
+) -> None:
     """Warn if the dot omits x for weights such as 1 / x, where x may be a predictor."""
     if (
         isinstance(weights, pd.Series)

@@ -9,7 +9,7 @@ import pandas as pd
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.layout import Layout
 from robustsparse.data.recipe import Recipe
-from robustsparse.data.rows import Rows
+from robustsparse.data.rows import GivenRows
 from robustsparse.matrices import Matrix
 from robustsparse.records import lazy, record
 from robustsparse.runtime.memory import require_room
@@ -155,10 +155,10 @@ class Design:
         """
         if np.ndim(values) and len(values) == self.firsts.size != self.n_given:
             labelled = self.given_index is not None
-            rows = Rows(len(values), self.index[self.firsts] if labelled else None)
+            rows = GivenRows(len(values), self.index[self.firsts] if labelled else None)
             aligned = np.asarray(rows.pair(values, name))[self.given_row]
         else:
-            rows = Rows(self.n_given, self.given_index)
+            rows = GivenRows(self.n_given, self.given_index)
             aligned = np.asarray(rows.pair(values, name))[self.kept]
         if (gaps := pd.isna(aligned)).any():
             raise ValueError(

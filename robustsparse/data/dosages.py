@@ -1,6 +1,6 @@
 """Codes for a missing call, such as -127, that would be fitted as genotype dosages.
 
-The evidence is a corner of the matrix and its survey, so it costs no pass.
+The evidence is a corner of the matrix and its column statistics, so it costs no pass.
 """
 
 from typing import NoReturn

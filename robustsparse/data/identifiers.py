@@ -10,7 +10,7 @@ from robustsparse.arrays import Ints
 from robustsparse.data.formula.factors import Factor
 from robustsparse.data.formula.reading import as_written
 from robustsparse.data.messages import listing, show
-from robustsparse.data.table import Table
+from robustsparse.data.table import ModelFrame
 from robustsparse.exceptions import warn
 
 # Fewer distinct values than this may well be chance or design.
@@ -18,7 +18,7 @@ _LEAST_ROWS = 8
 _MANY_LEVELS = 20
 
 
-def find_empty_columns(table: Table, implicit: Container[Any]) -> tuple[Any, ...]:
+def find_empty_columns(table: ModelFrame, implicit: Container[Any]) -> tuple[Any, ...]:
     """Return the labels of the dot's columns that have no value in the wanted rows."""
     if not (titles := table.rows.find_empty()):
         return ()
@@ -43,14 +43,13 @@ def _looks_shifted(frame: pd.DataFrame) -> bool:
     return not last and (first or has_own_index) and frame.iloc[:, -1].isna().all()
 
 
-def check_levels(factor: Factor, n_rows: int, counted: bool) -> None:
+def refuse_identifier(factor: Factor, n_rows: int, counted: bool) -> None:
     """Raise for a level per row, and warn of nearly that.
 
     A short table of `counted` rows may well have a row for each level.
     """
-    n_levels, name = len(factor.levels or ()), str(factor.column)
-    term = name if name.isidentifier() else f"Q({factor.column!r})"
-    advice = f"Leave it out (in a formula, with '- {term}')."
+    n_levels = len(factor.levels or ())
+    advice = f"Leave it out (in a formula, with '- {as_written(factor.column)}')."
     if n_levels == n_rows > (_MANY_LEVELS if counted else 2):
         raise ValueError(
             f"The {factor.title} has a different value in each of the {n_rows:,} rows, "

@@ -9,8 +9,8 @@ import pandas as pd
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.frames import convert
 from robustsparse.data.messages import count, listing, near_match, show
-from robustsparse.data.rows import Rows
-from robustsparse.data.table import Table
+from robustsparse.data.rows import GivenRows
+from robustsparse.data.table import ModelFrame
 from robustsparse.data.values import (
     Vector,
     as_numbers,
@@ -25,7 +25,7 @@ WEIGHTS = ("weights", "freq_weights")
 
 
 def split_option(
-    option: str, value: Any, rows: Rows, table: Table | None, width: int = 1
+    option: str, value: Any, rows: GivenRows, table: ModelFrame | None, width: int = 1
 ) -> list[Any]:
     """Return the columns of a per-row option, each as its name or its values.
 
@@ -58,7 +58,7 @@ def name_of(column: Any) -> Any:
 
 
 def read_option(
-    option: str, columns: list[Any], rows: Rows, table: Table | None
+    option: str, columns: list[Any], rows: GivenRows, table: ModelFrame | None
 ) -> dict[str, Vector]:
     """Return an option's columns on all the given rows, by what messages call them."""
     vectors = {}
@@ -84,7 +84,9 @@ def take_labels(vectors: dict[str, Vector], kept: Ints) -> Vector:
     return pd.Series(pd.Categorical.from_codes(combined, labels))
 
 
-def _read_column(option: str, value: Any, rows: Rows, table: Table | None) -> Vector:
+def _read_column(
+    option: str, value: Any, rows: GivenRows, table: ModelFrame | None
+) -> Vector:
     if isinstance(value, str):
         if table is None:
             raise TypeError(
@@ -109,15 +111,7 @@ def _read_column(option: str, value: Any, rows: Rows, table: Table | None) -> Ve
     )
 
 
-def inspect_vector(values: Vector, rows: Rows, title: str) -> None:
-    """Record the rows where numbers or labels are missing or infinite."""
-    if kind_of(values) == "number":
-        rows.inspect(as_numbers(values, title), title)
-    else:
-        rows.note_gaps(np.asarray(pd.isna(values)), title)
-
-
-class Options:
+class RowOptions:
     """The per-row options of a fit. Reading them sets aside rows of zero weight.
 
     Attributes
@@ -133,7 +127,7 @@ class Options:
     """
 
     def __init__(
-        self, given: Mapping[str, Any], rows: Rows, table: Table | None
+        self, given: Mapping[str, Any], rows: GivenRows, table: ModelFrame | None
     ) -> None:
         self._rows = rows
         split = {o: split_option(o, v, rows, table) for o, v in given.items()}
@@ -151,7 +145,7 @@ class Options:
                 self._set_aside_zero_weights(option, np.asarray(weights))
         for vectors in self._values.values():
             for title, values in vectors.items():
-                inspect_vector(values, rows, title)
+                rows.inspect(values, title)
 
     def _set_aside_zero_weights(self, option: str, weights: Floats) -> None:
         rows = self._rows
@@ -183,7 +177,7 @@ def _named(columns: list[Any]) -> str | list[str] | None:
 
 
 def take_numbers(
-    option: str, vectors: dict[str, Vector], rows: Rows, kept: Ints
+    option: str, vectors: dict[str, Vector], rows: GivenRows, kept: Ints
 ) -> Floats:
     """Return a numeric option on the kept rows, if it is in its range."""
     (values,) = map(np.asarray, vectors.values())
@@ -208,7 +202,7 @@ def take_numbers(
 
 
 def _whole(
-    values: Floats, rows: Rows, kept: Ints, title: str, advice: str = ""
+    values: Floats, rows: GivenRows, kept: Ints, title: str, advice: str = ""
 ) -> Floats:
     """Return the kept rows' counts, which may be off whole numbers by rounding."""
     given = np.zeros(rows.n)
@@ -220,7 +214,7 @@ def _whole(
 
 
 def split_totals(
-    responses: list[tuple[str, Vector]], rows: Rows, kept: Ints
+    responses: list[tuple[str, Vector]], rows: GivenRows, kept: Ints
 ) -> tuple[Ints, Floats, Floats]:
     """Give each outcome of binomial totals a row of its own, if it was seen at all.
 
@@ -241,7 +235,9 @@ def split_totals(
     )
 
 
-def refuse(bad: Bools, values: Floats, rows: Rows, rule: str, advice: str = "") -> None:
+def refuse(
+    bad: Bools, values: Floats, rows: GivenRows, rule: str, advice: str = ""
+) -> None:
     """Raise if any row breaks a rule."""
     if bad.any():
         first = int(bad.argmax())

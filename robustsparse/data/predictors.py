@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.sparse
 
 from robustsparse.data.layout import Layout
-from robustsparse.data.rows import Rows
+from robustsparse.data.rows import GivenRows
 from robustsparse.data.values import as_block
 from robustsparse.matrices import Matrix, is_dask_array
 
@@ -34,8 +34,8 @@ def as_array(exog: Any) -> Any:
     return as_block(pd.DataFrame(exog, columns=Layout(exog.shape[1]).names))
 
 
-def inspect_matrix(matrix: Matrix, labels: list[Any] | None, rows: Rows) -> None:
-    """Record the rows where a surveyed matrix is missing or infinite."""
+def inspect_matrix(matrix: Matrix, labels: list[Any] | None, rows: GivenRows) -> None:
+    """Record the rows where a matrix is missing or infinite."""
     if not matrix.finite.all():
         names = Layout(matrix.shape[1], labels).names
         rows.inspect_columns(np.flatnonzero(~matrix.finite), matrix.raw_columns, names)

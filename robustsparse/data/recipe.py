@@ -12,15 +12,12 @@ from numpy.typing import ArrayLike
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.dosages import refuse_new_codes
 from robustsparse.data.formula.coding import Coding
-from robustsparse.data.formula.expressions import Expression
-from robustsparse.data.formula.factors import Factor
-from robustsparse.data.formula.portable import pack, unpack
+from robustsparse.data.formula.portable import pack, pack_coding, unpack, unpack_coding
 from robustsparse.data.frames import convert_all
 from robustsparse.data.layout import Layout
 from robustsparse.data.messages import count
 from robustsparse.data.per_row import (
     LABELLED,
-    inspect_vector,
     name_of,
     read_option,
     split_option,
@@ -28,24 +25,12 @@ from robustsparse.data.per_row import (
     take_numbers,
 )
 from robustsparse.data.predictors import as_array, inspect_matrix
-from robustsparse.data.rows import Rows
-from robustsparse.data.table import Table, is_table
+from robustsparse.data.rows import GivenRows
+from robustsparse.data.table import ModelFrame, is_table
 from robustsparse.data.unseen import Unseen, find_unpredictable
 from robustsparse.data.values import Vector, as_block, match_levels
 from robustsparse.matrices import as_matrix
 from robustsparse.records import lazy
-
-# What a file calls the state of patsy's transforms. No attribute has such a name.
-_STATE_NAMES = {
-    "_all_knots": "spline knots",
-    "_degree": "spline degree",
-    "_constraints": "spline constraints",
-    "_cyclic": "spline is cyclic",
-    "_name": "spline type",
-    "_tmp": "scratch space",
-    "_sum": "sum of values",
-    "_count": "number of values",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,7 +141,7 @@ class Recipe:
         that results can be read without them.
         """
         coding = self._coding
-        return _unpack_coding(coding) if isinstance(coding, dict) else coding
+        return unpack_coding(coding) if isinstance(coding, dict) else coding
 
     def read(self, new: Any, per_row: Mapping[str, Any] | None = None) -> NewRows:
         """Check new data and code it as the training data was.
@@ -173,7 +158,7 @@ class Recipe:
         asked = per_row or {}
         new, *given = convert_all([new, *asked.values()])
         new = self._series_as_frame(new) if isinstance(new, pd.Series) else new
-        table = Table(new) if is_table(new) else None
+        table = ModelFrame(new) if is_table(new) else None
         if table and self.coding:
             rows, exog = table.rows, self.coding.inspect(table, self.missing_code)
         else:
@@ -183,7 +168,9 @@ class Recipe:
         kept = np.flatnonzero(complete)
         unseen: list[Unseen] = []
         if table and self.coding and len(kept):
-            exog = self.coding.build(exog, self._recall(table, kept, unseen), kept)
+            exog = self.coding.build(
+                exog, self._encode_factors(table, kept, unseen), kept
+            )
         spread = {o: self._spread(o, v, rows, kept, unseen) for o, v in options.items()}
         index = pd.RangeIndex(rows.n) if rows.index is None else rows.index
         return NewRows(index, complete, spread, unseen, exog, self)
@@ -199,7 +186,7 @@ class Recipe:
     def narrow(self, used: Bools) -> tuple["Recipe", Ints]:
         """Return a recipe for the `used` columns, and the columns that it builds."""
         whole = self.coding or Coding(
-            Layout(self.n_columns).names.tolist(), [], list(range(self.n_columns))
+            Layout(self.n_columns).name_list(), [], list(range(self.n_columns))
         )
         coding, columns = whole.narrow(used)
         narrowed = replace(
@@ -219,14 +206,16 @@ class Recipe:
             return new.to_frame(names[0] if new.name is None else new.name)
         return new.to_frame().T
 
-    def _read_by_position(self, new: Any, table: Table | None) -> tuple[Rows, Any]:
+    def _read_by_position(
+        self, new: Any, table: ModelFrame | None
+    ) -> tuple[GivenRows, Any]:
         if self.coding and (self.formula or self.coding.factors):
             raise TypeError(
                 "This model finds its columns by name, so the new data must be a "
                 f"DataFrame or a mapping, not {type(new).__name__}."
             )
         if table:
-            names = Layout(self.n_columns).names.tolist()
+            names = Layout(self.n_columns).name_list()
             by_name = all(name in table.position for name in names)
             exog = as_block(table.frame[names] if by_name else table.frame)
         else:
@@ -238,27 +227,29 @@ class Recipe:
                 f"The new data has {count(exog.shape[1], 'column')}, but the "
                 f"prediction needs {self.n_columns:,}."
             )
-        rows = table.rows if table else Rows(exog.shape[0], None)
+        rows = table.rows if table else GivenRows(exog.shape[0], None)
         if exog.dtype.kind == "f" and rows.n:
             labels = self.coding.plain if self.coding else None
             inspect_matrix(as_matrix(exog, self.missing_code), labels, rows)
         return rows, exog
 
-    def _recall(self, table: Table, kept: Ints, unseen: list[Unseen]) -> list[Any]:
+    def _encode_factors(
+        self, table: ModelFrame, kept: Ints, unseen: list[Unseen]
+    ) -> list[Any]:
         """Return each factor's columns or codes, and add its new levels to `unseen`."""
         assert self.coding
-        recalled = []
+        encoded = []
         for k, factor in enumerate(self.coding.factors):
-            coded, values = factor.recall(table, kept)
+            coded, values = factor.encode(table, kept)
             if factor.levels is not None and coded.min() < 0:
                 columns = self.coding.columns_of(k)
                 unseen.append(Unseen.among(factor.title, values, coded, kept, columns))
                 coded = np.maximum(coded, 0)  # Any level will do, where any can.
-            recalled.append(coded)
-        return recalled
+            encoded.append(coded)
+        return encoded
 
     def _read_options(
-        self, asked: Mapping[str, Any], rows: Rows, table: Table | None
+        self, asked: Mapping[str, Any], rows: GivenRows, table: ModelFrame | None
     ) -> dict[str, dict[str, Vector]]:
         options = {}
         for option, value in asked.items():
@@ -269,7 +260,7 @@ class Recipe:
                 columns = self._columns_of(option, value, rows, table)
                 options[option] = read_option(option, columns, rows, table)
                 for title, values in options[option].items():
-                    inspect_vector(values, rows, title)
+                    rows.inspect(values, title)
             elif option in self.option_columns:
                 raise ValueError(
                     f"The model was fitted with {option}, so pass {option} for the new "
@@ -278,7 +269,7 @@ class Recipe:
         return options
 
     def _columns_of(
-        self, option: str, value: Any, rows: Rows, table: Table | None
+        self, option: str, value: Any, rows: GivenRows, table: ModelFrame | None
     ) -> list[Any]:
         """Return an option's columns; those of the strata are matched by name."""
         names = self.strata_names
@@ -292,7 +283,7 @@ class Recipe:
         self,
         option: str,
         vectors: dict[str, Vector],
-        rows: Rows,
+        rows: GivenRows,
         kept: Ints,
         unseen: list[Unseen],
     ) -> np.ndarray:
@@ -315,7 +306,7 @@ class Recipe:
         return {
             "n_columns": self.n_columns,
             "formula": self.formula,
-            "columns": _pack_coding(coding) if isinstance(coding, Coding) else coding,
+            "columns": pack_coding(coding) if isinstance(coding, Coding) else coding,
             "option_columns": self.option_columns,
             "option_levels": pack(self.option_levels),
             "missing_code": None if code is None else float(code),
@@ -335,42 +326,3 @@ class Recipe:
 
     def __setstate__(self, plain: Mapping[str, Any]) -> None:
         vars(self).update(vars(self.from_plain(plain)))
-
-
-def _pack_coding(coding: Coding) -> dict[str, Any]:
-    return {
-        "plain": pack(coding.plain),
-        "factors": [_pack_factor(factor) for factor in coding.factors],
-        "sources": np.array(coding.sources, dtype=np.int64),
-        "products": [[list(part) for part in parts] for parts in coding.products],
-    }
-
-
-def _unpack_coding(packed: dict[str, Any]) -> Coding:
-    return Coding(
-        unpack(packed["plain"]),
-        [_unpack_factor(factor) for factor in packed["factors"]],
-        packed["sources"].tolist(),
-        [tuple(tuple(part) for part in parts) for parts in packed["products"]],
-    )
-
-
-def _pack_factor(factor: Factor) -> dict[str, Any]:
-    expression = factor.expression and _rename_state(
-        vars(factor.expression), _STATE_NAMES
-    )
-    return pack({**vars(factor), "expression": expression})
-
-
-def _unpack_factor(packed: dict[str, Any]) -> Factor:
-    fields = unpack(packed)
-    expression = fields.pop("expression")
-    if expression is not None:
-        attributes = {name: attribute for attribute, name in _STATE_NAMES.items()}
-        expression = Expression(**_rename_state(expression, attributes))
-    return Factor(**fields, expression=expression)
-
-
-def _rename_state(expression: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
-    states = [{names.get(k, k): v for k, v in s.items()} for s in expression["learned"]]
-    return expression | {"learned": states}

@@ -9,15 +9,15 @@ import pandas as pd
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.frames import convert
 from robustsparse.data.messages import count, listing, show
+from robustsparse.data.values import as_numbers, kind_of
 from robustsparse.exceptions import warn
+from robustsparse.matrices.tiling import batches
 
-_CELLS_AT_ONCE = 2**22
 
-
-class Rows:
+class GivenRows:
     """The rows of the data as given, and what is wrong with each.
 
-    Every input is paired with the rows and then inspected; `settle` gives the
+    Every input is paired with the rows and then inspected; `keep` gives the
     rows to keep.
     """
 
@@ -68,36 +68,34 @@ class Rows:
                 f"{name} must have one value per row, but its shape is {values.shape}."
             )
         self.match(values, name)
-        if isinstance(values, np.ndarray):  # pandas cannot hash big-endian numbers
-            return (
-                values
-                if values.dtype.isnative
-                else values.astype(values.dtype.newbyteorder())
-            )
-        return pd.Series(values)
+        if not isinstance(values, np.ndarray):
+            return pd.Series(values)
+        # pandas cannot hash big-endian numbers.
+        native = values.dtype.isnative
+        return values if native else values.astype(values.dtype.newbyteorder())
 
-    def note_gaps(self, gaps: Bools, name: str) -> None:
-        """Record the rows where the input `name` is missing."""
+    def inspect(self, values: Any, name: str) -> None:
+        """Record the rows where the input `name` is missing or infinite."""
+        if values.ndim > 1:
+            gaps = np.asarray(pd.isna(values)).any(axis=1)
+        elif kind_of(values) != "number":
+            gaps = np.asarray(pd.isna(values))
+        elif np.isfinite(numbers := as_numbers(values, name)).all():
+            return
+        else:
+            gaps = np.isnan(numbers)
+            self._infinite.append((name, np.flatnonzero(np.isinf(numbers))))
         gaps = gaps & self.wanted
         if name not in self._gaps_in and gaps.any():
             self._gaps_in_row += gaps
             self._gaps_in[name] = int(gaps.sum())
             self._first_gap = self._first_gap or (name, int(gaps.argmax()))
 
-    def inspect(self, values: Floats, name: str) -> None:
-        """Record the rows where the numbers `name` are missing or infinite."""
-        if not np.isfinite(values).all():
-            self.note_gaps(np.isnan(values), name)
-            if (infinite := np.flatnonzero(np.isinf(values))).size:
-                self._infinite.append((name, infinite))
-
     def inspect_columns(
         self, suspects: Ints, read: Callable[[Ints], Floats], names: Sequence[Any]
     ) -> None:
         """Inspect some columns of a matrix, which `read` gives as rows."""
-        step = max(_CELLS_AT_ONCE // max(self.n, 1), 1)
-        for start in range(0, len(suspects), step):
-            batch = suspects[start : start + step]
+        for batch in batches(suspects, self.n):
             for position, values in zip(batch, read(batch), strict=True):
                 self.inspect(values, f"column {show(names[position])}")
 
@@ -118,19 +116,19 @@ class Rows:
                 )
         return keep
 
-    def settle(self, missing: str, n_inputs: int) -> Ints:
+    def keep(self, missing: str, n_inputs: int) -> Ints:
         """Return the positions of the rows to fit, under the policy `missing`."""
         keep = self.complete()
         n_wanted, n_kept = int(self.wanted.sum()), int(keep.sum())
         if self._first_gap:
-            self._judge_gaps(missing, n_inputs, n_wanted, n_kept)
+            self._report_missing(missing, n_inputs, n_wanted, n_kept)
         if n_kept == 0:
             raise ValueError(
                 "There are no rows to fit: n = 0, and at least 1 is needed."
             )
         return np.flatnonzero(keep)
 
-    def _judge_gaps(
+    def _report_missing(
         self, missing: str, n_inputs: int, n_wanted: int, n_kept: int
     ) -> None:
         assert self._first_gap

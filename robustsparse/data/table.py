@@ -9,9 +9,10 @@ import scipy.sparse
 
 from robustsparse.arrays import Ints
 from robustsparse.data.frames import Pandas, convert, convert_all
+from robustsparse.data.internals import column_arrays
 from robustsparse.data.messages import listing, near_match, show
-from robustsparse.data.rows import Rows
-from robustsparse.data.values import as_block, as_numbers, is_native, kind_of
+from robustsparse.data.rows import GivenRows
+from robustsparse.data.values import as_block, is_native, kind_of
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.runtime.memory import require_room
 
@@ -26,7 +27,7 @@ def is_table(data: Any) -> bool:
     return is_named and not scipy.sparse.issparse(data)  # a dok_array is a dict
 
 
-class Table:
+class ModelFrame:
     """Columns by name, from a frame, a mapping or a structured array."""
 
     def __init__(self, data: Any) -> None:
@@ -37,7 +38,7 @@ class Table:
             )
         self.outside: dict[Any, Any] = {}
         self.frame = self._as_frame(data)
-        self.rows = Rows(len(self.frame), self.frame.index)
+        self.rows = GivenRows(len(self.frame), self.frame.index)
         for name, values in self.outside.items():
             self.rows.match(values, show(name))
         self.labels: list[Any] = self.frame.columns.tolist()
@@ -54,7 +55,7 @@ class Table:
         data = dict(zip(data, map(convert, convert_all(data.values())), strict=True))
         ndim = {name: np.ndim(values) for name, values in data.items()}
         n = next((len(data[name]) for name in data if ndim[name]), 1)
-        rows, columns = Rows(n, None), {}
+        rows, columns = GivenRows(n, None), {}
         for name, values in data.items():
             if ndim[name] > 1:
                 self.outside[name] = values
@@ -115,16 +116,9 @@ class Table:
 
     def inspect(self, name: Any) -> None:
         """Record the rows where a column is missing or infinite."""
-        if name in self._inspected:
-            return
-        self._inspected.add(name)
-        values, title = self.column(name), f"column {show(name)}"
-        if values.ndim > 1:
-            self.rows.note_gaps(np.asarray(pd.isna(values)).sum(axis=1) > 0, title)
-        elif kind_of(values) == "number":
-            self.rows.inspect(as_numbers(values, title), title)
-        else:
-            self.rows.note_gaps(np.asarray(pd.isna(values)), title)
+        if name not in self._inspected:
+            self._inspected.add(name)
+            self.rows.inspect(self.column(name), f"column {show(name)}")
 
     def block(self, names: Sequence[Any], *, fills_nan: bool) -> Any:
         """Return columns of numbers as one inspected array, on all the given rows."""
@@ -149,12 +143,9 @@ class Table:
             return as_block(frame.take(positions, axis=1), dtypes)
         if 2 * len(names) >= len(self.labels) and len(set(self.dtypes)) == 1:
             return _take_columns(frame.to_numpy(), positions)  # often just a view
-        # read_csv stores each column apart. On such a frame every public way to
-        # select columns takes ten times as long as this private one.
-        columns = [frame._get_column_array(j) for j in positions]
         common = np.result_type(*dtypes)
-        require_room(len(frame), len(columns), "Joining columns", common.itemsize)
-        return np.array(columns, dtype=common).T
+        require_room(len(frame), len(names), "Joining columns", common.itemsize)
+        return np.array(column_arrays(frame, positions), dtype=common).T
 
     def read(self, name: Any, kept: Ints) -> Any:
         """Return a column on the complete rows `kept`, in a type that code can use."""

@@ -9,12 +9,12 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
-from patsy.util import SortAnythingKey
+from scipy.sparse import csc_array
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.data.internals import SortAnythingKey, stored_rows
 from robustsparse.data.messages import listing, show
 from robustsparse.exceptions import warn
-from robustsparse.matrices.sparse import frame_to_sparse
 from robustsparse.runtime.memory import require_room
 
 Vector: TypeAlias = pd.Series | np.ndarray
@@ -112,7 +112,7 @@ def as_block(frame: pd.DataFrame, dtypes: set[Any] | None = None) -> Any:
     """Return columns of numbers as one array, as compact or as sparse as they are."""
     dtypes = dtypes or set(frame.dtypes.to_numpy())
     if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
-        return frame_to_sparse(frame)
+        return _as_sparse(frame)
     native = all(map(is_native, dtypes))
     common = np.result_type(*dtypes) if native and dtypes else np.dtype(float)
     if dtypes != {common}:
@@ -125,6 +125,23 @@ def as_block(frame: pd.DataFrame, dtypes: set[Any] | None = None) -> Any:
     for j, (label, column) in enumerate(frame.items()):
         block[:, j] = as_numbers(column, f"column {show(label)}")
     return block
+
+
+def _as_sparse(frame: pd.DataFrame) -> csc_array:
+    """Return the non-zero entries of a frame with sparse and ordinary columns."""
+    rows, values = [], []
+    for _, column in frame.items():
+        array = column.array
+        if isinstance(array, pd.arrays.SparseArray) and array.fill_value == 0:
+            rows.append(stored_rows(array))
+            values.append(array.sp_values)
+        else:  # A gap in a column with another fill value, such as NaN, is that value.
+            dense = column.to_numpy(dtype=float, na_value=np.nan)
+            rows.append(np.flatnonzero(dense).astype(np.int32))
+            values.append(dense[rows[-1]])
+    starts = np.cumsum([0, *map(len, rows)])
+    parts = np.concatenate(values, dtype=float), np.concatenate(rows), starts
+    return csc_array(parts, shape=frame.shape)
 
 
 def find_levels(values: Vector) -> tuple[Ints, list[Any]]:

@@ -4,12 +4,11 @@ import sys
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 
 from robustsparse.matrices.base import Matrix
 from robustsparse.matrices.dense import DenseMatrix
-from robustsparse.matrices.sparse import SparseMatrix, frame_to_sparse
+from robustsparse.matrices.sparse import SparseMatrix
 
 __all__ = ["Matrix", "as_matrix", "is_dask_array"]
 
@@ -20,17 +19,12 @@ def as_matrix(exog: Any, missing_code: float | None = None) -> Matrix:
     Parameters
     ----------
     exog
-        A NumPy array or memory map, a SciPy sparse array, a frame with sparse
-        columns, or a Dask array.
+        A NumPy array or memory map, a SciPy sparse array or a Dask array.
     missing_code
         The value that marks a missing entry, which then reads as its column's mean.
     """
     if isinstance(exog, Matrix):
         return exog
-    if isinstance(exog, pd.DataFrame) and any(
-        isinstance(dtype, pd.SparseDtype) for dtype in exog.dtypes
-    ):
-        exog = frame_to_sparse(exog)
     if scipy.sparse.issparse(exog):
         return SparseMatrix(exog, missing_code)
     if is_dask_array(exog):

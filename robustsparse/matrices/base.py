@@ -2,20 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.matrices.survey import (
+from robustsparse.matrices.column_stats import (
     CANCELLATION,
     ROUNDING,
+    ColumnStats,
     Scaling,
-    Survey,
+    describe_columns,
     fingerprint,
-    take_survey,
 )
 from robustsparse.matrices.tiles import center_products, replace_code, standardize
 from robustsparse.matrices.tiling import batches
@@ -47,23 +46,16 @@ class Matrix(ABC):
     is_sparse = has_cheap_passes = False
 
     def __init__(self, source: Any, missing_code: float | None = None) -> None:
-        if source.ndim != 2:
-            raise ValueError(f"exog must have two dimensions, not {source.ndim}")
-        if source.dtype.kind not in "biuf":
-            raise TypeError(
-                f"exog must hold real numbers, not {source.dtype}; "
-                "convert it with .astype(float)"
-            )
         self.source = source
         self.shape: tuple[int, int] = source.shape
         self.missing_code = _as_stored(missing_code, source.dtype)
         self.passes = self.gathers = 0
 
     @lazy
-    def survey(self) -> Survey:
+    def stats(self) -> ColumnStats:
         """The description of the columns, from one pass made on first use."""
         self.passes += 1
-        return take_survey(self.column_sums(), self.shape[0], self._observed)
+        return describe_columns(self.column_sums(), self.shape[0], self._observed)
 
     @lazy
     def scaling(self) -> Scaling:
@@ -73,35 +65,35 @@ class Matrix(ABC):
     @property
     def center(self) -> Floats:
         """Each column's mean."""
-        return self.survey.center
+        return self.stats.center
 
     @property
     def scale(self) -> Floats:
         """Each column's SD with divisor n, or 1 for a constant column."""
-        return self.survey.scale
+        return self.stats.scale
 
     @property
     def constant(self) -> Bools:
         """Which columns are constant, up to rounding."""
-        return self.survey.constant
+        return self.stats.constant
 
     @property
     def finite(self) -> Bools:
         """Which columns are free of NaN and infinity."""
-        return self.survey.finite
+        return self.stats.finite
 
     @property
     def n_filled(self) -> int:
         """The number of entries equal to `missing_code`."""
-        return self.survey.n_filled
+        return self.stats.n_filled
 
     @property
     def fingerprint(self) -> int:
-        """A checksum of X as it was surveyed."""
-        return self.survey.fingerprint
+        """A checksum of X as it was first read."""
+        return self.stats.fingerprint
 
     def changed(self) -> bool:
-        """Tell, by one pass, whether X has been edited since it was surveyed."""
+        """Tell, by one pass, whether X has been edited since it was first read."""
         self.passes += 1
         return self.fingerprint != fingerprint(self.column_sums())
 
@@ -206,11 +198,11 @@ class Matrix(ABC):
 
     @abstractmethod
     def take_rows(self, rows: Ints | Bools) -> "Matrix":
-        """Return the matrix of some rows, which has its own survey."""
+        """Return the matrix of some rows, which has its own statistics."""
 
     @abstractmethod
     def column_sums(self) -> Floats:
-        """Return the table of sums that `survey` defines."""
+        """Return the table of sums that `ColumnSums` defines."""
 
     @abstractmethod
     def power_sums(self, weights: Floats) -> Floats:
@@ -262,8 +254,6 @@ def _as_stored(code: float | None, dtype: np.dtype) -> float | None:
     """Return the value that a missing code has in an array of `dtype`."""
     if code is None:
         return None
-    if not isinstance(code, Real):
-        raise TypeError(f"missing_code must be a number, not {code!r}")
     with np.errstate(all="ignore"):
         stored = float(np.array(code).astype(dtype))
     if dtype.kind != "f" and stored != code:

@@ -10,8 +10,8 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.matrices.base import Matrix
+from robustsparse.matrices.column_stats import N_SUMS, Scaling, merge_sums
 from robustsparse.matrices.dense import DenseMatrix
-from robustsparse.matrices.survey import N_SUMS, Scaling, merge_sums
 from robustsparse.runtime.parallel import serial_blas
 
 
@@ -30,11 +30,11 @@ class ChunkedMatrix(Matrix):
         super().__init__(source, missing_code)
 
     def take_rows(self, rows: Ints | Bools) -> Matrix:
-        """Return the matrix of some rows, which has its own survey."""
+        """Return the matrix of some rows, which has its own statistics."""
         return ChunkedMatrix(self.source[np.asarray(rows)], self.missing_code)
 
     def column_sums(self) -> Floats:
-        """Return the table of sums that `survey` defines."""
+        """Return the table of sums that `ColumnSums` defines."""
         tables = da.blockwise(
             partial(_column_sums, self.missing_code),
             "isj",

@@ -7,16 +7,8 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.matrices.base import Matrix, Multiplier
-from robustsparse.matrices.single import SingleMultiplier
-from robustsparse.matrices.survey import (
-    COUNT,
-    FIRST,
-    LOW_HASH,
-    N_SUMS,
-    SHIFT,
-    add_hashes,
-    row_keys,
-)
+from robustsparse.matrices.column_stats import N_SUMS, ColumnSums, row_keys
+from robustsparse.matrices.single_precision import SinglePrecisionMultiplier
 from robustsparse.matrices.tiles import replace_code, standardize, sum_deviations
 from robustsparse.matrices.tiling import (
     TILE,
@@ -55,7 +47,7 @@ class DenseMatrix(Matrix):
         self.has_cheap_passes = math.prod(self.shape) <= LARGEST_SINGLE_COPY
 
     def take_rows(self, rows: Ints | Bools) -> Matrix:
-        """Return the matrix of some rows, which has its own survey."""
+        """Return the matrix of some rows, which has its own statistics."""
         source, positions = self.source, np.arange(self.shape[0])[rows]
         if isinstance(source, RowSubset):
             positions, source = source.rows[positions], source.array
@@ -64,7 +56,7 @@ class DenseMatrix(Matrix):
         return DenseMatrix(source[positions], self.missing_code)
 
     def column_sums(self) -> Floats:
-        """Return the table of sums that `survey` defines."""
+        """Return the table of sums that `ColumnSums` defines."""
         n, p = self.shape
         shift = np.array(self.source[:1, :][0] if n else np.zeros(p), dtype=float)
         if self.missing_code is not None:
@@ -73,24 +65,28 @@ class DenseMatrix(Matrix):
         contiguous = self._in_place and self.source.flags.forc
 
         def add(rows: slice, columns: slice, total: Floats) -> None:
+            part = ColumnSums(*total[:, columns])
             tile = stored = self.source[rows, columns]
             if not contiguous:
                 tile = self._convert(stored, shift[columns].copy())
             if self.missing_code is not None:
-                total[COUNT, columns] -= self._is_missing(stored).sum(0, dtype=np.int32)
+                part.n_observed[:] -= self._is_missing(stored).sum(0, dtype=np.int32)
             tile = self._as_laid_out(tile).view()
             tile.flags.writeable = False  # One compiled type serves every input.
             sums = np.zeros((3, stored.shape[1]))
             hashes = np.zeros(stored.shape[1], np.uint64)
             keys = np.concatenate([row_keys(rows), np.zeros(3, np.uint64)])
             sum_deviations(tile, self.by_column, shift[columns], keys, sums, hashes)
-            total[FIRST:LOW_HASH, columns] += sums
-            add_hashes(total[:, columns], hashes)
+            part.first[:] += sums[0]
+            part.second[:] += sums[1]
+            part.size[:] += sums[2]
+            part.add_hashes(hashes)
 
         tiles = self._slabs(n * p, self.by_column) if contiguous else self.tiles()
         table = sum_over_rows(add, *tiles, (N_SUMS, p), n * p)
-        table[SHIFT] = shift
-        table[COUNT] += n
+        whole = ColumnSums(*table)
+        whole.shift[:] = shift
+        whole.n_observed[:] += n
         return table
 
     def power_sums(self, weights: Floats) -> Floats:
@@ -139,7 +135,7 @@ class DenseMatrix(Matrix):
     def rough_multiplier(self) -> Multiplier:
         """Multiply in single precision, where that repays converting the matrix."""
         fewest = 4 if self.has_cheap_passes else 48 if self._in_place else 12
-        return SingleMultiplier(self, fewest)
+        return SinglePrecisionMultiplier(self, fewest)
 
     def standardized(self, rows: slice, columns: slice) -> Floats:
         """Return a tile of Z, in X's own order."""

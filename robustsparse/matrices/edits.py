@@ -15,6 +15,6 @@ def require_unchanged(matrix: Matrix) -> Matrix:
 
 
 def is_edited(matrix: Matrix) -> bool:
-    """Tell whether predictors that were surveyed and are at hand have changed."""
-    at_hand = "survey" in vars(matrix) and not isinstance(matrix.source, Removed)
+    """Tell whether predictors that have been read and are at hand have changed."""
+    at_hand = "stats" in vars(matrix) and not isinstance(matrix.source, Removed)
     return at_hand and matrix.changed()

@@ -1,24 +1,15 @@
-"""SciPy sparse arrays and pandas sparse columns, which stay sparse."""
+"""SciPy sparse arrays, which stay sparse."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 from scipy.sparse import csc_array, csr_array
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.matrices.base import Matrix
-from robustsparse.matrices.survey import (
-    COUNT,
-    FIRST,
-    N_SUMS,
-    SECOND,
-    SIZE,
-    add_hashes,
-    row_keys,
-)
+from robustsparse.matrices.column_stats import N_SUMS, ColumnSums, row_keys
 from robustsparse.matrices.tiling import TILE, strips, sum_over_rows
 
 
@@ -42,7 +33,7 @@ class SparseMatrix(Matrix):
         self._stored = stored
 
     def take_rows(self, rows: Ints | Bools) -> Matrix:
-        """Return the matrix of some rows, which has its own survey."""
+        """Return the matrix of some rows, which has its own statistics."""
         return SparseMatrix(self._stored[rows], self.missing_code)
 
     def sparse_columns(self, index: Ints) -> csc_array:
@@ -57,20 +48,21 @@ class SparseMatrix(Matrix):
         return _with_data(block, block.data * _per_entry(block, factor))
 
     def column_sums(self) -> Floats:
-        """Return the table of sums that `survey` defines."""
+        """Return the table of sums that `ColumnSums` defines."""
         n = self.shape[0]
         ones, keys = np.ones(n), row_keys(slice(0, n))
 
         def add(strip: csc_array, columns: slice, total: Floats) -> None:
-            total[COUNT] = n
+            sums = ColumnSums(*total)
+            sums.n_observed[:] = n
             if self.missing_code is not None:
                 missing = self._is_missing(strip.data)
-                total[COUNT] -= ones @ _with_data(strip, missing)
+                sums.n_observed[:] -= ones @ _with_data(strip, missing)
             strip = self._filled(strip, np.zeros(strip.shape[1]))
-            total[FIRST], total[SIZE] = ones @ strip, ones @ abs(strip)
+            sums.first[:], sums.size[:] = ones @ strip, ones @ abs(strip)
             bits = strip.data.view(np.uint64)
-            add_hashes(total, keys @ _with_data(strip, bits ^ bits >> 32))
-            total[SECOND] = ones @ _with_data(strip, strip.data**2)
+            sums.add_hashes(keys @ _with_data(strip, bits ^ bits >> 32))
+            sums.second[:] = ones @ _with_data(strip, strip.data**2)
 
         return self._each_strip(add, (N_SUMS,))
 
@@ -160,20 +152,3 @@ def _per_entry(block: csc_array, per_column: Floats) -> Floats:
 
 def _with_data(block: csc_array, values: np.ndarray) -> csc_array:
     return csc_array((values, block.indices, block.indptr), shape=block.shape)
-
-
-def frame_to_sparse(frame: pd.DataFrame) -> csc_array:
-    """Return the non-zero entries of a frame with sparse and ordinary columns."""
-    rows, values = [], []
-    for _, column in frame.items():
-        array = column.array
-        if isinstance(array, pd.arrays.SparseArray) and array.fill_value == 0:
-            rows.append(array.sp_index.indices)
-            values.append(array.sp_values)
-        else:  # A gap in a column with another fill value, such as NaN, is that value.
-            dense = column.to_numpy(dtype=float, na_value=np.nan)
-            rows.append(np.flatnonzero(dense).astype(np.int32))
-            values.append(dense[rows[-1]])
-    starts = np.cumsum([0, *map(len, rows)])
-    parts = np.concatenate(values, dtype=float), np.concatenate(rows), starts
-    return csc_array(parts, shape=frame.shape)

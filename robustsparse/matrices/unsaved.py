@@ -7,7 +7,7 @@ from robustsparse.records import Removed
 
 
 class UnsavedMatrix(Matrix):
-    """Knows its shape and its survey, and refuses whatever would read a row."""
+    """Knows its shape and its statistics, and refuses whatever would read a row."""
 
     def __init__(self, shape: tuple[int, int], missing_code: float | None) -> None:
         self.source, self.shape, self.missing_code = Removed(), shape, missing_code

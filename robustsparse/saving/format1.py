@@ -126,7 +126,7 @@ def _columns(matrix: Any, predictors: Any) -> Fields:
     """Describe the columns. The old checksum depended on the CPU, so take a new one."""
     old, checksum = matrix.survey, -1
     if predictors is not None:
-        new = as_matrix(predictors, matrix.missing_code).survey
+        new = as_matrix(predictors, matrix.missing_code).stats
         slack = 1e-9 * old.scale + 1e-14 * np.abs(old.center)
         moved = np.abs([new.center - old.center, new.scale - old.scale]) > slack
         checksum = -1 if moved.any() else new.fingerprint

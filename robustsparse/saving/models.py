@@ -8,8 +8,8 @@ import numpy as np
 from robustsparse.data import Design, Layout, Recipe
 from robustsparse.exceptions import hold_warnings
 from robustsparse.matrices import Matrix, as_matrix, is_dask_array
+from robustsparse.matrices.column_stats import ColumnStats
 from robustsparse.matrices.dense import RowSubset
-from robustsparse.matrices.survey import Survey
 from robustsparse.matrices.unsaved import UnsavedMatrix
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.high_breakdown import HighBreakdownModel
@@ -83,8 +83,8 @@ def describe_model(model: Any, with_data: bool) -> Fields:
 
 def describe_columns(matrix: Matrix) -> Fields:
     """Return what is known of a matrix's columns without its rows."""
-    survey = pick(matrix.survey, "center scale constant n_filled")
-    return survey | {
+    stats = pick(matrix.stats, "center scale constant n_filled")
+    return stats | {
         "checksum": matrix.fingerprint,
         "missing_code": matrix.missing_code,
     }
@@ -139,7 +139,7 @@ def rebuild_matrix(columns: Fields, nobs: int, predictors: Any = None) -> Matrix
         matrix: Matrix = UnsavedMatrix((nobs, center.size), code)
     else:
         matrix = as_matrix(predictors, code)
-    vars(matrix)["survey"] = Survey(
+    vars(matrix)["stats"] = ColumnStats(
         center,
         columns["scale"],
         columns["constant"],

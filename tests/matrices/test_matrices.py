@@ -11,6 +11,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
+from robustsparse.data import build_design
+from robustsparse.data.values import as_block
 from robustsparse.matrices import as_matrix, dense, tiles, tiling
 
 N, P = 603, 23
@@ -32,7 +34,7 @@ def sparse_frame(x):
     frame = pd.DataFrame(x).astype(pd.SparseDtype(float, 0.0))
     frame[0] = x[:, 0]
     frame[1] = pd.arrays.SparseArray(x[:, 1], fill_value=1.0)
-    return frame
+    return as_block(frame)
 
 
 KINDS = {
@@ -263,13 +265,13 @@ def test_degenerate_shapes(shape, wrap):
         (np.zeros((2, 2)), "NA", TypeError, "must be a number"),
         (scipy.sparse.eye_array(2), 0, ValueError, "cannot be 0"),
         (scipy.sparse.eye_array(2) * 1j, None, TypeError, "real numbers"),
-        (da.zeros((2, 2, 2)), None, ValueError, "two dimensions"),
+        (da.zeros((2, 2, 2)), None, ValueError, "rows and columns"),
         (da.eye(2).map_blocks(scipy.sparse.csr_matrix), None, TypeError, "NumPy"),
     ],
 )
 def test_bad_input_is_named(exog, code, error, message):
     with pytest.raises(error, match=message):
-        as_matrix(exog, code)
+        build_design(np.zeros(2), exog, missing_code=code)
 
 
 def test_one_compilation_serves_every_kind():

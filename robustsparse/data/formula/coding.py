@@ -1,7 +1,7 @@
 """Computing the columns of a design from named data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import scipy.sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.formula.factors import Factor
-from robustsparse.data.table import Table, dense
+from robustsparse.data.table import ModelFrame, dense
 from robustsparse.runtime.memory import require_room
 
 # A variable's number, and how it is coded: None for numbers, a matrix for a
@@ -46,7 +46,7 @@ class Coding:
         """The names of the per-row data that the factors read."""
         return list(dict.fromkeys(n for factor in self.factors for n in factor.inputs))
 
-    def inspect(self, table: Table, missing_code: float | None) -> Any:
+    def inspect(self, table: ModelFrame, missing_code: float | None) -> Any:
         """Record the table's gaps in these variables; return its plain columns."""
         table.require([*self.plain, *self.factor_inputs])
         for factor in self.factors:
@@ -60,9 +60,8 @@ class Coding:
         Also return the columns that it builds, since a product stays whole.
         """
         sources, built = np.array(self.sources, dtype=np.int64), used.copy()
-        computed, products = np.flatnonzero(sources < 0), []
-        for parts in self.products:
-            own, computed = np.split(computed, [math.prod(map(self.width, parts))])
+        products = []
+        for parts, own in self._product_columns():
             if used[own].any():
                 built[own] = True
                 products.append(parts)
@@ -81,10 +80,21 @@ class Coding:
     def columns_of(self, factor: int) -> Ints:
         """Return the columns of the design that depend on one of `factors`."""
         variable = len(self.plain) + factor
-        uses = [any(v == variable for v, _ in parts) for parts in self.products]
-        widths = [math.prod(map(self.width, parts)) for parts in self.products]
-        computed = np.flatnonzero(np.array(self.sources) < 0)
-        return computed[np.repeat(np.array(uses, bool), np.array(widths, int))]
+        owns = [
+            own for parts, own in self._product_columns() if variable in dict(parts)
+        ]
+        return np.concatenate([np.empty(0, np.int64), *owns])
+
+    def _product_columns(
+        self, columns: Ints | None = None
+    ) -> Iterator[tuple[tuple[Part, ...], Ints]]:
+        """Pair each product with its share of `columns`, by default the design's."""
+        if columns is None:
+            columns = np.flatnonzero(np.array(self.sources) < 0)
+        for parts in self.products:
+            width = math.prod(map(self.width, parts))
+            yield parts, columns[:width]
+            columns = columns[width:]
 
     @property
     def _only_dummies(self) -> bool:
@@ -103,31 +113,20 @@ class Coding:
             return block if in_order else block[:, sources]
         # Dummies do not make a compact design eight times its size.
         dtype = block.dtype if self._only_dummies else np.dtype(float)
-        computed = np.flatnonzero(~copied)
-        n_dense = len(computed) if is_sparse else len(sources)
+        n_dense = int(np.count_nonzero(~copied)) if is_sparse else len(sources)
         require_room(len(kept), n_dense, "The formula", dtype.itemsize)
         columns = np.zeros((n_dense, len(kept)), dtype)
+        places = np.arange(n_dense) if is_sparse else None
+        with np.errstate(over="ignore", invalid="ignore"):
+            for parts, own in self._product_columns(places):
+                self._fill(columns[own[0] : own[-1] + 1], parts, block, values)
         if is_sparse:
-            self._multiply(block, values, columns, np.arange(n_dense))
             halves = [block[:, sources[copied]], scipy.sparse.csc_array(columns.T)]
             order = np.argsort(np.argsort(~copied, kind="stable"))
             return scipy.sparse.hstack(halves, format="csc")[:, order]
         for target in np.flatnonzero(copied).tolist():
             columns[target] = block[:, self.sources[target]]
-        self._multiply(block, values, columns, computed)
         return columns.T
-
-    def _multiply(
-        self, block: Any, values: Sequence[np.ndarray], out: Floats, free: Ints
-    ) -> None:
-        """Fill the zeroed rows `free` of `out` with the products."""
-        done = 0
-        for parts in self.products:
-            width = math.prod(self.width(part) for part in parts)
-            target = out[free[done] : free[done] + width]
-            done += width
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._fill(target, parts, block, values)
 
     def _fill(
         self, out: Floats, parts: tuple[Part, ...], block: Any, values: Sequence[Any]

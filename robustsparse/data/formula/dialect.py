@@ -119,7 +119,7 @@ def _swallows_logic(node: ast.Compare) -> bool:
     return any(isinstance(op, ast.BitAnd | ast.BitOr) for op in operators)
 
 
-def check_operands(symbol: str, left: Any, right: Any) -> None:
+def refuse_misread_operands(symbol: str, left: Any, right: Any) -> None:
     """Raise where +, & or | would give other values than in R."""
     kinds = {
         getattr(getattr(side, "dtype", None), "kind", None) for side in (left, right)
@@ -140,7 +140,7 @@ def check_operands(symbol: str, left: Any, right: Any) -> None:
         )
 
 
-def check_call(function: Any, args: Sequence[Any]) -> None:
+def refuse_misread_call(function: Any, args: Sequence[Any]) -> None:
     """Raise where a function would take R's arguments, but for something else."""
     if function is patsy.builtins.te and all(np.ndim(arg) == 1 for arg in args):
         raise DialectError(f"It would only multiply its columns. {_TENSOR}")

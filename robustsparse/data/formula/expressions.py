@@ -14,36 +14,18 @@ from typing import Any
 import numpy as np
 import patsy
 import patsy.builtins
-import patsy.splines
 
-from robustsparse.data.formula.dialect import DialectError, check_call, check_operands
+from robustsparse.data.formula.dialect import (
+    DialectError,
+    refuse_misread_call,
+    refuse_misread_operands,
+)
 from robustsparse.data.formula.splines import extrapolate, separate_knots
 from robustsparse.data.formula.syntax import CARET_ADVICE
-
-
-@dataclass
-class Categorical:
-    """What ``C(...)`` returns: values to be coded as levels."""
-
-    data: Any
-    contrast: Any = None
-    levels: Any = None
-
-
-def _mark_categorical(
-    data: Any, contrast: Any = None, levels: Any = None
-) -> Categorical:
-    if not isinstance(data, Categorical):
-        return Categorical(data, contrast, levels)
-    return Categorical(
-        data.data,
-        data.contrast if contrast is None else contrast,
-        data.levels if levels is None else levels,
-    )
-
+from robustsparse.data.internals import new_transform
 
 # Called by these names, they are always ours, whatever else has the name.
-_RESERVED = {"C": _mark_categorical, "I": patsy.builtins.I}
+_RESERVED = {"C": patsy.builtins.C, "I": patsy.builtins.I}
 PROVIDED: dict[str, Any] = {
     **vars(builtins),
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
@@ -57,7 +39,7 @@ _ELEMENTWISE = re.compile(
 
 
 @dataclass(frozen=True)
-class Mention:
+class FreeName:
     """A name in an expression, and how it is used."""
 
     name: Any
@@ -67,12 +49,12 @@ class Mention:
 
 
 @dataclass(frozen=True)
-class Parsed:
+class CompiledCode:
     """Compiled code, in which the i-th mention has become the variable ``_i``."""
 
     text: str
     program: CodeType
-    mentions: tuple[Mention, ...]
+    mentions: tuple[FreeName, ...]
     is_lookup: bool
     multiplies: bool
 
@@ -85,7 +67,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def __init__(self, source: str, tree: ast.AST) -> None:
         self.source = source
-        self.mentions: list[Mention] = []
+        self.mentions: list[FreeName] = []
         self.in_keyword = False
         self.bound = {
             node.arg if isinstance(node, ast.arg) else node.id
@@ -95,7 +77,7 @@ class _Rewriter(ast.NodeTransformer):
         }
 
     def mention(self, name: Any, *, called: bool = False, quoted: bool = False) -> Any:
-        self.mentions.append(Mention(name, called, quoted, self.in_keyword))
+        self.mentions.append(FreeName(name, called, quoted, self.in_keyword))
         return ast.Name(f"_{len(self.mentions) - 1}", ast.Load())
 
     def visit_Name(self, node: ast.Name, called: bool = False) -> Any:
@@ -138,7 +120,7 @@ class _Rewriter(ast.NodeTransformer):
 
 
 @lru_cache(maxsize=1024)
-def parse(code: str) -> Parsed:
+def parse(code: str) -> CompiledCode:
     """Compile one factor's code. Raises SyntaxError if it is not Python."""
     tree = ast.parse(source := f"({code})", mode="eval")
     operators = {type(node) for node in ast.walk(tree)}
@@ -146,8 +128,8 @@ def parse(code: str) -> Parsed:
         raise ValueError(f"Cannot use {code}. {CARET_ADVICE}")
     rewriter = _Rewriter(source, tree)
     tree = ast.fix_missing_locations(rewriter.visit(tree))
-    return Parsed(
-        text=patsy.EvalFactor(code).code,
+    return CompiledCode(
+        text=patsy.EvalFactor(code).name(),
         program=compile(tree, "<formula>", "eval"),
         mentions=tuple(rewriter.mentions),
         is_lookup=isinstance(tree.body, ast.Name),
@@ -187,7 +169,7 @@ class Expression:
 
         def operate(symbol: str, left: Any, right: Any) -> Any:
             if learn:  # A saved fit keeps the meaning that it was fitted with.
-                check_operands(symbol, left, right)
+                refuse_misread_operands(symbol, left, right)
             return _OPERATORS[symbol](left, right)
 
         scope = {**_RESERVED, "_call": self._caller(learn), "_operate": operate}
@@ -223,20 +205,18 @@ class Expression:
 
         def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             if learn:
-                check_call(function, args)
-            transform_type = getattr(function, "__patsy_stateful_transform__", None)
-            if transform_type is None:
+                refuse_misread_call(function, args)
+            if (transform := new_transform(function)) is None:
                 return function(*args, **kwargs)
-            transform = transform_type()
             if learn:
                 transform.memorize_chunk(*args, **kwargs)
                 transform.memorize_finish()
-                if transform_type is patsy.splines.BS:
-                    separate_knots(transform, *args, **kwargs)
+                if function is patsy.bs:
+                    separate_knots(vars(transform), *args, **kwargs)
                 self.learned.append(vars(transform))
             else:
                 transform.__dict__ = dict(next(states))
-                if transform_type is patsy.splines.BS:
+                if function is patsy.bs:
                     return extrapolate(transform, self.code, *args, **kwargs)
             return transform.transform(*args, **kwargs)
 

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from patsy.builtins import C
 
 from robustsparse.arrays import Ints
-from robustsparse.data.formula.expressions import Categorical, Expression
+from robustsparse.data.formula.expressions import Expression
+from robustsparse.data.internals import MarkedCategorical
 from robustsparse.data.messages import count, listing, show
-from robustsparse.data.table import Table, dense
+from robustsparse.data.table import ModelFrame, dense
 from robustsparse.data.values import (
     Vector,
     as_block,
@@ -22,7 +24,7 @@ from robustsparse.data.values import (
     warn_of_similar_levels,
 )
 
-_PROBE_POOL, _PROBE_ROWS = 256, 8
+_CHECKED_ROWS, _ROWS_ALONE = 256, 8
 
 
 @dataclass
@@ -64,7 +66,7 @@ class Factor:
         """What messages call it."""
         return self.name if self.expression else f"column {show(self.column)}"
 
-    def inspect(self, table: Table) -> None:
+    def inspect(self, table: ModelFrame) -> None:
         """Record the rows where its inputs are missing or infinite."""
         table.require(self.inputs)
         for name in self.inputs:
@@ -73,7 +75,7 @@ class Factor:
             if not (in_part and table.column(name).ndim > 1):
                 table.inspect(name)
 
-    def evaluate(self, table: Table, kept: Ints, *, learn: bool = False) -> Any:
+    def evaluate(self, table: ModelFrame, kept: Ints, *, learn: bool = False) -> Any:
         """Return its raw values on the complete rows `kept`."""
         if self.expression is None:
             return table.read(self.column, kept)
@@ -84,8 +86,7 @@ class Factor:
         except ValueError:
             self._blame_text(table, kept)
             raise
-        marked = isinstance(result, Categorical)
-        values = result.data if marked else result
+        marked, values = isinstance(result, MarkedCategorical), _unmarked(result)
         if isinstance(values, pd.api.extensions.ExtensionArray):
             values = pd.Series(values)
         elif not isinstance(values, pd.Series | pd.DataFrame):
@@ -96,9 +97,9 @@ class Factor:
                 f"but its shape is {values.shape}."
             )
         self._refuse_undefined(values, table, kept)
-        return Categorical(values, result.contrast, result.levels) if marked else values
+        return C(values, result.contrast, result.levels) if marked else values
 
-    def as_response(self, table: Table, kept: Ints) -> Vector:
+    def as_response(self, table: ModelFrame, kept: Ints) -> Vector:
         """Return its values as the left side of a formula."""
         values = _unmarked(self.evaluate(table, kept, learn=True))
         if values.ndim == 1:
@@ -110,11 +111,11 @@ class Factor:
             )
         return np.asarray(values)[:, 0]
 
-    def learn(self, table: Table, kept: Ints) -> tuple[np.ndarray, Any]:
+    def learn(self, table: ModelFrame, kept: Ints) -> tuple[np.ndarray, Any]:
         """Find its levels or width. Return its codes or columns, and its contrast."""
         values = self.evaluate(table, kept, learn=True)
         self.row_wise = self._is_row_wise(values, table, kept)
-        if isinstance(values, Categorical):
+        if isinstance(values, MarkedCategorical):
             assert self.expression
             self.expression.forget(values.contrast)
             return self._learn_levels(values), values.contrast
@@ -127,9 +128,9 @@ class Factor:
         if kind == "bool":
             self.levels = [False, True]
             return np.asarray(values, dtype=np.int64), None
-        return self._learn_levels(Categorical(values), check_text=kind == "text"), None
+        return self._learn_levels(C(values), check_text=kind == "text"), None
 
-    def recall(self, table: Table, kept: Ints) -> tuple[np.ndarray, Vector]:
+    def encode(self, table: ModelFrame, kept: Ints) -> tuple[np.ndarray, Vector]:
         """Return its columns or codes for new data, and the values behind them.
 
         The code of a level that the fit has not seen is -1.
@@ -151,7 +152,7 @@ class Factor:
             )
         return columns, values
 
-    def _blame_text(self, table: Table, kept: Ints) -> None:
+    def _blame_text(self, table: ModelFrame, kept: Ints) -> None:
         """Raise if an input holds numbers as text, the usual cause of a failure."""
         for name in self.inputs:
             values = table.read(name, kept)
@@ -165,7 +166,9 @@ class Factor:
             values = as_block(pd.DataFrame(values).add_prefix(f"{self.name}: "))
         return np.asarray(dense(values), dtype=float).T
 
-    def _learn_levels(self, marked: Categorical, check_text: bool = False) -> Ints:
+    def _learn_levels(
+        self, marked: MarkedCategorical, check_text: bool = False
+    ) -> Ints:
         try:
             codes, levels = find_levels(marked.data)
         except TypeError as error:
@@ -194,7 +197,7 @@ class Factor:
         self.levels = [v.item() if isinstance(v, np.generic) else v for v in levels]
         return codes
 
-    def _refuse_undefined(self, values: Any, table: Table, kept: Ints) -> None:
+    def _refuse_undefined(self, values: Any, table: ModelFrame, kept: Ints) -> None:
         array = np.asarray(values) if values.ndim > 1 else values
         if isinstance(array.dtype, np.dtype) and array.dtype.kind == "f":
             bad = ~np.isfinite(np.asarray(array))
@@ -209,27 +212,27 @@ class Factor:
                 "those rows out."
             )
 
-    def _is_row_wise(self, values: Any, table: Table, kept: Ints) -> bool:
+    def _is_row_wise(self, values: Any, table: ModelFrame, kept: Ints) -> bool:
         """Tell whether a few rows on their own get the values that they had."""
         if self.expression is None or self.expression.is_elementwise or len(kept) < 3:
             return True
-        pool = np.arange(min(len(kept), _PROBE_POOL))
+        pool = np.arange(min(len(kept), _CHECKED_ROWS))
         before = np.asarray(_unmarked(values).take(pool, axis=0))
         # Extreme rows have the mean, range and quantiles least like the whole's.
         ranks, _ = find_levels(before.reshape(len(pool), -1)[:, 0])
-        order, size = np.argsort(ranks), min(len(pool) // 2, _PROBE_ROWS)
-        for probe in (np.sort(order[:size]), np.sort(order[-size:])):
+        order, size = np.argsort(ranks), min(len(pool) // 2, _ROWS_ALONE)
+        for alone in (np.sort(order[:size]), np.sort(order[-size:])):
             try:
-                again = np.asarray(_unmarked(self.evaluate(table, kept[probe])))
+                again = np.asarray(_unmarked(self.evaluate(table, kept[alone])))
             except ValueError:
                 return False
-            if not _agree(again, before[probe]):
+            if not _agree(again, before[alone]):
                 return False
         return True
 
 
 def _unmarked(values: Any) -> Any:
-    return values.data if isinstance(values, Categorical) else values
+    return values.data if isinstance(values, MarkedCategorical) else values
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:

@@ -12,12 +12,53 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from robustsparse.data.formula.coding import Coding
+from robustsparse.data.formula.expressions import Expression
+from robustsparse.data.formula.factors import Factor
+from robustsparse.data.internals import STATE_NAMES
+
 PYTHON = "{}.{}".format(*sys.version_info)
 # What the levels of a factor, or a look-up table, may be besides.
 _DATA = (
     *(datetime.date, datetime.time, datetime.timedelta, Decimal),
     *(pd.Interval, pd.Period, pd.Index, pd.Series, pd.DataFrame),
 )
+
+
+def pack_coding(coding: Coding) -> dict[str, Any]:
+    """Return a coding as plain data."""
+    factors = [
+        vars(f) | {"expression": f.expression and _renamed(vars(f.expression))}
+        for f in coding.factors
+    ]
+    return {
+        "plain": pack(coding.plain),
+        "factors": [pack(fields) for fields in factors],
+        "sources": np.array(coding.sources, dtype=np.int64),
+        "products": [[list(part) for part in parts] for parts in coding.products],
+    }
+
+
+def unpack_coding(packed: dict[str, Any]) -> Coding:
+    """Undo `pack_coding`."""
+    attributes = {name: attribute for attribute, name in STATE_NAMES.items()}
+    factors = [unpack(fields) for fields in packed["factors"]]
+    for fields in factors:
+        if saved := fields["expression"]:
+            fields["expression"] = Expression(**_renamed(saved, attributes))
+    return Coding(
+        unpack(packed["plain"]),
+        [Factor(**fields) for fields in factors],
+        packed["sources"].tolist(),
+        [tuple(tuple(part) for part in parts) for parts in packed["products"]],
+    )
+
+
+def _renamed(
+    expression: dict[str, Any], names: dict[str, str] = STATE_NAMES
+) -> dict[str, Any]:
+    states = [{names.get(k, k): v for k, v in s.items()} for s in expression["learned"]]
+    return expression | {"learned": states}
 
 
 def pack(value: Any) -> dict[str, Any]:

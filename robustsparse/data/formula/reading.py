@@ -18,15 +18,15 @@ from robustsparse.data.formula.dialect import (
 from robustsparse.data.formula.expressions import (
     PROVIDED,
     Expression,
-    Mention,
+    FreeName,
     parse,
     snapshot,
 )
 from robustsparse.data.formula.factors import Factor
-from robustsparse.data.formula.syntax import Expansion, split_formula
+from robustsparse.data.formula.syntax import TermParser, split_formula
 from robustsparse.data.frames import convert
 from robustsparse.data.messages import listing, near_match, show
-from robustsparse.data.table import Table
+from robustsparse.data.table import ModelFrame
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Formula:
     subset: Any = None
 
 
-class Reading:
+class ParsedFormula:
     """What a formula means for one table.
 
     A column of the frame is known by its position, and any other factor by its
@@ -55,7 +55,9 @@ class Reading:
         The columns that only the dot brought in.
     """
 
-    def __init__(self, formula: Formula, table: Table, reserved: Iterable[Any]) -> None:
+    def __init__(
+        self, formula: Formula, table: ModelFrame, reserved: Iterable[Any]
+    ) -> None:
         self._variables, self._table = formula.variables, table
         self._spellings: dict[Hashable, str] = {}
         self._factors: dict[Hashable, Factor] = {}
@@ -68,8 +70,8 @@ class Reading:
         self.response_inputs = {n for factor in self.responses for n in factor.inputs}
         self._not_in_dot = {*self.response_inputs, *reserved}
         with self._advising_quotes(formula.text):
-            expansion = Expansion(right, self._resolve, self._dot, table.rows.n)
-            self.terms, self.intercept = expansion.run()
+            parser = TermParser(right, self._resolve, self._dot, table.rows.n)
+            self.terms, self.intercept = parser.run()
         self.implicit.difference_update(self._spellings)
         for response in responses:
             self._refuse_response_on_right(response)
@@ -130,7 +132,7 @@ class Reading:
         self._spellings.setdefault(key, parsed.text)
         return key
 
-    def _bind(self, expression: Expression, i: int, mention: Mention) -> None:
+    def _bind(self, expression: Expression, i: int, mention: FreeName) -> None:
         """Tie a name to a column, a variable of the caller's or a built-in."""
         name, table = mention.name, self._table
         if name in table and not mention.called:

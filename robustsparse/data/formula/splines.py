@@ -5,26 +5,27 @@ from typing import Any
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.data.internals import DEGREE, KNOTS
 from robustsparse.data.messages import count
 from robustsparse.exceptions import warn
 
 
 def separate_knots(
-    spline: Any, x: Any, df: Any = None, knots: Any = None, *_: Any, **__: Any
+    state: dict[str, Any], x: Any, df: Any = None, knots: Any = None, *_: Any, **__: Any
 ) -> None:
-    """Mend a ``bs`` that has just learned `x`, if its knots pile up.
+    """Mend the state of a ``bs`` that has just learned `x`, if its knots pile up.
 
     With an inner knot on the upper boundary, every column is zero there.
     """
-    degree = int(spline._degree)
-    low, high = spline._all_knots[[0, -1]]
-    inner = spline._all_knots[degree + 1 : -degree - 1].astype(float)
+    degree = int(state[DEGREE])
+    low, high = state[KNOTS][[0, -1]]
+    inner = state[KNOTS][degree + 1 : -degree - 1].astype(float)
 
     def padded(inner: Floats) -> Floats:
         return np.r_[[low] * (degree + 1), inner, [high] * (degree + 1)]
 
     if knots is not None:  # A knot on the boundary allows no curve that others don't.
-        spline._all_knots = padded(inner[(low < inner) & (inner < high)])
+        state[KNOTS] = padded(inner[(low < inner) & (inner < high)])
     elif low < high and _pile_up(inner, low, high, degree):
         distinct = np.unique(np.clip(np.asarray(x, dtype=float), low, high))
         inner = _move_inside(inner, low, high)
@@ -33,7 +34,7 @@ def separate_knots(
         ):
             shares = np.linspace(0, 1, inner.size + 2)[1:-1]
             inner = np.quantile(np.union1d(distinct, [low, high]), shares)
-        spline._all_knots = padded(inner)
+        state[KNOTS] = padded(inner)
 
 
 def _pile_up(inner: Floats, low: float, high: float, degree: int) -> bool:
@@ -68,7 +69,7 @@ def _has_data(knots: Floats, distinct: Floats, degree: int) -> bool:
 def extrapolate(spline: Any, code: str, *args: Any, **kwargs: Any) -> Floats:
     """Evaluate a fitted ``bs``, continuing its outer polynomials as R does."""
     x = np.asarray(args[0] if args else kwargs.pop("x"), dtype=float).ravel()
-    knots, degree = spline._all_knots, spline._degree
+    knots, degree = vars(spline)[KNOTS], vars(spline)[DEGREE]
     inside = np.clip(x, knots[0], knots[-1])
     basis = spline.transform(inside, *args[1:], **kwargs)
     if (outside := np.isfinite(x) & (x != inside)).any():

@@ -78,7 +78,7 @@ class _Sum:
     number: str | None = None
 
 
-class Expansion:
+class TermParser:
     """Expands the right side of a formula into terms."""
 
     def __init__(

@@ -5,7 +5,7 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.cox.concordance import DIES, JOINS, LEAVES, concordance
 from robustsparse.losses.cox.risk_sets import RiskSets
-from robustsparse.matrices.survey import ROUNDING
+from robustsparse.matrices.column_stats import ROUNDING
 
 # Times are often differences of larger numbers, and may have lost half their digits.
 TIE_TOLERANCE = np.finfo(float).eps ** 0.5

@@ -31,7 +31,7 @@ class Tiled(Protocol):
         """Return a tile of Z."""
 
 
-class SingleMultiplier:
+class SinglePrecisionMultiplier:
     """Keeps a small Z in single precision, and converts a large one in each pass.
 
     That does not pay for under `fewest` vectors, which get exact products.

@@ -3,19 +3,17 @@
 import math
 from collections.abc import Set
 from itertools import product
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from patsy import PatsyError
-from patsy.contrasts import code_contrast_matrix
-from patsy.redundancy import pick_contrasts_for_term
 
 from robustsparse.data.formula.coding import Coding
+from robustsparse.data.internals import code_contrast_matrix, pick_contrasts
 from robustsparse.runtime.memory import require_room
 
 
-class Planner:
+class TermCoder:
     """Adds terms to a coding, and collects the names of their columns.
 
     `flags` are the plain columns of booleans that are named and placed as factors.
@@ -90,12 +88,8 @@ class Planner:
         if numeric not in self._spanned:
             self._spanned[numeric] = set()
             if numeric in self._numeric_terms:
-                self._pick(numeric, tuple(numeric))
-        return self._pick(numeric, term)
-
-    def _pick(self, numeric: frozenset[int], term: tuple[int, ...]) -> Any:
-        spanned = self._spanned[numeric]
-        return pick_contrasts_for_term(SimpleNamespace(factors=term), numeric, spanned)
+                pick_contrasts(tuple(numeric), numeric, self._spanned[numeric])
+        return pick_contrasts(term, numeric, self._spanned[numeric])
 
     def _add_product(
         self, term: tuple[int, ...], full_rank: dict[int, bool], name: str

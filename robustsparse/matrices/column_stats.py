@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +11,34 @@ from robustsparse.arrays import Bools, Floats, Ints, Words
 from robustsparse.matrices.tiling import batches
 from robustsparse.records import lazy
 
-# The rows of a table of sums. With d a column's observed values less its SHIFT, they
-# hold the number of d and the sums of d, d squared and |d|. The last two are the halves
-# of a hash of the column's bits, which as small whole numbers add up exactly.
-SHIFT, COUNT, FIRST, SECOND, SIZE, LOW_HASH, HIGH_HASH = range(N_SUMS := 7)
-
 # Values that differ by less than this share of their size differ by rounding alone.
 ROUNDING = 4 * np.finfo(float).eps
 # A difference of sums of squares is trusted down to this share of the larger one.
 CANCELLATION = 1e-4
 SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio.
+
+
+class ColumnSums(NamedTuple):
+    """The rows of a table of sums, where d is a column's observed values less `shift`.
+
+    The halves of the hash of its bits are small whole numbers, so they add up exactly.
+    """
+
+    shift: Floats
+    n_observed: Floats
+    first: Floats  # of d
+    second: Floats  # of d squared
+    size: Floats  # of |d|
+    low_hash: Floats
+    high_hash: Floats
+
+    def add_hashes(self, hashes: Words) -> None:
+        """Add each column's hash."""
+        self.low_hash[:] += hashes & 0xFFFFFFFF
+        self.high_hash[:] += hashes >> 32
+
+
+N_SUMS = len(ColumnSums._fields)
 
 
 @dataclass(frozen=True)
@@ -48,7 +67,7 @@ class Scaling:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnStats:
     """Each column's mean and spread, and what is wrong with it."""
 
     center: Floats
@@ -59,12 +78,14 @@ class Survey:
     fingerprint: int
 
 
-def take_survey(sums: Floats, nobs: int, observed: Callable[[Ints], Floats]) -> Survey:
+def describe_columns(
+    sums: Floats, nobs: int, observed: Callable[[Ints], Floats]
+) -> ColumnStats:
     """Describe the columns from their sums, or from their values where sums fail.
 
     `observed(index)` gives those columns as rows of a masked array.
     """
-    shift, count, first, second, size = sums[:LOW_HASH]
+    shift, count, first, second, size, _, _ = sums
     with np.errstate(all="ignore"):
         offset = first / np.maximum(count, 1)
         center = shift + offset
@@ -81,7 +102,7 @@ def take_survey(sums: Floats, nobs: int, observed: Callable[[Ints], Floats]) -> 
             center[index], scale[index], constant[index], finite[index] = described
     scale[constant] = 1.0
     n_filled = nobs * count.size - int(count.sum())
-    return Survey(center, scale, constant, finite, n_filled, fingerprint(sums))
+    return ColumnStats(center, scale, constant, finite, n_filled, fingerprint(sums))
 
 
 def _describe(columns: Floats) -> tuple[Floats, Floats, Bools, Bools]:
@@ -109,15 +130,10 @@ def row_keys(rows: slice) -> Words:
     return keys
 
 
-def add_hashes(sums: Floats, hashes: Words) -> None:
-    """Add each column's hash to a table of sums."""
-    sums[LOW_HASH] += hashes & 0xFFFFFFFF
-    sums[HIGH_HASH] += hashes >> 32
-
-
 def fingerprint(sums: Floats) -> int:
     """Return a checksum of X's bits, the same in any memory order and on any CPU."""
-    count, low, high = sums[[COUNT, LOW_HASH, HIGH_HASH]].astype(np.uint64)
+    _, count, *_, low, high = sums
+    count, low, high = np.array([count, low, high], np.uint64)
     return zlib.crc32((count + low + (high << 32)).astype("<u8"))
 
 
