@@ -17,10 +17,11 @@ from robustsparse.penalties import check_alpha
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.runtime.parallel import own_threads
-from robustsparse.tuning.criteria import CRITERIA
+from robustsparse.tuning.criteria import CRITERIA, InformationCriterion
+from robustsparse.tuning.cross_validation import CrossValidation
+from robustsparse.tuning.curves import Criterion
 from robustsparse.tuning.folds import N_FOLDS, make_splits
 from robustsparse.tuning.held_out import Fold
-from robustsparse.tuning.judges import Criterion, CrossValidation, Judge
 from robustsparse.tuning.scoring import (
     RowScoring,
     Scoring,
@@ -74,8 +75,8 @@ class PenalizedModel(PathModel):
             What cross-validation measures: a name that the model knows, by default
             its loss, or ``error(observed, predicted)``, of which less is better.
         alphas : array_like, optional
-            The grid, in any order. The default goes on until the evidence is that no
-            smaller alpha will score better.
+            The grid, in any order. The default goes on until the model overfits or the
+            penalty has ceased to matter.
         max_selected : int, optional
             End the search before it has more non-zero slopes than this.
         cov_type : {"robust", "nonrobust", "HC3"}
@@ -107,8 +108,8 @@ class PenalizedModel(PathModel):
         with own_threads(n_jobs):
             require_unchanged(self.design.matrix)
             if alpha is None:
-                judge = self._judge(select, cv, repeats, scoring, settings)
-                return self._tune(judge, select, grid, settings)
+                criterion = self._criterion(select, cv, repeats, scoring, settings)
+                return self._tune(criterion, select, grid, settings)
             unlimited = replace(settings, max_selected=None)
             results = self._fit_at(check_alpha(alpha), grid, unlimited)
         if max_selected is not None and results.df_model > max_selected:
@@ -127,14 +128,14 @@ class PenalizedModel(PathModel):
     def _check_training_rows(self, train: Bools) -> None:
         """Raise if a fold that trains on these rows cannot be fitted."""
 
-    def _judge(
+    def _criterion(
         self, select: str, cv: Any, repeats: int, scoring: Any, settings: Settings
-    ) -> Judge:
+    ) -> Criterion:
         """Return what scores the alphas."""
         if select in CRITERIA:
             if scoring is not None:
                 raise ValueError(f"scoring is for cross-validation, not for {select!r}")
-            return Criterion(select)
+            return InformationCriterion(select)
         if callable(scoring):
             if self.design.intercept is not None:  # Else it may not predict a mean.
                 require_less_is_better(scoring, self.endog)
@@ -180,14 +181,14 @@ class PenalizedModel(PathModel):
             )
 
     def _tune(
-        self, judge: Judge, select: str, grid: Floats | None, settings: Settings
+        self, criterion: Criterion, select: str, grid: Floats | None, settings: Settings
     ) -> PenalizedResults:
         first = self._problem(settings)
         wholes = [replace(first, penalty=penalty) for penalty in self.penalties]
         tuning, solver, solutions, paths = search(
             wholes,
             lambda problems: self._solver(problems, settings),
-            judge,
+            criterion,
             select,
             grid,
             settings.progress,

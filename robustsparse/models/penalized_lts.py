@@ -30,8 +30,9 @@ from robustsparse.robust.outliers.sparse_flags import (
 from robustsparse.robust.sparse_lts.path import TrimmedPathSolver
 from robustsparse.runtime.memory import require_room_to_trim
 from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.cross_validation import CrossValidation
+from robustsparse.tuning.curves import Criterion
 from robustsparse.tuning.folds import restrict_splits
-from robustsparse.tuning.judges import CrossValidation, Judge
 
 # The raw fit only has to find the outliers, for which a coarse grid will do.
 RAW_ALPHAS = 30
@@ -195,7 +196,7 @@ class PenalizedLTS(PenalizedModel):
         )
 
     def _tune(
-        self, judge: Judge, select: str, grid: Floats | None, settings: Settings
+        self, criterion: Criterion, select: str, grid: Floats | None, settings: Settings
     ) -> Any:
         n_columns = self.design.matrix.shape[1]
         most = most_slopes(self.h, n_columns) + int(
@@ -206,10 +207,10 @@ class PenalizedLTS(PenalizedModel):
         scores = trimmed_criterion(path.solutions, self.h, n_columns)
 
         def tune(ols: PenalizedOLS, rows: Bools) -> Any:
-            if not isinstance(judge, CrossValidation):
-                return ols._tune(judge, select, grid, settings)
-            splits = restrict_splits(judge.splits, rows)
-            return ols._tune(replace(judge, splits=splits), select, grid, settings)
+            if not isinstance(criterion, CrossValidation):
+                return ols._tune(criterion, select, grid, settings)
+            splits = restrict_splits(criterion.splits, rows)
+            return ols._tune(replace(criterion, splits=splits), select, grid, settings)
 
         return self._reweight(path.raw(int(scores.argmin())), tune)
 

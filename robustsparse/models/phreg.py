@@ -15,8 +15,8 @@ from robustsparse.models.likelihood import LikelihoodModel
 from robustsparse.models.options import Settings
 from robustsparse.penalties import Penalty
 from robustsparse.results.phreg import PenalizedPHRegResults
+from robustsparse.tuning.curves import Criterion
 from robustsparse.tuning.discrimination import CONCORDANCE, PARTIAL_DEVIANCE
-from robustsparse.tuning.judges import Judge
 from robustsparse.tuning.scoring import Scoring
 
 
@@ -140,15 +140,15 @@ class PenalizedPHReg(LikelihoodModel):
     def _events(self) -> Bools:
         return self.design.per_row.get("status", np.ones(self.design.nobs)) > 0
 
-    def _judge(
+    def _criterion(
         self, select: str, cv: Any, repeats: int, scoring: Any, settings: Settings
-    ) -> Judge:
+    ) -> Criterion:
         if callable(scoring):
             raise ValueError(
                 f"scoring must be one of {list(self._scorings)}: a function of "
                 "observed and predicted values cannot allow for censoring"
             )
-        return super()._judge(select, cv, repeats, scoring, settings)
+        return super()._criterion(select, cv, repeats, scoring, settings)
 
     def _merge_near_ties(self) -> None:
         per_row = self.design.per_row

@@ -1,15 +1,41 @@
 """Information criteria along a path."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import gammaln
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
+from robustsparse.tuning.folds import Split
 
 CRITERIA = ("aic", "bic", "ebic", "gcv")
 # Entries of linear predictors held at once.
 BATCH = 2**22
+
+
+@dataclass(frozen=True)
+class InformationCriterion:
+    """Scores the full data's fits, in place of cross-validation."""
+
+    name: str
+    sign: int = 1
+    splits: Sequence[Split] = ()
+    n_unscored: int = 0
+
+    @property
+    def label(self) -> str:
+        """The name of the score."""
+        return self.name.upper()
+
+    def curve(
+        self, problems: Sequence[Problem], paths: Sequence[Solutions], steps: slice
+    ) -> tuple[Floats, Floats]:
+        """Return the criterion, which has no standard error."""
+        values = information_criterion(self.name, problems[0], paths[0].take(steps))
+        return values, np.full(values.size, np.nan)
 
 
 def path_llf(problem: Problem, solutions: Solutions) -> Floats:
@@ -23,7 +49,7 @@ def path_llf(problem: Problem, solutions: Solutions) -> Floats:
     return np.array(llf)
 
 
-def criterion(name: str, problem: Problem, solutions: Solutions) -> Floats:
+def information_criterion(name: str, problem: Problem, solutions: Solutions) -> Floats:
     """Return a criterion at each alpha, counting parameters as statsmodels does.
 
     GCV is defined for squared error only. Sizes beyond `largest_size` get NaN.

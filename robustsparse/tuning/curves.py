@@ -7,23 +7,29 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
-from robustsparse.tuning.judges import Judge
+from robustsparse.tuning.criteria import InformationCriterion
+from robustsparse.tuning.cross_validation import CrossValidation
+
+Criterion = CrossValidation | InformationCriterion
 
 # Scores that differ by less than this share are equal, so rounding picks no alpha.
 TIE = 1e-10
 
 
 class Curve:
-    """The paths of the full data and of its folds, and the judge's score of each alpha.
+    """The paths of the full data and of its folds, and the score of each alpha.
 
     The full data come first among the `problems` and their `paths`. `stop` says why
     no more alphas can be scored.
     """
 
     def __init__(
-        self, judge: Judge, problems: Sequence[Problem], paths: Sequence[Solutions]
+        self,
+        criterion: Criterion,
+        problems: Sequence[Problem],
+        paths: Sequence[Solutions],
     ) -> None:
-        self.judge, self.problems = judge, problems
+        self.criterion, self.problems = criterion, problems
         self.mean, self.se = np.empty((2, 0))
         self.extend(paths)
 
@@ -35,21 +41,21 @@ class Curve:
     @property
     def scores(self) -> Floats:
         """The mean scores, with the sign that makes less better."""
-        return self.judge.sign * self.mean
+        return self.criterion.sign * self.mean
 
     def extend(self, paths: Sequence[Solutions]) -> None:
         """Take the paths as they now stand, and score their new alphas."""
         # One fold whose path ends must not end the search: its last fit stands in,
         # for as long as most folds go on.
-        folds = sorted(paths[1:], key=lambda solutions: solutions.alphas.size)
+        folds = sorted(paths[1:], key=lambda path: path.alphas.size)
         limiting = [paths[0], *folds[len(folds) // 2 :][:1]]
-        shortest = min(limiting, key=lambda solutions: solutions.alphas.size)
+        shortest = min(limiting, key=lambda path: path.alphas.size)
         steps, self.stop = slice(self.mean.size, shortest.alphas.size), shortest.stop
         if steps.stop == 0:
             raise ValueError(f"tuning has no fit to score: {self.stop}")
-        self.paths = [solutions.padded(steps.stop) for solutions in paths]
+        self.paths = [path.padded(steps.stop) for path in paths]
         if steps.start < steps.stop:
-            mean, se = self.judge.curve(self.problems, self.paths, steps)
+            mean, se = self.criterion.curve(self.problems, self.paths, steps)
             self.mean, self.se = np.append(self.mean, mean), np.append(self.se, se)
 
 

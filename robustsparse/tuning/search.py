@@ -13,11 +13,11 @@ from robustsparse.path.problem import Problem
 from robustsparse.path.rounds import Tick
 from robustsparse.path.solutions import Solutions
 from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.batches import first_batch, next_batch
 from robustsparse.tuning.choice import Tuning
-from robustsparse.tuning.curves import Curve, best_pair
-from robustsparse.tuning.judges import Judge, take_folds
-from robustsparse.tuning.pacing import first_leg, next_leg
-from robustsparse.tuning.stopping import Evidence
+from robustsparse.tuning.cross_validation import CrossValidation, take_folds
+from robustsparse.tuning.curves import Criterion, Curve, best_pair
+from robustsparse.tuning.stopping import StoppingRule
 
 
 class Search(NamedTuple):
@@ -32,16 +32,16 @@ class Search(NamedTuple):
 def search(
     wholes: Sequence[Problem],
     start: Callable[[list[Problem]], PathSolver],
-    judge: Judge,
+    criterion: Criterion,
     select: str,
     alphas: Floats | None,
     progress: bool | None,
 ) -> Search:
-    """Solutions `wholes`, which differ in gamma, with their folds, and choose a fit.
+    """Solve `wholes`, which differ in gamma, with their folds, and choose a fit.
 
     Without `alphas`, the grid goes on for as long as `stopping` says.
     """
-    parts = [wholes[0].on_rows(split.train) for split in judge.splits]
+    parts = [wholes[0].on_rows(split.train) for split in criterion.splits]
     problems = [*wholes]
     problems += [replace(part, penalty=w.penalty) for part in parts for w in wholes]
     solver, width = start(problems), len(wholes)
@@ -49,7 +49,7 @@ def search(
     planned = N_ALPHAS if alphas is None else alphas.size
     with Progress(label, planned * len(problems), progress) as bar:
         if alphas is None:
-            solver.advance(solver.default_alphas(0, first_leg(wholes[0])), bar.tick)
+            solver.advance(solver.default_alphas(0, first_batch(wholes[0])), bar.tick)
             starts = paths = solver.paths()
         else:
             solver.advance(alphas, bar.tick)
@@ -57,12 +57,15 @@ def search(
             starts = [
                 b if a.alphas.size else a for a, b in zip(paths, led_in, strict=True)
             ]
-        judge = judge.vetted(problems[::width], starts[::width])
+        if isinstance(criterion, CrossValidation):
+            criterion = criterion.on_predictable_rows(
+                problems[::width], starts[::width]
+            )
         curves = [
-            Curve(judge, problems[g::width], paths[g::width]) for g in range(width)
+            Curve(criterion, problems[g::width], paths[g::width]) for g in range(width)
         ]
         edge = _descend(solver, curves, bar.tick) if alphas is None else None
-    paths = [solutions for curve in curves for solutions in curve.paths]
+    paths = [path for curve in curves for path in curve.paths]
     tuning = _choose(curves, select, alphas, edge)
     return Search(tuning, solver, curves[tuning.which].path, paths)
 
@@ -70,14 +73,14 @@ def search(
 def _descend(solver: PathSolver, curves: Sequence[Curve], tick: Tick) -> str | None:
     """Go on down the default grid; return "floor" if rounding error cut that short."""
     while True:
-        looks = (Evidence(curve, solver.followers[0].basis) for curve in curves)
-        unsettled = [evidence for evidence in looks if not evidence.is_enough()]
-        if not unsettled:
+        rules = (StoppingRule(curve, solver.followers[0].basis) for curve in curves)
+        unmet = [rule for rule in rules if not rule.is_met()]
+        if not unmet:
             return None
-        if unsettled[0].is_at_floor():
-            return None if unsettled[0].is_exact() else "floor"
+        if unmet[0].is_at_floor():
+            return None if unmet[0].is_exact() else "floor"
         done = max(curve.mean.size for curve in curves)
-        length = min(map(next_leg, unsettled))
+        length = min(map(next_batch, unmet))
         solver.advance(solver.default_alphas(done, done + length), tick)
         paths = solver.paths()
         for g, curve in enumerate(curves):
@@ -96,7 +99,7 @@ def _choose(
     gammas = [c.problems[0].penalty.gamma or np.nan for c in curves]
     return Tuning(
         select=select,
-        label=curve.judge.label,
+        label=curve.criterion.label,
         alphas=np.concatenate([c.path.alphas[: c.mean.size] for c in curves]),
         gammas=np.repeat(np.array(gammas, dtype=float), sizes),
         mean=np.concatenate([c.mean for c in curves]),
@@ -106,12 +109,12 @@ def _choose(
         which=which,
         index=index,
         at_edge=edge or _edge(curve, best, alphas),
-        n_folds=len(curve.judge.splits),
+        n_folds=len(curve.criterion.splits),
         fold_paths=[
-            take_folds(c.problems, c.paths, c.judge.splits, slice(0, c.mean.size))
+            take_folds(c.problems, c.paths, c.criterion.splits, slice(0, c.mean.size))
             for c in curves
         ],
-        n_unscored=curve.judge.n_unscored,
+        n_unscored=curve.criterion.n_unscored,
     )
 
 
