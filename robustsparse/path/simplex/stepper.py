@@ -34,6 +34,9 @@ from robustsparse.runtime.parallel import checkpoint
 # Relative to a typical response. It only decides between vertices that tie to within
 # this; the coefficients are then those of the response itself.
 JITTER = 1e-10
+# Where SCAD or MCP bend over less than this share of a typical response, removing the
+# jitter would move their tangents, which then never settle. So it stays in the fit.
+NARROW_BEND = 1e-5
 # A start is taken for a vertex if its rows are fitted, and independent, to within this.
 VERTEX_ERROR = 1e-6
 # Fresh inverses that may fail to help before an alpha is left unconverged.
@@ -73,6 +76,8 @@ class SimplexStepper:
         )
         self.terms = Terms(*np.zeros((len(Terms._fields), 0)))
         self.is_working, self.band = np.zeros(0, bool), np.full(1, 1e-3)
+        if setup.shape.concavity > 0 and scale < NARROW_BEND * self.unit:
+            self.rows.jitter[:] = 0.0
         self.end_alpha = np.nan
         self._go_to_zero()
 
