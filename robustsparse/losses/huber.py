@@ -9,8 +9,9 @@ from robustsparse.arrays import Floats
 from robustsparse.losses.derivatives import HUBER, WILD, Response
 from robustsparse.losses.quantile import FARTHEST
 from robustsparse.losses.smooth import NO_RISK_SETS, SmoothLoss
-from robustsparse.path.irls.stepper import ReweightingStepper
+from robustsparse.path.irls.stepper import IRLSStepper
 from robustsparse.path.stepping import Setup, Stepper
+from robustsparse.penalties.thresholds import is_concave
 
 # A fit of more columns than this share of the rows can single out any one of them.
 CROWDED = 0.25
@@ -55,7 +56,7 @@ class HuberLoss(SmoothLoss):
         left_out = self.threshold * float(
             self.weights[wild] @ (sizes[wild] - self.threshold / 2)
         )
-        stepper = ReweightingStepper(
+        stepper = IRLSStepper(
             response,
             setup,
             origin=origin,
@@ -63,7 +64,7 @@ class HuberLoss(SmoothLoss):
             least_loss=-np.inf,
             saturation=self.saturation,
         )
-        if setup.shape.concavity > 0:
+        if is_concave(setup.shape):
             stride = STRIDE * max(self.threshold, self.scale)
             stepper.watch_for_chase(CROWDED * self.nobs, stride)
         return stepper

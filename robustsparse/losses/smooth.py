@@ -16,7 +16,7 @@ from robustsparse.losses.derivatives import (
     derivatives,
     new_expansion,
 )
-from robustsparse.path.irls.stepper import ReweightingStepper
+from robustsparse.path.irls.stepper import IRLSStepper
 from robustsparse.path.stepping import Setup, Stepper
 from robustsparse.records import lazy
 
@@ -65,7 +65,7 @@ class SmoothLoss(Loss):
         guess, floor = self.origin(), self.floor()
         null_loss = self._expand(np.full(self.weights.size, guess))[0] - floor
         origin = guess if setup.intercept else 0.0
-        return ReweightingStepper(
+        return IRLSStepper(
             self._response._replace(offset=self.offset + origin),
             setup,
             origin=origin,

@@ -121,7 +121,7 @@ class PenalizedQuantReg(HeavyTailedModel):
         sparsity: float | Sparsity
         if scale:
             sparsity = scale
-        elif self.l1_ratio == 1 and not any(p.shape.concavity for p in self.penalties):
+        elif self.l1_ratio == 1 and all(p.is_convex for p in self.penalties):
             # On small data the pilot would cost more than the lasso's whole path.
             sparsity = Sparsity(data, self.q)
         else:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.blocks import Groups
 from robustsparse.path.problem import Problem
+from robustsparse.penalties.regularizer import Groups
 
 # A direction with less than this share of its group's largest variance is no direction.
 RANK_TOLERANCE = 1e-13
@@ -129,7 +129,7 @@ class Basis:
             return chosen
         return (np.bincount(self._group, chosen) > 0)[self._group]
 
-    def groups(self, index: Ints) -> Groups:
+    def groups(self, index: Ints | slice = slice(None)) -> Groups:
         """Return the widths and weights of some columns."""
         return Groups(self.width[index], self.l1_weight[index], self.l2_weight[index])
 

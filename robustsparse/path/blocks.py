@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot, dot_rows
+from robustsparse.penalties.regularizer import Groups
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf, scalar
 
@@ -17,19 +18,6 @@ class Columns(NamedTuple):
     rows: Ints
     pointers: Ints
     shift: Floats
-
-
-@bundle
-class Groups(NamedTuple):
-    """Runs of columns that are penalised together; most have one column.
-
-    Each array has a value per column. `width` is a group's number of columns at its
-    first column, and 0 at the others. The weights multiply alpha.
-    """
-
-    width: Ints
-    l1_weight: Floats
-    l2_weight: Floats
 
 
 @bundle

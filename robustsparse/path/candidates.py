@@ -1,13 +1,12 @@
 """The columns that a follower holds in memory."""
 
-import math
-
 import numpy as np
 
 from robustsparse.arrays import Ints
 from robustsparse.matrices import Matrix
 from robustsparse.path.basis import Basis
 from robustsparse.path.blocks import Block, Columns
+from robustsparse.path.budgets import count_candidates
 
 NO_COLUMNS = Columns(
     np.empty((0, 0)),
@@ -16,27 +15,9 @@ NO_COLUMNS = Columns(
     np.zeros(1, np.int64),
     np.empty(0),
 )
-DENSE_BYTES = 32 * 2**20
 
 
-def is_small(matrix: Matrix) -> bool:
-    """Tell whether a pass over this many entries costs less than a round's Python.
-
-    Only the shape counts, so that every kind of matrix gets the same candidates, and
-    with them the same non-convex path.
-    """
-    return math.prod(matrix.shape) <= 2**20
-
-
-def quota(matrix: Matrix, followers: int = 1) -> int:
-    """Return how many of the strongest columns each of so many paths should hold."""
-    nobs, size = matrix.shape
-    wanted = size if size <= 1200 and is_small(matrix) else max(400, size // 24)
-    room = min(DENSE_BYTES, 5 * DENSE_BYTES // followers)
-    return wanted if matrix.is_sparse else min(wanted, max(64, room // 8 // nobs))
-
-
-class Shipment:
+class ColumnBatch:
     """The columns that some followers have asked for, read from the matrix at once."""
 
     def __init__(self, matrix: Matrix, requests: list[Ints]) -> None:
@@ -64,10 +45,10 @@ class Candidates:
         self._store = NO_COLUMNS.dense
         self._enter(self.index if index is None else index, NO_COLUMNS)
 
-    def add(self, index: Ints, shipment: Shipment) -> None:
+    def add(self, index: Ints, batch: ColumnBatch) -> None:
         """Append whole groups."""
-        extend = self._with_sparse if shipment.matrix.is_sparse else self._with_dense
-        self._enter(index, extend(index, shipment))
+        extend = self._with_sparse if batch.matrix.is_sparse else self._with_dense
+        self._enter(index, extend(index, batch))
 
     def _enter(self, index: Ints, columns: Columns) -> None:
         self.index = np.concatenate([self.index, index])
@@ -76,28 +57,28 @@ class Candidates:
             columns, self.basis.groups(self.index), bool(self.held.all())
         )
 
-    def _with_dense(self, index: Ints, shipment: Shipment) -> Columns:
+    def _with_dense(self, index: Ints, batch: ColumnBatch) -> Columns:
         before, after = self.index.size, self.index.size + index.size
-        if before == 0 and not shipment.shared:
-            self._store = self.basis.columns(shipment.columns, index)
+        if before == 0 and not batch.shared:
+            self._store = self.basis.columns(batch.columns, index)
             return NO_COLUMNS._replace(dense=self._store)
         if after > len(self._store):
-            # Pages that are never written cost nothing, and moving house costs much.
-            room = min(2 * after + 4 * quota(shipment.matrix), self.held.size)
-            store = np.empty((room, shipment.matrix.shape[0]))
+            # Pages that are never written cost nothing, and a copy costs much.
+            room = min(2 * after + 4 * count_candidates(batch.matrix), self.held.size)
+            store = np.empty((room, batch.matrix.shape[0]))
             if before:
                 store[:before] = self._store[:before]
             self._store = store
         fresh = self._store[before:after]
-        shipment.columns.take(shipment.places(index), axis=0, out=fresh, mode="clip")
+        batch.columns.take(batch.places(index), axis=0, out=fresh, mode="clip")
         fresh[:] = self.basis.columns(fresh, index)
         return NO_COLUMNS._replace(dense=self._store[:after])
 
-    def _with_sparse(self, index: Ints, shipment: Shipment) -> Columns:
-        scaled = shipment.columns
-        if index.size < shipment.index.size or self.basis.leader is not None:
-            scaled = scaled[:, shipment.places(index)]
-        origin = shipment.matrix.scaling.sparse_origin[index]
+    def _with_sparse(self, index: Ints, batch: ColumnBatch) -> Columns:
+        scaled = batch.columns
+        if index.size < batch.index.size or self.basis.leader is not None:
+            scaled = scaled[:, batch.places(index)]
+        origin = batch.matrix.scaling.sparse_origin[index]
         values, shift = self.basis.sparse_columns(scaled, origin, index)
         old, values = self.block.columns, values.tocsc()
         return old._replace(

@@ -7,6 +7,8 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.path.basis import make_basis
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
+from robustsparse.penalties.regularizer import Regularizer, least_curvature
+from robustsparse.penalties.thresholds import is_concave
 
 # Eigenvalues of the standardised Hessian down to minus this count as zero.
 SLACK = 1e-10
@@ -20,8 +22,8 @@ def is_convex(problem: Problem, solutions: Solutions) -> Bools:
     """
     last = solutions.alphas.size - 1
     steps = range(last + 1)
-    concavity = problem.penalty.shape.concavity
-    if concavity == 0 or not steps:
+    shape = problem.penalty.shape
+    if not is_concave(shape) or not steps:
         return np.ones(len(steps), bool)
 
     basis, loss = make_basis(problem), problem.loss
@@ -36,7 +38,7 @@ def is_convex(problem: Problem, solutions: Solutions) -> Bools:
         solutions.intercepts[following, None] + solutions.coefs[following][:, index] @ z
     )
     columns = basis.columns(z, index)
-    curving = concavity * (basis.l1_weight[index] > 0)
+    groups = basis.groups(index)
 
     convex, weights, gram = [], None, np.empty((0, 0))
     for chosen, predictor, step in zip(entered, linear, following, strict=True):
@@ -52,8 +54,8 @@ def is_convex(problem: Problem, solutions: Solutions) -> Bools:
         if problem.intercept and loss.has_intercept and working is not loss.weights:
             means = columns[chosen] @ working
             hessian -= np.outer(means, means) / working.sum()
-        ridge = solutions.alphas[step] * basis.l2_weight[index][chosen]
-        shift = curvature * (ridge - curving[chosen]) + absent
+        penalty = Regularizer(groups, solutions.alphas[step], shape)
+        shift = curvature * least_curvature(penalty)[chosen] + absent
         convex.append(outweighs_penalty(hessian, shift))
     return np.array(convex)
 

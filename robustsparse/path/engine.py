@@ -6,21 +6,14 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.path.basis import make_bases
-from robustsparse.path.candidates import quota
+from robustsparse.path.budgets import batch_size, fits_gram
+from robustsparse.path.cross_products import HeldOutProducts, reduce_to_products
 from robustsparse.path.follower import PathFollower
 from robustsparse.path.grids import N_ALPHAS, default_ratio, log_grid, steps_between
 from robustsparse.path.problem import Problem
-from robustsparse.path.products import (
-    HeldOutProducts,
-    prefers_products,
-    reduce_to_products,
-)
 from robustsparse.path.rounds import Rounds, Tick
 from robustsparse.path.solutions import Recorder, Solutions
 from robustsparse.records import lazy
-
-# Candidate columns that the followers of one wave may hold between them.
-WAVE_BYTES = 3 * 2**29
 
 
 class PathSolver:
@@ -44,7 +37,7 @@ class PathSolver:
         self.matrix, self.n_jobs = problems[0].matrix, n_jobs
         limits = (tol, max_iter, max_selected)
         self._held_out: list[HeldOutProducts | None] = [None] * len(problems)
-        if prefers_products(problems[0]):
+        if problems[0].loss.is_quadratic and fits_gram(self.matrix):
             reduced = reduce_to_products(problems)
             self.followers = [
                 PathFollower(problem, basis, *limits, products)
@@ -99,18 +92,15 @@ class PathSolver:
             alphas = np.concatenate([lead_in, alphas])
         for follower in self.followers:
             follower.pending = alphas
-        nobs, size = self.matrix.shape
-        held = 0 if self.matrix.is_sparse else min(size, 4 * quota(self.matrix))
-        width = max(2, WAVE_BYTES // (8 * nobs * max(held, 16)))
-        if not self.followers[0].needs_rows:
-            width = len(self.followers)
+        needs_rows = self.followers[0].needs_rows
+        width = batch_size(self.matrix) if needs_rows else len(self.followers)
         for first in range(0, len(self.followers), width):
-            wave = self.followers[first : first + width]
-            for follower in wave:
-                follower.share_with(len(wave))
-            self._rounds.run_in_teams(wave, tick)
-            if len(wave) < len(self.followers):
-                for follower in wave:
+            batch = self.followers[first : first + width]
+            for follower in batch:
+                follower.share_with(len(batch))
+            self._rounds.run_independently(batch, tick)
+            if len(batch) < len(self.followers):
+                for follower in batch:
                     follower.unload()
 
     def paths(self, with_lead_in: bool = False) -> list[Solutions]:

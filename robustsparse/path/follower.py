@@ -8,35 +8,30 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.basis import Basis
-from robustsparse.path.candidates import Candidates, Shipment, is_small, quota
+from robustsparse.path.budgets import SHORT_SEGMENT, count_candidates, longest_segment
+from robustsparse.path.candidates import Candidates, ColumnBatch
 from robustsparse.path.descent.stepper import GramStepper, Products
 from robustsparse.path.grids import USUAL_DEPTH
+from robustsparse.path.kkt import FullGradient, Violations, check_segment
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
-from robustsparse.path.stepping import Setup, Start, Stepper, Stretch
-from robustsparse.path.verification import Probe, Verdict, judge
+from robustsparse.path.stepping import Segment, Setup, Start, Stepper
 
 # Gradients below this share of the scores' size are rounding error.
 ROUNDING = 1e-14
 # However small alpha is, the tolerance follows it only this far.
 FINEST_TOL = 1e-13
-# A column is no candidate if its pull is below this share of the stretch's last alpha.
+# No candidate has an entry alpha below this share of a segment's last alpha.
 FAR = 0.3
-# A rollback cuts the next stretch to no fewer alphas than this.
-SHORT_SPAN = 10
-# Entries of the gradients that one pass may return, to all followers together.
-SHARED_GRADIENTS = 3 * 2**24
-# Likewise of the scores, or a sixteenth of the matrix's if that is more.
-SHARED_SCORES = 2**23
 
 
 class PathFollower:
     """Follows one problem's path, a round at a time, so that many can share a pass.
 
-    A round asks for `request`, ships those columns to `speculate`, gives the `probe`
-    its products, and calls `verify`. A new follower's first round fits the unpenalised
-    columns, which finds `alpha_max`. A column's pull is the alpha at which its gradient
-    would let it in.
+    A round reads the columns of `request` for `speculate`, gives `full_gradient` its
+    products, and calls `verify`. The first round fits the unpenalised columns, which
+    finds `alpha_max`. A column's entry alpha is that at which its gradient would let
+    it in.
     """
 
     def __init__(
@@ -62,9 +57,9 @@ class PathFollower:
             else GramStepper(products, self.candidates.block, self.setup)
         )
         self.intercept, self.coef = 0.0, np.zeros(basis.usable.size)
-        self.pulls: Floats | None = None
+        self.entry_alphas: Floats | None = None
         self._thresholds = np.where(basis.l1_weight > 0, basis.l1_weight, np.inf)
-        self.probe: Probe | None = None
+        self.full_gradient: FullGradient | None = None
         self.advanced = False
         self.share_with(1)
 
@@ -92,28 +87,24 @@ class PathFollower:
 
     @property
     def accepts_rough_products(self) -> bool:
-        """Whether `verify` can make up for errors in its probe's products."""
-        return bool(self.probe and self.probe.may_be_rough and self.alpha_max >= 0)
+        """Whether `verify` can make up for errors in the full gradient's products."""
+        return bool(
+            self.full_gradient
+            and self.full_gradient.may_be_rough
+            and self.alpha_max >= 0
+        )
 
     @property
     def next_alphas(self) -> Floats:
         """The alphas to solve before the next pass over the matrix."""
         if not self.needs_rows and self.max_selected is None:
             return self.pending
-        return self.pending[: self.span]
+        return self.pending[: self.length]
 
     def share_with(self, count: int) -> None:
         """Keep to the memory that is due to one of `count` followers in step."""
-        matrix = self.problem.matrix
-        self.quota = quota(matrix, count)
-        nobs, size = matrix.shape
-        by_rows = max(SHARED_SCORES // nobs, size // 16)
-        shared = min(SHARED_GRADIENTS // max(size, 1), by_rows) // count
-        # On a small matrix a round costs more in Python than a rollback wastes, and
-        # among few columns there is seldom one.
-        wanted = (128 if size <= 200 else 34) if is_small(matrix) else 17
-        self.span = max(2, min(wanted, shared, 2**23 // max(nobs, size // 2)))
-        self.longest_span = self.span
+        self.n_candidates = count_candidates(self.problem.matrix, count)
+        self.length = self.longest = longest_segment(self.problem.matrix, count)
 
     def fork(self, start: Solutions, tol: float, alpha: float) -> "PathFollower":
         """Return a new follower from one solution, bound for `alpha`."""
@@ -123,7 +114,7 @@ class PathFollower:
         level = float(start.intercepts[0]) + constant
         follower.intercept = level if self.problem.intercept else 0.0
         follower.tol, follower.max_selected = tol, None
-        follower.recorder, follower.stop, follower.pulls = (
+        follower.recorder, follower.stop, follower.entry_alphas = (
             Recorder(coef.size),
             None,
             None,
@@ -145,82 +136,93 @@ class PathFollower:
         return self.recorder.solutions(skip, self.alpha_max, self.stop)
 
     def request(self) -> Ints:
-        """Return the columns that the next stretch needs and the block lacks."""
+        """Return the columns that the next segment needs and the block lacks."""
         if self.candidates.block.complete:
             return self.candidates.index[:0]
         basis, candidates = self.basis, self.candidates
-        most = self.quota + np.count_nonzero(self.coef[candidates.index])
+        most = self.n_candidates + np.count_nonzero(self.coef[candidates.index])
         # Stale candidates go only after progress, so that rolling back always ends.
         if self.advanced and candidates.index.size > 3 * most:
             self.unload()
         held = self.candidates.held
         wanted = np.zeros(held.size, bool)
-        if self.pulls is not None and most >= held.size:
+        if self.entry_alphas is not None and most >= held.size:
             wanted[:] = True
-        elif self.pulls is not None:
-            pulls = self.pulls if self.advanced else np.where(held, 0.0, self.pulls)
-            wanted = pulls > FAR * self.next_alphas[-1]
+        elif self.entry_alphas is not None:
+            entry_alphas = (
+                self.entry_alphas
+                if self.advanced
+                else np.where(held, 0.0, self.entry_alphas)
+            )
+            wanted = entry_alphas > FAR * self.next_alphas[-1]
             if np.count_nonzero(wanted) > most:
-                wanted = pulls >= np.partition(pulls.compress(wanted), -most)[-most]
+                wanted = (
+                    entry_alphas
+                    >= np.partition(entry_alphas.compress(wanted), -most)[-most]
+                )
         if self.candidates.index.size == 0:
             wanted |= basis.whole_groups(self.coef != 0) | (basis.l1_weight == 0)
         return basis.arrange((wanted & ~held).nonzero()[0])
 
-    def speculate(self, index: Ints, shipment: Shipment) -> None:
-        """Solve a stretch, and make a `probe` if it must meet the whole matrix."""
+    def speculate(self, index: Ints, batch: ColumnBatch) -> None:
+        """Solve a segment, and prepare its `full_gradient` if that needs a pass."""
         if index.size:
-            self.candidates.add(index, shipment)
+            self.candidates.add(index, batch)
         start = Start(self.intercept, self.coef[self.candidates.index])
         alphas = self.next_alphas.copy()
-        # The margin keeps rounding from undoing the stepper's verdict.
-        self.stretch = stretch = self.stepper.advance(
+        # The margin keeps rounding from failing what the stepper accepted.
+        self.segment = segment = self.stepper.advance(
             self.candidates.block, start, alphas, 0.9 * self.tolerance
         )
-        scores, block = stretch.scores, self.candidates.block
-        if scores is None or stretch.gradient is not None or len(scores) == 0:
+        scores, block = segment.scores, self.candidates.block
+        if scores is None or segment.gradient is not None or len(scores) == 0:
             return
         if block.complete and block.columns.dense.size:
-            self.stretch = replace(stretch, gradient=scores @ block.columns.dense.T)
+            self.segment = replace(segment, gradient=scores @ block.columns.dense.T)
         else:
             weights = self.problem.loss.weights if self.problem.intercept else None
-            self.probe = Probe(self.basis, scores, alphas[: len(scores)], weights)
+            self.full_gradient = FullGradient(
+                self.basis, scores, alphas[: len(scores)], weights
+            )
 
     def verify(self) -> int:
         """Accept solutions up to the first that missed a column; count them."""
-        stretch, probe = self.stretch, self.probe
-        self.probe = None
-        alphas = self.pending[: len(stretch.coefs)].copy()
+        segment, full = self.segment, self.full_gradient
+        self.full_gradient = None
+        alphas = self.pending[: len(segment.coefs)].copy()
         if alphas.size == 0 and math.isnan(self.alpha_max):
-            self.stop = stretch.stop
+            self.stop = segment.stop
             if self.problem.parent is None:  # Tuning can do without a fold.
                 raise ValueError(f"there is no fit: {self.stop}")
             return 0
         if alphas.size == 0:
-            self._follow_up(stretch)
+            self._follow_up(segment)
             return 0
         if math.isnan(self.alpha_max):
-            self._begin(stretch, probe)
+            self._begin(segment, full)
             return 0
 
-        verdict = judge(stretch, probe, alphas, self.candidates, self.setup)
-        failed = verdict.missed > self.tolerance
+        found, columns, coefs = check_segment(
+            segment, full, alphas, self.candidates, self.setup
+        )
+        failed = found.missed > self.tolerance
         count = int(failed.argmax()) if failed.any() else alphas.size
-        if probe and not self.candidates.block.complete:
-            self._note_pulls(probe.peaks(min(count, alphas.size - 1)))
-        # Where one stretch has failed early, the next is likely to.
-        span = 3 * self.span // 2 if count == alphas.size else 6 * count // 5
-        self.span = min(max(span, SHORT_SPAN), self.longest_span)
-        count = self._accept(stretch, alphas, verdict, count)
+        if full and not self.candidates.block.complete:
+            self._note_entry_alphas(full.peaks(min(count, alphas.size - 1)))
+        # Where one segment has failed early, the next is likely to.
+        length = 3 * self.length // 2 if count == alphas.size else 6 * count // 5
+        self.length = min(max(length, SHORT_SEGMENT), self.longest)
+        count = self._accept(segment, alphas, found, columns, coefs, count)
         if count == alphas.size:
-            self._follow_up(stretch)
+            self._follow_up(segment)
         return count
 
-    def _follow_up(self, stretch: Stretch) -> None:
+    def _follow_up(self, segment: Segment) -> None:
         """Act on what the stepper met after its last solution."""
-        self.stop = stretch.stop
-        if stretch.wild is not None:
+        self.stop = segment.stop
+        if segment.wild is not None:
             alpha = float(self.pending[0])
-            self._set_aside([(row, alpha) for row in stretch.wild.tolist()])
+            self._set_aside([(row, alpha) for row in segment.wild.tolist()])
             self.stepper = self.loss.stepper(self.setup)
 
     def _set_aside(self, pairs: list[tuple[int, float]]) -> None:
@@ -231,18 +233,18 @@ class PathFollower:
             self.loss = self.loss.reweighted(weights)
             self.recorder.set_aside += pairs
 
-    def _begin(self, null: Stretch, probe: Probe | None) -> None:
+    def _begin(self, null: Segment, full: FullGradient | None) -> None:
         """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""
         basis, index = self.basis, self.candidates.index
-        if probe is None:
+        if full is None:
             gradient = np.zeros((1, self.coef.size))
             gradient[:, index] = null.gradient
-            pulls = self._note_pulls(basis.peaks(gradient))
+            entry_alphas = self._note_entry_alphas(basis.peaks(gradient))
         else:
-            pulls = self._note_pulls(probe.peaks(0))
-        strongest = float((pulls * basis.l1_weight).max(initial=0.0))
+            entry_alphas = self._note_entry_alphas(full.peaks(0))
+        strongest = float((entry_alphas * basis.l1_weight).max(initial=0.0))
         if strongest > 1e3 * ROUNDING * self.score_scale:
-            self.alpha_max = self.kkt_unit = float(pulls.max())
+            self.alpha_max = self.kkt_unit = float(entry_alphas.max())
         else:
             self.alpha_max = 0.0
             self.kkt_unit = strongest = self.score_scale
@@ -250,14 +252,20 @@ class PathFollower:
         self.intercept, self.coef[index] = float(null.intercepts[0]), null.coefs[0]
         self.pending, self.stop = self.pending[:0], null.stop
 
-    def _note_pulls(self, peaks: Floats) -> Floats:
-        self.pulls = peaks / self._thresholds
-        return self.pulls
+    def _note_entry_alphas(self, peaks: Floats) -> Floats:
+        self.entry_alphas = peaks / self._thresholds
+        return self.entry_alphas
 
     def _accept(
-        self, stretch: Stretch, alphas: Floats, verdict: Verdict, count: int
+        self,
+        segment: Segment,
+        alphas: Floats,
+        found: Violations,
+        columns: Ints,
+        coefs: Floats,
+        count: int,
     ) -> int:
-        constants, coefs = self.basis.to_matrix_scale(verdict.coefs, verdict.columns)
+        constants, coefs = self.basis.to_matrix_scale(coefs, columns)
         if self.max_selected is not None:
             crowded = np.count_nonzero(coefs[:count], axis=1) > self.max_selected
             if crowded.any():
@@ -265,13 +273,13 @@ class PathFollower:
                 self.stop = Stop.too_many(alphas[count], self.max_selected)
         self.advanced = count > 0
         if self.advanced:
-            kkt = verdict.worst_in_units / self.kkt_unit
-            converged = (kkt <= self.tol) | (verdict.worst <= self.tolerance)
-            intercepts, losses = stretch.intercepts + constants, stretch.losses
-            objective = losses + verdict.penalty
+            kkt = found.worst_in_units / self.kkt_unit
+            converged = (kkt <= self.tol) | (found.worst <= self.tolerance)
+            intercepts, losses = segment.intercepts + constants, segment.losses
+            objective = losses + found.penalty
             fields = [alphas, intercepts, losses, objective, kkt, converged]
-            self.recorder.add(fields, coefs[:count], verdict.columns)
-            self.intercept = float(stretch.intercepts[count - 1])
-            self.coef[self.candidates.index] = stretch.coefs[count - 1]
+            self.recorder.add(fields, coefs[:count], columns)
+            self.intercept = float(segment.intercepts[count - 1])
+            self.coef[self.candidates.index] = segment.coefs[count - 1]
             self.pending = self.pending[count:]
         return count

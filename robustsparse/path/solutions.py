@@ -105,7 +105,7 @@ def slice_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
 
 
 class Recorder:
-    """Collects stretches of solutions with `n_columns` slopes into a `Solutions`."""
+    """Collects segments of solutions with `n_columns` slopes into a `Solutions`."""
 
     def __init__(self, n_columns: int) -> None:
         self.n_columns = n_columns

@@ -25,7 +25,7 @@ class Start(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class Segment:
     """Solutions on a block of columns at the first few of the alphas asked for.
 
     Every array has a row per solution. `scores` is minus the loss's gradient in the
@@ -51,7 +51,7 @@ class Stepper(Protocol):
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
-    ) -> Stretch:
+    ) -> Segment:
         """Solve each alpha from the one before, to an absolute KKT `tolerance`.
 
         From call to call the block only gains columns at its end, and `start` is the

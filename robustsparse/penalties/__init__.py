@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Floats
-from robustsparse.penalties.thresholds import Shape, tabulate
+from robustsparse.penalties.thresholds import LASSO, Shape, is_concave, tabulate
 
 
 class Penalty(ABC):
@@ -22,6 +22,11 @@ class Penalty(ABC):
     @abstractmethod
     def shape(self) -> Shape:
         """Where the penalty's slope starts to fall, and how fast."""
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether the slope never falls, so that a fit has no other local minima."""
+        return not is_concave(self.shape)
 
     def value(self, coef: ArrayLike, alpha: float = 1.0) -> Floats:
         """Return the penalty on each coefficient.
@@ -85,7 +90,7 @@ class Lasso(Penalty):
     @property
     def shape(self) -> Shape:
         """A slope that never falls."""
-        return Shape(0.0, 0.0)
+        return LASSO
 
 
 @dataclass(frozen=True)

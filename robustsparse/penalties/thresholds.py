@@ -3,16 +3,34 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from robustsparse.arrays import Floats
 from robustsparse.runtime.jit import kernel, scalar
 
 
 class Shape(NamedTuple):
-    """A penalty's slope: `l1` up to `bend * l1`, then falling by `concavity` to 0."""
+    """A penalty's slope: `l1` up to `bend * l1`, then falling by `concavity` to 0.
+
+    Only this folder reads the fields.
+    """
 
     bend: float
     concavity: float
+
+
+LASSO = Shape(0.0, 0.0)
+
+
+@register_jitable
+def is_concave(shape: Shape) -> bool:
+    """Tell whether the slope ever falls, so that a fit can have local minima."""
+    return shape.concavity > 0.0
+
+
+def in_units(shape: Shape, unit: float) -> Shape:
+    """Return the shape of P(`unit` size) / `unit`."""
+    return Shape(shape.bend / unit, shape.concavity * unit)
 
 
 @scalar
@@ -51,19 +69,19 @@ def value(size: float, l1: float, shape: Shape) -> float:
 
 
 @scalar
-def threshold(pull: float, l1: float, stiffness: float, shape: Shape) -> float:
-    """Return the size that minimises stiffness size^2 / 2 - pull size + penalty.
+def threshold(signal: float, l1: float, stiffness: float, shape: Shape) -> float:
+    """Return the size that minimises stiffness size^2 / 2 - signal size + penalty.
 
     `stiffness` must exceed the concavity.
     """
-    if pull <= l1:
+    if signal <= l1:
         return 0.0
-    shrunk = (pull - l1) / stiffness
+    shrunk = (signal - l1) / stiffness
     bend = shape.bend * l1
     if shrunk <= bend:
         return shrunk
     bent = bend + (shrunk - bend) * stiffness / (stiffness - shape.concavity)
-    return bent if bent * stiffness < pull else pull / stiffness
+    return bent if bent * stiffness < signal else signal / stiffness
 
 
 @kernel

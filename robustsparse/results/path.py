@@ -93,7 +93,7 @@ class PenalizedPath(Brief):
     @lazy
     def convex(self) -> Bools:
         """Whether the objective is locally convex from each alpha to the next."""
-        if self.problem.penalty.shape.concavity:
+        if not self.problem.penalty.is_convex:
             require_unchanged(self.problem.matrix)
         return is_convex(self.problem, self.solutions)
 

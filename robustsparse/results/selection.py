@@ -143,7 +143,7 @@ class SelectionResults(Results):
     @lazy
     def convex(self) -> bool:
         """Whether the objective is locally convex in the selected columns."""
-        concave = self.problem.penalty.shape.concavity > 0 and self.alpha > 0
+        concave = not self.problem.penalty.is_convex and self.alpha > 0
         if not (concave and self.df_model):
             return True
         problem = self._on_selected_columns()

@@ -8,7 +8,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.order import kth_smallest, mark_smallest, sum_smallest_squares
 from robustsparse.linalg.vectors import add_multiple
-from robustsparse.robust.subset_gram import BATCH, Ledger, move_rows
+from robustsparse.robust.subset_gram import BATCH, GramUpdates, move_rows
 from robustsparse.runtime.jit import kernel, leaf
 
 # Residuals are capped here, so that sums of their squares stay finite.
@@ -144,7 +144,7 @@ def concentration_steps(
     subset, inside = np.empty(nobs, np.bool_), np.empty(nobs, np.bool_)
     moved, every = np.empty(nobs + 1, np.int64), np.empty(width + 1, np.int64)
     batch = np.empty((width + 3, BATCH))
-    ledger = Ledger(inside, peak, every, moved, np.empty(width + 1), batch)
+    updates = GramUpdates(inside, peak, every, moved, np.empty(width + 1), batch)
     for j in range(width + 1):
         every[j] = j
     for j in range(width + 3):
@@ -176,7 +176,7 @@ def concentration_steps(
             previous = squares
 
             mark_smallest(sizes, keep, edge, subset)
-            changes = move_rows(columns, every, subset, 1.0, step == 0, ledger, gram)
+            changes = move_rows(columns, every, subset, 1.0, step == 0, updates, gram)
             if changes == 0 and step > 0 and not leapt:
                 settled[start] = True
                 break

@@ -23,6 +23,7 @@ from robustsparse.robust.concentration import (
     drop_near_copies,
     elemental_fits,
 )
+from robustsparse.robust.fit_sets import best, join, take
 from robustsparse.runtime.parallel import (
     checkpoint,
     count_workers,
@@ -56,24 +57,6 @@ class Fits(NamedTuple):
     coefs: Floats
     objectives: Floats
     settled: Bools
-
-    def take(self, which: Ints | list[int] | slice) -> "Fits":
-        """Return some of the fits; a slice of them shares their memory."""
-        return Fits(self.coefs[which], self.objectives[which], self.settled[which])
-
-    def best(self, count: int) -> "Fits":
-        """Return up to `count` fits, best first, one of each objective."""
-        order = self.objectives.argsort(kind="stable")
-        if count > 1:
-            ranked, fresh = self.objectives[order], np.empty(order.size, bool)
-            fresh[0], fresh[1:] = True, ranked[1:] > ranked[:-1] * (1 + 1e-11)
-            order = order[fresh]
-        return self.take(order[:count])
-
-
-def join(*parts: Fits) -> Fits:
-    """Return several sets of fits as one."""
-    return Fits._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def covered_rows(columns: Floats, keep: int, coef: Floats) -> Ints:
@@ -109,7 +92,7 @@ def concentrate(
     if len(coefs) <= batch:
         return run(coefs)
     batches = [coefs[first : first + batch] for first in range(0, len(coefs), batch)]
-    return join(*spread_map(run, batches, n_jobs))
+    return join(spread_map(run, batches, n_jobs))
 
 
 def _run_batch(
@@ -205,15 +188,15 @@ def find_basins(
     share = partial(explore, max(1, count_workers(n_jobs) // n_samples))
     while left := min(n_samples - len(found), SAMPLES_AT_ONCE):
         found += spread_map(share, [draw() for _ in range(left)], n_jobs)
-    fits = join(*found)
+    fits = join(found)
     while size < nobs:
         size = nobs if 2 * GROWTH * size > nobs else GROWTH * size
         sample, covered = subsample(columns, keep, size, rng)
         fits = distinct(sample, covered, improve(sample, covered, fits.coefs), count)
-    mended = seat_rare_levels(columns, keep, fits.coefs[0], rng)
+    mended = refit_rare_levels(columns, keep, fits.coefs[0], rng)
     if mended is None:
         return fits
-    return distinct(columns, keep, join(improve(columns, keep, mended), fits), count)
+    return distinct(columns, keep, join([improve(columns, keep, mended), fits]), count)
 
 
 def _explore(
@@ -229,13 +212,13 @@ def _explore(
     coefs = random_starts(sample, seeds)
     if thin:
         thinned = max(3 * count, seeds.size // THINNING)
-        coefs = improve(coefs, steps=0).best(thinned).coefs
-    coefs = improve(coefs, steps=2).best(3 * count).coefs
+        coefs = best(improve(coefs, steps=0), thinned).coefs
+    coefs = best(improve(coefs, steps=2), 3 * count).coefs
     fits = improve(np.concatenate([central_starts(sample), coefs]), steps=5)
     return distinct(sample, covered, fits, count)
 
 
-def seat_rare_levels(
+def refit_rare_levels(
     columns: Floats, keep: int, coef: Floats, rng: np.random.Generator
 ) -> Floats | None:
     """Fit afresh the directions that the covered rows leave open, if there are any.
@@ -290,4 +273,4 @@ def distinct(columns: Floats, keep: int, fits: Fits, count: int) -> Fits:
         (keep - 1) // stride + 1,
     )
     found = drop_near_copies(sample, covered, fits.coefs[order], chosen)
-    return fits.take(order[chosen[:found]])
+    return take(fits, order[chosen[:found]])

@@ -16,7 +16,7 @@ FALLEN = 0.01
 
 
 @bundle
-class Ledger(NamedTuple):
+class GramUpdates(NamedTuple):
     """The rows `inside` a Gram matrix, and the `peak` of each diagonal entry.
 
     `lines` counts the matrix's lines from zero. The rest is scratch: `moved` is one
@@ -33,17 +33,17 @@ class Ledger(NamedTuple):
 
 
 @leaf
-def add_products(ledger: Ledger, size: int, count: int, gram: Floats) -> None:
+def add_products(updates: GramUpdates, size: int, count: int, gram: Floats) -> None:
     """Add to the lower half of `gram` the products of the batch's first `size` lines.
 
     Its last line weighs their first `count` entries, and the one before is scratch.
     """
-    batch, sums = ledger.batch, ledger.sums
+    batch, sums = updates.batch, updates.sums
     weights, weighted = batch[-1], batch[-2]
     for j in range(size):
         for i in range(count):
             weighted[i] = weights[i] * batch[j, i]
-        dot_rows(batch, ledger.lines[: j + 1], weighted, count, sums)
+        dot_rows(batch, updates.lines[: j + 1], weighted, count, sums)
         for k in range(j + 1):
             gram[j, k] += sums[k]
 
@@ -55,7 +55,7 @@ def move_rows(
     subset: Bools,
     weight: float,
     afresh: bool,
-    ledger: Ledger,
+    updates: GramUpdates,
     gram: Floats,
 ) -> int:
     """Make `gram`'s lower half `weight` times the products of `columns[which]`.
@@ -63,7 +63,7 @@ def move_rows(
     They are summed over the rows `subset`, by an update unless `afresh`, or unless that
     would be slower or less exact. Returns how many rows have joined or left.
     """
-    inside, peak, _, moved, _, batch = ledger
+    inside, peak, _, moved, _, batch = updates
     size, changes, kept = which.size, 0, 0
     for i in range(subset.size):
         changes += subset[i] != inside[i]
@@ -95,7 +95,7 @@ def move_rows(
                 source = columns[which[j]]
                 for i in range(rows.size):
                     batch[j, i] = source[np.uint64(rows[i])]
-            add_products(ledger, size, count, gram)
+            add_products(updates, size, count, gram)
         fallen = False
         for j in range(size):
             fallen |= gram[j, j] < FALLEN * peak[j]

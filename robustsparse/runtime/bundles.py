@@ -66,6 +66,8 @@ def _unbox(kind: Bundle, value: Any, c: Any) -> NativeValue:
         else:
             native = c.unbox(field, item)
             builder.store(native.value, slot)
+            if native.cleanup:  # A record's buffer, which the tuple also keeps alive.
+                native.cleanup()
             failed = builder.or_(failed, native.is_error)
     return NativeValue(fields, is_error=failed)
 

@@ -9,8 +9,7 @@ from scipy.optimize import linprog
 from scipy.stats import norm
 
 import robustsparse as rs
-from robustsparse.path.simplex import path as check_path
-from robustsparse.path.simplex import state as check_state
+from robustsparse.path.simplex import iterations, state
 from robustsparse.path.simplex import stepper as simplex
 from tests.heavy_tails import simulate
 from tests.penalty_formulas import penalty_slope
@@ -237,7 +236,7 @@ def test_pausing_for_interrupts_changes_nothing(monkeypatch):
     whole = rs.PenalizedQuantReg(y, x).fit_path(n_alphas=20)
 
     def one_view(*args):
-        return check_path.follow(*args[:-2], 0.0, args[-1])
+        return iterations.follow(*args[:-2], 0.0, args[-1])
 
     monkeypatch.setattr(simplex, "follow", one_view)
     monkeypatch.setattr(simplex, "SPECULATION", 0)
@@ -252,8 +251,8 @@ def test_kernels_have_one_signature():
     x.flags.writeable = y.flags.writeable = False
     rs.PenalizedQuantReg(y, x, q=np.float32(0.5), l1_ratio=0.5).fit(cv=2)
     rs.PenalizedQuantReg(y, sparse.csc_array(x), penalty="lasso").fit(alpha=0)
-    assert len(check_path.follow.signatures) == 1
-    assert len(check_state.gather.signatures) == 1
+    assert len(iterations.follow.signatures) == 1
+    assert len(state.gather.signatures) == 1
 
 
 @pytest.mark.parametrize("q", [0, 1, -0.1, 50, np.nan, "median"])

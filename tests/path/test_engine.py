@@ -7,7 +7,7 @@ from scipy import sparse
 
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.matrices import as_matrix, dense
-from robustsparse.path.descent import sparse_stepper as sparse_sweeps
+from robustsparse.path.descent import sparse_sweeps
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.penalties import MCP, SCAD, Lasso

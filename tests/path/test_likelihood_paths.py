@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from robustsparse.path.irls import iterations as reweighting
+from robustsparse.path.irls import iterations
 from tests import reference
 from tests.likelihoods import FAMILIES, largest_violation, make, model_class, sample
 
@@ -110,7 +110,7 @@ def test_threads_change_nothing(family):
     one, two = (make(family, endog, exog, **options).fit(n_jobs=k) for k in (1, 2))
     assert_array_equal(one.params, two.params)
     assert one.kkt <= 1e-8
-    assert len(reweighting.follow.signatures) == 1
+    assert len(iterations.follow.signatures) == 1
 
 
 @pytest.mark.parametrize("family", FAMILIES)

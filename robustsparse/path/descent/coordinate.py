@@ -2,28 +2,30 @@
 
 from robustsparse.arrays import Floats
 from robustsparse.linalg.vectors import add_multiple
-from robustsparse.path.descent.newton import SPARE, Newton, linearize, newton_step
-from robustsparse.path.descent.quadratic import (
-    ENTERED,
-    SIZE,
-    TIE,
-    Quadratic,
+from robustsparse.path.descent.newton import Newton, linearize, newton_step
+from robustsparse.path.descent.subproblem import TIE, Subproblem
+from robustsparse.penalties.regularizer import (
+    Regularizer,
+    excess_at_zero,
     norm,
-    slot_violation,
+    piece_at,
+    shrink,
+    violation,
 )
-from robustsparse.penalties.thresholds import Shape, piece, threshold
 from robustsparse.runtime.jit import leaf
 
 # A Newton step of fewer multiplications than this is taken without trying sweeps first.
 CHEAP_NEWTON = 400_000
 # Within one piece of the penalty, going past a coordinate's minimum saves sweeps.
 OVERSHOOT = 1.35
+# Up to this size, a factor that later subproblems reuse is worth building at once.
+LARGEST_EAGER_FACTOR = 1_000
 
 
 @leaf
-def update(q: Quadratic, first: int, alpha: float, shape: Shape, spare: Floats) -> None:
+def update(q: Subproblem, first: int, penalty: Regularizer, spare: Floats) -> None:
     """Minimise over one group, or over a bound on it if its Gram block is uneven."""
-    width, curvature = q.width[first], q.curvature[first]
+    width, curvature = q.groups.width[first], q.curvature[first]
     stiffness = curvature
     for i in range(first, first + width):
         row_sum = 0.0
@@ -33,44 +35,42 @@ def update(q: Quadratic, first: int, alpha: float, shape: Shape, spare: Floats) 
             stiffness = row_sum
     for j in range(first, first + width):
         spare[j] = q.gradient[j] + stiffness * q.coef[j]
-    pull = norm(spare, first, width)
-    l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
-    size = threshold(pull, l1, stiffness / curvature + l2, shape) / curvature
+    signal = norm(spare, first, width)
+    size = shrink(penalty, first, signal, stiffness, curvature)
     same_sign = (spare[first] > 0.0) == (q.coef[first] > 0.0)
     if width == 1 and q.coef[first] != 0.0 and same_sign:
         before = abs(q.coef[first])
-        lower, upper, _ = piece(curvature * before, l1, shape)
+        piece = piece_at(penalty, first, before, curvature)
         beyond = before + OVERSHOOT * (size - before)
-        if beyond > 0.0 and lower < curvature * beyond < upper:
+        if beyond > 0.0 and piece.lower < beyond < piece.upper:
             size = beyond
     for j in range(first, first + width):
-        updated = size * (spare[j] / pull) if size > 0.0 else 0.0
-        add_multiple(q.coef[j] - updated, q.gram[j], q.gradient, q.counts[SIZE])
+        updated = size * (spare[j] / signal) if size > 0.0 else 0.0
+        add_multiple(q.coef[j] - updated, q.gram[j], q.gradient, q.counts.slots)
         q.coef[j] = updated
 
 
 @leaf
-def review(q: Quadratic, alpha: float, shape: Shape) -> float:
+def review(q: Subproblem, penalty: Regularizer) -> float:
     """Drop zero groups from the order, and return the others' largest violation."""
     kept, worst = 0, 0.0
-    for position in range(q.counts[ENTERED]):
+    for position in range(q.counts.entered):
         first = q.order[position]
-        if norm(q.coef, first, q.width[first]) != 0.0:
+        if norm(q.coef, first, q.groups.width[first]) != 0.0:
             q.order[kept] = first
             kept += 1
-            excess = slot_violation(q, first, alpha, shape)
+            excess = violation(penalty, first, q.gradient, q.coef, q.curvature[first])
             if excess > worst:
                 worst = excess
-    q.counts[ENTERED] = kept
+    q.counts.entered = kept
     return worst
 
 
 @leaf
 def settle(
-    q: Quadratic,
+    q: Subproblem,
     newton: Newton,
-    alpha: float,
-    shape: Shape,
+    penalty: Regularizer,
     tolerance: float,
     max_steps: int,
 ) -> int:
@@ -81,12 +81,12 @@ def settle(
     """
     eager, credit, price = True, 0, 0
     for step in range(max_steps + 1):
-        worst = review(q, alpha, shape)
+        worst = review(q, penalty)
         if worst <= tolerance or step == max_steps:
             return step
-        entered, size = q.counts[ENTERED], q.counts[SIZE]
+        entered, size = q.counts.entered, q.counts.slots
         if eager or credit >= price:
-            outdated = linearize(q, newton.work, alpha, shape)
+            outdated = linearize(q, newton, penalty)
             price = entered * (size + entered + outdated * entered // 3)
             if (eager and price < CHEAP_NEWTON) or credit >= price:
                 eager, credit = newton_step(q, newton, tolerance), 0
@@ -95,22 +95,23 @@ def settle(
         for position in range(entered):
             first = q.order[position]
             # An update costs far more than a look, so spend it on the worst offenders.
-            if slot_violation(q, first, alpha, shape) > 0.5 * worst:
-                update(q, first, alpha, shape, newton.work[SPARE])
+            excess = violation(penalty, first, q.gradient, q.coef, q.curvature[first])
+            if excess > 0.5 * worst:
+                update(q, first, penalty, newton.spare)
                 credit += size
         credit += 8 * entered
     return max_steps
 
 
 @leaf
-def admission_limit(q: Quadratic) -> int:
+def admission_limit(q: Subproblem) -> int:
     """Return how many groups may enter before the others are settled again."""
-    return 1 + q.counts[ENTERED] // 32
+    return 1 + q.counts.entered // 32
 
 
 @leaf
 def admit(
-    q: Quadratic, newton: Newton, alpha: float, shape: Shape, tolerance: float
+    q: Subproblem, newton: Newton, penalty: Regularizer, tolerance: float
 ) -> float:
     """Let in the zero groups that most violate optimality, one by one.
 
@@ -120,17 +121,50 @@ def admit(
     largest = 0.0
     for _ in range(admission_limit(q)):
         chosen, worst, bar = -1, tolerance, tolerance
-        for first in range(q.counts[SIZE]):
-            width = q.width[first]
-            excess = norm(q.gradient, first, width) - alpha * q.l1_weight[first]
+        for first in range(q.counts.slots):
+            width = q.groups.width[first]
+            length = norm(q.gradient, first, width)
+            excess = excess_at_zero(q.groups, first, penalty.alpha, length)
             if excess > bar and norm(q.coef, first, width) == 0.0:
-                chosen, worst = first, excess
-                bar = excess + TIE * (excess + alpha * q.l1_weight[first])
+                chosen, worst, bar = first, excess, excess + TIE * length
         if chosen < 0:
             break
-        update(q, chosen, alpha, shape, newton.work[SPARE])
-        q.order[q.counts[ENTERED]] = chosen
-        q.counts[ENTERED] += 1
+        update(q, chosen, penalty, newton.spare)
+        q.order[q.counts.entered] = chosen
+        q.counts.entered += 1
         if worst > largest:
             largest = worst
     return largest
+
+
+@leaf
+def descend(
+    q: Subproblem,
+    newton: Newton,
+    penalty: Regularizer,
+    tolerance: float,
+    max_steps: int,
+    newton_steps: int,
+) -> bool:
+    """Admit violators and settle the non-zero groups; return False once none is left.
+
+    Call it in a loop, which may add to the working set between calls. The first call
+    only settles. Settling begins with up to `newton_steps`, whatever they cost.
+    """
+    state, largest = q.descent, 0.0
+    if state.steps > 0:
+        largest = admit(q, newton, penalty, tolerance)
+        if state.steps >= max_steps or (largest == 0.0 and state.accuracy == tolerance):
+            return False
+    # More groups may be about to enter, so full accuracy would be wasted.
+    state.accuracy = accuracy = max(0.1 * largest, tolerance)
+    for _ in range(newton_steps if q.counts.entered <= LARGEST_EAGER_FACTOR else 0):
+        if review(q, penalty) <= accuracy:
+            break
+        linearize(q, newton, penalty)
+        if not newton_step(q, newton, accuracy):
+            break
+    taken = settle(q, newton, penalty, accuracy, max_steps - state.steps)
+    state.moved = state.steps == 0 or largest > 0.0 or taken > 0
+    state.steps += 1 + taken
+    return True

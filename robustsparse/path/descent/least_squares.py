@@ -1,4 +1,4 @@
-"""Penalised least squares along a stretch of alphas."""
+"""Penalised least squares along a segment of alphas."""
 
 import math
 from typing import NamedTuple
@@ -8,11 +8,12 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.path.blocks import Block, add_columns, correlate_each
-from robustsparse.path.descent.coordinate import admission_limit, admit, settle
+from robustsparse.path.descent.coordinate import admission_limit, descend
 from robustsparse.path.descent.newton import Newton
-from robustsparse.path.descent.quadratic import ENTERED, FILLED, SIZE, Quadratic
-from robustsparse.path.descent.screening import Screen, enrol, fill_gram, scan
-from robustsparse.penalties.thresholds import Shape
+from robustsparse.path.descent.screening import Screen, activate, fill_gram, scan
+from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.penalties.regularizer import Regularizer
+from robustsparse.penalties.thresholds import Shape, is_concave
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import kernel, leaf
 
@@ -21,7 +22,7 @@ WORK_LIMIT = 2e9
 
 
 @bundle
-class Rows(NamedTuple):
+class RowVectors(NamedTuple):
     """Vectors with a value per row; all are empty if the Gram matrix is complete."""
 
     response: Floats
@@ -33,14 +34,14 @@ class Rows(NamedTuple):
 
 @leaf
 def refresh_residuals(
-    q: Quadratic, block: Block, screen: Screen, rows: Rows, unit: float
+    q: Subproblem, block: Block, screen: Screen, rows: RowVectors, unit: float
 ) -> tuple[float, float]:
     """Recompute residuals and scores; return the scores' sum and the distance moved."""
     response, weights, resid, scores, fresh = rows
     for i in range(fresh.size):
         fresh[i] = response[i]
     chosen, factors, count = screen.waiting, screen.gradient, 0
-    for slot in range(q.counts[SIZE]):
+    for slot in range(q.counts.slots):
         chosen[count], factors[count] = screen.column[slot], -q.coef[slot]
         count += q.coef[slot] != 0.0
     constant = add_columns(block.columns, chosen[:count], factors, fresh)
@@ -56,20 +57,25 @@ def refresh_residuals(
 
 @leaf
 def refresh_gradient(
-    q: Quadratic, block: Block, screen: Screen, rows: Rows, total: float, first: int
+    q: Subproblem,
+    block: Block,
+    screen: Screen,
+    rows: RowVectors,
+    total: float,
+    first: int,
 ) -> None:
     """Compute the gradient from slot `first` on, and any Gram rows still missing."""
-    columns, column, size = block.columns, screen.column, q.counts[SIZE]
+    columns, column, size = block.columns, screen.column, q.counts.slots
     correlate_each(columns, column[first:size], rows.scores, total, q.gradient[first:])
-    for slot in range(q.counts[FILLED], size):
+    for slot in range(q.counts.filled, size):
         fill_gram(q.gram, columns, column, slot, rows.weights, rows.spare)
-    q.counts[FILLED] = size
+    q.counts.filled = size
 
 
 @leaf
-def extrapolate(q: Quadratic, before: Floats, ratio: float) -> None:
+def extrapolate(q: Subproblem, before: Floats, ratio: float) -> None:
     """Repeat the last move, times `ratio`; `before` holds the point that it left."""
-    size = q.counts[SIZE]
+    size = q.counts.slots
     for j in range(size):
         coef, gradient = q.coef[j], q.gradient[j]
         q.coef[j] += ratio * (coef - before[0, j])
@@ -83,11 +89,11 @@ def extrapolate(q: Quadratic, before: Floats, ratio: float) -> None:
 
 @kernel
 def follow(
-    q: Quadratic,
+    q: Subproblem,
     newton: Newton,
     block: Block,
     screen: Screen,
-    rows: Rows,
+    rows: RowVectors,
     alphas: Floats,
     shape: Shape,
     tolerance: float,
@@ -102,53 +108,38 @@ def follow(
     if so, enlarge it and call again. `before` is zeroed scratch, two rows by the slots.
     """
     screening = rows.resid.size > 0
-    travel, work = 0.0, 0.0
+    state, travel, work = q.descent, 0.0, 0.0
     if screening:
         total, _ = refresh_residuals(q, block, screen, rows, tolerance)
         refresh_gradient(q, block, screen, rows, total, 0)
     for index in range(alphas.size):
-        alpha, steps, target = alphas[index], 0, tolerance
+        alpha = alphas[index]
         # The lasso's path is linear between events; a non-convex one may jump.
-        if shape.concavity == 0.0 and not screening and index > 0:
+        if not is_concave(shape) and not screening and index > 0:
             last = alphas[index - 2] - alphas[index - 1] if index > 1 else np.inf
             ratio = (alphas[index - 1] - alpha) / last
             extrapolate(q, before, ratio if ratio < 2.0 else 0.0)
-        largest = np.inf
-        while True:
-            taken = settle(q, newton, alpha, shape, target, max_steps - steps)
-            steps += 1 + taken
-            thorough = index == 0 and target == tolerance
-            if screening and (largest > 0.0 or taken > 0 or thorough):
+        penalty, state.steps = Regularizer(q.groups, alpha, shape), 0
+        while descend(q, newton, penalty, tolerance, max_steps + 1, 0):
+            thorough = index == 0 and state.accuracy == tolerance
+            if screening and (state.moved or thorough):
                 total, moved = refresh_residuals(q, block, screen, rows, tolerance)
                 travel += moved
-                limit = admission_limit(q)
                 found = scan(
-                    block,
-                    screen,
-                    rows.scores,
-                    total,
-                    travel,
-                    alpha,
-                    tolerance,
-                    limit,
-                    thorough,
-                )
+                    block, screen, rows.scores, total, travel, alpha, tolerance,
+                    admission_limit(q), thorough,
+                )  # fmt: skip
                 for place in range(found):
-                    if not enrol(q, block, screen, screen.waiting[place]):
+                    if not activate(q, block, screen, screen.waiting[place]):
                         return index, True
-                refresh_gradient(q, block, screen, rows, total, q.counts[FILLED])
-            if steps > max_steps:
+                refresh_gradient(q, block, screen, rows, total, q.counts.filled)
+            if state.steps > max_steps:  # An admission would outdate the residuals.
                 break
-            largest = admit(q, newton, alpha, shape, tolerance)
-            if largest == 0.0 and target == tolerance:
-                break
-            # More groups may be about to enter, so full accuracy would be wasted.
-            target = 0.1 * largest if 0.1 * largest > tolerance else tolerance
-        for slot in range(q.counts[SIZE]):
+        for slot in range(q.counts.slots):
             coefs[index, screen.column[slot]] = q.coef[slot]
         for i in range(rows.resid.size):
             resids[index, i] = rows.resid[i]
-        work += steps * q.counts[ENTERED] * (q.counts[SIZE] + rows.resid.size)
+        work += state.steps * q.counts.entered * (q.counts.slots + rows.resid.size)
         if work > WORK_LIMIT:
             return index + 1, False
     return alphas.size, False

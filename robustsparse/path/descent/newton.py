@@ -13,14 +13,10 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.cholesky import delete_row, solve_lower, solve_upper
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot
-from robustsparse.path.descent.quadratic import ENTERED, FACTORED, SIZE, Quadratic, norm
-from robustsparse.penalties.thresholds import Shape, derivative, piece
+from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf
-
-# Rows of `Newton.work`. The last two are indexed like the factor, the others by slot.
-SHIFT, FACTORED_SHIFT, PULL, LOWER, UPPER, CHANGE, DIRECTION, SPARE = range(8)
-WORK_ROWS = 8
 
 SINGULAR = 1e-13
 
@@ -29,109 +25,110 @@ SINGULAR = 1e-13
 class Newton(NamedTuple):
     """The Cholesky factor of the penalised Hessian, kept from step to step.
 
-    Row i belongs to slot `members[i]`, for i below the quadratic's `counts[FACTORED]`.
-    A slot's FACTORED_SHIFT is infinite unless it is a member. Call `forget_factor`
-    after changing the Gram matrix.
+    Row i belongs to slot `members[i]`. Call `forget_factor` after changing the Gram
+    matrix. `direction` is indexed like the factor, and the other vectors by slot.
     """
 
     factor: Floats
     members: Ints
-    work: Floats
+    shift: Floats  # The penalty's second derivative.
+    factored_shift: Floats  # That which the factor has; infinite for a non-member.
+    downhill: Floats  # Minus the objective's gradient.
+    lower: Floats  # The sizes between which `shift` holds.
+    upper: Floats
+    direction: Floats
+    change: Floats  # The Gram matrix times `direction`.
+    spare: Floats
 
 
 @leaf
-def forget_factor(q: Quadratic, newton: Newton) -> None:
+def forget_factor(q: Subproblem, newton: Newton) -> None:
     """Empty the factor."""
-    for i in range(q.counts[FACTORED]):
-        newton.work[FACTORED_SHIFT, newton.members[i]] = np.inf
-    q.counts[FACTORED] = 0
+    for i in range(q.counts.factored):
+        newton.factored_shift[newton.members[i]] = np.inf
+    q.counts.factored = 0
 
 
 @leaf
-def linearize(q: Quadratic, work: Floats, alpha: float, shape: Shape) -> int:
-    """Describe the objective near the current point; count the rows to be factored.
-
-    SHIFT is the penalty's second derivative, PULL minus the objective's gradient, and
-    LOWER and UPPER the sizes between which they hold.
-    """
+def linearize(q: Subproblem, newton: Newton, penalty: Regularizer) -> int:
+    """Describe the objective near the current point; count the rows to factor."""
     outdated = 0
-    for position in range(q.counts[ENTERED]):
+    for position in range(q.counts.entered):
         first = q.order[position]
-        width, curvature = q.width[first], q.curvature[first]
-        l1, ridge = alpha * q.l1_weight[first], alpha * q.l2_weight[first] * curvature
+        width = q.groups.width[first]
         size = norm(q.coef, first, width)
-        stiffness = ridge + derivative(curvature * size, l1, shape) / size
-        lower, upper, concavity = piece(curvature * size, l1, shape)
-        shift = ridge - concavity * curvature
+        piece = piece_at(penalty, first, size, q.curvature[first])
+        stiffness = piece.ridge + piece.slope / size
+        lower, upper, shift = piece.lower, piece.upper, piece.ridge - piece.concavity
         if width > 1:
             lower, upper, shift = -np.inf, np.inf, stiffness
         for j in range(first, first + width):
-            work[SHIFT, j] = shift
-            work[PULL, j] = q.gradient[j] - stiffness * q.coef[j]
-            work[LOWER, j], work[UPPER, j] = lower / curvature, upper / curvature
-            outdated += abs(shift - work[FACTORED_SHIFT, j]) > 1e-3
+            newton.shift[j] = shift
+            newton.downhill[j] = q.gradient[j] - stiffness * q.coef[j]
+            newton.lower[j], newton.upper[j] = lower, upper
+            outdated += abs(shift - newton.factored_shift[j]) > 1e-3
     return outdated
 
 
 @leaf
-def prune_factor(q: Quadratic, newton: Newton) -> None:
+def prune_factor(q: Subproblem, newton: Newton) -> None:
     """Remove the members that are now zero or on another piece."""
-    factor, members, work = newton
-    for i in range(q.counts[FACTORED] - 1, -1, -1):
-        j, size = members[i], q.counts[FACTORED]
-        drift = abs(work[SHIFT, j] - work[FACTORED_SHIFT, j])
+    factor, members = newton.factor, newton.members
+    for i in range(q.counts.factored - 1, -1, -1):
+        j, size = members[i], q.counts.factored
+        drift = abs(newton.shift[j] - newton.factored_shift[j])
         if q.coef[j] == 0.0 or drift > 1e-2 * factor[i, i] * factor[i, i]:
-            delete_row(factor, i, size, work[DIRECTION], work[SPARE])
+            delete_row(factor, i, size, newton.direction, newton.spare)
             for k in range(i, size - 1):
                 members[k] = members[k + 1]
-            work[FACTORED_SHIFT, j] = np.inf
-            q.counts[FACTORED] = size - 1
+            newton.factored_shift[j] = np.inf
+            q.counts.factored = size - 1
 
 
 @leaf
-def find_direction(q: Quadratic, newton: Newton, tolerance: float) -> int:
-    """Extend the factor, solve for DIRECTION, and return how many rows it has.
+def find_direction(q: Subproblem, newton: Newton, tolerance: float) -> int:
+    """Extend the factor, solve for the direction, and return how many rows it has.
 
     Where the Hessian is not positive definite, the direction is one of zero or negative
     curvature, and its last row is not kept in the factor.
     """
-    factor, members, work = newton
-    direction, size = work[DIRECTION], q.counts[FACTORED]
+    factor, members = newton.factor, newton.members
+    direction, size = newton.direction, q.counts.factored
     for i in range(size):
-        direction[i] = work[PULL, members[i]]
+        direction[i] = newton.downhill[members[i]]
     solve_lower(factor, direction, size)
-    for position in range(q.counts[ENTERED]):
+    for position in range(q.counts.entered):
         first = q.order[position]
-        for j in range(first, first + q.width[first]):
-            if work[FACTORED_SHIFT, j] < np.inf or size > q.counts[FACTORED]:
+        for j in range(first, first + q.groups.width[first]):
+            if newton.factored_shift[j] < np.inf or size > q.counts.factored:
                 continue
             row = factor[size]
             for i in range(size):
                 row[i] = q.gram[j, members[i]]
             solve_lower(factor, row, size)
-            pivot = q.gram[j, j] + work[SHIFT, j] - dot(row, row, size)
-            pull = work[PULL, j] - dot(row, direction, size)
+            pivot = q.gram[j, j] + newton.shift[j] - dot(row, row, size)
+            gain = newton.downhill[j] - dot(row, direction, size)
             if pivot > SINGULAR * q.curvature[first]:
-                work[FACTORED_SHIFT, j] = work[SHIFT, j]
-                q.counts[FACTORED] += 1
-            elif abs(pull) > 0.1 * tolerance:
+                newton.factored_shift[j] = newton.shift[j]
+                q.counts.factored += 1
+            elif abs(gain) > 0.1 * tolerance:
                 pivot = SINGULAR * q.curvature[first]
             else:  # A dependent column with nothing to gain stays where it is.
                 continue
             row[size] = math.sqrt(pivot)
-            members[size], direction[size] = j, pull / row[size]
+            members[size], direction[size] = j, gain / row[size]
             size += 1
     solve_upper(factor, direction, size)
     return size
 
 
 @leaf
-def newton_step(q: Quadratic, newton: Newton, tolerance: float) -> bool:
+def newton_step(q: Subproblem, newton: Newton, tolerance: float) -> bool:
     """Take one step from the point that `linearize` saw; tell if a knot ended it."""
     prune_factor(q, newton)
     rows = find_direction(q, newton, tolerance)
-    members, work, size = newton.members, newton.work, q.counts[SIZE]
-    direction, change = work[DIRECTION], work[CHANGE]
+    members, size = newton.members, q.counts.slots
+    direction, change = newton.direction, newton.change
 
     total = 0.0
     for i in range(rows):
@@ -148,13 +145,13 @@ def newton_step(q: Quadratic, newton: Newton, tolerance: float) -> bool:
     slope, bend, reach, blocker = 0.0, 0.0, np.inf, -1
     for i in range(rows):
         j, move = members[i], direction[i]
-        slope += move * work[PULL, j]
-        bend += move * (change[j] + work[SHIFT, j] * move)
+        slope += move * newton.downhill[j]
+        bend += move * (change[j] + newton.shift[j] * move)
         # Going a little past a knot leaves no doubt about the next piece.
         if (move > 0.0) == (q.coef[j] > 0.0):
-            room = work[UPPER, j] * (1.0 + 1e-12) - abs(q.coef[j])
+            room = newton.upper[j] * (1.0 + 1e-12) - abs(q.coef[j])
         else:
-            room = abs(q.coef[j]) - work[LOWER, j] * (1.0 - 1e-12)
+            room = abs(q.coef[j]) - newton.lower[j] * (1.0 - 1e-12)
         if room < reach * abs(move):
             reach, blocker = room / abs(move), j
     blocked = reach * bend < slope or bend <= 0.0

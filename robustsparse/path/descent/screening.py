@@ -1,11 +1,12 @@
-"""Moving candidate columns from a block into a quadratic's working set."""
+"""Moving candidate columns from a block into a subproblem's working set."""
 
 import math
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block, Columns, add_column, correlate_each
-from robustsparse.path.descent.quadratic import SIZE, TIE, Quadratic, norm
+from robustsparse.path.descent.subproblem import TIE, Subproblem
+from robustsparse.penalties.regularizer import copy_column, excess_at_zero, norm
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf
 
@@ -19,14 +20,14 @@ class Screen(NamedTuple):
     """Links slots with the block's columns, and remembers the others' gradients.
 
     `column` has a value per slot, the rest per column of the block. `slot` is -1
-    outside the working set. `pull` is a group's last gradient, less the drift until
+    outside the working set. `last` is a group's last gradient, less the drift until
     then; make it infinite to force a fresh look. `gradient` and `waiting` are scratch,
     but that `scan` leaves its violators in `waiting`.
     """
 
     column: Ints
     slot: Ints
-    pull: Floats
+    last: Floats
     gradient: Floats
     waiting: Ints
 
@@ -49,13 +50,14 @@ def scan(
     changes of the rows' unweighted scores so far. Unless `thorough`, groups that were
     far from entering at the last look are passed over.
     """
-    width, l1_weight = block.groups.width, block.groups.l1_weight
-    _, slot, pull, gradient, waiting = screen
+    groups, width = block.groups, block.groups.width
+    _, slot, last, gradient, waiting = screen
     drift, count, look = DRIFT * travel, 0, False
     for j in range(width.size):
         if width[j] > 0:  # Otherwise it goes with its group's first column.
             reach = drift * math.sqrt(width[j]) if width[j] > 1 else drift
-            look = (thorough | (pull[j] + reach > alpha * l1_weight[j])) & (slot[j] < 0)
+            is_near = excess_at_zero(groups, j, alpha, last[j] + reach) > 0.0
+            look = (thorough | is_near) & (slot[j] < 0)
         waiting[count] = j
         count += look
     correlate_each(block.columns, waiting[:count], scores, total, gradient)
@@ -66,8 +68,8 @@ def scan(
         j = waiting[read]
         size = norm(gradient, read, width[j])
         read += width[j]
-        pull[j] = size - drift * math.sqrt(width[j])
-        excess = size - alpha * l1_weight[j]
+        last[j] = size - drift * math.sqrt(width[j])
+        excess = excess_at_zero(groups, j, alpha, size)
         if excess > tolerance:
             place = found
             while place > 0 and gradient[place - 1] < excess - TIE * size:
@@ -82,18 +84,16 @@ def scan(
 
 
 @leaf
-def enrol(q: Quadratic, block: Block, screen: Screen, first: int) -> bool:
+def activate(q: Subproblem, block: Block, screen: Screen, first: int) -> bool:
     """Give slots to a group, with its gradient left to compute; tell if it fitted."""
-    if q.counts[SIZE] + block.groups.width[first] > q.coef.size:
+    if q.counts.slots + block.groups.width[first] > q.coef.size:
         return False
     for j in range(first, first + block.groups.width[first]):
-        slot = q.counts[SIZE]
+        slot = q.counts.slots
         screen.column[slot], screen.slot[j] = j, slot
         q.coef[slot] = 0.0
-        q.width[slot] = block.groups.width[j]
-        q.l1_weight[slot] = block.groups.l1_weight[j]
-        q.l2_weight[slot] = block.groups.l2_weight[j]
-        q.counts[SIZE] += 1
+        copy_column(block.groups, j, q.groups, slot)
+        q.counts.slots += 1
     return True
 
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block
-from robustsparse.path.descent.least_squares import Rows, follow
-from robustsparse.path.descent.sparse_stepper import follow_by_sweeps, prefers_sweeps
+from robustsparse.path.descent.least_squares import RowVectors, follow
+from robustsparse.path.descent.sparse_sweeps import follow_by_sweeps, prefers_sweeps
 from robustsparse.path.descent.workspace import Workspace
-from robustsparse.path.stepping import Setup, Start, Stretch
+from robustsparse.path.stepping import Segment, Setup, Start
 from robustsparse.runtime.parallel import checkpoint
 
-NO_ROWS = Rows(*np.empty((5, 0)))
+NO_ROWS = RowVectors(*np.empty((5, 0)))
 
 
 class RowStepper:
@@ -22,12 +22,12 @@ class RowStepper:
         self, intercept: float, target: Floats, weights: Floats, setup: Setup
     ) -> None:
         self.intercept, self.setup = intercept, setup
-        self.rows = Rows(target, np.array(weights), *np.zeros((3, target.size)))
+        self.rows = RowVectors(target, np.array(weights), *np.zeros((3, target.size)))
         self.workspace = Workspace()
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
-    ) -> Stretch:
+    ) -> Segment:
         """Solve the first few alphas."""
         rows, goal = self.rows, (alphas, self.setup, tolerance)
         if prefers_sweeps(block, start.coef):
@@ -40,7 +40,7 @@ class RowStepper:
             coefs, resids = _follow(self.workspace, block, rows, *goal)
         scores = resids * rows.weights
         losses = np.vecdot(scores, resids) / 2
-        return Stretch(np.full(len(coefs), self.intercept), coefs, losses, scores)
+        return Segment(np.full(len(coefs), self.intercept), coefs, losses, scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,27 +64,29 @@ class GramStepper:
         self.products, self.setup = products, setup
         size = products.gradient.size
         self.workspace = Workspace(size, products.gram)
-        self.workspace.enrol(block.groups, np.arange(size))
+        self.workspace.activate(block.groups, np.arange(size))
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
-    ) -> Stretch:
+    ) -> Segment:
         """Solve the first few alphas."""
         products, workspace = self.products, self.workspace
         workspace.load(block.groups, start.coef)
-        workspace.quadratic.gradient[:] = products.gradient - products.gram @ start.coef
+        workspace.subproblem.gradient[:] = (
+            products.gradient - products.gram @ start.coef
+        )
         coefs, _ = _follow(workspace, block, NO_ROWS, alphas, self.setup, tolerance)
         gradient = products.gradient - coefs @ products.gram
         explained = np.vecdot(coefs, gradient + products.gradient)
         losses = np.maximum(products.square - explained, 0.0) / 2
         intercepts = np.full(len(coefs), products.intercept)
-        return Stretch(intercepts, coefs, losses, gradient=gradient)
+        return Segment(intercepts, coefs, losses, gradient=gradient)
 
 
 def _follow(
     workspace: Workspace,
     block: Block,
-    rows: Rows,
+    rows: RowVectors,
     alphas: Floats,
     setup: Setup,
     tolerance: float,
@@ -92,11 +94,11 @@ def _follow(
     """Run the kernel, with more room whenever it asks; return coefs and residuals."""
     coefs = np.zeros((alphas.size, block.groups.width.size))
     resids = np.empty((alphas.size, rows.resid.size))
-    done, cramped = 0, True
-    while cramped:
+    done, needs_room = 0, True
+    while needs_room:
         checkpoint()
-        solved, cramped = follow(
-            workspace.quadratic,
+        solved, needs_room = follow(
+            workspace.subproblem,
             workspace.newton,
             block,
             workspace.screen(),
@@ -111,8 +113,8 @@ def _follow(
         )
         done += solved
         # Sparse columns that crowd in may be better served by sweeps.
-        if cramped and done and prefers_sweeps(block, coefs[done - 1]):
+        if needs_room and done and prefers_sweeps(block, coefs[done - 1]):
             break
-        if cramped:
+        if needs_room:
             workspace.enlarge()
     return coefs[:done], resids[:done]

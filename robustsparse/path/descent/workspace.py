@@ -3,10 +3,10 @@
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.path.blocks import Groups
-from robustsparse.path.descent.newton import FACTORED_SHIFT, WORK_ROWS, Newton
-from robustsparse.path.descent.quadratic import ENTERED, N_COUNTS, SIZE, Quadratic
+from robustsparse.path.descent.newton import Newton
 from robustsparse.path.descent.screening import Screen
+from robustsparse.path.descent.subproblem import Counts, DescentState, Subproblem
+from robustsparse.penalties.regularizer import Groups
 
 
 def group_sizes(values: Floats, firsts: Ints) -> Floats:
@@ -20,39 +20,36 @@ def largest_first(values: Floats, chosen: Ints) -> Ints:
 
 
 class Workspace:
-    """A quadratic with its Newton factor, and the link to a block's columns.
+    """A subproblem with its Newton factor, and the link to a block's columns.
 
     It starts with room for `capacity` columns, or around a complete Gram matrix.
     """
 
     def __init__(self, capacity: int = 72, gram: Floats | None = None) -> None:
+        self.counts = Counts.new()
         self._allocate(capacity, gram)
         self._slot = np.empty(0, np.int64)
 
     def _allocate(self, capacity: int, gram: Floats | None = None) -> None:
-        floats = np.zeros((5 + WORK_ROWS, capacity))
-        ints = np.zeros((4, capacity), np.int64)
-        floats[2], floats[5 + FACTORED_SHIFT] = 1.0, np.inf
-        self.quadratic = Quadratic(
-            gram=np.empty((capacity, capacity)) if gram is None else gram,
-            gradient=floats[0],
-            coef=floats[1],
-            curvature=floats[2],
-            width=ints[0],
-            l1_weight=floats[3],
-            l2_weight=floats[4],
-            order=ints[1],
-            counts=np.zeros(N_COUNTS, np.int64),
-        )
-        self.newton = Newton(np.empty((capacity, capacity)), ints[2], floats[5:])
-        self.column = ints[3]
+        gradient, coef, curvature, l1, l2, *vectors = np.zeros((13, capacity))
+        width, order, members, self.column = np.zeros((4, capacity), np.int64)
+        gram = np.empty((capacity, capacity)) if gram is None else gram
+        self.subproblem = Subproblem(
+            gram, gradient, coef, curvature, order, Groups(width, l1, l2), self.counts,
+            DescentState.new(),
+        )  # fmt: skip
+        self.newton = Newton(np.empty((capacity, capacity)), members, *vectors)
+        curvature[:], self.newton.factored_shift[:] = 1.0, np.inf
+
+    def _arrays(self) -> list[np.ndarray]:
+        parts = *self.subproblem, *self.subproblem.groups, *self.newton, self.column
+        return [part for part in parts if isinstance(part, np.ndarray)]
 
     def enlarge(self, least: int = 0) -> None:
         """Make more room, keeping the contents."""
-        before = [*self.quadratic, *self.newton, self.column]
+        before = self._arrays()
         self._allocate(max(least, 2 * self.column.size))
-        after = [*self.quadratic, *self.newton, self.column]
-        for old, new in zip(before, after, strict=True):
+        for old, new in zip(before, self._arrays(), strict=True):
             new[tuple(map(slice, old.shape))] = old
 
     def shed(self, coef: Floats) -> bool:
@@ -60,31 +57,31 @@ class Workspace:
 
         Idle columns cost as much in each step as the others.
         """
-        q = self.quadratic
-        if q.counts[SIZE] <= 1.5 * np.count_nonzero(coef) + 32:
+        counts = self.counts
+        if counts.slots <= 1.5 * np.count_nonzero(coef) + 32:
             return False
-        q.counts[:], self._slot[:], self.newton.work[FACTORED_SHIFT] = 0, -1, np.inf
+        counts.slots = counts.filled = counts.entered = counts.factored = 0
+        self._slot[:], self.newton.factored_shift[:] = -1, np.inf
         return True
 
     def screen(self) -> Screen:
         """Return a screen that remembers no gradient."""
         size = self._slot.size
-        pull, gradient = np.full((2, size), np.inf)
-        return Screen(self.column, self._slot, pull, gradient, np.empty(size + 1, "i8"))
+        last, gradient = np.full((2, size), np.inf)
+        return Screen(self.column, self._slot, last, gradient, np.empty(size + 1, "i8"))
 
-    def enrol(self, groups: Groups, columns: Ints) -> None:
+    def activate(self, groups: Groups, columns: Ints) -> None:
         """Give slots to whole groups of a block; their Gram rows are left to fill."""
         self._cover(groups)
-        first = self.quadratic.counts[SIZE]
+        first = self.counts.slots
         last = first + columns.size
         if last > self.column.size:
             self.enlarge(last + last // 4)
-        q = self.quadratic
+        q = self.subproblem
         self.column[first:last], self._slot[columns] = columns, np.arange(first, last)
-        q.width[first:last] = groups.width[columns]
-        q.l1_weight[first:last] = groups.l1_weight[columns]
-        q.l2_weight[first:last] = groups.l2_weight[columns]
-        q.counts[SIZE] = last
+        for own, given in zip(q.groups, groups, strict=True):
+            own[first:last] = given[columns]
+        q.counts.slots = last
 
     def load(self, groups: Groups, coef: Floats) -> None:
         """Move to a solution on a block; the gradient is left to compute."""
@@ -94,13 +91,13 @@ class Workspace:
         (entered,) = sizes.nonzero()
         if (self._slot[firsts[entered]] < 0).any():
             needed = np.repeat(sizes != 0, groups.width[firsts])
-            self.enrol(groups, np.flatnonzero(needed & (self._slot < 0)))
-        q = self.quadratic
-        size = q.counts[SIZE]
+            self.activate(groups, np.flatnonzero(needed & (self._slot < 0)))
+        q = self.subproblem
+        size = q.counts.slots
         q.coef[:size] = coef[self.column[:size]]
         entered = largest_first(sizes, entered)
         q.order[: entered.size] = self._slot[firsts[entered]]
-        q.counts[ENTERED] = entered.size
+        q.counts.entered = entered.size
 
     def _cover(self, groups: Groups) -> None:
         if missing := groups.width.size - self._slot.size:

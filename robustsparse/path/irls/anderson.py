@@ -1,8 +1,8 @@
 """Anderson acceleration over the last few points at which a loss was evaluated.
 
-Gradient and curvature are smooth in the coefficients, so an affine mix of points is
-nearly a point itself. The mix that best meets the optimality conditions is where the
-next quadratic model is anchored. The points need not belong to the present alpha, so
+Gradient and curvature are smooth in the coefficients, so an affine combination of
+points is nearly a point itself. The next surrogate is anchored at the one that best
+meets the optimality conditions. The points need not belong to the present alpha, so
 the same rule extrapolates along the path.
 """
 
@@ -13,8 +13,8 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple, dot
-from robustsparse.path.descent.quadratic import ENTERED, SIZE, Quadratic, norm
-from robustsparse.penalties.thresholds import Shape, derivative
+from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf
 
@@ -47,7 +47,7 @@ def promote_spare(history: History) -> None:
 
 @leaf
 def stationarity(
-    q: Quadratic, point: Floats, alpha: float, shape: Shape, unit: float, out: Floats
+    q: Subproblem, point: Floats, penalty: Regularizer, unit: float, out: Floats
 ) -> int:
     """Fill `out` with a point's optimality residuals, in `unit`s; return how many.
 
@@ -56,14 +56,13 @@ def stationarity(
     """
     coef, gradient = point[COEF, 1:], point[GRADIENT, 1:]
     out[0], count = point[GRADIENT, 0] / unit, 1
-    for position in range(q.counts[ENTERED]):
+    for position in range(q.counts.entered):
         first = q.order[position]
-        width, curvature = q.width[first], point[CURVATURE, 1 + first]
+        width, curvature = q.groups.width[first], point[CURVATURE, 1 + first]
         inverse, size = 1.0 / norm(q.coef, first, width), 0.0
         for j in range(first, first + width):
             size += coef[j] * (q.coef[j] * inverse)
-        slope = derivative(curvature * size, alpha * q.l1_weight[first], shape)
-        ridge = alpha * q.l2_weight[first] * curvature
+        slope, _, ridge, _, _ = piece_at(penalty, first, size, curvature)
         for j in range(first, first + width):
             along = q.coef[j] * inverse
             turn = (coef[j] - size * along) * inverse
@@ -73,26 +72,25 @@ def stationarity(
 
 
 @leaf
-def mix(
-    q: Quadratic,
+def extrapolate(
+    q: Subproblem,
     history: History,
     depth: int,
-    alpha: float,
-    shape: Shape,
+    penalty: Regularizer,
     unit: float,
     reach: float,
 ) -> None:
-    """Overwrite the spare point with the best mix of the newest `depth` points.
+    """Overwrite the spare point with the best combination of the newest `depth`.
 
-    No coefficient of the mix is further than `reach` from the newest point's.
+    No coefficient of it is further than `reach` from the newest point's.
     """
     points, ages, residuals, triangle = history
-    newest, mixed, target = points[ages[0]], points[ages[DEPTH]], residuals[0]
-    count = stationarity(q, newest, alpha, shape, unit, target)
+    newest, blend, target = points[ages[0]], points[ages[DEPTH]], residuals[0]
+    count = stationarity(q, newest, penalty, unit, target)
     # Least squares by Gram and Schmidt's method, which prefers the newer points.
     for k in range(1, depth):
         column = residuals[k]
-        stationarity(q, points[ages[k]], alpha, shape, unit, column)
+        stationarity(q, points[ages[k]], penalty, unit, column)
         add_multiple(-1.0, target, column, count)
         before = dot(column, column, count)
         for i in range(1, k):
@@ -104,10 +102,10 @@ def mix(
             column[j] /= length
         triangle[k, k], triangle[0, k] = length, -dot(column, target, count)
 
-    size, shares = 1 + q.counts[SIZE], triangle[0]
+    size, shares = 1 + q.counts.slots, triangle[0]
     for row in range(3):
         for j in range(size):
-            mixed[row, j] = 0.0
+            blend[row, j] = 0.0
     for k in range(depth - 1, 0, -1):
         for i in range(k + 1, depth):
             shares[k] -= triangle[k, i] * shares[i]
@@ -115,25 +113,25 @@ def mix(
         older = points[ages[k]]
         for row in range(3):
             for j in range(size):
-                mixed[row, j] += shares[k] * (older[row, j] - newest[row, j])
+                blend[row, j] += shares[k] * (older[row, j] - newest[row, j])
     # Past a fold of the path, the least residual lies behind, where a solution was.
     # Going as far the other way hastens the leap to the next one.
-    advance, count = mixed[COEF, 0] * target[0], 1
-    for position in range(q.counts[ENTERED]):
+    advance, count = blend[COEF, 0] * target[0], 1
+    for position in range(q.counts.entered):
         first = q.order[position]
-        for j in range(first, first + q.width[first]):
-            advance += mixed[COEF, 1 + j] * target[count]
+        for j in range(first, first + q.groups.width[first]):
+            advance += blend[COEF, 1 + j] * target[count]
             count += 1
     farthest = 0.0
     for j in range(size):
-        farthest = max(farthest, abs(mixed[COEF, j]))
+        farthest = max(farthest, abs(blend[COEF, j]))
     factor = math.copysign(reach / farthest if farthest > reach else 1.0, advance)
     for row in range(3):
         for j in range(size):
-            mixed[row, j] = newest[row, j] + factor * mixed[row, j]
+            blend[row, j] = newest[row, j] + factor * blend[row, j]
     for j in range(1, size):
         now = newest[CURVATURE, j]
-        mixed[CURVATURE, j] = min(max(mixed[CURVATURE, j], 0.5 * now), 2.0 * now)
+        blend[CURVATURE, j] = min(max(blend[CURVATURE, j], 0.5 * now), 2.0 * now)
 
 
 @leaf

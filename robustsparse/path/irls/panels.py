@@ -1,4 +1,4 @@
-"""Passes over the columns of a working set, where a reweighting step spends its time.
+"""Passes over the columns of a working set, where an IRLS step spends its time.
 
 Dense columns go four at a time, so that each value of a row vector is loaded once for
 all four. `chosen` lists columns of the block; a short last panel repeats its last one.

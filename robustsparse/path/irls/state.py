@@ -1,4 +1,4 @@
-"""The state of a reweighting solver, and the operations that read the rows."""
+"""The state of the IRLS solver, and the operations that read the rows."""
 
 import math
 from typing import NamedTuple
@@ -14,52 +14,60 @@ from robustsparse.losses.derivatives import (
 )
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.newton import Newton, forget_factor
-from robustsparse.path.descent.quadratic import ENTERED, FILLED, SIZE, Quadratic
-from robustsparse.path.descent.screening import Screen, enrol, scan
+from robustsparse.path.descent.screening import Screen, activate, scan
+from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT, History
 from robustsparse.path.irls.panels import combine, measure, total
-from robustsparse.path.irls.surrogate import MASS, Surrogate, set_feedback
-from robustsparse.penalties.thresholds import Shape
+from robustsparse.path.irls.surrogate import Surrogate, set_feedback
+from robustsparse.penalties.regularizer import Regularizer
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.scalars import Scalars
 
-# Positions in `State.counts`: the points in the history (0 asks for a fresh start), the
-# steps at this alpha, the steps since the Hessian was renewed (negative asks for a new
-# one), and the saturated steps in a row.
-KNOWN, STEPS, AGE, SATURATION = range(4)
-# Positions in `State.numbers`: the loss at the newest point, the work that a new
-# Hessian might have saved, how far the coefficients have moved since it was taken, the
-# last alpha solved, how far the scores have moved, and the loss under which a fit is
-# saturated. Then the limits of `is_chasing`: a number of columns, and a distance.
-LOSS, WASTE, DRIFT, LAST_ALPHA, TRAVEL, LEAST_LOSS, CROWD, STRIDE = range(8)
 # What `widen` did about the violators.
 TOOK_ALL, TOOK_SOME, LACKS_ROOM = range(3)
 
 
+class IRLSProgress(Scalars):
+    """The numbers by which the solver steers."""
+
+    loss: float  # At the newest point.
+    n_points: int  # In the history; 0 asks for a fresh start.
+    steps: int  # At this alpha.
+    last_alpha: float
+    hessian_age: int  # In steps; a negative age asks for a new Hessian.
+    wasted_work: float  # What a new Hessian might have saved.
+    drift: float  # How far the coefficients have moved since the Hessian was taken.
+    travel: float  # How far the scores have moved.
+    least_loss: float  # Under it, a fit is saturated.
+    saturated_steps: int  # In a row.
+    crowd: float  # The limits of `is_chasing`: a number of columns, and a distance.
+    stride: float
+
+
 @bundle
-class State(NamedTuple):
+class IRLSState(NamedTuple):
     """All that the kernel needs to carry on after it has returned."""
 
-    q: Quadratic
+    q: Subproblem
     newton: Newton
     screen: Screen
     surrogate: Surrogate
     history: History
     at: Expansion  # The last point evaluated.
     linear: Floats
-    anchor: Floats  # `linear` at the last solution; empty unless the fit may chase.
+    last_fit: Floats  # The last solution's `linear`, if the fit may chase; else empty.
     scanned: Floats  # The scores when the columns outside were last looked at.
     chosen: Ints  # Scratch, per slot.
     values: Floats  # Scratch, per slot.
-    counts: Ints
-    numbers: Floats
+    progress: IRLSProgress
 
 
 @leaf
-def predict(state: State, block: Block, point: Floats) -> None:
+def predict(state: IRLSState, block: Block, point: Floats) -> None:
     """Overwrite `state.linear` with a point's linear predictor."""
     count = 0
-    for slot in range(state.q.counts[SIZE]):
+    for slot in range(state.q.counts.slots):
         if point[COEF, 1 + slot] != 0.0:
             state.chosen[count] = state.screen.column[slot]
             state.values[count] = point[COEF, 1 + slot]
@@ -70,11 +78,11 @@ def predict(state: State, block: Block, point: Floats) -> None:
 
 @leaf
 def differentiate(
-    state: State, block: Block, response: Response, point: Floats, first: int
+    state: IRLSState, block: Block, response: Response, point: Floats, first: int
 ) -> None:
     """Fill a point's gradient and curvature from slot `first` on, from `state.at`."""
     q, weights = state.q, state.at.working
-    size, curvature = q.counts[SIZE], point[CURVATURE, 1:]
+    size, curvature = q.counts.slots, point[CURVATURE, 1:]
     if response.kind == BINOMIAL:
         floored, row_weights = state.linear, response.weights
         for i in range(weights.size):
@@ -86,15 +94,17 @@ def differentiate(
     # A group has the mean curvature of the columns that span it.
     for slot in range(first, size):
         summed, rank = 0.0, 0
-        for j in range(slot, slot + q.width[slot]):
+        for j in range(slot, slot + q.groups.width[slot]):
             summed += curvature[j]
             rank += curvature[j] > 0.0
-        for j in range(slot, slot + q.width[slot]):
+        for j in range(slot, slot + q.groups.width[slot]):
             curvature[j] = summed / rank if rank and response.kind != HUBER else 1.0
 
 
 @leaf
-def evaluate(state: State, block: Block, response: Response, point: Floats) -> float:
+def evaluate(
+    state: IRLSState, block: Block, response: Response, point: Floats
+) -> float:
     """Return the loss at a point's coefficients, and fill in the rest of it."""
     predict(state, block, point)
     loss = expand(response, state.linear, state.at)
@@ -105,38 +115,37 @@ def evaluate(state: State, block: Block, response: Response, point: Floats) -> f
 
 @leaf
 def renew_hessian(
-    state: State,
+    state: IRLSState,
     block: Block,
     response: Response,
     point: Floats,
-    alpha: float,
-    shape: Shape,
+    penalty: Regularizer,
 ) -> None:
     """Take the Hessian at a point from now on; its rows are left to fill."""
     predict(state, block, point)
     expand(response, state.linear, state.surrogate.at)
-    state.surrogate.numbers[MASS] = total(state.surrogate.at.working)
-    set_feedback(state.q, state.surrogate, response, point, alpha, shape)
+    state.surrogate.diagonal.mass = total(state.surrogate.at.working)
+    set_feedback(state.q, state.surrogate, response, point, penalty)
     forget_factor(state.q, state.newton)
-    state.q.counts[FILLED] = state.counts[AGE] = 0
-    state.numbers[WASTE] = state.numbers[DRIFT] = 0.0
+    state.q.counts.filled = state.progress.hessian_age = 0
+    state.progress.wasted_work = state.progress.drift = 0.0
 
 
 @leaf
 def widen(
-    state: State,
+    state: IRLSState,
     block: Block,
     response: Response,
     alpha: float,
     tolerance: float,
     thorough: bool,
 ) -> int:
-    """Enrol the worst violators outside the working set, and say how that went.
+    """Activate the worst violators outside the working set, and say how that went.
 
     The newest point must be the last that was evaluated.
     """
     q, screen, history, score = state.q, state.screen, state.history, state.at.score
-    first = q.counts[SIZE]
+    first = q.counts.slots
     if first == block.groups.width.size:
         return TOOK_ALL
     moved, weights, scanned = 0.0, response.weights, state.scanned
@@ -144,19 +153,19 @@ def widen(
         change = (score[i] - scanned[i]) * (1.0 / tolerance)
         moved += change * change / (weights[i] + 1e-300)
         scanned[i] = score[i]
-    state.numbers[TRAVEL] += tolerance * math.sqrt(moved)
-    travel, limit = state.numbers[TRAVEL], 8 + q.counts[ENTERED] // 4
+    state.progress.travel += tolerance * math.sqrt(moved)
+    travel, limit = state.progress.travel, 8 + q.counts.entered // 4
     found = scan(
         block, screen, score, total(score), travel, alpha, tolerance, limit, thorough
     )
     placed = 0
-    while placed < found and enrol(q, block, screen, screen.waiting[placed]):
+    while placed < found and activate(q, block, screen, screen.waiting[placed]):
         placed += 1
     if placed > 0:
         point = history.points[history.ages[0]]
         differentiate(state, block, response, point, first)
         for older in history.points:
-            for j in range(1 + first, 1 + q.counts[SIZE]):
+            for j in range(1 + first, 1 + q.counts.slots):
                 older[COEF, j], older[GRADIENT, j] = 0.0, point[GRADIENT, j]
                 older[CURVATURE, j] = point[CURVATURE, j]
     if placed < found:
@@ -165,35 +174,35 @@ def widen(
 
 
 @leaf
-def is_saturated(state: State) -> bool:
+def is_saturated(state: IRLSState) -> bool:
     """Tell whether the fit has passed its least loss, or the risks near underflow."""
-    saturated = state.numbers[LOSS] < state.numbers[LEAST_LOSS]
+    saturated = state.progress.loss < state.progress.least_loss
     at_risk = state.at.at_risk
     # Risks this far apart may be an outlier's doing, unless the model is also large.
-    least_risk = 1e-30 if 10 * state.q.counts[ENTERED] > at_risk.size else 1e-100
+    least_risk = 1e-30 if 10 * state.q.counts.entered > at_risk.size else 1e-100
     for risk in at_risk:
         saturated |= risk < least_risk
     return saturated
 
 
 @leaf
-def drop_anchor(state: State) -> None:
+def keep_as_last_fit(state: IRLSState) -> None:
     """Measure strides from the point that was last evaluated."""
-    for i in range(state.anchor.size):
-        state.anchor[i] = state.linear[i]
+    for i in range(state.last_fit.size):
+        state.last_fit[i] = state.linear[i]
 
 
 @leaf
-def is_chasing(state: State, response: Response) -> bool:
+def is_chasing(state: IRLSState, response: Response) -> bool:
     """Tell whether a crowded fit has taken a long stride towards a far response."""
-    stride, anchor, strode = state.numbers[STRIDE], state.anchor, False
-    for i in range(anchor.size):
-        gap, move = response.endog[i] - anchor[i], state.linear[i] - anchor[i]
+    stride, last_fit, strode = state.progress.stride, state.last_fit, False
+    for i in range(last_fit.size):
+        gap, move = response.endog[i] - last_fit[i], state.linear[i] - last_fit[i]
         towards = move if gap > 0.0 else -move
         strode |= towards > stride and abs(gap) > 2 * stride and response.weights[i] > 0
     if not strode:
         return False
     selected = 0
-    for j in range(state.q.counts[SIZE]):
-        selected += state.q.coef[j] != 0.0 and state.q.l1_weight[j] > 0.0
-    return selected > state.numbers[CROWD]
+    for j in range(state.q.counts.slots):
+        selected += state.q.coef[j] != 0.0 and state.q.groups.l1_weight[j] > 0.0
+    return selected > state.progress.crowd

@@ -6,31 +6,22 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.derivatives import BINOMIAL, HUBER, Response, new_expansion
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.workspace import Workspace
-from robustsparse.path.irls import iterations as reweighting
 from robustsparse.path.irls.anderson import COEF, DEPTH, History
 from robustsparse.path.irls.iterations import (
     CHASING,
-    CIRCLING,
-    CRAMPED,
+    CYCLING,
+    NEEDS_ROOM,
     PAUSED,
     SATURATED,
     IRLSOutput,
+    follow,
 )
 from robustsparse.path.irls.panels import PANEL
-from robustsparse.path.irls.state import (
-    AGE,
-    CROWD,
-    KNOWN,
-    LAST_ALPHA,
-    LEAST_LOSS,
-    SATURATION,
-    STEPS,
-    STRIDE,
-    State,
-)
-from robustsparse.path.irls.surrogate import Surrogate
+from robustsparse.path.irls.state import IRLSProgress, IRLSState
+from robustsparse.path.irls.surrogate import Diagonal, Surrogate
 from robustsparse.path.solutions import Stop
-from robustsparse.path.stepping import Setup, Start, Stretch
+from robustsparse.path.stepping import Segment, Setup, Start
+from robustsparse.penalties.thresholds import is_concave
 from robustsparse.runtime.parallel import checkpoint
 
 # Evaluations of the loss at one alpha. A fit that needs more has stalled.
@@ -39,7 +30,7 @@ MOST_STEPS = 1000
 WILD_RATIO = 15.0
 
 
-class ReweightingStepper:
+class IRLSStepper:
     """Finds the fixed points of a penalised smooth loss.
 
     `response` has `origin`, a first guess at the intercept, already taken out. Losses
@@ -63,16 +54,16 @@ class ReweightingStepper:
         self.end_alpha = np.nan
         self.workspace = Workspace()
         self.state = _new_state(response, setup, self.workspace)
-        self.state.numbers[LEAST_LOSS] = floor + least_loss
+        self.state.progress.least_loss = floor + least_loss
 
     def watch_for_chase(self, crowd: float, stride: float) -> None:
-        """End a stretch once over `crowd` columns `stride` towards a wild response."""
-        self.state = self.state._replace(anchor=np.zeros(self.response.endog.size))
-        self.state.numbers[[CROWD, STRIDE]] = crowd, stride
+        """End a segment once over `crowd` columns `stride` towards a wild response."""
+        self.state = self.state._replace(last_fit=np.zeros(self.response.endog.size))
+        self.state.progress.crowd, self.state.progress.stride = crowd, stride
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
-    ) -> Stretch:
+    ) -> Segment:
         """Solve the first few alphas."""
         self._load(block, start, alphas[0])
         count, width = alphas.size, block.groups.width.size
@@ -84,9 +75,9 @@ class ReweightingStepper:
             curvature=np.ones((count, width)),
         )
         done, status, wild = 0, PAUSED, None
-        while status in (PAUSED, CRAMPED, CHASING) and wild is None:
+        while status in (PAUSED, NEEDS_ROOM, CHASING) and wild is None:
             checkpoint()
-            done, status = reweighting.follow(
+            done, status = follow(
                 self.state,
                 block,
                 self.response,
@@ -97,7 +88,7 @@ class ReweightingStepper:
                 min(self.setup.max_iter, MOST_STEPS),
                 out,
             )
-            if status == CRAMPED:
+            if status == NEEDS_ROOM:
                 self.workspace.enlarge()
                 self._attach()
             elif status == CHASING:
@@ -107,7 +98,7 @@ class ReweightingStepper:
         stop, self.end = None, None
         if status == SATURATED:
             stop = Stop.at(alphas[done], "saturated", self.saturation)
-        elif status == CIRCLING:
+        elif status == CYCLING:
             stop = Stop.at(
                 alphas[done],
                 "no_fixed_point",
@@ -120,7 +111,7 @@ class ReweightingStepper:
                 Start(intercepts[-1], coefs[-1]),
                 alphas[done - 1],
             )
-        return Stretch(
+        return Segment(
             intercepts,
             coefs,
             losses - self.floor,
@@ -133,13 +124,13 @@ class ReweightingStepper:
     def _wild_rows(self) -> Ints | None:
         """Return the wild rows, if it is to one of them that the fit has strode."""
         state, weights = self.state, self.response.weights
-        gaps = self.response.endog - state.anchor
+        gaps = self.response.endog - state.last_fit
         # While a large effect is still on its way in, most rows are far from the fit.
         typical = np.quantile(np.abs(gaps), 0.5, weights=weights, method="inverted_cdf")
-        stride = state.numbers[STRIDE]
+        stride = state.progress.stride
         wild = (np.abs(gaps) > max(2 * stride, WILD_RATIO * typical)) & (weights > 0)
-        towards = np.sign(gaps) * (state.linear - state.anchor)
-        state.anchor[:] = state.linear
+        towards = np.sign(gaps) * (state.linear - state.last_fit)
+        state.last_fit[:] = state.linear
         return wild.nonzero()[0] if (towards[wild] > stride).any() else None
 
     def _attach(self) -> None:
@@ -154,7 +145,7 @@ class ReweightingStepper:
                 for values in (state.surrogate.means, state.surrogate.reliefs)
             )
             state = state._replace(
-                q=workspace.quadratic,
+                q=workspace.subproblem,
                 newton=workspace.newton,
                 surrogate=state.surrogate._replace(means=means, reliefs=reliefs),
                 history=state.history._replace(
@@ -166,7 +157,7 @@ class ReweightingStepper:
         self.state = state._replace(screen=workspace.screen())
 
     def _load(self, block: Block, start: Start, alpha: float) -> None:
-        """Move to `start`, keeping the history if the last stretch ended there."""
+        """Move to `start`, keeping the history if the last segment ended there."""
         end, groups = self.end, block.groups
         if end is not None and alpha == self.end_alpha:
             # That solution only lacked some columns, and is much the better start.
@@ -178,7 +169,7 @@ class ReweightingStepper:
             and np.array_equal(end.coef, start.coef[: end.coef.size])
         )
         if self.workspace.shed(start.coef):
-            self.state.counts[AGE], carries_on = -1, False
+            self.state.progress.hessian_age, carries_on = -1, False
         self.workspace.load(groups, start.coef)
         self._attach()
         state = self.state
@@ -187,23 +178,22 @@ class ReweightingStepper:
             is_null = start.intercept == 0 and not start.coef.any()
             coef[0] = 0.0 if is_null else start.intercept - self.origin
             coef[1:] = state.q.coef
-            state.counts[KNOWN] = state.counts[STEPS] = state.counts[SATURATION] = 0
+            state.progress.n_points = state.progress.steps = (
+                state.progress.saturated_steps
+            ) = 0
 
 
-def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
+def _new_state(response: Response, setup: Setup, workspace: Workspace) -> IRLSState:
     """Return the state of an empty working set."""
     n, capacity = response.endog.size, workspace.column.size
-    counts, numbers = np.zeros(4, np.int64), np.zeros(8)
-    counts[AGE] = -1
-    numbers[LAST_ALPHA] = np.inf
-    feeds_back = setup.shape.concavity > 0 and response.kind == BINOMIAL
+    feeds_back = is_concave(setup.shape) and response.kind == BINOMIAL
     surrogate = Surrogate(
         at=new_expansion(response),
         has_intercept=setup.intercept,
         means=np.zeros(capacity),
         reliefs=np.zeros(capacity),
         feedback=np.empty(n if feeds_back else 0),
-        numbers=np.zeros(2),
+        diagonal=Diagonal.new(),
         products=np.empty((PANEL, n)),
         one=np.array([1.0]),
     )
@@ -213,18 +203,17 @@ def _new_state(response: Response, setup: Setup, workspace: Workspace) -> State:
         residuals=np.empty((DEPTH, 1 + capacity)),
         triangle=np.empty((DEPTH, DEPTH)),
     )
-    return State(
-        q=workspace.quadratic,
+    return IRLSState(
+        q=workspace.subproblem,
         newton=workspace.newton,
         screen=workspace.screen(),
         surrogate=surrogate,
         history=history,
         at=new_expansion(response),
         linear=np.empty(n),
-        anchor=np.empty(0),
+        last_fit=np.empty(0),
         scanned=np.zeros(n),
         chosen=np.empty(capacity, np.int64),
         values=np.empty(capacity),
-        counts=counts,
-        numbers=numbers,
+        progress=IRLSProgress.new(hessian_age=-1, last_alpha=np.inf),
     )

@@ -18,7 +18,7 @@ COLUMN, ROW = range(2)
 
 
 @bundle
-class Basis(NamedTuple):
+class SimplexBasis(NamedTuple):
     """The active columns and pinned rows, in the first `size` slots of `members`.
 
     `inverse` holds P, Q and R, so that the block of two kinds is at their sum.
@@ -38,7 +38,7 @@ def clear(vector: Floats) -> None:
 
 
 @leaf
-def mix_rows(
+def combine_rows(
     matrix: Floats, factors: Floats, count: int, out: Floats, size: int
 ) -> None:
     """Set `out` to a combination of a matrix's first rows, four at a time for speed."""
@@ -70,7 +70,7 @@ def _dot_rows(
 
 
 @leaf
-def multiply(basis: Basis, kind: int, right: Floats, out: Floats) -> None:
+def multiply(basis: SimplexBasis, kind: int, right: Floats, out: Floats) -> None:
     """Set `out` to the inverse times a vector that has entries of one kind."""
     n_columns, n_rows = basis.size[COLUMN], basis.size[ROW]
     clear(out[COLUMN])
@@ -78,28 +78,28 @@ def multiply(basis: Basis, kind: int, right: Floats, out: Floats) -> None:
     if kind == COLUMN:
         _dot_rows(basis.inverse[1], right, n_columns, out[ROW], n_rows)
     else:
-        mix_rows(basis.inverse[1], right, n_rows, out[COLUMN], n_columns)
+        combine_rows(basis.inverse[1], right, n_rows, out[COLUMN], n_columns)
     if basis.has_ridge:
         size = basis.size[kind]
         _dot_rows(basis.inverse[2 * kind], right, size, out[kind], size)
 
 
 @leaf
-def read_inverse(basis: Basis, kind: int, slot: int, out: Floats) -> None:
+def read_inverse(basis: SimplexBasis, kind: int, slot: int, out: Floats) -> None:
     """Set `out` to one member's column of the inverse."""
     other = 1 - kind
     clear(out[kind])
     clear(out[other])
-    mixed = basis.inverse[1]
+    corner = basis.inverse[1]
     for i in range(basis.size[other]):
-        out[other, i] = mixed[slot, i] if kind == ROW else mixed[i, slot]
+        out[other, i] = corner[slot, i] if kind == ROW else corner[i, slot]
     if basis.has_ridge:
         for i in range(basis.size[kind]):
             out[kind, i] = basis.inverse[2 * kind, slot, i]
 
 
 @leaf
-def append(basis: Basis, kind: int, member: int) -> int:
+def append(basis: SimplexBasis, kind: int, member: int) -> int:
     """Give a member the next slot, which is zero in the inverse until `exchange`."""
     slot = basis.size[kind]
     basis.members[kind, slot] = member
@@ -109,7 +109,7 @@ def append(basis: Basis, kind: int, member: int) -> int:
 
 
 @leaf
-def remove(basis: Basis, kind: int, slot: int) -> int:
+def remove(basis: SimplexBasis, kind: int, slot: int) -> int:
     """Fill a slot from the last one, and return the number of that last slot."""
     last = basis.size[kind] - 1
     basis.members[kind, slot] = basis.members[kind, last]
@@ -120,7 +120,7 @@ def remove(basis: Basis, kind: int, slot: int) -> int:
 
 @leaf
 def exchange(
-    basis: Basis, freed: Floats, blocked: Floats, pivots: Floats, scratch: Floats
+    basis: SimplexBasis, freed: Floats, blocked: Floats, pivots: Floats, scratch: Floats
 ) -> None:
     """Add H inv(S) H' to the inverse, for H = [freed, blocked].
 
@@ -143,14 +143,16 @@ def exchange(
 
 
 @leaf
-def _move(basis: Basis, kind: int, source: int, target: int, factor: float) -> None:
+def _move(
+    basis: SimplexBasis, kind: int, source: int, target: int, factor: float
+) -> None:
     """Copy a multiple of one slot's row and column of the inverse to another slot."""
-    mixed = basis.inverse[1]
+    corner = basis.inverse[1]
     for i in range(basis.size[1 - kind]):
         if kind == ROW:
-            mixed[target, i] = factor * mixed[source, i]
+            corner[target, i] = factor * corner[source, i]
         else:
-            mixed[i, target] = factor * mixed[i, source]
+            corner[i, target] = factor * corner[i, source]
     if basis.has_ridge:
         square = basis.inverse[2 * kind]
         for i in range(basis.size[kind]):

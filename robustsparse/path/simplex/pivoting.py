@@ -15,9 +15,9 @@ from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import (
     COLUMN,
     ROW,
-    Basis,
+    SimplexBasis,
     clear,
-    mix_rows,
+    combine_rows,
     multiply,
     read_inverse,
 )
@@ -29,9 +29,9 @@ from robustsparse.path.simplex.state import (
     STALE,
     STUCK,
     TOLERANCE,
+    ColumnState,
     Edge,
-    Rows,
-    Terms,
+    RowState,
     View,
     load_near,
     load_pinned,
@@ -44,9 +44,9 @@ from robustsparse.runtime.jit import leaf
 @leaf
 def pivot(
     columns: Columns,
-    rows: Rows,
-    terms: Terms,
-    basis: Basis,
+    rows: RowState,
+    terms: ColumnState,
+    basis: SimplexBasis,
     view: View,
     shape: Shape,
     reweight: bool,
@@ -60,7 +60,7 @@ def pivot(
     square. Updates all state but `rows.fitted` and the gradient outside the view.
     """
     load_pinned(columns, basis, view)
-    freed = view.vectors[0]
+    freed = view.freed
     retries, is_fresh = 0, True
     for steps in range(max_steps):
         if max(basis.size[COLUMN], basis.size[ROW]) == basis.members.shape[1]:
@@ -84,7 +84,7 @@ def pivot(
         if kind == ROW:
             read_inverse(basis, ROW, which, freed)
         elif kind == COLUMN:
-            values = view.vectors[2, ROW]
+            values = view.spare[ROW]
             for slot in range(basis.size[ROW]):
                 values[slot] = -view.pinned[slot, which]
             multiply(basis, ROW, values, freed)
@@ -100,32 +100,32 @@ def pivot(
 
 
 @leaf
-def _forces(terms: Terms, basis: Basis, out: Floats) -> None:
+def _forces(terms: ColumnState, basis: SimplexBasis, out: Floats) -> None:
     """Fill `out` with each active column's penalty's gradient less its own."""
     for slot in range(basis.size[COLUMN]):
         j = basis.members[COLUMN, slot]
-        pull = terms.sign[j] * terms.slope[j] + terms.l2[j] * terms.coef[j]
-        out[slot] = pull - terms.gradient[j]
+        slope = terms.sign[j] * terms.slope[j] + terms.l2[j] * terms.coef[j]
+        out[slot] = slope - terms.gradient[j]
 
 
 @leaf
 def _balance(
-    rows: Rows, terms: Terms, basis: Basis, view: View
+    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View
 ) -> tuple[float, float, float]:
     """Give the pinned rows the scores that best balance the active columns' forces.
 
     Only the correction is solved for, so errors in the inverse do not accumulate.
     Returns the largest force left, the largest part of one that is mere error, and
     the rate of descent along the Newton step (0 if none is due), which is left in
-    the first of `view.vectors`.
+    `view.freed`.
     """
-    newton, force = view.vectors[0], view.vectors[2, COLUMN]
+    newton, force = view.freed, view.spare[COLUMN]
     width = view.size[COLUMN]
     _forces(terms, basis, force)
     multiply(basis, COLUMN, force, newton)
     for slot in range(basis.size[ROW]):
         rows.score[basis.members[ROW, slot]] += newton[ROW, slot]
-    mix_rows(view.pinned, newton[ROW], basis.size[ROW], view.across, width)
+    combine_rows(view.pinned, newton[ROW], basis.size[ROW], view.across, width)
     for at in range(width):
         terms.gradient[view.working[at]] += view.across[at]
 
@@ -144,7 +144,7 @@ def _balance(
 
 @leaf
 def _price(
-    rows: Rows, terms: Terms, basis: Basis, view: View
+    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View
 ) -> tuple[int, int, float, float, float]:
     """Choose the edge that descends most steeply, and never by its position.
 
@@ -177,12 +177,14 @@ def _price(
 
 
 @leaf
-def remove_jitter(rows: Rows, terms: Terms, basis: Basis, view: View) -> None:
+def remove_jitter(
+    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View
+) -> None:
     """Set `terms.exact`; a column that only the jitter made active gets zero."""
-    jitters, shifts = view.vectors[2, ROW], view.vectors[2, COLUMN]
+    jitters, shifts = view.spare[ROW], view.spare[COLUMN]
     for slot in range(basis.size[ROW]):
         jitters[slot] = rows.jitter[basis.members[ROW, slot]]
-    mix_rows(basis.inverse[1], jitters, basis.size[ROW], shifts, basis.size[COLUMN])
+    combine_rows(basis.inverse[1], jitters, basis.size[ROW], shifts, basis.size[COLUMN])
     clear(terms.exact)
     for slot in range(basis.size[COLUMN]):
         j = basis.members[COLUMN, slot]
@@ -193,7 +195,7 @@ def remove_jitter(rows: Rows, terms: Terms, basis: Basis, view: View) -> None:
 
 
 @leaf
-def _reweight(terms: Terms, view: View, shape: Shape) -> bool:
+def _reweight(terms: ColumnState, view: View, shape: Shape) -> bool:
     """Set each slope to the penalty's at the coefficient; tell whether any moved."""
     moved = False
     for at in range(view.size[COLUMN]):

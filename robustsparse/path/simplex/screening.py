@@ -12,7 +12,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.path.blocks import Columns, correlate
 from robustsparse.path.irls.panels import combine, total
-from robustsparse.path.simplex.basis import COLUMN, ROW, Basis, mix_rows
+from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis, combine_rows
 from robustsparse.path.simplex.pivoting import pivot, remove_jitter
 from robustsparse.path.simplex.state import (
     PAUSED,
@@ -20,8 +20,8 @@ from robustsparse.path.simplex.state import (
     STALE,
     STRAYED,
     STUCK,
-    Rows,
-    Terms,
+    ColumnState,
+    RowState,
     View,
     entry,
     put_on_side,
@@ -30,6 +30,7 @@ from robustsparse.path.simplex.state import (
 from robustsparse.penalties.thresholds import Shape
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.scalars import Scalars
 
 # A column is priced once its gradient reaches this share of its penalty.
 NEAR_ENTRY = 0.85
@@ -37,31 +38,38 @@ NEAR_ENTRY = 0.85
 WORK_LIMIT = 3e8
 
 
+class Band(Scalars):
+    """Rows are near within this distance of the fit, beyond its expected move."""
+
+    width: float
+
+
 @bundle
-class State(NamedTuple):
+class SimplexState(NamedTuple):
     """The simplex method's state, and what decides its view.
 
     `before` is the fit when this alpha began, and `latest` that before the last view.
-    `moved` is how far each row's fit is expected to go in the next view, and `band`
-    holds the further distance from the fit within which rows are near.
+    `moved` is how far each row's fit is expected to go in the next view.
     """
 
-    rows: Rows
-    terms: Terms
-    basis: Basis
-    space: View
+    rows: RowState
+    terms: ColumnState
+    basis: SimplexBasis
+    space: View  # Numba reserves the attribute `view`.
     intercept: bool
     is_working: Bools
     before: Floats
     latest: Floats
     moved: Floats
-    band: Floats
+    band: Band
 
 
 @leaf
-def begin(state: State) -> None:
+def begin(state: SimplexState) -> None:
     """Expect the fit to move about as it did at the last alpha."""
-    state.band[0] = max(_note_moves(state, state.before), state.band[0] / 3, ROUNDING)
+    state.band.width = max(
+        _note_moves(state, state.before), state.band.width / 3, ROUNDING
+    )
     for j in range(state.is_working.size):
         state.is_working[j] = state.terms.sign[j] != 0.0
 
@@ -69,7 +77,7 @@ def begin(state: State) -> None:
 @leaf
 def improve(
     columns: Columns,
-    state: State,
+    state: SimplexState,
     shape: Shape,
     reweight: bool,
     taken: int,
@@ -84,7 +92,7 @@ def improve(
     _choose_rows(state)
     _choose_columns(state)
     near = view.size[ROW]
-    band = state.band[0] if near < view.near.size else np.inf
+    band = state.band.width if near < view.near.size else np.inf
     cost = (basis.size[COLUMN] + 10) * (near + 2 * view.size[COLUMN])
     allowed = min(max_steps - taken, int(WORK_LIMIT / cost) + 10)
     if near > 2 * _fewest_rows(basis):
@@ -101,18 +109,18 @@ def improve(
     wrong = settle(columns, state, steps > 0)
     move = _note_moves(state, state.latest) if steps > 0 else 0.0
     if status == STRAYED:
-        state.band[0] *= 3.0
+        state.band.width *= 3.0
     elif status == PAUSED:
-        state.band[0] = max(move, state.band[0] / 5, ROUNDING)
+        state.band.width = max(move, state.band.width / 5, ROUNDING)
     elif wrong > 0:
-        state.band[0] *= 1.25
+        state.band.width *= 1.25
     for j in range(1, terms.coef.size):
         wrong += abs(terms.gradient[j]) > terms.slope[j] and not state.is_working[j]
     return PAUSED if wrong > 0 else status, steps, work
 
 
 @leaf
-def settle(columns: Columns, state: State, has_moved: bool) -> int:
+def settle(columns: Columns, state: SimplexState, has_moved: bool) -> int:
     """Recompute the fit on all rows and the gradient outside the working columns.
 
     Returns the number of rows and columns that were found on the wrong side of zero.
@@ -130,18 +138,18 @@ def settle(columns: Columns, state: State, has_moved: bool) -> int:
 
 
 @leaf
-def _refit(columns: Columns, state: State) -> None:
+def _refit(columns: Columns, state: SimplexState) -> None:
     """Undo the pinned rows' drift by iterative refinement, and recompute the fit."""
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
     active = basis.members[COLUMN, : basis.size[COLUMN]]
-    drifts, values = view.vectors[2, ROW], view.vectors[2, COLUMN]
+    drifts, values = view.spare[ROW], view.spare[COLUMN]
     for slot in range(basis.size[ROW]):
         i = basis.members[ROW, slot]
         read_row(columns, i, active, active.size, values)
         drifts[slot] = rows.target[i]
         for place in range(active.size):
             drifts[slot] -= terms.coef[active[place]] * values[place]
-    mix_rows(basis.inverse[1], drifts, basis.size[ROW], values, active.size)
+    combine_rows(basis.inverse[1], drifts, basis.size[ROW], values, active.size)
     count = 0
     for place in range(active.size):
         j = active[place]
@@ -156,7 +164,7 @@ def _refit(columns: Columns, state: State) -> None:
 
 
 @leaf
-def _mend_sides(columns: Columns, state: State) -> int:
+def _mend_sides(columns: Columns, state: SimplexState) -> int:
     """Turn the columns and rows that are on the wrong side of zero, and count them."""
     rows, terms, is_working = state.rows, state.terms, state.is_working
     rounding, wrong = ROUNDING, 0
@@ -178,7 +186,7 @@ def _mend_sides(columns: Columns, state: State) -> int:
 
 
 @leaf
-def _note_moves(state: State, earlier: Floats) -> float:
+def _note_moves(state: SimplexState, earlier: Floats) -> float:
     """Catch up an earlier fit; note each row's move, and return their mean size."""
     rows, squares = state.rows, 0.0
     for i in range(earlier.size):
@@ -190,18 +198,18 @@ def _note_moves(state: State, earlier: Floats) -> float:
 
 
 @leaf
-def _fewest_rows(basis: Basis) -> int:
+def _fewest_rows(basis: SimplexBasis) -> int:
     return 4 * basis.size[COLUMN] + 100
 
 
 @leaf
-def _choose_rows(state: State) -> None:
+def _choose_rows(state: SimplexState) -> None:
     """List the near rows, widening the band until there are enough."""
     rows, near, least = state.rows, state.space.near, _fewest_rows(state.basis)
     if near.size < 2 * least:
-        state.band[0] = np.inf
+        state.band.width = np.inf
     while True:
-        count, band = 0, state.band[0]
+        count, band = 0, state.band.width
         for i in range(rows.side.size):
             distance = rows.side[i] * (rows.target[i] - rows.fitted[i])
             if count < near.size:  # This way no branch depends on the distance.
@@ -210,11 +218,11 @@ def _choose_rows(state: State) -> None:
         if count >= least or band == np.inf:
             state.space.size[ROW] = count
             return
-        state.band[0] *= 1.3 * least / max(count - state.basis.size[ROW], 1)
+        state.band.width *= 1.3 * least / max(count - state.basis.size[ROW], 1)
 
 
 @leaf
-def _choose_columns(state: State) -> None:
+def _choose_columns(state: SimplexState) -> None:
     """Add the columns near entry to the working ones, and list them all."""
     terms, is_working, count = state.terms, state.is_working, 0
     for j in range(0 if state.intercept else 1, terms.coef.size):

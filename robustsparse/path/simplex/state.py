@@ -9,7 +9,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Columns
-from robustsparse.path.simplex.basis import COLUMN, ROW, Basis
+from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
 from robustsparse.path.simplex.line_search import Kinks
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import kernel, leaf, scalar
@@ -22,12 +22,9 @@ MOVED, OPTIMAL, PAUSED, STRAYED, STALE, STUCK = range(6)
 TOLERANCE = 1e-11
 ROUNDING = 1e-13
 
-RESID, ORIGIN, SIDE, COST, CHANGE, GAP, SPEED = range(7)
-N_LINES = 7
-
 
 @bundle
-class Rows(NamedTuple):
+class RowState(NamedTuple):
     """The rows' data and state.
 
     `side` is the residual's sign, and 0 on pinned rows. `score` is the weight times
@@ -45,7 +42,7 @@ class Rows(NamedTuple):
 
 
 @bundle
-class Terms(NamedTuple):
+class ColumnState(NamedTuple):
     """The columns' state.
 
     `exact` is `coef` at the same vertex without the jitter. `sign` is 0 unless the
@@ -68,8 +65,8 @@ class View(NamedTuple):
     `size` counts those rows and columns; `near` has room for just the rows that have
     weight. The rest is scratch space. `places` locates the pinned rows in `near`.
     `active` has the active columns on the near rows, and `pinned` the pinned rows in
-    the working columns. The `lines` have an entry per near row, then per active column.
-    `vectors` holds the edge, the vector of what blocks it, and a spare.
+    the working columns. From `resid` to `speed`, there is an entry per near row, then
+    per active column. `freed` is the edge, and `blocked` the vector of what blocks it.
     """
 
     size: Ints
@@ -78,9 +75,17 @@ class View(NamedTuple):
     places: Ints
     active: Floats
     pinned: Floats
-    lines: Floats
     across: Floats
-    vectors: Floats
+    resid: Floats
+    origin: Floats
+    side: Floats
+    cost: Floats
+    change: Floats
+    gap: Floats
+    speed: Floats
+    freed: Floats
+    blocked: Floats
+    spare: Floats
     kinks: Kinks
 
 
@@ -98,7 +103,7 @@ class Edge(NamedTuple):
 
 
 @kernel
-def gather(columns: Columns, basis: Basis, out: Floats) -> None:
+def gather(columns: Columns, basis: SimplexBasis, out: Floats) -> None:
     """Fill `out` with the pinned rows' values in the active columns."""
     for slot in range(out.shape[0]):
         for place in range(out.shape[1]):
@@ -107,7 +112,7 @@ def gather(columns: Columns, basis: Basis, out: Floats) -> None:
 
 
 @leaf
-def load_pinned(columns: Columns, basis: Basis, view: View) -> None:
+def load_pinned(columns: Columns, basis: SimplexBasis, view: View) -> None:
     """Fill the part of the view that the choice of an edge needs."""
     for slot in range(basis.size[ROW]):
         i = basis.members[ROW, slot]
@@ -115,13 +120,15 @@ def load_pinned(columns: Columns, basis: Basis, view: View) -> None:
 
 
 @leaf
-def load_near(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
+def load_near(
+    columns: Columns, rows: RowState, basis: SimplexBasis, view: View
+) -> None:
     """Fill the part of the view that a step along an edge needs."""
-    lines, near = view.lines, view.near[: view.size[ROW]]
+    near = view.near[: view.size[ROW]]
     for at in range(near.size):
         i = near[at]
-        lines[RESID, at] = lines[ORIGIN, at] = rows.target[i] - rows.fitted[i]
-        lines[SIDE, at], lines[COST, at] = rows.side[i], rows.weights[i]
+        view.resid[at] = view.origin[at] = rows.target[i] - rows.fitted[i]
+        view.side[at], view.cost[at] = rows.side[i], rows.weights[i]
     for slot in range(basis.size[COLUMN]):
         read_column(columns, basis.members[COLUMN, slot], view, slot)
     for slot in range(basis.size[ROW]):
@@ -129,7 +136,7 @@ def load_near(columns: Columns, rows: Rows, basis: Basis, view: View) -> None:
 
 
 @leaf
-def put_on_side(rows: Rows, i: int, side: float) -> float:
+def put_on_side(rows: RowState, i: int, side: float) -> float:
     """Set a row's side and score, and return the change in its score."""
     score = rows.weights[i] * (rows.q if side > 0.0 else rows.q - 1.0)
     change = score - rows.score[i]

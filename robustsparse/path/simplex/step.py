@@ -8,31 +8,24 @@ from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import (
     COLUMN,
     ROW,
-    Basis,
+    SimplexBasis,
     append,
     clear,
+    combine_rows,
     exchange,
-    mix_rows,
     multiply,
     read_inverse,
     remove,
 )
 from robustsparse.path.simplex.line_search import line_search
 from robustsparse.path.simplex.state import (
-    CHANGE,
-    COST,
-    GAP,
     MOVED,
-    ORIGIN,
-    RESID,
     ROUNDING,
-    SIDE,
-    SPEED,
     STALE,
     STRAYED,
+    ColumnState,
     Edge,
-    Rows,
-    Terms,
+    RowState,
     View,
     entry,
     put_on_side,
@@ -45,9 +38,9 @@ from robustsparse.runtime.jit import leaf
 @leaf
 def take_step(
     columns: Columns,
-    rows: Rows,
-    terms: Terms,
-    basis: Basis,
+    rows: RowState,
+    terms: ColumnState,
+    basis: SimplexBasis,
     view: View,
     edge: Edge,
     band: float,
@@ -58,15 +51,15 @@ def take_step(
     Unless the inverse is `trusted`, the edge must keep the pinned rows at zero.
     """
     kind, which, sense, descent = edge
-    lines, count, width = view.lines, view.size[ROW], basis.size[COLUMN]
+    count, width = view.size[ROW], basis.size[COLUMN]
     if kind == COLUMN:
         basis.members[COLUMN, width] = view.working[which]
         read_column(columns, view.working[which], view, width)
         width += 1
     step, blocker, passed = _search(terms, basis, view, width, sense, descent)
     step *= sense
-    resid, origin, change = lines[RESID], lines[ORIGIN], lines[CHANGE]
-    leak, move = 0.0, view.vectors[0, COLUMN]
+    resid, origin, change = view.resid, view.origin, view.change
+    leak, move = 0.0, view.freed[COLUMN]
     for slot in range(basis.size[ROW]):
         if kind != ROW or slot != which:
             leak = max(leak, abs(change[view.places[slot]]))
@@ -86,7 +79,7 @@ def take_step(
     for kink in range(passed):
         at = view.kinks.owner[kink]
         if at < count:
-            _turn_row(columns, rows, terms, view, at, -lines[SIDE, at])
+            _turn_row(columns, rows, terms, view, at, -view.side[at])
         else:
             terms.sign[basis.members[COLUMN, at - count]] *= -1.0
     if kind == COLUMN:
@@ -101,18 +94,18 @@ def take_step(
 
 @leaf
 def _search(
-    terms: Terms,
-    basis: Basis,
+    terms: ColumnState,
+    basis: SimplexBasis,
     view: View,
     width: int,
     sense: float,
     descent: float,
 ) -> tuple[float, int, int]:
     """Search along `sense` times the direction in the first `width` slots."""
-    lines, move, count = view.lines, view.vectors[0, COLUMN], view.size[ROW]
-    change, gap, speed = lines[CHANGE], lines[GAP], lines[SPEED]
-    resid, side = lines[RESID], lines[SIDE]
-    mix_rows(view.active, move, width, change, count)
+    move, count = view.freed[COLUMN], view.size[ROW]
+    change, gap, speed = view.change, view.gap, view.speed
+    resid, side = view.resid, view.side
+    combine_rows(view.active, move, width, change, count)
     for at in range(count):
         distance = side[at] * resid[at]
         gap[at] = distance if distance > 0.0 else 0.0
@@ -124,21 +117,26 @@ def _search(
         j, at = basis.members[COLUMN, slot], count + slot
         gap[at] = max(terms.sign[j] * terms.coef[j], 0.0)
         speed[at] = -sense * terms.sign[j] * move[slot]
-        lines[COST, at] = 2.0 * terms.slope[j]
-    # Falling just short stops the step at the near end of a flat stretch, whatever
+        view.cost[at] = 2.0 * terms.slope[j]
+    # Falling just short stops the step at the near end of a flat part, whatever
     # the rounding.
     descent -= min(descent / 2.0, ROUNDING) if curvature == 0.0 else 0.0
     size = count + basis.size[COLUMN]
-    return line_search(gap, speed, lines[COST], size, descent, curvature, view.kinks)
+    return line_search(gap, speed, view.cost, size, descent, curvature, view.kinks)
 
 
 @leaf
 def _turn_row(
-    columns: Columns, rows: Rows, terms: Terms, view: View, at: int, side: float
+    columns: Columns,
+    rows: RowState,
+    terms: ColumnState,
+    view: View,
+    at: int,
+    side: float,
 ) -> None:
     """Put a near row on one side of the fit, and update the gradient."""
     i = view.near[at]
-    view.lines[SIDE, at] = side
+    view.side[at] = side
     change = put_on_side(rows, i, side)
     for place in range(view.size[COLUMN]):
         j = view.working[place]
@@ -148,17 +146,17 @@ def _turn_row(
 @leaf
 def _rebase(
     columns: Columns,
-    rows: Rows,
-    terms: Terms,
-    basis: Basis,
+    rows: RowState,
+    terms: ColumnState,
+    basis: SimplexBasis,
     view: View,
     kind: int,
     which: int,
     blocker: int,
 ) -> None:
     """Update the basis for what a step freed, and for what stopped it."""
-    freed, blocked, count = view.vectors[0], view.vectors[1], view.size[ROW]
-    values, pivots = view.vectors[2, COLUMN], view.vectors[2, ROW]
+    freed, blocked, count = view.freed, view.blocked, view.size[ROW]
+    values, pivots = view.spare[COLUMN], view.spare[ROW]
     width = basis.size[COLUMN]
     # The first pivot is the edge's curvature. Reading it off the inverse, errors and
     # all, keeps those errors from multiplying.
@@ -181,7 +179,7 @@ def _rebase(
         i = view.near[blocker]
         slot = append(basis, ROW, i)
         blocked[ROW, slot], view.places[slot] = 1.0, blocker
-        rows.side[i] = view.lines[SIDE, blocker] = 0.0
+        rows.side[i] = view.side[blocker] = 0.0
         read_row(columns, i, view.working, view.size[COLUMN], view.pinned[slot])
     else:
         clear(blocked[COLUMN])

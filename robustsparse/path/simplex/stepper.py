@@ -12,23 +12,22 @@ from scipy import sparse
 from robustsparse.arrays import Floats
 from robustsparse.linalg.medians import medians
 from robustsparse.path.blocks import Block, Columns
-from robustsparse.path.simplex.basis import COLUMN, ROW, Basis
+from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
+from robustsparse.path.simplex.iterations import SimplexOutput, SimplexProgress, follow
 from robustsparse.path.simplex.line_search import Kinks
-from robustsparse.path.simplex.path import DONE, STEPS, SimplexOutput, follow
-from robustsparse.path.simplex.screening import WORK_LIMIT, State
+from robustsparse.path.simplex.screening import WORK_LIMIT, Band, SimplexState
 from robustsparse.path.simplex.state import (
-    N_LINES,
     OPTIMAL,
     PAUSED,
     ROUNDING,
     STUCK,
-    Rows,
-    Terms,
+    ColumnState,
+    RowState,
     View,
     gather,
 )
-from robustsparse.path.stepping import Setup, Start, Stretch
-from robustsparse.penalties.thresholds import Shape
+from robustsparse.path.stepping import Segment, Setup, Start
+from robustsparse.penalties.thresholds import in_units, is_concave
 from robustsparse.runtime.parallel import checkpoint
 
 # Relative to a typical response. It only decides between vertices that tie to within
@@ -41,7 +40,7 @@ NARROW_BEND = 1e-5
 VERTEX_ERROR = 1e-6
 # Fresh inverses that may fail to help before an alpha is left unconverged.
 MAX_FAILURES = 20
-# Solutions on candidates may be rolled back, so a stretch ends once it has cost as much
+# Solutions on candidates may be rolled back, so a segment ends once it has cost as much
 # as this many passes over them.
 SPECULATION = 30
 
@@ -65,25 +64,24 @@ class SimplexStepper:
         sizes = np.abs(sample - self.center)
         self.unit = float(medians(sizes[None, sizes > 0])[0]) if sizes.any() else scale
         self.target = (target - self.center) / self.unit
-        stretch = self.unit / scale
-        self.shape = Shape(setup.shape.bend / stretch, setup.shape.concavity * stretch)
+        self.shape = in_units(setup.shape, self.unit / scale)
 
         jitter, fitted, side, score, *fits = np.zeros((7, target.size))
         self.before, self.latest, self.moved = fits
         jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
-        self.rows = Rows(
+        self.rows = RowState(
             float(q), self.target + jitter, jitter, weights.copy(), fitted, side, score
         )
-        self.terms = Terms(*np.zeros((len(Terms._fields), 0)))
-        self.is_working, self.band = np.zeros(0, bool), np.full(1, 1e-3)
-        if setup.shape.concavity > 0 and scale < NARROW_BEND * self.unit:
+        self.terms = ColumnState(*np.zeros((len(ColumnState._fields), 0)))
+        self.is_working, self.band = np.zeros(0, bool), Band.new(width=1e-3)
+        if is_concave(setup.shape) and scale < NARROW_BEND * self.unit:
             self.rows.jitter[:] = 0.0
         self.end_alpha = np.nan
         self._go_to_zero()
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
-    ) -> Stretch:
+    ) -> Segment:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
         size = self.terms.coef.size
@@ -96,12 +94,12 @@ class SimplexStepper:
             level = (start.intercept - self.center) / self.unit
             self._go_to_vertex(np.append(level, out.coefs[0, 1:]))
         self._follow(alphas, out)
-        count = out.progress[DONE]
+        count = out.progress.done
         coefs, scores = out.coefs[1 : 1 + count] * self.unit, out.scores[:count]
         self.end_alpha = alphas[count - 1]
         if size == 1:
             self._share_ties(scores)
-        return Stretch(
+        return Segment(
             intercepts=coefs[:, 0] + self.center,
             coefs=coefs[:, 1:],
             losses=np.maximum(out.losses[:count], 0.0) * self.unit,
@@ -117,25 +115,25 @@ class SimplexStepper:
             columns = _with_sorted_rows(block.columns, self.target.size)
             self.block = block._replace(columns=columns)
             self.ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
-            table = np.zeros((len(Terms._fields), size))
+            table = np.zeros((len(ColumnState._fields), size))
             table[:, : self.terms.coef.size] = self.terms
-            self.terms = Terms(*table)
+            self.terms = ColumnState(*table)
             self.view = _new_view(self.nobs, size, self.basis)
 
     def _follow(self, alphas: Floats, out: SimplexOutput) -> None:
-        """Run the kernel to the end of a stretch, inverting the basis when it asks."""
+        """Run the kernel to the end of a segment, inverting the basis when it asks."""
         block, progress, max_steps = self.block, out.progress, self.setup.max_iter
         budget, failures = WORK_LIMIT, np.zeros(alphas.size)
         if not block.complete:
             budget = min(budget, SPECULATION * self.target.size * self.terms.coef.size)
         while True:
             checkpoint()
-            state = State(
+            state = SimplexState(
                 self.rows, self.terms, self.basis, self.view,
                 bool(self.setup.intercept), self.is_working, self.before, self.latest,
                 self.moved, self.band,
             )  # fmt: skip
-            done, steps = progress[DONE], progress[STEPS]
+            done, steps = progress.done, progress.steps
             status = follow(
                 state, block, alphas, self.ridge, self.shape, max_steps, float(budget),
                 WORK_LIMIT, out,
@@ -144,10 +142,10 @@ class SimplexStepper:
                 return
             if status != PAUSED:
                 self._invert()
-            if status == STUCK and progress[DONE] == done:
-                failures[done] += progress[STEPS] < steps + 10
+            if status == STUCK and progress.done == done:
+                failures[done] += progress.steps < steps + 10
                 if failures[done] >= MAX_FAILURES:
-                    progress[STEPS] = max_steps
+                    progress.steps = max_steps
 
     def _invert(self) -> None:
         """Invert the basis afresh, for the present ridge and with room to grow."""
@@ -163,9 +161,9 @@ class SimplexStepper:
         values = np.empty((height, width))
         gather(self.block.columns, new, values)
         if width == height:
-            mixed = new.inverse[1, :width, :width] = np.linalg.inv(values).T
+            corner = new.inverse[1, :width, :width] = np.linalg.inv(values).T
             if new.has_ridge:
-                new.inverse[2, :width, :width] = -(mixed * ridge) @ mixed.T
+                new.inverse[2, :width, :width] = -(corner * ridge) @ corner.T
             return
         system = np.diag(np.append(ridge, np.zeros(height)))
         system[width:, :width], system[:width, width:] = values, values.T
@@ -174,10 +172,10 @@ class SimplexStepper:
         new.inverse[1, :height, :width] = inverse[width:, :width]
         new.inverse[2, :height, :height] = inverse[width:, width:]
 
-    def _empty_basis(self, size: int) -> Basis:
+    def _empty_basis(self, size: int) -> SimplexBasis:
         """Replace the basis by an empty one, with room for more than `size`."""
         capacity = size + size // 4 + 32
-        self.basis = Basis(
+        self.basis = SimplexBasis(
             size=np.zeros(2, np.int64),
             members=np.zeros((2, capacity), np.int64),
             inverse=np.zeros((3, capacity, capacity)),
@@ -225,14 +223,15 @@ def _new_output(count: int, size: int, nobs: int) -> SimplexOutput:
         coefs=np.zeros((count + 1, size)),
         losses=np.empty(count),
         scores=np.empty((count, nobs)),
-        progress=np.zeros(4, np.int64),
+        progress=SimplexProgress.new(),
     )
 
 
-def _new_view(nobs: int, n_columns: int, basis: Basis) -> View:
+def _new_view(nobs: int, n_columns: int, basis: SimplexBasis) -> View:
     """Make room for any view; pages that no view reaches cost no memory."""
     capacity = basis.members.shape[1]
     size = nobs + capacity + 1
+    freed, blocked, spare = np.zeros((3, 2, capacity))
     return View(
         size=np.zeros(2, np.int64),
         near=np.empty(nobs, np.int64),
@@ -240,9 +239,17 @@ def _new_view(nobs: int, n_columns: int, basis: Basis) -> View:
         places=np.empty(capacity, np.int64),
         active=np.empty((capacity, nobs)),
         pinned=np.empty((capacity, n_columns)),
-        lines=np.empty((N_LINES, size)),
         across=np.empty(n_columns),
-        vectors=np.zeros((3, 2, capacity)),
+        resid=np.empty(size),
+        origin=np.empty(size),
+        side=np.empty(size),
+        cost=np.empty(size),
+        change=np.empty(size),
+        gap=np.empty(size),
+        speed=np.empty(size),
+        freed=freed,
+        blocked=blocked,
+        spare=spare,
         kinks=Kinks(np.empty(size), np.empty(size), np.empty(size, np.int64)),
     )
 

@@ -8,7 +8,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.robust.lqs.boxes import Stack, search_boxes
 from robustsparse.robust.lqs.goal import TURN, Goal, Search, pursue, stages
 from robustsparse.robust.lqs.problem import Bounds, Fit, QuantileProblem
-from robustsparse.robust.lqs.verdicts import FOUND, OPEN, STALLED
+from robustsparse.robust.lqs.statuses import FOUND, OPEN, STALLED
 from robustsparse.robust.whitening import pull_in
 
 # A box is its centre and its radius along each axis.

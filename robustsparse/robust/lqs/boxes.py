@@ -4,7 +4,7 @@ A fit is a point v of p + 1 homogeneous coordinates, the last of which is not
 negative, and row i is within a target t when |v @ lines[:, i]| <= t v[p]. Bounded
 boxes of such points cover every fit, however large its coefficients.
 
-Each box on the stack owns a stretch of a shared pool, which lists the rows that it
+Each box on the stack owns a run of a shared pool, which lists the rows that it
 has not decided. Over the box, a row's product is `values` give or take `widths`.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.robust.lqs.chebyshev import NEGLIGIBLE, ROUNDING
-from robustsparse.robust.lqs.verdicts import EXHAUSTED, FOUND, FULL, OPEN, STALLED
+from robustsparse.robust.lqs.statuses import EXHAUSTED, FOUND, FULL, OPEN, STALLED
 from robustsparse.runtime.jit import kernel, leaf
 
 # Halving a side below this would be lost to rounding.

@@ -24,10 +24,11 @@ PROMISING = 1.5
 # Bandwidths, as shares of the objective: the first, and each over the one before.
 WIDEST = 0.5
 COOLING = 0.7
-KICK_ROUNDS = 2
-KICKS_PER_ROUND = 2
-# The first bandwidth after a kick, over its size. A wider one would undo the kick.
-KICK_BAND = 0.3
+# The rounds of perturbing the best fit, and the perturbations in each.
+ROUNDS = 2
+PERTURBATIONS = 2
+# The first bandwidth after a perturbation, over its size. A wider one would undo it.
+PERTURBED_BAND = 0.3
 # In cells of the design: what is worth a thread, and what a thread may pass over
 # before the main one looks at the clock and at Ctrl-C.
 THREAD_CELLS = 2e4
@@ -53,7 +54,7 @@ class Descent:
 
 
 def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
-    """Offer `bounds` the best fit from fresh starts, and from kicks of the best."""
+    """Offer `bounds` the best fit from fresh starts, and from perturbing the best."""
     problem = bounds.problem
     basins = find_basins(
         problem.columns,
@@ -71,8 +72,8 @@ def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) 
     ]
     bounds.offer(starts[0])
     found = _anneal(bounds, _descents(problem, starts), WIDEST, n_jobs)
-    for _ in range(KICK_ROUNDS):
-        found += _kick(bounds, rng, n_jobs)
+    for _ in range(ROUNDS):
+        found += _perturb(bounds, rng, n_jobs)
     # Polishing is the slowest part, so threads get all of it at once.
     _finish(bounds, found, n_jobs)
 
@@ -91,7 +92,7 @@ def _descents(problem: QuantileProblem, starts: Sequence[Fit]) -> list[Descent]:
     return [Descent(problem, start, _metric_root(problem, start)) for start in starts]
 
 
-def _kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> list[Fit]:
+def _perturb(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> list[Fit]:
     """Anneal again from random points near the best fit.
 
     The objective is rough at the scale of the estimator's own error, the cube root
@@ -100,13 +101,13 @@ def _kick(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> list[
     problem, best = bounds.problem, bounds.best
     root = _metric_root(problem, best)
     size = (problem.width / problem.nobs) ** (1 / 3) * rng.uniform(0.3, 1.5)
-    directions = rng.standard_normal((KICKS_PER_ROUND, problem.width))
+    directions = rng.standard_normal((PERTURBATIONS, problem.width))
     moves = directions @ root / problem.width**0.5
     descents = [
         Descent(problem, Fit(np.inf, best.coef + size * best.objective * move), root)
         for move in moves
     ]
-    return _anneal(bounds, descents, KICK_BAND * size, n_jobs)
+    return _anneal(bounds, descents, PERTURBED_BAND * size, n_jobs)
 
 
 def _count_starts(problem: QuantileProblem) -> int:
@@ -129,8 +130,8 @@ def _anneal(
     for first in range(0, len(bandwidths), turn):
         if not bounds.may_continue():
             return []
-        stretch = np.array(bandwidths[first : first + turn])
-        advance = partial(Descent.advance, bandwidths=stretch)
+        widths = np.array(bandwidths[first : first + turn])
+        advance = partial(Descent.advance, bandwidths=widths)
         _map(problem, advance, descents, n_jobs)
         for descent in descents:
             bounds.offer(descent.best)

@@ -14,7 +14,7 @@ from robustsparse.robust.lqs.heuristic import (
 from robustsparse.robust.lqs.milp import SOLVER_GAP, solve_milp
 from robustsparse.robust.lqs.polish import polish
 from robustsparse.robust.lqs.problem import Bounds, QuantileProblem
-from robustsparse.robust.lqs.proof import RESTART_SHARE, enter_runners, race
+from robustsparse.robust.lqs.proof import RESTART_SHARE, interleave, schedule_searches
 from robustsparse.runtime.progress import Progress
 
 METHODS = ("auto", "subgradient", "exact", "milp")
@@ -108,10 +108,10 @@ def _prove(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> 
         budget, reach = AUTO_STEPS, AUTO_STEPS / 1.2
     else:
         budget, reach = np.inf, np.inf
-    runners = enter_runners(bounds, options.gap, reach)
+    searches = schedule_searches(bounds, options.gap, reach)
     restart = partial(run_heuristic, bounds, rng, options.n_jobs)
-    alive = race(
-        bounds, options.gap, runners, budget, restart if options.warm_start else None
+    alive = interleave(
+        bounds, options.gap, searches, budget, restart if options.warm_start else None
     )
 
     if bounds.within(OPTIMAL_GAP):
@@ -128,7 +128,7 @@ def _prove(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> 
     while restarts > 0 and bounds.may_continue():
         restart()
         restarts -= 1
-    return "stalled" if runners else "heuristic"
+    return "stalled" if searches else "heuristic"
 
 
 def _settle(bounds: Bounds) -> bool:

@@ -1,7 +1,7 @@
 """Sharing the work of a proof between the searches.
 
-Which search wins depends on the data as well as its shape, so they race. Each waits
-until the others have used the steps that it expects to need, which leaves a clear
+Which search wins depends on the data as well as its shape, so they take turns. Each
+waits until the others have used the steps that it expects to need, which leaves a clear
 favourite to run alone. Work is counted in steps, so the outcome is reproducible.
 """
 
@@ -23,8 +23,8 @@ RESTART_SHARE = 0.1
 
 
 @dataclass
-class Runner:
-    """A search in the race, with the steps that it needs at least and may need."""
+class ScheduledSearch:
+    """A search, with the steps that it needs at least and may need."""
 
     search: Search
     least: float
@@ -32,28 +32,32 @@ class Runner:
     share: float = 1.0
     steps: int = 0
 
-    def lateness(self) -> float:
+    def priority(self) -> float:
         """Return its place in the queue; the least goes next."""
         return max(self.expected, self.steps) / self.share
 
 
-def enter_runners(bounds: Bounds, gap: float, reach: float) -> list[Runner]:
+def schedule_searches(
+    bounds: Bounds, gap: float, reach: float
+) -> list[ScheduledSearch]:
     """Return the searches that have some hope of a bound within `reach` steps."""
     problem = bounds.problem
     subsets, boxes = least_subset_steps(problem), least_box_steps(problem)
     deepening = 1 + (problem.nobs / 100) ** 3
-    runners = [
-        Runner(subset_search(bounds, gap), subsets, subsets * deepening),
-        Runner(staged_subset_search(bounds, gap), subsets, 3 * subsets + TURN, 0.25),
-        Runner(box_search(bounds, gap), boxes, 3 * boxes + TURN),
+    searches = [
+        ScheduledSearch(subset_search(bounds, gap), subsets, subsets * deepening),
+        ScheduledSearch(
+            staged_subset_search(bounds, gap), subsets, 3 * subsets + TURN, 0.25
+        ),
+        ScheduledSearch(box_search(bounds, gap), boxes, 3 * boxes + TURN),
     ]
-    return [runner for runner in runners if runner.least <= reach]
+    return [scheduled for scheduled in searches if scheduled.least <= reach]
 
 
-def race(
+def interleave(
     bounds: Bounds,
     gap: float,
-    runners: list[Runner],
+    searches: list[ScheduledSearch],
     budget: float,
     restart: Callable[[], None] | None,
 ) -> bool:
@@ -62,18 +66,18 @@ def race(
     Returns False if instead they all give up.
     """
     restart_steps = heuristic_steps(bounds.problem)
-    runners, steps, restarts = list(runners), 0, 1
+    searches, steps, restarts = list(searches), 0, 1
     while not bounds.within(gap) and steps < budget and bounds.may_continue():
-        if not runners:
+        if not searches:
             return False
         if restart and restarts * restart_steps < RESTART_SHARE * steps:
             restart()
             restarts, steps = restarts + 1, steps + restart_steps
             continue
-        runner = min(runners, key=Runner.lateness)
-        taken = next(runner.search, None)
+        scheduled = min(searches, key=ScheduledSearch.priority)
+        taken = next(scheduled.search, None)
         if taken is None:
-            runners.remove(runner)
+            searches.remove(scheduled)
         else:
-            runner.steps, steps = runner.steps + taken, steps + taken
+            scheduled.steps, steps = scheduled.steps + taken, steps + taken
     return True

@@ -10,8 +10,8 @@ from robustsparse.robust.lqs.goal import TURN, Goal, Search, pursue, stages
 from robustsparse.robust.lqs.pigeonhole import block_quotas, deal_rows
 from robustsparse.robust.lqs.polish import minimax_fit
 from robustsparse.robust.lqs.problem import Bounds, QuantileProblem
+from robustsparse.robust.lqs.statuses import EXHAUSTED, FOUND, FULL
 from robustsparse.robust.lqs.subsets import OVERHEAD, ROW, Blocks, Nodes, search_subsets
-from robustsparse.robust.lqs.verdicts import EXHAUSTED, FOUND, FULL
 
 # The most that the tableaus may take, in bytes.
 MEMORY = 2**28

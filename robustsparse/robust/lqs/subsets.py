@@ -21,7 +21,7 @@ from robustsparse.robust.lqs.chebyshev import (
     padded,
     raise_rank,
 )
-from robustsparse.robust.lqs.verdicts import EXHAUSTED, FOUND, FULL, OPEN
+from robustsparse.robust.lqs.statuses import EXHAUSTED, FOUND, FULL, OPEN
 from robustsparse.runtime.jit import kernel, leaf
 
 # Lines of a tableau, counted from line p.

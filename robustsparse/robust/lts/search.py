@@ -3,22 +3,17 @@
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.robust.starts import (
-    Fits,
-    concentrate,
-    covered_rows,
-    find_basins,
-    join,
-)
+from robustsparse.robust.fit_sets import best, join
+from robustsparse.robust.starts import Fits, concentrate, covered_rows, find_basins
 from robustsparse.robust.whitening import triangle_of
 from robustsparse.runtime.progress import SILENT, Progress
 
-# A basin holds many shallow minima, a few standard errors apart. Random kicks of
+# A basin holds many shallow minima, a few standard errors apart. Perturbations of
 # these sizes, in standard errors, lead from the first one found to the deepest.
-KICKS = (2.5, 2.0, 1.5, 1.0, 0.6, 0.3)
-# Once this many kicks have led back to the best fit, smaller ones would too.
+SIZES = (2.5, 2.0, 1.5, 1.0, 0.6, 0.3)
+# Once this many perturbations have led back to the best fit, smaller ones would too.
 RETURNS = 10
-STAGES = len(KICKS) + 2
+STAGES = len(SIZES) + 2
 MAX_STEPS = 1000
 
 
@@ -56,17 +51,17 @@ def least_trimmed(
     progress.tick()
     # Settling gains little, and less as n grows, so far worse basins cannot catch up.
     hopeful = fits.objectives <= fits.objectives[0] * (1.1 + 10 / np.sqrt(nobs))
-    fits = settle(fits.coefs[hopeful]).best(1)
+    fits = best(settle(fits.coefs[hopeful]), 1)
     progress.tick()
 
     errors = fits.objectives[0] * _error_root(columns, keep, fits.coefs[0])
     returns = 0
-    for sizes in _kick_sizes(nobs):
+    for sizes in _perturbation_sizes(nobs):
         moves = sizes[:, None] * rng.standard_normal((sizes.size, len(errors)))
-        kicked = settle(fits.coefs[0] + moves @ errors)
-        gains = 1 - kicked.objectives / (fits.objectives[0] or 1.0)
+        perturbed = settle(fits.coefs[0] + moves @ errors)
+        gains = 1 - perturbed.objectives / (fits.objectives[0] or 1.0)
         returns = (returns + np.count_nonzero(gains >= -1e-11)) * (gains.max() <= 1e-11)
-        fits = join(fits, kicked).best(1)
+        fits = best(join([fits, perturbed]), 1)
         progress.tick()
         if returns >= RETURNS:
             break
@@ -78,17 +73,17 @@ def least_trimmed(
     return solved, bool(fits.settled[0])
 
 
-def _kick_sizes(nobs: int) -> Floats:
-    """Return the sizes of the kicks, with a row for each round.
+def _perturbation_sizes(nobs: int) -> Floats:
+    """Return the sizes of the perturbations, with a row for each round.
 
     The minima differ less as n grows, so large samples need few. Those come in few
     rounds, for threads to share.
     """
     if (tries := min(40, 12_000 // nobs)) > 1:
-        return np.repeat(KICKS, tries).reshape(-1, tries)
+        return np.repeat(SIZES, tries).reshape(-1, tries)
     if tries:
-        return np.array([KICKS[:4], KICKS[2:]])
-    return np.array([KICKS[2:] if nobs < 50_000 else KICKS[3:4]])
+        return np.array([SIZES[:4], SIZES[2:]])
+    return np.array([SIZES[2:] if nobs < 50_000 else SIZES[3:4]])
 
 
 def _error_root(columns: Floats, keep: int, coef: Floats) -> Floats:

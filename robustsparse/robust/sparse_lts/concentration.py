@@ -8,14 +8,18 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.order import kth_smallest, mark_smallest, sum_smallest_squares
 from robustsparse.path.blocks import Block
-from robustsparse.path.descent.least_squares import Rows, refresh_gradient
+from robustsparse.path.descent.least_squares import RowVectors, refresh_gradient
 from robustsparse.path.descent.newton import Newton, forget_factor
-from robustsparse.path.descent.quadratic import ENTERED, FILLED, SIZE, Quadratic
-from robustsparse.path.descent.screening import Screen, enrol, scan
-from robustsparse.penalties.thresholds import Shape
-from robustsparse.robust.sparse_lts.perturbation import find_growth, kick, whiten_used
+from robustsparse.path.descent.screening import Screen, activate, scan
+from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.penalties.thresholds import LASSO
+from robustsparse.robust.sparse_lts.perturbation import (
+    find_growth,
+    perturb,
+    whiten_used,
+)
 from robustsparse.robust.sparse_lts.subset_fits import (
-    Goal,
+    FitOptions,
     Sample,
     Scratch,
     find_residuals,
@@ -66,14 +70,14 @@ def is_known(starts: Starts, key: float, objective: float) -> bool:
 
 @leaf
 def concentrate(
-    q: Quadratic,
+    q: Subproblem,
     newton: Newton,
     block: Block,
     screen: Screen,
-    rows: Rows,
+    rows: RowVectors,
     sample: Sample,
     scratch: Scratch,
-    goal: Goal,
+    options: FitOptions,
     starts: Starts,
     k: int,
     budget: float,
@@ -86,10 +90,10 @@ def concentrate(
     """
     coef, subset, keep = starts.coefs[k], starts.subsets[k], sample.keep
     if starts.stages[k] == SEED:
-        coef = screen.pull  # Spare, since every scan is thorough.
+        coef = screen.last  # Spare, since every scan is thorough.
         for j in range(coef.size):
             coef[j] = 0.0
-        goal = Goal(goal.alpha, Shape(0.0, 0.0), goal.tolerance, goal.max_iter)
+        options = FitOptions(options.alpha, LASSO, options.tolerance, options.max_iter)
     if not load(q, block, screen, coef):
         return -np.inf
     find_residuals(q, screen.column, sample, scratch, rows.resid)
@@ -97,14 +101,14 @@ def concentrate(
     while starts.owed[k] > 0 and (budget > 0.0 or still):
         penalty = np.inf
         if starts.stages[k] != GUESS:
-            weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
+            weigh(q, screen.column, sample.dense, subset, scratch.updates, rows.weights)
             for i in range(subset.size):
                 rows.scores[i] = rows.weights[i] * rows.resid[i]
             # A pass over every column is the dearest part, and seldom finds any later.
             if first or still:
                 found = scan(
-                    block, screen, rows.scores, 0.0, 0.0, goal.alpha, goal.tolerance,
-                    NEWCOMERS + q.counts[ENTERED] // 8, True,
+                    block, screen, rows.scores, 0.0, 0.0, options.alpha,
+                    options.tolerance, NEWCOMERS + q.counts.entered // 8, True,
                 )  # fmt: skip
                 if still and found == 0:
                     starts.stages[k], starts.owed[k] = SETTLED, 0
@@ -112,13 +116,13 @@ def concentrate(
                 if budget <= 0.0:
                     break
                 for place in range(found):
-                    if not enrol(q, block, screen, screen.waiting[place]):
+                    if not activate(q, block, screen, screen.waiting[place]):
                         return -np.inf
             first = False
             refresh_gradient(q, block, screen, rows, 0.0, 0)
-            penalty = solve(q, newton, goal)
+            penalty = solve(q, newton, options)
             find_residuals(q, screen.column, sample, scratch, rows.resid)
-            budget -= sample.dense.size + q.counts[SIZE] ** 2 * (keep + q.counts[SIZE])
+            budget -= sample.dense.size + q.counts.slots**2 * (keep + q.counts.slots)
 
         edge = kth_smallest(scratch.sizes, keep - 1, edge, scratch.factors)
         mark_smallest(scratch.sizes, keep, edge, subset)
@@ -129,7 +133,7 @@ def concentrate(
         key = 0.0
         for i in range(subset.size):
             key += sample.noise[i] * subset[i]
-        for slot in range(q.counts[SIZE]):
+        for slot in range(q.counts.slots):
             coef[screen.column[slot]] = q.coef[slot]
         # Rounding can trade tied rows for ever, and gain nothing.
         still = key == starts.keys[k] or value >= starts.objectives[k]
@@ -168,12 +172,12 @@ def choose(starts: Starts) -> bool:
 
 
 @leaf
-def replace_with_kicks(
-    q: Quadratic,
+def replace_with_perturbed(
+    q: Subproblem,
     newton: Newton,
     block: Block,
     screen: Screen,
-    rows: Rows,
+    rows: RowVectors,
     sample: Sample,
     scratch: Scratch,
     white: Floats,
@@ -182,14 +186,14 @@ def replace_with_kicks(
     replaced: Ints,
     draws: Floats,
 ) -> None:
-    """Turn some starts into trials of kicks of `parent`, which must be loaded.
+    """Turn some starts into perturbations of `parent`, which must be loaded.
 
     `white` is scratch, with a line for each slot and a value for each row.
     """
     subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
     find_residuals(q, screen.column, sample, scratch, resid)
-    weigh(q, screen.column, sample.dense, subset, scratch.ledger, rows.weights)
-    refresh_gradient(q, block, screen, rows, 0.0, q.counts[FILLED])
+    weigh(q, screen.column, sample.dense, subset, scratch.updates, rows.weights)
+    refresh_gradient(q, block, screen, rows, 0.0, q.counts.filled)
     forget_factor(q, newton)
     used = whiten_used(q, screen.column, sample, scratch, newton.factor, white)
     find_growth(white, used, subset, growth)
@@ -198,7 +202,7 @@ def replace_with_kicks(
         square += rows.weights[i] * resid[i] * resid[i]
     for place in range(replaced.size):
         k = replaced[place]
-        kick(
+        perturb(
             sample, scratch, white, used, growth, resid, math.sqrt(square),
             draws[place], starts.subsets[k],
         )  # fmt: skip
@@ -210,21 +214,21 @@ def replace_with_kicks(
 
 @kernel
 def explore(
-    q: Quadratic,
+    q: Subproblem,
     newton: Newton,
     block: Block,
     screen: Screen,
-    rows: Rows,
+    rows: RowVectors,
     sample: Sample,
     scratch: Scratch,
-    goal: Goal,
+    options: FitOptions,
     starts: Starts,
     draws: Floats,
 ) -> tuple[int, bool, bool]:
-    """Take the steps that the starts owe, and then kick the best of them by turns.
+    """Take the steps that the starts owe, and then perturb the best of them by turns.
 
-    `draws` is (turns, kicks, `DRAWS`). A turn's kicks replace the worst starts, and the
-    best of those trials runs to its end. Overwrites `starts`.
+    `draws` is (turns, perturbations, `DRAWS`). A turn's perturbations replace the worst
+    starts, and the best of those trials runs to its end. Overwrites `starts`.
 
     Returns the turns begun, whether all is done, and whether the working set needs more
     room. Call again with the other turns to go on.
@@ -239,8 +243,8 @@ def explore(
                 if budget <= 0.0:
                     return turn, False, budget == -np.inf
                 budget = concentrate(
-                    q, newton, block, screen, rows, sample, scratch, goal, starts, k,
-                    budget,
+                    q, newton, block, screen, rows, sample, scratch, options, starts,
+                    k, budget,
                 )  # fmt: skip
         if draws.shape[1] > 0 and choose(starts):
             continue
@@ -254,8 +258,8 @@ def explore(
         parent = parent if starts.objectives[parent] < np.inf else order[0]
         if not load(q, block, screen, starts.coefs[parent]):
             return turn, False, True
-        white = np.empty((q.counts[SIZE], nobs))
-        replace_with_kicks(
+        white = np.empty((q.counts.slots, nobs))
+        replace_with_perturbed(
             q, newton, block, screen, rows, sample, scratch, white, starts, parent,
             order[carried:], draws[turn],
         )  # fmt: skip

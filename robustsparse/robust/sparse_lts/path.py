@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.path.audit import WORST_IN_UNITS, audit
 from robustsparse.path.convexity import outweighs_penalty
 from robustsparse.path.descent.workspace import group_sizes
 from robustsparse.path.grids import default_ratio, log_grid, steps_between
+from robustsparse.path.kkt import measure_violations
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
-from robustsparse.path.verification import ALL_ONES
+from robustsparse.penalties.regularizer import Regularizer, least_curvature
+from robustsparse.robust.fit_sets import join
 from robustsparse.robust.sparse_lts.concentration import (
     GUESS,
     SETTLED,
@@ -21,13 +22,9 @@ from robustsparse.robust.sparse_lts.concentration import (
     Starts,
 )
 from robustsparse.robust.sparse_lts.scaling import scale_robustly
-from robustsparse.robust.sparse_lts.search import Search
-from robustsparse.robust.sparse_lts.steps import (
-    Concentrator,
-    begin,
-    join,
-)
-from robustsparse.robust.sparse_lts.subset_fits import Goal
+from robustsparse.robust.sparse_lts.search import SubsetSearch
+from robustsparse.robust.sparse_lts.subset_fits import FitOptions
+from robustsparse.robust.sparse_lts.workers import Concentrator, begin
 
 # With more rows than this, and than ten a column, the search runs on a sample.
 SAMPLE_ROWS = 1500
@@ -67,23 +64,23 @@ class TrimmedPathSolver:
             self.sample = Concentrator(
                 data.on_rows(rows), int(share * size), rng, n_jobs
             )
-        self.search = Search(self.sample)
+        self.search = SubsetSearch(self.sample)
         self.alpha_max = self._find_alpha_max()
 
     def _find_alpha_max(self) -> float:
         """Return the least alpha at which no likely set of rows lets a column in."""
         search, weight = self.search, self.data.block.groups.l1_weight
-        null = Goal(NULL_ALPHA, self.shape, 1e-10, SEARCH_ITER)
+        null = FitOptions(NULL_ALPHA, self.shape, 1e-10, SEARCH_ITER)
         search.visit(null, 20, 2)
-        dense, pulls = self.sample.data.block.columns.dense, [0.0]
+        dense, entry_alphas = self.sample.data.block.columns.dense, [0.0]
         (firsts,) = self.data.block.groups.width.nonzero()
         likely = join([search.pool, search.guides])
         for coef, subset in zip(likely.coefs, likely.subsets, strict=True):
             resid = (self.sample.data.response - coef @ dense) * subset
             sizes = group_sizes(dense @ resid, firsts) / subset.sum()
             counted = (weight[firsts] > 0) & (sizes > 1e-9)
-            pulls.extend(sizes[counted] / weight[firsts][counted])
-        return float(max(pulls))
+            entry_alphas.extend(sizes[counted] / weight[firsts][counted])
+        return float(max(entry_alphas))
 
     def grid(self, n_alphas: int, ratio: float | None = None) -> Floats:
         """Return a grid from `alpha_max` down to `ratio` times it."""
@@ -104,8 +101,8 @@ class TrimmedPathSolver:
         unit = (
             min(self.alpha_max / self.data.basis.largest_unit / self.data.unit, 1) or 1
         )
-        goals = [
-            Goal(float(alpha), self.shape, SEARCH_TOL * unit, SEARCH_ITER)
+        schedule = [
+            FitOptions(float(alpha), self.shape, SEARCH_TOL * unit, SEARCH_ITER)
             for alpha in (*hidden, *alphas)
         ]
         ones = int(self.problem.intercept)
@@ -114,11 +111,11 @@ class TrimmedPathSolver:
             size = int(np.count_nonzero(fit.coefs[0, ones:]))
             return max_selected is not None and size > max_selected
 
-        found = self.search.follow(goals, hidden.size, crowded, tick)
+        found = self.search.follow(schedule, hidden.size, crowded, tick)
         none = np.zeros((0, self.data.response.size), bool)
         fits = [begin(self.search.pool.coefs[:0], none)]
-        for goal, fit in zip(goals[hidden.size :], found, strict=False):
-            exact = goal._replace(tolerance=0.9 * tol * unit, max_iter=max_iter)
+        for options, fit in zip(schedule[hidden.size :], found, strict=False):
+            exact = options._replace(tolerance=0.9 * tol * unit, max_iter=max_iter)
             fit = self._finish(fit, fits[-1], exact)
             if crowded(fit):
                 break
@@ -128,14 +125,14 @@ class TrimmedPathSolver:
             stop = Stop.too_many(alphas[count], max_selected)
         return self._record(alphas[:count], join(fits), tol, stop)
 
-    def _finish(self, fit: Starts, last: Starts, goal: Goal) -> Starts:
+    def _finish(self, fit: Starts, last: Starts, options: FitOptions) -> Starts:
         """Settle a fit on all rows. One from a sample must beat the `last` alpha's."""
         if self.sample is self.whole:
-            return self.whole.run(begin(fit.coefs, fit.subsets), goal)
+            return self.whole.run(begin(fit.coefs, fit.subsets), options)
         guess = begin(fit.coefs, np.empty((1, last.subsets.shape[1]), bool), GUESS)
         starts = join([guess, begin(last.coefs, last.subsets, TRIAL)])
         starts.owed[:] = TRIAL_STEPS
-        return self.whole.sift(starts, goal, 1)
+        return self.whole.sift(starts, options, 1)
 
     def _record(
         self, alphas: Floats, fits: Starts, tol: float, stop: Stop | None
@@ -148,19 +145,11 @@ class TrimmedPathSolver:
         units = np.append(
             [min(1.0, data.basis.largest_unit)] * ones, data.basis.units[data.index]
         )
-        table = np.zeros((4, alphas.size))
         gradients = resids @ dense.T / self.whole.keep
-        audit(
-            data.block.groups,
-            units,
-            gradients,
-            coefs,
-            ALL_ONES,
-            alphas.copy(),
-            self.shape,
-            table,
+        found = measure_violations(
+            data.block.groups, self.shape, units, alphas, gradients, coefs
         )
-        kkt = table[WORST_IN_UNITS] * data.unit / (self.alpha_max or data.unit)
+        kkt = found.worst_in_units * data.unit / (self.alpha_max or data.unit)
 
         constants, slopes = data.basis.to_matrix_scale(coefs[:, ones:], data.index)
         intercepts = data.level + data.unit * (constants + coefs[:, :ones].sum(axis=1))
@@ -183,10 +172,9 @@ class TrimmedPathSolver:
 
     def _is_convex(self, alpha: float, coef: Floats, subset: Bools) -> bool:
         """Tell whether the objective is convex in the selected columns, on its rows."""
-        groups, (used,) = self.data.block.groups, coef.nonzero()
-        if self.shape.concavity == 0:
+        if self.problem.penalty.is_convex:
             return True
-        columns = self.data.block.columns.dense[used].compress(subset, axis=1)
-        curving = self.shape.concavity * (alpha * groups.l1_weight[used] > 0)
-        hessian = columns @ columns.T / self.whole.keep
-        return outweighs_penalty(hessian, alpha * groups.l2_weight[used] - curving)
+        block, (used,) = self.data.block, coef.nonzero()
+        columns = block.columns.dense[used].compress(subset, axis=1)
+        shift = least_curvature(Regularizer(block.groups, alpha, self.shape))[used]
+        return outweighs_penalty(columns @ columns.T / self.whole.keep, shift)

@@ -11,21 +11,21 @@ from robustsparse.linalg.cholesky import solve_lower
 from robustsparse.linalg.elementary import exp, log
 from robustsparse.linalg.order import kth_smallest, mark_smallest
 from robustsparse.linalg.vectors import add_rows, dot
-from robustsparse.path.descent.quadratic import SIZE, Quadratic
+from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.robust.sparse_lts.subset_fits import Sample, Scratch
 from robustsparse.runtime.jit import leaf
 
-# The most that a kick moves coefficients (in standard errors) and residuals (in their
-# root mean square), and the highest power of the allowance for leverage.
+# The most that a perturbation moves coefficients (in standard errors) and residuals
+# (in their root mean square), and the highest power of the allowance for leverage.
 SHAKE, BLUR, POWER = 4.0, 1.0, 3.0
-# The uniform numbers that decide one kick.
+# The uniform numbers that decide one perturbation.
 DRAWS = 4
 RIDGE = 1e-6
 
 
 @leaf
 def whiten_used(
-    q: Quadratic,
+    q: Subproblem,
     column: Ints,
     sample: Sample,
     scratch: Scratch,
@@ -37,7 +37,7 @@ def whiten_used(
     Returns their number. The Gram matrix must be that of those rows.
     """
     factors, slots, nobs, used = scratch.factors, scratch.listed, white.shape[1], 0
-    for slot in range(q.counts[SIZE]):
+    for slot in range(q.counts.slots):
         if q.coef[slot] == 0.0:
             continue
         slots[used], row = slot, factor[used]
@@ -51,7 +51,7 @@ def whiten_used(
             white[used, i] = inverse * sample.dense[column[slot], i]
         for k in range(used):
             factors[k] = -inverse * row[k]
-        add_rows(white, scratch.ledger.lines[:used], factors, white[used], nobs)
+        add_rows(white, scratch.updates.lines[:used], factors, white[used], nobs)
         used += 1
     return used
 
@@ -70,7 +70,7 @@ def find_growth(white: Floats, used: int, subset: Bools, growth: Floats) -> None
 
 
 @leaf
-def kick(
+def perturb(
     sample: Sample,
     scratch: Scratch,
     white: Floats,
@@ -93,7 +93,7 @@ def kick(
         sizes[i] = resid[i] + blur * noise[i]
     for k in range(used):
         factors[k] = shake * noise[nobs + k]
-    add_rows(white, scratch.ledger.lines[:used], factors, sizes, nobs)
+    add_rows(white, scratch.updates.lines[:used], factors, sizes, nobs)
     for i in range(nobs):
         sizes[i] = abs(sizes[i]) * exp(power * growth[i])
     edge = kth_smallest(sizes, sample.keep - 1, 2.5 * spread, factors)

@@ -5,17 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.linalg.medians import (
-    NORMAL_MAD,
-    median_and_sd,
-    medians,
-    spreads,
-)
+from robustsparse.linalg.medians import NORMAL_MAD, median_and_sd, medians, spreads
 from robustsparse.matrices import as_matrix
 from robustsparse.path.basis import Basis, make_basis
-from robustsparse.path.blocks import Block, Groups
+from robustsparse.path.blocks import Block
 from robustsparse.path.candidates import NO_COLUMNS
 from robustsparse.path.problem import Problem
+from robustsparse.penalties.regularizer import Groups
 
 # Cells this many robust SDs from their column's median do not count in its scale.
 WILD_CELL = 3.0

@@ -2,7 +2,7 @@
 
 Subsets are carried down the path and back up it. New ones come from plain fits on rows
 that look ordinary, from lasso fits on three random rows (Alfons, Croux and Gelper,
-2013), and from random changes to the best subset so far.
+2013), and from perturbations of the best subset so far.
 """
 
 from collections.abc import Callable
@@ -11,23 +11,19 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.linalg.medians import median_and_sd
+from robustsparse.robust.fit_sets import take
 from robustsparse.robust.sparse_lts.concentration import (
     SEED,
     TRIAL,
     TRIAL_STEPS,
     Starts,
 )
-from robustsparse.robust.sparse_lts.steps import (
-    CARRIED,
-    Concentrator,
-    begin,
-    take,
-)
-from robustsparse.robust.sparse_lts.subset_fits import Goal
+from robustsparse.robust.sparse_lts.subset_fits import FitOptions
+from robustsparse.robust.sparse_lts.workers import CARRIED, Concentrator, begin
 
-# Random starts, and turns of random changes, shared out over a path's alphas.
+# Random starts, and turns of perturbation, shared out over a path's alphas.
 RANDOM_STARTS = 240
-KICK_TURNS = 120
+PERTURBATION_TURNS = 120
 SEED_ROWS = 3
 
 
@@ -50,7 +46,7 @@ def ordinary_rows(concentrator: Concentrator) -> list[Bools]:
     return list(unique.values()) or [by_response]
 
 
-class Search:
+class SubsetSearch:
     """Follows descending alphas, keeping the best fit found at each.
 
     `guides` are fits of rows that look ordinary, and `pool` has the best trimmed fits.
@@ -65,38 +61,41 @@ class Search:
 
     def follow(
         self,
-        goals: list[Goal],
+        schedule: list[FitOptions],
         skip: int,
         crowded: Callable[[Starts], bool],
         tick: Callable[[int], object],
     ) -> list[Starts]:
-        """Return the best fit for each goal, up to the first that is `crowded`.
+        """Return the best fit at each alpha, up to the first that is `crowded`.
 
-        The first `skip` goals only lead in, with no random effort.
+        The first `skip` alphas only lead in, with no random effort.
         """
-        count = max(len(goals) - skip, 1)
-        starts, turns = max(4, RANDOM_STARTS // count), max(2, KICK_TURNS // count)
+        count = max(len(schedule) - skip, 1)
+        starts, turns = (
+            max(4, RANDOM_STARTS // count),
+            max(2, PERTURBATION_TURNS // count),
+        )
         fits = []
-        for step, goal in enumerate(goals):
+        for step, options in enumerate(schedule):
             wanted = step >= skip
-            fits.append(self.visit(goal, starts * wanted, min(turns, 40) * wanted))
+            fits.append(self.visit(options, starts * wanted, min(turns, 40) * wanted))
             tick(wanted)
             if crowded(fits[-1]):
                 break
-        goals, first = goals[skip:], fits[skip:]
+        schedule, first = schedule[skip:], fits[skip:]
         fits = first.copy()
         for step in range(len(fits) - 2, -1, -1):
-            fits[step] = self._better(fits[step], fits[step + 1], goals[step])
+            fits[step] = self._better(fits[step], fits[step + 1], schedule[step])
         for step in range(1, len(fits)):
             if fits[step - 1] is not first[step - 1]:  # Else the pool has carried it.
-                fits[step] = self._better(fits[step], fits[step - 1], goals[step])
+                fits[step] = self._better(fits[step], fits[step - 1], schedule[step])
         return fits
 
-    def visit(self, goal: Goal, n_starts: int, n_turns: int) -> Starts:
+    def visit(self, options: FitOptions, n_starts: int, n_turns: int) -> Starts:
         """Search at one alpha, from all that the alphas before have found."""
         concentrator, pool, guides = self.concentrator, self.pool, self.guides
         guided = concentrator.run(
-            begin(guides.coefs, guides.subsets.copy(), steps=1), goal
+            begin(guides.coefs, guides.subsets.copy(), steps=1), options
         )
         self.guides = begin(guided.coefs, guides.subsets)
 
@@ -112,12 +111,12 @@ class Search:
         )
         starts.stages[len(starts.keys) - n_starts :] = SEED
 
-        self.pool = concentrator.sift(starts, goal, CARRIED)
+        self.pool = concentrator.sift(starts, options, CARRIED)
         if n_turns:
-            self.pool = concentrator.kick(self.pool, goal, n_turns)
+            self.pool = concentrator.perturb(self.pool, options, n_turns)
         return take(self.pool, [0])
 
-    def _better(self, fit: Starts, rival: Starts, goal: Goal) -> Starts:
+    def _better(self, fit: Starts, rival: Starts, options: FitOptions) -> Starts:
         start = begin(rival.coefs.copy(), rival.subsets.copy())
-        moved = self.concentrator.run(start, goal)
+        moved = self.concentrator.run(start, options)
         return moved if moved.objectives[0] < fit.objectives[0] * (1 - 1e-12) else fit

@@ -5,19 +5,13 @@ from typing import NamedTuple
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.vectors import add_rows
 from robustsparse.path.blocks import Block
-from robustsparse.path.descent.coordinate import admit, settle
+from robustsparse.path.descent.coordinate import descend
 from robustsparse.path.descent.newton import Newton, forget_factor
-from robustsparse.path.descent.quadratic import (
-    ENTERED,
-    FILLED,
-    SIZE,
-    Quadratic,
-    cost,
-    norm,
-)
-from robustsparse.path.descent.screening import Screen, enrol
+from robustsparse.path.descent.screening import Screen, activate
+from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.penalties.regularizer import Regularizer, cost, norm
 from robustsparse.penalties.thresholds import Shape
-from robustsparse.robust.subset_gram import Ledger, move_rows
+from robustsparse.robust.subset_gram import GramUpdates, move_rows
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import leaf
 
@@ -38,7 +32,7 @@ class Sample(NamedTuple):
     keep: int
 
 
-class Goal(NamedTuple):
+class FitOptions(NamedTuple):
     """The penalty, and how exactly each subset is fitted."""
 
     alpha: float
@@ -54,11 +48,11 @@ class Scratch(NamedTuple):
     factors: Floats
     sizes: Floats
     listed: Ints
-    ledger: Ledger
+    updates: GramUpdates
 
 
 @leaf
-def load(q: Quadratic, block: Block, screen: Screen, coef: Floats) -> bool:
+def load(q: Subproblem, block: Block, screen: Screen, coef: Floats) -> bool:
     """Move to some coefficients, and tell if the working set had room for them.
 
     Unpenalised columns always get slots, so that every step fits them.
@@ -66,17 +60,17 @@ def load(q: Quadratic, block: Block, screen: Screen, coef: Floats) -> bool:
     width, l1_weight, used = block.groups.width, block.groups.l1_weight, 0
     for j in range(coef.size):
         used += (coef[j] != 0.0) | (l1_weight[j] == 0.0)
-    if q.counts[SIZE] > used + used // 2 + SPARE_SLOTS:
-        for slot in range(q.counts[SIZE]):
+    if q.counts.slots > used + used // 2 + SPARE_SLOTS:
+        for slot in range(q.counts.slots):
             screen.slot[screen.column[slot]] = -1
-        q.counts[SIZE] = q.counts[FILLED] = 0
+        q.counts.slots = q.counts.filled = 0
     entered = 0
     for j in range(coef.size):
         if width[j] == 0:
             continue
         size = norm(coef, j, width[j])
         needed = size != 0.0 or l1_weight[j] == 0.0
-        if needed and screen.slot[j] < 0 and not enrol(q, block, screen, j):
+        if needed and screen.slot[j] < 0 and not activate(q, block, screen, j):
             return False
         if size == 0.0:
             continue
@@ -90,19 +84,19 @@ def load(q: Quadratic, block: Block, screen: Screen, coef: Floats) -> bool:
             place -= 1
         q.order[place] = screen.slot[j]
         entered += 1
-    q.counts[ENTERED] = entered
-    for slot in range(q.counts[SIZE]):
+    q.counts.entered = entered
+    for slot in range(q.counts.slots):
         q.coef[slot] = coef[screen.column[slot]]
     return True
 
 
 @leaf
 def find_residuals(
-    q: Quadratic, column: Ints, sample: Sample, scratch: Scratch, resid: Floats
+    q: Subproblem, column: Ints, sample: Sample, scratch: Scratch, resid: Floats
 ) -> None:
     """Overwrite `resid`, and `scratch.sizes` with its absolute values."""
     factors, listed, used = scratch.factors, scratch.listed, 0
-    for slot in range(q.counts[SIZE]):
+    for slot in range(q.counts.slots):
         factors[used], listed[used] = -q.coef[slot], column[slot]
         used += q.coef[slot] != 0.0
     for i in range(resid.size):
@@ -114,20 +108,20 @@ def find_residuals(
 
 @leaf
 def weigh(
-    q: Quadratic,
+    q: Subproblem,
     column: Ints,
     dense: Floats,
     subset: Bools,
-    ledger: Ledger,
+    updates: GramUpdates,
     weights: Floats,
 ) -> None:
     """Share `weights` equally over `subset`, and bring the Gram matrix along."""
-    count, before, size = 0, 0, q.counts[FILLED]
+    count, before, size = 0, 0, q.counts.filled
     for i in range(subset.size):
         count += subset[i]
-        before += ledger.inside[i]
+        before += updates.inside[i]
     share = 1.0 / count
-    if move_rows(dense, column[:size], subset, share, count != before, ledger, q.gram):
+    if move_rows(dense, column[:size], subset, share, count != before, updates, q.gram):
         for i in range(subset.size):
             weights[i] = share if subset[i] else 0.0
         for slot in range(size):
@@ -136,21 +130,13 @@ def weigh(
 
 
 @leaf
-def solve(q: Quadratic, newton: Newton, goal: Goal) -> float:
+def solve(q: Subproblem, newton: Newton, options: FitOptions) -> float:
     """Minimise over the working set, whose Gram matrix is new; return the penalty."""
-    alpha, shape, tolerance, max_iter = goal
+    penalty, total = Regularizer(q.groups, options.alpha, options.shape), 0.0
     forget_factor(q, newton)
-    steps, target = 0, tolerance
-    while steps <= max_iter:
-        steps += 1 + settle(q, newton, alpha, shape, target, max_iter - steps)
-        largest = admit(q, newton, alpha, shape, tolerance)
-        if largest == 0.0 and target == tolerance:
-            break
-        # More groups may be about to enter, so full accuracy would be wasted.
-        target = 0.1 * largest if 0.1 * largest > tolerance else tolerance
-    total = 0.0
-    for position in range(q.counts[ENTERED]):
-        first = q.order[position]
-        l1, l2 = alpha * q.l1_weight[first], alpha * q.l2_weight[first]
-        total += cost(norm(q.coef, first, q.width[first]), 1.0, l1, l2, shape)
+    q.descent.steps = 0
+    while descend(q, newton, penalty, options.tolerance, options.max_iter + 1, 0):
+        pass
+    for first in q.order[: q.counts.entered]:
+        total += cost(penalty, first, norm(q.coef, first, q.groups.width[first]), 1.0)
     return total

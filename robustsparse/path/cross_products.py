@@ -8,19 +8,16 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.path.basis import Basis
+from robustsparse.path.budgets import is_small
 from robustsparse.path.descent.stepper import Products
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 
-# With fewer columns than this, all their products cost less than screening does.
-FEW_COLUMNS = 200
-MOST_COLUMNS = 2500
-
 # A column's variance on some rows counts as zero below this share of its mean square.
 CONSTANT_SHARE = 1e-13
 
-# Folds of a matrix this tall and this large are scored from their products too.
-TALL_RATIO, TALL_CELLS = 10, 2**20
+# Folds of a matrix this tall, and not small, are scored from their products too.
+TALL_RATIO = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +38,6 @@ class HeldOutProducts:
         return replace(solutions, held_out=squares * self.unit * self.unit)
 
 
-def prefers_products(problem: Problem) -> bool:
-    """Tell whether the Gram matrix of all columns is the cheaper way."""
-    nobs, size = problem.matrix.shape
-    limit = min(max(nobs, FEW_COLUMNS), MOST_COLUMNS)
-    return isinstance(problem.loss, GaussianLoss) and size <= limit
-
-
 def reduce_to_products(
     problems: list[Problem],
 ) -> list[tuple[Basis, Products, HeldOutProducts | None]]:
@@ -63,7 +53,7 @@ def reduce_to_products(
     reduced = {}
     distinct = list({id(problem.loss): problem for problem in problems}.values())
     nobs, size = first.matrix.shape
-    tall = nobs >= TALL_RATIO * size and nobs * size > TALL_CELLS
+    tall = nobs >= TALL_RATIO * size and not is_small(first.matrix)
     for problem, sums, rest in _sums(distinct, whole.weights, extra):
         held_out = (
             HeldOutProducts(rest, level, unit) if tall and rest is not None else None

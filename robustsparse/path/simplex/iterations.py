@@ -1,26 +1,35 @@
-"""The check loss along a stretch of alphas, each from the basis of the one before."""
+"""The check loss along a segment of alphas, each from the basis of the one before."""
 
 from typing import NamedTuple
 
-from robustsparse.arrays import Floats, Ints
-from robustsparse.path.blocks import Block, Groups
-from robustsparse.path.simplex.screening import (
-    State,
-    begin,
-    improve,
-    settle,
+from robustsparse.arrays import Floats
+from robustsparse.path.blocks import Block
+from robustsparse.path.simplex.screening import SimplexState, begin, improve, settle
+from robustsparse.path.simplex.state import (
+    OPTIMAL,
+    PAUSED,
+    STALE,
+    ColumnState,
+    RowState,
 )
-from robustsparse.path.simplex.state import OPTIMAL, PAUSED, STALE, Rows, Terms
-from robustsparse.penalties.thresholds import Shape, derivative
+from robustsparse.penalties.regularizer import Groups
+from robustsparse.penalties.thresholds import Shape, derivative, is_concave
 from robustsparse.runtime.bundles import bundle
 from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.scalars import Scalars
 
-# Positions in `progress`: the alphas solved, the steps taken at the next one,
-# its stage, and the multiplications so far.
-DONE, STEPS, STAGE, WORK = range(4)
-# The basis may be far from the start of a stretch. While it is RETURNING to the first
+# The basis may be far from the start of a segment. While it is RETURNING to the first
 # tangent's optimum, no other tangent may be taken.
 NEW, RETURNING, SOLVING = range(3)
+
+
+class SimplexProgress(Scalars):
+    """How far the kernel has got."""
+
+    done: int  # The alphas solved.
+    steps: int  # Those taken at the next alpha.
+    stage: int
+    work: int  # The multiplications so far.
 
 
 @bundle
@@ -30,12 +39,12 @@ class SimplexOutput(NamedTuple):
     coefs: Floats
     losses: Floats
     scores: Floats
-    progress: Ints
+    progress: SimplexProgress
 
 
 @kernel
 def follow(
-    state: State,
+    state: SimplexState,
     block: Block,
     alphas: Floats,
     ridge: float,
@@ -50,46 +59,46 @@ def follow(
     After any other status, call it again. It pauses after `patience` multiplications.
     `ridge` multiplies the penalty's l2 part.
     """
-    progress, is_concave = out.progress, shape.concavity > 0.0
-    pause = progress[WORK] + patience
+    progress, concave = out.progress, is_concave(shape)
+    pause = progress.work + patience
     settle(block.columns, state, True)
-    while progress[DONE] < alphas.size:
-        index = progress[DONE]
-        if progress[STAGE] == NEW:
-            if progress[WORK] > budget:
+    while progress.done < alphas.size:
+        index = progress.done
+        if progress.stage == NEW:
+            if progress.work > budget:
                 break
             alpha, last = alphas[index], out.coefs[index]
             _set_penalty(state.terms, block.groups, alpha, alpha * ridge, last, shape)
             begin(state)
-            progress[STEPS] = 0
-            progress[STAGE] = RETURNING if is_concave and index == 0 else SOLVING
+            progress.steps = 0
+            progress.stage = RETURNING if concave and index == 0 else SOLVING
             if ridge > 0.0:
                 return STALE
         status = OPTIMAL
-        if progress[STEPS] < max_steps:
-            reweight = is_concave and progress[STAGE] == SOLVING
+        if progress.steps < max_steps:
+            reweight = concave and progress.stage == SOLVING
             status, steps, work = improve(
-                block.columns, state, shape, reweight, progress[STEPS], max_steps
+                block.columns, state, shape, reweight, progress.steps, max_steps
             )
-            progress[STEPS] += steps
-            progress[WORK] += work
-        if status == OPTIMAL and progress[STAGE] == RETURNING:
-            progress[STEPS], progress[STAGE] = 0, SOLVING
+            progress.steps += steps
+            progress.work += work
+        if status == OPTIMAL and progress.stage == RETURNING:
+            progress.steps, progress.stage = 0, SOLVING
         elif status == OPTIMAL:
             out.losses[index] = _record(state.rows, out.scores[index])
             for j in range(state.terms.exact.size):
                 out.coefs[index + 1, j] = state.terms.exact[j]
-            progress[DONE], progress[STAGE] = index + 1, NEW
+            progress.done, progress.stage = index + 1, NEW
         elif status >= STALE:
             return status
-        elif progress[WORK] > pause:
+        elif progress.work > pause:
             return PAUSED
     return OPTIMAL
 
 
 @leaf
 def _set_penalty(
-    terms: Terms, groups: Groups, l1: float, l2: float, coef: Floats, shape: Shape
+    terms: ColumnState, groups: Groups, l1: float, l2: float, coef: Floats, shape: Shape
 ) -> None:
     """Set the penalty's strengths, and replace its l1 part by the tangent at `coef`."""
     for j in range(1, coef.size):
@@ -99,7 +108,7 @@ def _set_penalty(
 
 
 @leaf
-def _record(rows: Rows, scores: Floats) -> float:
+def _record(rows: RowState, scores: Floats) -> float:
     """Fill `scores` with a subgradient, and return the loss."""
     loss = 0.0
     for i in range(scores.size):

@@ -1,20 +1,27 @@
-"""Checking a stretch of solutions against every column."""
+"""The optimality (KKT) conditions, checked on every column and for every loss."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.audit import MISSED, PENALTY, WORST, WORST_IN_UNITS, audit
 from robustsparse.path.basis import Basis
 from robustsparse.path.candidates import Candidates
-from robustsparse.path.stepping import Setup, Stretch
+from robustsparse.path.stepping import Segment, Setup
+from robustsparse.penalties.regularizer import (
+    Groups,
+    Regularizer,
+    cost,
+    excess_at_zero,
+    norm,
+    violation,
+)
+from robustsparse.penalties.thresholds import Shape
+from robustsparse.runtime.jit import kernel
 
-ALL_ONES = np.empty((0, 0))
 
-
-class Probe:
-    """Finds every column's gradient along a stretch from one product with the matrix.
+class FullGradient:
+    """Finds every column's gradient along a segment from one product with the matrix.
 
     `vectors` are the scores, each divided by its alpha's ratio to the last. Products
     with them all face the last alpha's threshold, so a column's largest tells whether
@@ -52,7 +59,8 @@ class Probe:
     def suspects(self) -> Bools:
         """Mark the columns whose gradient may pass their threshold at some alpha."""
         peaks = self._at_most(self.basis.peaks(self.values))
-        return peaks * self.unit > self.last_alpha * self.basis.l1_weight
+        groups, every = self.basis.groups(), slice(None)
+        return excess_at_zero(groups, every, self.last_alpha, peaks * self.unit) > 0
 
     def peaks(self, first: int) -> Floats:
         """Return each column's largest gradient from one solution on, at its alpha."""
@@ -71,67 +79,107 @@ class Probe:
         return np.add(sizes, self.error, dtype=float) * self.factor[index]
 
 
-class Verdict(NamedTuple):
-    """A value per solution. Violations are those of standardised columns.
+class Violations(NamedTuple):
+    """A value per solution. Violations are those of standardised columns."""
 
-    `missed` is the largest among zero groups that another try could let in, `worst`
-    the largest of all, and `worst_in_units` that on the scale that is penalised.
-    `coefs` are on the `columns`, and all others are zero.
-    """
-
-    columns: Ints
-    coefs: Floats
     penalty: Floats
-    missed: Floats
-    worst: Floats
-    worst_in_units: Floats
+    missed: Floats  # The largest among zero groups, which another try could let in.
+    worst: Floats  # The largest of all.
+    worst_in_units: Floats  # Likewise, on the scale that is penalised.
 
 
-def judge(
-    stretch: Stretch,
-    probe: Probe | None,
+def measure_violations(
+    groups: Groups,
+    shape: Shape,
+    units: Floats,
+    alphas: Floats,
+    gradients: Floats,
+    coefs: Floats,
+    curvatures: Floats | None = None,
+) -> Violations:
+    """Check solutions, a row for each alpha, on columns whose scales are `units`."""
+    curvatures = np.empty((0, 0)) if curvatures is None else curvatures
+    gradients, coefs, curvatures = map(
+        np.ascontiguousarray, (gradients, coefs, curvatures)
+    )
+    out = np.zeros((4, alphas.size))
+    _measure(groups, shape, units, alphas.copy(), gradients, coefs, curvatures, out)
+    return Violations(*out)
+
+
+@kernel
+def _measure(
+    groups: Groups,
+    shape: Shape,
+    units: Floats,
+    alphas: Floats,
+    gradients: Floats,
+    coefs: Floats,
+    curvatures: Floats,
+    out: Floats,
+) -> None:
+    costs, missed, worst, in_units = out[0], out[1], out[2], out[3]
+    for i in range(alphas.size):
+        penalty = Regularizer(groups, alphas[i], shape)
+        gradient, coef = gradients[i], coefs[i]
+        for j in range(coef.size):
+            if groups.width[j] == 0:
+                continue
+            size = norm(coef, j, groups.width[j])
+            v = curvatures[i, j] if curvatures.shape[0] > 0 and size != 0.0 else 1.0
+            excess = violation(penalty, j, gradient, coef, v)
+            if size != 0.0:
+                costs[i] += cost(penalty, j, size, v)
+            elif excess > missed[i]:
+                missed[i] = excess
+            # A NaN must come through, and stay.
+            if excess > worst[i] or excess != excess:
+                worst[i] = excess
+            if excess * units[j] > in_units[i] or excess != excess:
+                in_units[i] = excess * units[j]
+
+
+def check_segment(
+    segment: Segment,
+    full: FullGradient | None,
     alphas: Floats,
     candidates: Candidates,
     setup: Setup,
-) -> Verdict:
-    """Judge solutions by their gradient on all columns, or else by the stretch's."""
+) -> tuple[Violations, Ints, Floats]:
+    """Check solutions by their gradient on all columns, or else by the segment's own.
+
+    Also returns some columns and their coefficients; all others are zero.
+    """
     basis, index = candidates.basis, candidates.index
-    gradient, coefs, curvature = stretch.gradient, stretch.coefs, stretch.curvature
+    gradient, coefs, curvature = segment.gradient, segment.coefs, segment.curvature
     outside = index[:0]
-    if probe is not None and stretch.scores is not None:
-        doubtful = probe.suspects()
+    if full is not None and segment.scores is not None:
+        doubtful = full.suspects()
         doubtful[index[(coefs != 0).any(axis=0)]] = True
         doubtful = basis.whole_groups(doubtful)
         (outside,) = (doubtful & ~candidates.held).nonzero()
         (places,) = doubtful[index].nonzero()
         index, coefs = index[places], coefs.take(places, axis=1)
         curvature = None if curvature is None else curvature.take(places, axis=1)
-        if probe.error > 0 and places.size:
-            gradient = stretch.scores @ candidates.block.columns.dense[places].T
+        if full.error > 0 and places.size:
+            gradient = segment.scores @ candidates.block.columns.dense[places].T
         else:
-            gradient = probe.gradient(index)
-    table = np.zeros((4, alphas.size))
-    audit(
-        basis.groups(index),
-        basis.units[index],
-        np.ascontiguousarray(gradient),
-        np.ascontiguousarray(coefs),
-        ALL_ONES if curvature is None else np.ascontiguousarray(curvature),
-        alphas,
-        setup.shape,
-        table,
+            gradient = full.gradient(index)
+    assert gradient is not None
+    groups, units = basis.groups(index), basis.units[index]
+    penalty, missed, worst, in_units = measure_violations(
+        groups, setup.shape, units, alphas, gradient, coefs, curvature
     )
-    penalty, missed = table[PENALTY], table[MISSED]
-    worst, in_units = table[WORST], table[WORST_IN_UNITS]
     missed[0] = 0.0  # For the first alpha the stepper has already seen the whole block.
 
-    if probe is not None and outside.size:
-        excess = probe.sizes(outside) - alphas[:, None] * basis.l1_weight[outside]
+    if full is not None and outside.size:
+        sizes = full.sizes(outside)
+        excess = excess_at_zero(basis.groups(), outside, alphas[:, None], sizes)
         missed = np.maximum(missed, excess.max(axis=1))
         worst = np.maximum(worst, missed)
         in_units = np.maximum(in_units, (excess * basis.units[outside]).max(axis=1))
-    if setup.intercept and stretch.scores is not None:
-        totals = np.abs(stretch.scores.sum(axis=1))
+    if setup.intercept and segment.scores is not None:
+        totals = np.abs(segment.scores.sum(axis=1))
         worst = np.maximum(worst, totals)
         in_units = np.maximum(in_units, totals * min(1.0, basis.largest_unit))
-    return Verdict(index, coefs, penalty, missed, worst, in_units)
+    return Violations(penalty, missed, worst, in_units), index, coefs

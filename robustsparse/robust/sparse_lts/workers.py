@@ -1,0 +1,156 @@
+"""Sharing the concentration steps of many starts between workers."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from robustsparse.arrays import Bools, Floats
+from robustsparse.path.blocks import Block
+from robustsparse.path.descent.least_squares import RowVectors
+from robustsparse.path.descent.workspace import Workspace
+from robustsparse.robust.fit_sets import best, join, take
+from robustsparse.robust.sparse_lts.concentration import (
+    CHOSEN,
+    TO_THE_END,
+    TRIAL,
+    Starts,
+    explore,
+)
+from robustsparse.robust.sparse_lts.perturbation import DRAWS
+from robustsparse.robust.sparse_lts.scaling import Scaled
+from robustsparse.robust.sparse_lts.subset_fits import FitOptions, Sample, Scratch
+from robustsparse.robust.subset_gram import BATCH, GramUpdates
+from robustsparse.runtime.parallel import checkpoint, spread_map, thread_map
+
+# Starts go to a fixed number of workers, so that threads change no result.
+# A matrix of fewer cells than this has one worker.
+WORKERS, WORKER_CELLS = 4, 5_000
+# Steps times cells that repay threads, and starts that repay a cluster.
+THREAD_WORK, CLUSTER_STARTS = 1.5e5, 40
+# The subsets that are carried on, and the perturbations in one turn.
+CARRIED, PERTURBED = 4, 4
+NO_DRAWS = np.empty((0, 0, DRAWS))
+
+
+def begin(
+    coefs: Floats, subsets: Bools, stage: int = CHOSEN, steps: int = TO_THE_END
+) -> Starts:
+    """Return starts that owe some steps. They share the arrays, and overwrite them."""
+    floats, ints = np.empty((2, len(coefs))), np.empty((2, len(coefs)), np.int64)
+    floats[:], ints[0], ints[1] = np.inf, stage, steps
+    return Starts(coefs, subsets, floats[0], floats[1], ints[0], ints[1])
+
+
+class Worker:
+    """Memory for one start at a time; the Gram matrix serves the next if it can."""
+
+    def __init__(self, block: Block, sample: Sample) -> None:
+        self.block, self.sample = block, sample
+        self.rows = RowVectors(sample.response, *np.zeros((4, sample.response.size)))
+        self.workspace = Workspace()
+        self.workspace.activate(block.groups, np.empty(0, np.int64))
+        self._inside = np.zeros(sample.response.size, bool)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        nobs, slots = self.sample.response.size, self.workspace.column.size
+        most = max(nobs, slots) + 1
+        self.screen = self.workspace.screen()
+        listed = np.empty(most, np.int64)
+        (peak, sums), batch = np.zeros((2, slots)), np.zeros((slots + 2, BATCH))
+        updates = GramUpdates(self._inside, peak, np.arange(slots), listed, sums, batch)
+        self.scratch = Scratch(np.empty(most), np.empty(nobs), listed, updates)
+
+    def run(self, starts: Starts, options: FitOptions, draws: Floats) -> None:
+        """Call `explore` until it is done."""
+        workspace, done = self.workspace, False
+        while not done:
+            checkpoint()
+            turns, done, needs_room = explore(
+                workspace.subproblem, workspace.newton, self.block, self.screen,
+                self.rows, self.sample, self.scratch, options, starts, draws,
+            )  # fmt: skip
+            draws = draws[turns:]
+            if needs_room:
+                workspace.enlarge()
+                self._make_room()
+
+
+class Concentrator:
+    """Runs starts on one data set."""
+
+    def __init__(
+        self, data: Scaled, keep: int, rng: np.random.Generator, n_jobs: int | None
+    ) -> None:
+        self.data, self.keep, self.rng, self.n_jobs = data, keep, rng, n_jobs
+        dense = data.block.columns.dense
+        noise = rng.standard_normal(sum(dense.shape) + 4096)
+        sample = Sample(dense, data.response, noise, keep)
+        count = WORKERS if dense.size >= WORKER_CELLS else 1
+        self.workers = [Worker(data.block, sample) for _ in range(count)]
+
+    def run(self, starts: Starts, options: FitOptions) -> Starts:
+        """Return the starts after the steps that they owe; it may overwrite them."""
+        size, workers = len(starts.keys), min(len(self.workers), len(starts.keys))
+        if workers <= 1:
+            self.workers[0].run(starts, options, NO_DRAWS)
+            return starts
+        portions = [np.arange(k, size, workers) for k in range(workers)]
+        jobs = [(take(starts, portion), NO_DRAWS) for portion in portions]
+        apply = spread_map if size >= CLUSTER_STARTS else thread_map
+        ends = self._distribute(
+            apply, jobs, options, int(starts.owed.clip(max=4).sum())
+        )
+        return take(ends, np.concatenate(portions).argsort())
+
+    def sift(self, trials: Starts, options: FitOptions, count: int) -> Starts:
+        """Run the trials, and take the `count` most promising to their end."""
+        chosen = _best(self.run(trials, options), count)
+        moving = chosen.stages == TRIAL
+        chosen.stages[moving], chosen.owed[moving] = CHOSEN, TO_THE_END
+        return _best(self.run(chosen, options), count) if moving.any() else chosen
+
+    def perturb(self, pool: Starts, options: FitOptions, turns: int) -> Starts:
+        """Return the best of the pool, after `turns` of perturbing its best."""
+        workers = min(len(self.workers), turns)
+        if workers > 1:  # They do not see each other's gains, and must make up for it.
+            turns *= 2
+        draws = self.rng.random((workers, -(-turns // workers), PERTURBED, DRAWS))
+        size = len(pool.keys)
+        jobs = [
+            (take(pool, np.arange(CARRIED + PERTURBED) % size), own) for own in draws
+        ]
+        for starts, _ in jobs:
+            starts.objectives[size:] = np.inf
+        return _best(
+            self._distribute(thread_map, jobs, options, 3 * turns * PERTURBED), CARRIED
+        )
+
+    def _distribute(
+        self,
+        apply: Callable[..., list[tuple[Worker, Starts]]],
+        jobs: list[tuple[Starts, Floats]],
+        options: FitOptions,
+        steps: int,
+    ) -> Starts:
+        """Give each worker its starts and draws, for about `steps` in all."""
+        worthwhile = steps * self.data.block.columns.dense.size > THREAD_WORK
+        shares = zip(self.workers, jobs, strict=False)
+        done = apply(
+            partial(_run_worker, options), shares, self.n_jobs if worthwhile else 1
+        )
+        self.workers[: len(done)] = [worker for worker, _ in done]
+        return join([starts for _, starts in done])
+
+
+def _best(starts: Starts, count: int) -> Starts:
+    return best(starts, count, starts.keys)
+
+
+def _run_worker(
+    options: FitOptions, share: tuple[Worker, tuple[Starts, Floats]]
+) -> tuple[Worker, Starts]:
+    worker, (starts, draws) = share
+    worker.run(starts, options, draws)
+    return worker, starts
