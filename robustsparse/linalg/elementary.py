@@ -30,7 +30,8 @@ def exp(x: float) -> float:
     series = 0.0
     for k in range(len(EXP_SERIES)):
         series = series * rest + EXP_SERIES[k]
-    return series * np.int64((np.int32(power) + 1023) << 52).view(np.float64)
+    exponent = np.int64(np.int32(power)) + 1023  # Only 32 bits convert in vectors.
+    return series * np.int64(exponent << 52).view(np.float64)
 
 
 @leaf

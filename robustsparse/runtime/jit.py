@@ -1,152 +1,144 @@
-"""The decorators that hold every compiler option."""
+"""The decorators that compile and cache kernels, through Numba's public interface."""
 
 import gc
 import hashlib
-import pickle
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, update_wrapper
+from inspect import signature
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler, Flags
+import numpy as np
+from numba.extending import typeof_impl
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_config: Any = numba.config  # Its settings are made at run time.
 
-class _Flags(Flags):
-    """Options that are quick to compare, as Numba does for each overload it tries."""
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Flags) and vars(self) == vars(other)
-
-
-class _Compiler(Compiler):
-    """Uses those flags and pauses the garbage collector; each saves a tenth."""
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.flags = _Flags(self.state.flags)
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
-
+NEWEST_TESTED_NUMBA = (0, 68)
+USES_OVERRIDES = (
+    numba.version_info.short <= NEWEST_TESTED_NUMBA
+    and not _config.DISABLE_JIT
+    and os.environ.get("ROBUSTSPARSE_PLAIN_NUMBA") != "1"
+)
+if USES_OVERRIDES:
+    from robustsparse.runtime import overrides
 
 # These fastmath flags let sums vectorise while NaN still means NaN.
 OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,  # They serve array expressions, which kernels avoid.
-    "pipeline_class": _Compiler,
 }
 
-
-class _Unfinished(JITCodeLibrary):
-    """Holds a leaf as LLVM code, for the kernels that call it to finish.
-
-    Numba otherwise optimises a function, and makes machine code of it, again at every
-    level of callers above it. Should it rename a method that is switched off here,
-    only that saving is lost.
-    """
-
-    # There is no machine code to hand Python's environment to.
-    codegen = SimpleNamespace(set_env=lambda name, environment: None)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _LeafCompiler(_Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        codegen = self.state.targetctx.codegen()
-        self.state.library = _Unfinished(codegen, function.__qualname__)
-        return super().compile_extra(function)
-
-
-LEAF_OPTIONS: dict[str, Any] = OPTIONS | {
-    "no_cpython_wrapper": True,
-    "_nrt": False,
-    "pipeline_class": _LeafCompiler,
-}
-
-
-class _Cache(FunctionCache):
-    """A cache whose failure, as after a crash or on a full disk, only costs time."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:  # A damaged pickle can raise anything.
-            with suppress(OSError):
-                self.flush()  # Saving reads the index, which may be the damaged file.
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(sig, data)
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^ *(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk where possible."""
-    # Numba watches only the kernel's own file, so an edit to a callee elsewhere
-    # would leave stale code. The cache is keyed by this name.
+    if _config.DISABLE_JIT:
+        return leaf(function)
+    # The cache is keyed by this name. By itself Numba watches neither its settings nor
+    # any file but the kernel's own, so an edit to a callee would leave stale code.
     function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename))
-    compiled = numba.njit(**OPTIONS)(function)
-    with suppress(RuntimeError):  # No cache folder is writable.
-        compiled._cache = _Cache(function)
-    return compiled
+    return cast(Function, _Kernel(function, _cached(function)))
 
 
-def leaf(function: Function) -> Function:
-    """Compile a function that makes no arrays, and so counts no references.
-
-    Only kernels may call it; a call from Python would crash.
-    """
-    return _without_literals(numba.njit(**LEAF_OPTIONS)(function))
+def leaf(function: Function, **options: Any) -> Function:
+    """Compile a function that kernels call, and that makes no arrays."""
+    build = overrides.compile_leaf if USES_OVERRIDES else numba.njit
+    return cast(Function, _Leaf(function, build(function, **OPTIONS, **options)))
 
 
 def scalar(function: Function) -> Function:
     """Compile a leaf so small that a call would cost more than its body."""
-    return _without_literals(numba.njit(forceinline=True, **LEAF_OPTIONS)(function))
+    return leaf(function, forceinline=True)
 
 
 def inlined(function: Function) -> Function:
-    """Compile a tiny function into each of its callers."""
+    """Compile a function that makes arrays into the kernel that calls it."""
     return numba.njit(inline="always", **OPTIONS)(function)
 
 
-def _without_literals(compiled: Any) -> Any:
-    """Keep Numba from compiling a function afresh for each constant passed to it."""
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda arguments, keywords: resolve(
-        [numba.types.unliteral(kind) for kind in arguments], keywords
-    )
-    return compiled
+class _Leaf:
+    """A function, compiled where a kernel calls it, and plain Python elsewhere."""
+
+    def __init__(self, function: Callable[..., Any], dispatcher: Any) -> None:
+        update_wrapper(self, function)
+        self.function, self.dispatcher = function, dispatcher
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with np.errstate(all="ignore"):  # Compiled code overflows in silence.
+            return self.function(*args, **kwargs)
+
+
+typeof_impl.register(_Leaf)(lambda leaf, c: typeof_impl(leaf.dispatcher, c))
+
+
+class _Kernel(_Leaf):
+    """A function that is compiled for every caller."""
+
+    @property
+    def signatures(self) -> list[Any]:
+        """The types of arguments that it has been compiled for."""
+        return self.dispatcher.signatures
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.dispatcher.signatures:
+            arguments = signature(self.function).bind(*args, **kwargs).args
+            was_collecting = gc.isenabled()
+            gc.disable()  # Collections would take a tenth of the time.
+            try:
+                self._compile(tuple(map(numba.typeof, arguments)))
+            finally:
+                if was_collecting:
+                    gc.enable()
+        return self.dispatcher(*args, **kwargs)
+
+    def _compile(self, types: tuple[Any, ...]) -> None:
+        """Load or compile the kernel. A damaged or full cache only costs time."""
+        for _ in range(2):
+            with suppress(Exception):  # A damaged pickle can raise anything.
+                self.dispatcher.compile(types)
+                return
+            with suppress(OSError):
+                _cached(self.function).recompile()  # This only empties its cache.
+        self.dispatcher = numba.njit(**OPTIONS)(self.function)
+
+
+def _cached(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(cache=True, **OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**OPTIONS)(function)
 
 
 @cache
-def _digest(path: Path) -> str:
-    """Hash a source file with the modules of ours that it imports, at any depth."""
-    source = path.read_bytes()
-    digest = hashlib.sha256(source)
-    for module in re.findall(rb"^from robustsparse\.([\w.]+) ", source, re.M):
-        imported = Path(__file__).parents[1].joinpath(*module.decode().split("."))
-        if (file := imported.with_suffix(".py")).exists():
-            digest.update(_digest(file).encode())
-    return digest.hexdigest()[:12]
+def _digest(file: Path) -> str:
+    """Hash the settings, a file, and all of ours that it imports at any depth."""
+    files = [file]
+    for importer in files:
+        files += [found for found in _read(importer)[1] if found not in files]
+    settings = bytes([USES_OVERRIDES, bool(_config.BOUNDSCHECK)])
+    sources = b"".join(_read(source)[0] for source in files)
+    return hashlib.sha256(settings + sources).hexdigest()[:12]
+
+
+@cache
+def _read(file: Path) -> tuple[bytes, list[Path]]:
+    """Return the hash of a source file, and the files of ours that it imports."""
+    source, found = file.read_bytes(), []
+    for origin, names in _IMPORT.findall(re.sub("#.*", "", source.decode())):
+        dots = len(origin) - len(origin.lstrip("."))
+        root = file.parents[dots - 1] if dots else _PACKAGE.parent
+        for name in ["", *re.findall(r"[\w.]+", names)]:  # Any of them may be a module.
+            if dots or (origin or name).startswith(_PACKAGE.name):
+                module = os.path.join(root, *f"{origin}.{name}".strip(".").split("."))
+                found += [module + ".py", os.path.join(module, "__init__.py")]
+    imported = [Path(path) for path in found if os.path.isfile(path)]
+    return hashlib.sha256(source).digest(), imported

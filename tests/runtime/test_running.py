@@ -1,40 +1,18 @@
-"""Threads, worker processes, read-only installs and the compile cache."""
+"""Threads, worker processes, read-only installs and kinds of array."""
 
-import ast
 import multiprocessing
-import os
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse
-from numba.core.dispatcher import Dispatcher
 from numpy.testing import assert_allclose
 
-import robustsparse as rs
+from robustsparse.runtime.jit import _Kernel
 from tests.awkward.cases import CASES
-
-PACKAGE = Path(rs.__file__).parent
-ROOT = Path(__file__).parents[2]
-
-
-def run(script, folder, **variables):
-    """Run Python on the code in `folder`, and return the words that it prints."""
-    environment = os.environ | {"PYTHONPATH": str(folder)} | variables
-    done = subprocess.run(
-        [sys.executable, "-B", "-W", "error", "-c", script],
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+from tests.runtime.support import PACKAGE, ROOT, run
 
 
 def fit_and_summarise(case, model):
@@ -92,7 +70,7 @@ from robustsparse.robust.concentration import concentration_steps
 x = np.arange(20.0)
 fit = rs.LeastTrimmedSquares(2 * x + np.sin(x) / 100 + 50 * (x < 3), x).fit()
 print(round(fit.params["x1"], 2), len(concentration_steps.signatures))
-print(concentration_steps.stats.cache_path)
+print(concentration_steps.dispatcher.stats.cache_path)
 """
     homes = ["HOME", "USERPROFILE", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"]
 
@@ -100,75 +78,6 @@ print(concentration_steps.stats.cache_path)
 
     assert printed == ["2.0", "1", "None"]
     assert set(tmp_path.rglob("*")) == before
-
-
-def write_kernel(folder, name, decorator, value, callee=None):
-    """Write a module of one function, in a package that has only our decorators."""
-    kernels = folder / "robustsparse" / "kernels"
-    for subfolder in (kernels, kernels.with_name("runtime")):
-        subfolder.mkdir(parents=True, exist_ok=True)
-    (kernels.parent / "__init__.py").touch()
-    shutil.copy(PACKAGE / "runtime" / "jit.py", kernels.with_name("runtime"))
-    lines = [f"from robustsparse.runtime.jit import {decorator}"]
-    if callee:
-        lines.append(f"from robustsparse.kernels.{callee} import {callee}")
-    lines += [f"@{decorator}", f"def {name}(): return {value}"]
-    (kernels / f"{name}.py").write_text("\n".join(lines))
-
-
-def value_and_cache_hits(folder, setup=""):
-    script = f"""{setup}
-from robustsparse.kernels.outer import outer
-print(outer(), len(outer.stats.cache_hits))
-"""
-    return run(script, folder, NUMBA_CACHE_DIR=str(folder / "cache"))
-
-
-def test_an_edit_to_a_callees_callee_leaves_no_stale_kernel(tmp_path):
-    write_kernel(tmp_path, "outer", "kernel", "middle()", "middle")
-    write_kernel(tmp_path, "middle", "leaf", "inner()", "inner")
-    write_kernel(tmp_path, "inner", "leaf", 1)
-
-    assert value_and_cache_hits(tmp_path) == ["1", "0"]
-    assert value_and_cache_hits(tmp_path) == ["1", "1"]
-    write_kernel(tmp_path, "inner", "leaf", 2)
-    assert value_and_cache_hits(tmp_path) == ["2", "0"]
-
-
-@pytest.mark.parametrize(("suffix", "share"), [("nbi", 0), ("nbi", 0.5), ("nbc", 0.5)])
-def test_a_cut_off_cache_file_is_compiled_and_cached_again(tmp_path, suffix, share):
-    write_kernel(tmp_path, "outer", "kernel", 1)
-    value_and_cache_hits(tmp_path)
-    (file,) = tmp_path.rglob(f"*.{suffix}")
-    os.truncate(file, int(share * file.stat().st_size))
-
-    assert value_and_cache_hits(tmp_path) == ["1", "0"]
-    assert value_and_cache_hits(tmp_path) == ["1", "1"]
-
-
-def test_a_cache_with_no_room_is_done_without(tmp_path):
-    pytest.importorskip("resource")
-    write_kernel(tmp_path, "outer", "kernel", 1)
-    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))"
-
-    assert value_and_cache_hits(tmp_path, no_room) == ["1", "0"]
-
-
-def test_kernels_import_each_other_in_the_form_that_the_cache_follows():
-    modules = set()
-    for path in PACKAGE.rglob("*.py"):
-        if b"from robustsparse.runtime.jit import" not in path.read_bytes():
-            continue
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                line = " " * node.col_offset + ast.unparse(node)
-                if "robustsparse" in line:
-                    assert line.startswith("from robustsparse."), path
-                    modules.add(node.module)
-
-    files = [PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in modules]
-    assert files
-    assert [file for file in files if not file.exists()] == []
 
 
 def fit_every_kind_of_array():
@@ -208,10 +117,7 @@ def fit_every_kind_of_array():
     for name, module in list(sys.modules.items()):
         if name.startswith("robustsparse."):
             for value in vars(module).values():
-                called_by_python = isinstance(value, Dispatcher) and not (
-                    {"no_cpython_wrapper", "inline"} & set(value.targetoptions)
-                )
-                if called_by_python and value.signatures:
+                if isinstance(value, _Kernel) and value.signatures:
                     print(
                         f"{value.__module__}.{value.__name__}={len(value.signatures)}"
                     )
