@@ -35,7 +35,7 @@ def scaled_residuals(problem: Problem, linear: Floats, df: float) -> Floats:
     """Return each row's score over its standard deviation, before leverage."""
     loss = problem.loss
     score, weights = loss.score(linear), loss.curvature(linear)
-    if loss.is_likelihood:
+    if loss.has_unit_dispersion:
         noise = float(loss.nobs**-0.5)
     else:
         noise = noise_length(loss, score, weights) / np.sqrt(df) if df > 0 else np.nan

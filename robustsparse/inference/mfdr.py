@@ -141,7 +141,8 @@ def _spreads(
     means, sds = problem.matrix.moments(weights / masses[:, None])
     for noise, mass, mean, sd in zip(noises, masses, means, sds, strict=True):
         curvature = mass * (np.hypot(sd, mean - basis.shift) * basis.factor) ** 2
-        noise = max(loss.nobs**-0.5, noise * (robust and loss.can_overdisperse))
+        if loss.has_unit_dispersion:
+            noise = max(loss.nobs**-0.5, noise * (robust and loss.can_overdisperse))
         yield noise, np.maximum(curvature, np.finfo(float).tiny)
 
 

@@ -226,7 +226,7 @@ class Pool:
             df=nobs - centered,
             least_dispersion=(
                 1 / (nobs * unit * unit)
-                if loss.is_likelihood
+                if loss.has_unit_dispersion
                 else max(ROUNDING * total / nobs, float(np.finfo(float).tiny))
             ),
         )

@@ -24,7 +24,7 @@ def newton(
 ) -> tuple[Point, Regression]:
     """Return the fit of the members alone, and the regression of its last step."""
     part, loss = pool.take(members), pool.problem.loss
-    precision = (prior and loss.is_likelihood) / PRIOR_SD**2
+    precision = (prior and loss.has_unit_dispersion) / PRIOR_SD**2
 
     def at(level: float, coefs: Floats) -> tuple[Point, float]:
         linear = level + part.combine(coefs)

@@ -71,12 +71,12 @@ def variance(
     unscaled = weights @ (weights @ quadratic.gram).T
     unscaled += np.outer(contrasts.levels, contrasts.levels / quadratic.mass)
     dispersion = quadratic.least_dispersion
-    if not (loss.is_likelihood and cov_type == "nonrobust"):
+    if not (loss.has_unit_dispersion and cov_type == "nonrobust"):
         noise = noise_length(loss, *base.pool.derivatives(base.point))
         dispersion = max(dispersion, noise**2 / max(base.fit.df, 1))
     classical = dispersion * unscaled
     df = np.full(
-        len(classical), np.inf if loss.is_likelihood else max(base.fit.df, 1.0)
+        len(classical), np.inf if loss.has_unit_dispersion else max(base.fit.df, 1.0)
     )
     joint_df = np.full(len(sets), df[0])
     if cov_type == "nonrobust":
@@ -94,13 +94,19 @@ def variance(
         alone = meat.exact.diagonal() > unscaled.diagonal() / UNKNOWN
         alone[contrasts.n_adjusted :] = False
         rounding = (
-            quadratic.least_dispersion * unscaled.diagonal() * (not loss.is_likelihood)
+            quadratic.least_dispersion
+            * unscaled.diagonal()
+            * (not loss.has_unit_dispersion)
         )
         variances = np.where(alone, np.nan, np.maximum(variances, rounding))
     if cov_type == "robust" and (kish := loss.weights @ loss.unit_weights) > 1 + 1e-9:
         # Uneven weights leave the variance to be estimated from fewer rows.
         df[:] = joint_df[:] = max(base.fit.df / kish, 1)
-    if cov_type == "robust" and problem.clusters is None and not loss.is_likelihood:
+    if (
+        cov_type == "robust"
+        and problem.clusters is None
+        and not loss.has_unit_dispersion
+    ):
         # A floor guards rows, so their degrees of freedom rise faster than clusters'.
         # As Satterthwaite has it, the part of a variance that it adds is known.
         few = meat.cluster_df()[0]

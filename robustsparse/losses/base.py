@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.stepping import Setup, Stepper
 
 ROW_FIELDS = "response", "weights", "offset", "freq_weights"
 
@@ -30,8 +29,11 @@ class Loss(ABC):
     rescales_penalty: ClassVar[bool] = False
     # False if shifting the linear predictor changes nothing.
     has_intercept: ClassVar[bool] = True
-    # Whether the loss is a log-likelihood with no scale to estimate.
+    # Whether the loss is a log-likelihood in which each row has a curvature of its own,
+    # and not a function of the residuals.
     is_likelihood: ClassVar[bool] = False
+    # Whether the model fixes the scores' variance, and leaves no scale to estimate.
+    has_unit_dispersion: ClassVar[bool] = False
     # Whether the response can vary more than its likelihood says.
     can_overdisperse: ClassVar[bool] = False
     # Whether one Newton step reaches the minimum.
@@ -101,10 +103,6 @@ class Loss(ABC):
         if not self.is_likelihood:
             return self.nobs
         return self.nobs * float(self.curvature(linear).sum())
-
-    @abstractmethod
-    def stepper(self, setup: Setup) -> Stepper:
-        """Return a new solver for this loss."""
 
     @abstractmethod
     def deviance(self, linear: Floats) -> Floats:

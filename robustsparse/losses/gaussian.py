@@ -7,8 +7,6 @@ from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats
 from robustsparse.losses.base import Loss
-from robustsparse.path.descent.stepper import RowStepper
-from robustsparse.path.stepping import Setup, Stepper
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +32,6 @@ class GaussianLoss(Loss):
         """The response's SD, or failing that its size."""
         mean, centered = self.split(intercept=True)
         return dnrm2(np.sqrt(self.weights) * centered) or abs(mean) or 1.0
-
-    def stepper(self, setup: Setup) -> Stepper:
-        """Return a solver that works from the rows."""
-        return RowStepper(*self.split(setup.intercept), self.weights, setup)
 
     def deviance(self, linear: Floats) -> Floats:
         """Return the squared residuals."""

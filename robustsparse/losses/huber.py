@@ -1,18 +1,23 @@
 """Huber's loss."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
 
 from robustsparse.arrays import Floats
-from robustsparse.losses.derivatives import HUBER, WILD, Response
+from robustsparse.losses.derivatives import Derivatives, Response, Traits
 from robustsparse.losses.quantile import FARTHEST
-from robustsparse.losses.smooth import NO_RISK_SETS, SmoothLoss
-from robustsparse.path.irls.stepper import IRLSStepper
-from robustsparse.path.stepping import Setup, Stepper
-from robustsparse.penalties.thresholds import is_concave
+from robustsparse.losses.smooth import SmoothLoss
+from robustsparse.runtime.jit import kernel
 
+# Huber's loss is linear in an outlier. This share of the curvature of the parabola
+# that bounds it keeps the Hessian regular.
+OUTLIER_CURVATURE = 0.02
+# For a response beyond this many thresholds, Huber's loss is counted from its value at
+# a zero predictor, which would otherwise round away every other row's.
+WILD = 1e5
 # A fit of more columns than this share of the rows can single out any one of them.
 CROWDED = 0.25
 # At one alpha, it may move this many thresholds or scales towards a wild response.
@@ -26,7 +31,6 @@ class HuberLoss(SmoothLoss):
     t: float
     scale: float
 
-    kind = HUBER
     rescales_penalty = False
 
     @property
@@ -43,31 +47,44 @@ class HuberLoss(SmoothLoss):
         """Return the median of the rows that have weight."""
         return float(np.median((self.response - self.offset)[self.weights > 0]))
 
-    def stepper(self, setup: Setup) -> Stepper:
-        """Return a solver with no least loss, as a close fit is still finite.
+    @staticmethod
+    @kernel
+    def derivatives(response: Response, linear: Floats, out: Derivatives) -> float:
+        """Return the loss, less what `floor` leaves out of wild rows; fill `out`."""
+        score, working = out.score, out.working
+        endog, weights, offset = response.endog, response.weights, response.offset
+        threshold = response.parameter
+        total = 0.0
+        for i in range(linear.size):
+            resid = endog[i] - offset[i] - linear[i]
+            clipped = threshold if resid > threshold else resid
+            clipped = -threshold if clipped < -threshold else clipped
+            score[i] = weights[i] * clipped
+            bend = 1.0 if clipped == resid else OUTLIER_CURVATURE * clipped / resid
+            working[i] = weights[i] * bend
+            loss = clipped * (resid - 0.5 * clipped)
+            if abs(endog[i]) > WILD * threshold:
+                if clipped == math.copysign(threshold, endog[i]):
+                    loss = -clipped * (offset[i] + linear[i])
+                else:
+                    loss -= threshold * (abs(endog[i]) - 0.5 * threshold)
+            total += weights[i] * loss
+        return total
+
+    def floor(self) -> float:
+        """Return minus the loss of the wild rows at a zero predictor."""
+        sizes = np.abs(self.compiled.endog)
+        wild = sizes > WILD * self.threshold
+        left_out = self.weights[wild] @ (sizes[wild] - self.threshold / 2)
+        return -self.threshold * float(left_out)
+
+    def chase_limits(self) -> tuple[float, float]:
+        """Return the columns that crowd a fit, and its longest step to a wild row.
 
         A wild response pulls as hard at any distance, while SCAD and MCP stop holding
         a coefficient back. So a crowded fit would run all the way out to it.
         """
-        origin = self.origin() if setup.intercept else 0.0
-        response = self.for_kernels(origin)
-        sizes = np.abs(response.endog)
-        wild = sizes > WILD * self.threshold
-        left_out = self.threshold * float(
-            self.weights[wild] @ (sizes[wild] - self.threshold / 2)
-        )
-        stepper = IRLSStepper(
-            response,
-            setup,
-            origin=origin,
-            floor=-left_out,
-            least_loss=-np.inf,
-            saturation=self.saturation,
-        )
-        if is_concave(setup.shape):
-            stride = STRIDE * max(self.threshold, self.scale)
-            stepper.watch_for_chase(CROWDED * self.nobs, stride)
-        return stepper
+        return CROWDED * self.nobs, STRIDE * max(self.threshold, self.scale)
 
     def value(self, linear: Floats) -> float:
         """Return the loss at one linear predictor."""
@@ -83,11 +100,19 @@ class HuberLoss(SmoothLoss):
         inside = np.abs(self.response - self.offset - linear) <= self.threshold
         return self.weights * np.maximum(inside, 0.01)
 
-    def for_kernels(self, origin: float = 0.0) -> Response:
-        """Return the loss as kernels take it, with `origin` taken off the response."""
-        target, weights = self.response - self.offset - origin, np.array(self.weights)
-        offset = np.zeros(target.size)
-        return Response(HUBER, target, weights, offset, self.threshold, NO_RISK_SETS)
+    def for_kernels(self) -> Response:
+        """Return the loss as kernels take it, with the offset off the response."""
+        return (
+            super()
+            .for_kernels()
+            ._replace(
+                endog=self.response - self.offset,
+                offset=np.zeros(self.offset.size),
+                parameter=self.threshold,
+                # The coefficients have the response's units.
+                traits=Traits(reach=self.threshold / 4.0, cancellation=0.0),
+            )
+        )
 
     def deviance(self, linear: Floats) -> Floats:
         """Return twice each row's loss, which for a small residual is its square."""

@@ -8,8 +8,6 @@ from scipy.special import ndtri
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.losses.base import Loss
-from robustsparse.path.simplex.stepper import SimplexStepper
-from robustsparse.path.stepping import Setup, Stepper
 
 # A residual under this share of the scale, or of its row's values, is rounding error.
 INTERPOLATED, ROUNDING = 1e-9, 1e-15
@@ -53,12 +51,6 @@ class QuantileLoss(Loss):
         """The sparsity, as a number."""
         sparsity = self.sparsity
         return sparsity if isinstance(sparsity, float) else sparsity.value
-
-    def stepper(self, setup: Setup) -> Stepper:
-        """Return an exact solver."""
-        target = self.response - self.offset
-        scale = self.sparsity if isinstance(self.sparsity, float) else 1.0
-        return SimplexStepper(target, self.weights, self.q, scale, setup)
 
     def deviance(self, linear: Floats) -> Floats:
         """Return each row's check loss."""

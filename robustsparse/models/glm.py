@@ -7,19 +7,13 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.data.messages import count, show
-from robustsparse.losses.glm import BinomialLoss, PoissonLoss
+from robustsparse.losses.families.family import Family
+from robustsparse.losses.registry import FAMILIES
 from robustsparse.models.likelihood import LikelihoodModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.glm import PenalizedGLMPath, PenalizedGLMResults
 from robustsparse.tuning.discrimination import AUC, MISCLASSIFICATION
 from robustsparse.tuning.scoring import RowScoring, Scoring
-
-LOSSES: dict[str, type[BinomialLoss | PoissonLoss]] = {
-    "binomial": BinomialLoss,
-    "poisson": PoissonLoss,
-}
-# The names of statsmodels' classes for each family and its canonical link.
-CANONICAL = {("Binomial", "Logit"): "binomial", ("Poisson", "Log"): "poisson"}
 
 
 class PenalizedGLM(LikelihoodModel):
@@ -88,7 +82,7 @@ class PenalizedGLM(LikelihoodModel):
         missing_code: float | None = None,
     ) -> None:
         self.family = _read_family(family)
-        binary = self.family == "binomial"
+        binary = self._family.is_binary
         if binary and exposure is not None:
             raise ValueError('exposure is for counts; pass family="poisson", or offset')
         super().__init__(
@@ -106,8 +100,8 @@ class PenalizedGLM(LikelihoodModel):
             },
             response="binary" if binary else "numeric",
         )
-        if not binary:
-            self._check_counts()
+        name = f"the response {show(self.endog_names)}"
+        self._family.check_response(self.endog, name, self._locate)
         self._set_penalty(
             penalty=penalty,
             gamma=gamma,
@@ -119,25 +113,29 @@ class PenalizedGLM(LikelihoodModel):
         )
 
     @property
+    def _family(self) -> type[Family]:
+        return FAMILIES[self.family]
+
+    @property
     def _scorings(self) -> Mapping[str, Scoring]:  # type: ignore[override]
         scorings: dict[str, Scoring] = {"deviance": RowScoring("deviance")}
-        if self.family == "binomial":
+        if self._family.is_binary:
             scorings |= {"auc": AUC, "misclassification": MISCLASSIFICATION}
         return scorings
 
     @property
     def _ratio_name(self) -> str:
-        return "odds ratio" if self.family == "binomial" else "rate ratio"
+        return self._family.ratio_name
 
-    def _make_loss(self, scale: float | None = None) -> BinomialLoss | PoissonLoss:
+    def _make_loss(self, scale: float | None = None) -> Family:
         exposure = self.design.per_row.get("exposure", 1.0)
         offset = self._row_offset() + np.log(exposure)
         if np.ptp(offset) == 0:
             self._warn_if_constant_response()
-        return LOSSES[self.family](self.endog, self._row_weights(), offset)
+        return self._family(self.endog, self._row_weights(), offset)
 
     def _mean(self, linear: Floats) -> Floats:
-        return LOSSES[self.family].mean(linear)
+        return self._family.mean(linear)
 
     def _events(self) -> Bools:
         return self.endog > 0
@@ -152,32 +150,27 @@ class PenalizedGLM(LikelihoodModel):
             )
         super()._check_training_rows(train)
 
-    def _check_counts(self) -> None:
-        title = f"the response {show(self.endog_names)}"
-        (negative,) = (self.endog < 0).nonzero()
-        if negative.size:
-            first = negative[0]
-            raise ValueError(
-                f"A count cannot be negative, but {title} is in "
-                f"{count(negative.size, 'row')}, such as {self.endog[first]:g} in row "
-                f"{show(self.design.index[first])}."
-            )
-        if not self.endog.any():
-            raise ValueError(f"There is no rate to estimate: {title} is always zero.")
+    def _locate(self, rows: Bools) -> str:
+        first = rows.argmax()
+        return (
+            f"{count(rows.sum(), 'row')}, such as {self.endog[first]:g} in row "
+            f"{show(self.design.index[first])}"
+        )
 
 
 def _read_family(family: Any) -> str:
     """Return the name of a family that is given by name or as statsmodels' object."""
-    if isinstance(family, str) and family.lower() in LOSSES:
+    if isinstance(family, str) and family.lower() in FAMILIES:
         return family.lower()
-    shown = repr(family)
+    known = {kind.in_statsmodels: name for name, kind in FAMILIES.items()}
+    shown, with_link = repr(family), "{} with the {} link".format
     if hasattr(family, "link") and not isinstance(family, type):
         names = type(family).__name__, type(family.link).__name__
-        if names in CANONICAL:
-            return CANONICAL[names]
-        shown = "{} with the {} link".format(*names)
+        if names in known:
+            return known[names]
+        shown = with_link(*names)
+    objects = " or ".join(with_link(*names) for names in known)
     raise ValueError(
-        'family must be "binomial" or "poisson", or statsmodels\' Binomial() or '
-        f"Poisson() with its default link, not {shown}; for a normal response use "
-        "PenalizedOLS"
+        f"family must be one of {list(FAMILIES)}, or statsmodels' {objects}, not "
+        f"{shown}; for a normal response use PenalizedOLS"
     )

@@ -10,12 +10,13 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.path.basis import Basis
 from robustsparse.path.budgets import SHORT_SEGMENT, count_candidates, longest_segment
 from robustsparse.path.candidates import Candidates, ColumnBatch
+from robustsparse.path.contract import Segment, Setup, Start, Stepper
 from robustsparse.path.descent.stepper import GramStepper, Products
 from robustsparse.path.grids import USUAL_DEPTH
 from robustsparse.path.kkt import FullGradient, Violations, check_segment
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
-from robustsparse.path.stepping import Segment, Setup, Start, Stepper
+from robustsparse.path.steppers import make_stepper
 
 # Gradients below this share of the scores' size are rounding error.
 ROUNDING = 1e-14
@@ -52,7 +53,7 @@ class PathFollower:
             basis, None if products is None else products.index
         )
         self.stepper: Stepper = (
-            problem.loss.stepper(self.setup)
+            make_stepper(problem.loss, self.setup)
             if products is None
             else GramStepper(products, self.candidates.block, self.setup)
         )
@@ -129,7 +130,7 @@ class PathFollower:
         """Let go of the candidates; the next request asks for those it needs."""
         if self.needs_rows:
             self.candidates = Candidates(self.basis)
-            self.stepper = self.loss.stepper(self.setup)
+            self.stepper = make_stepper(self.loss, self.setup)
 
     def solutions(self, skip: int = 0) -> Solutions:
         """Return the accepted solutions, but for the first `skip`."""
@@ -223,7 +224,7 @@ class PathFollower:
         if segment.wild is not None:
             alpha = float(self.pending[0])
             self._set_aside([(row, alpha) for row in segment.wild.tolist()])
-            self.stepper = self.loss.stepper(self.setup)
+            self.stepper = make_stepper(self.loss, self.setup)
 
     def _set_aside(self, pairs: list[tuple[int, float]]) -> None:
         """Take the weight off some rows, each given with the alpha that needs it."""

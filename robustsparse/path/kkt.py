@@ -7,7 +7,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.path.basis import Basis
 from robustsparse.path.candidates import Candidates
-from robustsparse.path.stepping import Segment, Setup
+from robustsparse.path.contract import Segment, Setup
 from robustsparse.penalties.regularizer import (
     Groups,
     Regularizer,

@@ -8,8 +8,6 @@ against. A group is named by its `first` column.
 import math
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
-
 from robustsparse.arrays import Floats, Ints
 from robustsparse.penalties.thresholds import Shape, derivative, piece, threshold, value
 from robustsparse.runtime.bundles import bundle
@@ -77,7 +75,7 @@ def norm(values: Floats, first: int, width: int) -> float:
     return _distance(values, values, 0.0, first, width)
 
 
-@register_jitable(forceinline=True)
+@scalar
 def excess_at_zero(groups: Groups, first: Any, alpha: Any, gradient: Any) -> Any:
     """Return how far a gradient's length is above the most that leaves a group at zero.
 

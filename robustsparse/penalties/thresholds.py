@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from robustsparse.arrays import Floats
 from robustsparse.runtime.jit import kernel, scalar
@@ -22,7 +21,7 @@ class Shape(NamedTuple):
 LASSO = Shape(0.0, 0.0)
 
 
-@register_jitable
+@scalar
 def is_concave(shape: Shape) -> bool:
     """Tell whether the slope ever falls, so that a fit can have local minima."""
     return shape.concavity > 0.0

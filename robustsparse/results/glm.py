@@ -1,18 +1,20 @@
 """The results of penalised logistic and Poisson regression."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats
+from robustsparse.losses.families.family import Family
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.results.path import PenalizedPath
 
-# Counts that vary this much more than a Poisson's get a note.
+# A response that varies this much more than its family says may get a note.
 OVERDISPERSED = 2.0
 
 
@@ -88,20 +90,23 @@ class PenalizedGLMResults(LikelihoodResults):
     @lazy
     def resid_pearson(self) -> pd.Series:
         """Residuals divided by their standard deviation under the model."""
-        loss, firsts = self._loss, self.model.design.firsts
-        variance = loss.working_weights(self.linear - loss.offset) / loss.weights
-        precision = self._by_given_row[1] / np.maximum(variance[firsts], 1e-300)
-        return self.resid * np.sqrt(precision)
+        return self._residuals(Family.pearson_residuals)
 
     @lazy
     def resid_deviance(self) -> pd.Series:
         """The signed square roots of each row's deviance."""
+        return self._residuals(Family.deviance_residuals)
+
+    @property
+    def _loss(self) -> Family:
+        return cast(Family, self.problem.loss)
+
+    def _residuals(self, kind: Callable[[Family, Floats], Floats]) -> pd.Series:
         observed, weights, _ = self._by_given_row
-        loss = self._loss.take(firsts := self.model.design.firsts)
-        squares = replace(loss, response=observed).unit_deviance(
-            self.linear[firsts] - loss.offset
-        )
-        return np.sign(self.resid) * np.sqrt(np.maximum(weights * squares, 0))
+        firsts = self.model.design.firsts
+        loss = replace(self._loss.take(firsts), response=observed)
+        values = kind(loss, self.linear[firsts] - loss.offset) * np.sqrt(weights)
+        return pd.Series(values, self.resid.index)
 
     @property
     def _by_given_row(self) -> tuple[Floats, Floats, Floats]:
@@ -135,14 +140,5 @@ class PenalizedGLMResults(LikelihoodResults):
         df = self._by_given_row[2].sum() - self._n_params
         if (dispersion := self.pearson_chi2 / max(df, 1)) <= OVERDISPERSED:
             return notes
-        if self.model.family == "poisson":
-            notes.append(
-                f"The counts vary {dispersion:.3g} times as much as a Poisson's, so "
-                "the information criteria overstate the evidence for a column."
-            )
-        elif self.model.design.has_totals:
-            notes.append(
-                f"The totals vary {dispersion:.3g} times as much as independent trials "
-                "would. To allow for that, give each row its own label in clusters."
-            )
-        return notes
+        note = self._loss.overdispersion_note(dispersion, self.model.design.has_totals)
+        return [*notes, note] if note else notes

@@ -257,7 +257,7 @@ class InferentialResults(SelectionResults):
             resid=self.resid,
             resid_standardized=self._by_row(scaled),
             hat_matrix_diag=self._by_row(hat),
-            df_resid=np.inf if loss.is_likelihood else df,
+            df_resid=np.inf if loss.has_unit_dispersion else df,
         )
 
     def _arrange(self, values: Floats, columns: Ints | None = None) -> Floats:

@@ -1,17 +1,29 @@
 """Cox's partial likelihood."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.losses.cox.partial_likelihood import (
+    derivatives,
+    evaluate_many,
+    multiply_hessian,
+)
 from robustsparse.losses.cox.risk_sets import RiskSets, risk_set_sums
 from robustsparse.losses.cox.survival import SurvivalTimes
-from robustsparse.losses.derivatives import COX, Response, derivatives, new_expansion
-from robustsparse.losses.smooth import NO_ROWS, SmoothLoss, as_floats
+from robustsparse.losses.derivatives import (
+    Derivatives,
+    Response,
+    Traits,
+    new_derivatives,
+)
+from robustsparse.losses.smooth import SATURATED_SHARE, SmoothLoss, as_floats
 from robustsparse.records import lazy
+
+NO_ROWS = np.empty((0, 0))
 
 
 class BaselineHazard(NamedTuple):
@@ -34,10 +46,13 @@ class CoxLoss(SmoothLoss):
 
     times: SurvivalTimes
 
-    kind: ClassVar[int] = COX
-    is_likelihood: ClassVar[bool] = True
-    has_intercept: ClassVar[bool] = False
-    saturation: ClassVar[str] = (
+    is_likelihood = True
+    has_unit_dispersion = True
+    has_intercept = False
+    traits = Traits(row_cost=100.0)
+    derivatives = staticmethod(derivatives)
+    multiply_hessian = staticmethod(multiply_hessian)
+    saturation = (
         "the fit is saturated: it puts the deaths in order almost without error, and "
         "the coefficients diverge"
     )
@@ -51,12 +66,24 @@ class CoxLoss(SmoothLoss):
         """Return the loss as kernels take it."""
         return super().for_kernels()._replace(risk_sets=self.risk_sets)
 
+    def evaluate(self, linear: Floats) -> tuple[float, Derivatives]:
+        """Return the value of `derivatives` at one linear predictor, and its output."""
+        return self._expand(linear, NO_ROWS)[:2]
+
+    def hessian_product(self, linear: Floats, columns: Floats) -> Floats:
+        """Return the Hessian in one `linear` times each row of `columns`."""
+        return self._expand(linear, columns)[2]
+
+    def least_loss(self) -> float:
+        """Return the loss under which the deaths count as perfectly ordered."""
+        return SATURATED_SHARE * self.value_at_origin()
+
     def origin(self) -> float:
         """Return zero, since there is no intercept."""
         return 0.0
 
     def floor(self) -> float:
-        """Return the kernel's value if those who die have all the risk, equally."""
+        """Return the value of `derivatives` if those who die share all the risk."""
         sets = self.risk_sets
         dying = np.bincount(sets.death_slot, self.weights[sets.death_row])
         at_risk = sets.tied_share * dying[sets.death_slot]
@@ -75,9 +102,9 @@ class CoxLoss(SmoothLoss):
     def partial_likelihood(self, linear: Floats, total_weight: float) -> Floats:
         """Return its logarithm at each row of `linear`, with this total weight."""
         rescaling = self.risk_sets.death_weight.sum() * np.log(total_weight)
-        at = new_expansion(self._response)._replace(score=np.empty(0))
+        at = new_derivatives(self.compiled)._replace(score=np.empty(0))
         rows, values = as_floats(linear), np.empty(len(linear))
-        derivatives(self._response, rows, at, values, NO_ROWS, NO_ROWS)
+        evaluate_many(self.compiled, rows, at, values, NO_ROWS, NO_ROWS)
         return -total_weight * (values + rescaling)
 
     def variance_ratios(self, linear: Floats, df: int) -> Floats:
@@ -100,7 +127,7 @@ class CoxLoss(SmoothLoss):
 
     def baseline_hazard(self, linear: Floats) -> BaselineHazard:
         """Return Breslow's estimate, with Efron's correction if ties follow him."""
-        sets, at = self.risk_sets, self._expand(linear)[1]
+        sets, at = self.risk_sets, self.evaluate(linear)[1]
         increments = np.bincount(sets.death_slot, sets.death_weight / at.at_risk)
         # The kernel's risks are relative to the largest.
         largest = (linear + self.offset)[self.weights > 0].max()
@@ -108,3 +135,11 @@ class CoxLoss(SmoothLoss):
         return BaselineHazard(
             self.times.strata[rows], self.times.time[rows], np.log(increments) - largest
         )
+
+    def _expand(
+        self, linear: Floats, columns: Floats
+    ) -> tuple[float, Derivatives, Floats]:
+        rows, value = as_floats(linear)[None], np.empty(1)
+        at, products = new_derivatives(self.compiled), np.empty(columns.shape)
+        evaluate_many(self.compiled, rows, at, value, as_floats(columns), products)
+        return float(value[0]), at, products

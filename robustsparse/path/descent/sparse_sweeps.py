@@ -5,8 +5,8 @@ from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block, Columns, add_column, correlate
+from robustsparse.path.contract import Setup
 from robustsparse.path.descent.workspace import group_sizes, largest_first
-from robustsparse.path.stepping import Setup
 from robustsparse.penalties.regularizer import (
     Regularizer,
     excess_at_zero,

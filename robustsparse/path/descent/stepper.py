@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.path.blocks import Block
+from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.descent.least_squares import RowVectors, follow
 from robustsparse.path.descent.sparse_sweeps import follow_by_sweeps, prefers_sweeps
 from robustsparse.path.descent.workspace import Workspace
-from robustsparse.path.stepping import Segment, Setup, Start
 from robustsparse.runtime.parallel import checkpoint
 
 NO_ROWS = RowVectors(*np.empty((5, 0)))
@@ -18,11 +19,11 @@ NO_ROWS = RowVectors(*np.empty((5, 0)))
 class RowStepper:
     """Builds the Gram matrix of the columns that enter, as they do."""
 
-    def __init__(
-        self, intercept: float, target: Floats, weights: Floats, setup: Setup
-    ) -> None:
-        self.intercept, self.setup = intercept, setup
-        self.rows = RowVectors(target, np.array(weights), *np.zeros((3, target.size)))
+    def __init__(self, loss: GaussianLoss, setup: Setup) -> None:
+        (self.intercept, target), self.setup = loss.split(setup.intercept), setup
+        self.rows = RowVectors(
+            target, np.array(loss.weights), *np.zeros((3, target.size))
+        )
         self.workspace = Workspace()
 
     def advance(

@@ -8,7 +8,7 @@ renewed only once the steps spent on an old one have cost as much as a new one w
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats
-from robustsparse.losses.derivatives import COX, HUBER, Response
+from robustsparse.losses.derivatives import Response
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import (
@@ -42,8 +42,6 @@ from robustsparse.runtime.jit import kernel, leaf
 FINISHED, PAUSED, NEEDS_ROOM, SATURATED, CYCLING, CHASING = range(6)
 # Multiplications after which it pauses, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e8
-# How far a standardised coefficient can move with the loss still roughly quadratic.
-REACH = 1.0
 # An alpha that takes more steps than this has leapt to another branch of solutions.
 LEAP = 8
 # On a block of fewer entries, looking at every column costs less than a rollback.
@@ -119,8 +117,10 @@ def step(
     q, surrogate, history = state.q, state.surrogate, state.history
     progress = state.progress
     point, trial = history.points[history.ages[0]], history.points[history.ages[DEPTH]]
-    # Huber's coefficients have the response's units.
-    reach = response.threshold / 4.0 if response.kind == HUBER else REACH
+    reach, row_work = (
+        response.traits.reach,
+        response.traits.row_cost * state.linear.size,
+    )
     extrapolate(q, history, progress.n_points, penalty, tolerance, reach)
     accuracy = max(0.7 * tolerance, 0.02 * worst)
     inner = minimize(q, state.newton, surrogate, trial, penalty, accuracy)
@@ -130,14 +130,14 @@ def step(
     size, nobs = q.counts.slots, state.linear.size
     mass, damping = surrogate.diagonal.mass, surrogate.diagonal.damping
     before = progress.loss + total_cost(q, point, penalty)
-    rounding = 1e-12 * (abs(before) + (0.0 if response.kind == HUBER else mass))
+    rounding = 1e-12 * (abs(before) + response.traits.cancellation * mass)
     stands = loss + total_cost(q, trial, penalty) <= before + rounding
     left = worst_violation(q, trial, penalty)
     if surrogate.feedback.size > 0:
         # The way to a fixed point that is a saddle at fixed curvatures leads uphill.
         stands |= left < 0.9 * worst and loss < 1.1 * progress.loss
 
-    work = 2.0 * size * (nobs + 2 * size) + row_work(response)
+    work = 2.0 * size * (nobs + 2 * size) + row_work
     progress.wasted_work += work * (progress.steps > 1)
     stiffer = max(4.0 * damping, 1e-2 * mass)
     if stands:
@@ -153,7 +153,7 @@ def step(
         else:
             damping = 0.0
         progress.drift += distance(point[COEF], trial[COEF], 1 + size)
-        price = size * (size * (nobs + size) / 3.0 + row_work(response) / 4.0)
+        price = size * (size * (nobs + size) / 3.0 + row_work / 4.0)
         if progress.wasted_work > price or progress.drift > 2.0 * reach:
             progress.hessian_age = -1
     else:
@@ -176,12 +176,6 @@ def distance(left: Floats, right: Floats, size: int) -> float:
     for j in range(size):
         largest = max(largest, abs(left[j] - right[j]))
     return largest
-
-
-@leaf
-def row_work(response: Response) -> float:
-    """Return what evaluating the loss costs, counted in multiplications."""
-    return (100.0 if response.kind == COX else 20.0) * response.endog.size
 
 
 @leaf
@@ -212,7 +206,7 @@ def follow(
 ) -> tuple[int, int]:
     """Solve the alphas from `index` on; return the next index, and why it returned."""
     q, history, progress = state.q, state.history, state.progress
-    may_cycle = is_concave(shape) and response.kind != HUBER
+    may_cycle = is_concave(shape) and response.rescales_penalty
     work, look_outside = 0.0, False
     while index < alphas.size:
         if work > WORK_LIMIT:
@@ -257,8 +251,10 @@ def follow(
         elif q.counts.filled < q.counts.slots:
             columns, column = block.columns, state.screen.column
             fill_panel(q, state.surrogate, response, columns, column, state.linear)
-            work += PANEL * (
-                state.linear.size * q.counts.filled / 2 + row_work(response)
+            work += (
+                PANEL
+                * state.linear.size
+                * (q.counts.filled / 2 + response.traits.row_cost)
             )
         else:
             stands, spent = step(state, block, response, penalty, tolerance, worst)

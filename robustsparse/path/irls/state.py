@@ -4,14 +4,8 @@ import math
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.losses.derivatives import (
-    BINOMIAL,
-    HUBER,
-    LEAST_BINOMIAL_VARIANCE,
-    Expansion,
-    Response,
-    expand,
-)
+from robustsparse.losses.derivatives import Derivatives, Response
+from robustsparse.losses.registry import derivatives
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.newton import Newton, forget_factor
 from robustsparse.path.descent.screening import Screen, activate, scan
@@ -54,7 +48,7 @@ class IRLSState(NamedTuple):
     screen: Screen
     surrogate: Surrogate
     history: History
-    at: Expansion  # The last point evaluated.
+    at: Derivatives  # The last point evaluated.
     linear: Floats
     last_fit: Floats  # The last solution's `linear`, if the fit may chase; else empty.
     scanned: Floats  # The scores when the columns outside were last looked at.
@@ -83,10 +77,10 @@ def differentiate(
     """Fill a point's gradient and curvature from slot `first` on, from `state.at`."""
     q, weights = state.q, state.at.working
     size, curvature = q.counts.slots, point[CURVATURE, 1:]
-    if response.kind == BINOMIAL:
+    if response.traits.least_curvature > 0.0:
         floored, row_weights = state.linear, response.weights
         for i in range(weights.size):
-            least = LEAST_BINOMIAL_VARIANCE * row_weights[i]
+            least = response.traits.least_curvature * row_weights[i]
             floored[i] = weights[i] if weights[i] > least else least
         weights = floored
     chosen, gradient = state.screen.column[first:size], point[GRADIENT, 1 + first :]
@@ -98,7 +92,7 @@ def differentiate(
             summed += curvature[j]
             rank += curvature[j] > 0.0
         for j in range(slot, slot + q.groups.width[slot]):
-            curvature[j] = summed / rank if rank and response.kind != HUBER else 1.0
+            curvature[j] = summed / rank if rank and response.rescales_penalty else 1.0
 
 
 @leaf
@@ -107,7 +101,7 @@ def evaluate(
 ) -> float:
     """Return the loss at a point's coefficients, and fill in the rest of it."""
     predict(state, block, point)
-    loss = expand(response, state.linear, state.at)
+    loss = derivatives(response, state.linear, state.at)
     point[GRADIENT, 0] = total(state.at.score) if state.surrogate.has_intercept else 0.0
     differentiate(state, block, response, point, 0)
     return loss
@@ -123,7 +117,7 @@ def renew_hessian(
 ) -> None:
     """Take the Hessian at a point from now on; its rows are left to fill."""
     predict(state, block, point)
-    expand(response, state.linear, state.surrogate.at)
+    derivatives(response, state.linear, state.surrogate.at)
     state.surrogate.diagonal.mass = total(state.surrogate.at.working)
     set_feedback(state.q, state.surrogate, response, point, penalty)
     forget_factor(state.q, state.newton)

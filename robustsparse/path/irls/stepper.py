@@ -1,10 +1,15 @@
 """The stepper for every smooth loss that is not quadratic."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.losses.derivatives import BINOMIAL, HUBER, Response, new_expansion
+from robustsparse.losses.derivatives import Response, new_derivatives
+from robustsparse.losses.registry import tagged_response
+from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.path.blocks import Block
+from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.descent.workspace import Workspace
 from robustsparse.path.irls.anderson import COEF, DEPTH, History
 from robustsparse.path.irls.iterations import (
@@ -20,7 +25,6 @@ from robustsparse.path.irls.panels import PANEL
 from robustsparse.path.irls.state import IRLSProgress, IRLSState
 from robustsparse.path.irls.surrogate import Diagonal, Surrogate
 from robustsparse.path.solutions import Stop
-from robustsparse.path.stepping import Segment, Setup, Start
 from robustsparse.penalties.thresholds import is_concave
 from robustsparse.runtime.parallel import checkpoint
 
@@ -31,35 +35,26 @@ WILD_RATIO = 15.0
 
 
 class IRLSStepper:
-    """Finds the fixed points of a penalised smooth loss.
+    """Finds the fixed points of a penalised smooth loss."""
 
-    `response` has `origin`, a first guess at the intercept, already taken out. Losses
-    are reported less `floor`. The path ends once that is under `least_loss`, and
-    `saturation` says what this means.
-    """
-
-    def __init__(
-        self,
-        response: Response,
-        setup: Setup,
-        *,
-        origin: float,
-        floor: float,
-        least_loss: float,
-        saturation: str,
-    ) -> None:
-        self.response, self.setup, self.origin = response, setup, origin
-        self.floor, self.saturation = floor, saturation
+    def __init__(self, loss: SmoothLoss, setup: Setup) -> None:
+        self.setup = setup._replace(intercept=setup.intercept and loss.has_intercept)
+        least_loss = loss.least_loss()
+        # The kernel's intercept is counted from a first guess at it.
+        self.origin = loss.origin() if self.setup.intercept else 0.0
+        if self.origin:
+            loss = replace(loss, offset=loss.offset + self.origin)
+        self.response, self.floor = tagged_response(loss), loss.floor()
+        self.saturation = loss.saturation
         self.end: Start | None = None
         self.end_alpha = np.nan
         self.workspace = Workspace()
-        self.state = _new_state(response, setup, self.workspace)
-        self.state.progress.least_loss = floor + least_loss
-
-    def watch_for_chase(self, crowd: float, stride: float) -> None:
-        """End a segment once over `crowd` columns `stride` towards a wild response."""
-        self.state = self.state._replace(last_fit=np.zeros(self.response.endog.size))
-        self.state.progress.crowd, self.state.progress.stride = crowd, stride
+        self.state = _new_state(self.response, self.setup, self.workspace)
+        progress = self.state.progress
+        progress.least_loss = self.floor + least_loss
+        if is_concave(setup.shape) and (limits := loss.chase_limits()):
+            progress.crowd, progress.stride = limits
+            self.state = self.state._replace(last_fit=np.zeros(loss.weights.size))
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
@@ -116,7 +111,7 @@ class IRLSStepper:
             coefs,
             losses - self.floor,
             scores,
-            curvature=None if self.response.kind == HUBER else curvature,
+            curvature=curvature if self.response.rescales_penalty else None,
             stop=stop,
             wild=wild,
         )
@@ -186,9 +181,9 @@ class IRLSStepper:
 def _new_state(response: Response, setup: Setup, workspace: Workspace) -> IRLSState:
     """Return the state of an empty working set."""
     n, capacity = response.endog.size, workspace.column.size
-    feeds_back = is_concave(setup.shape) and response.kind == BINOMIAL
+    feeds_back = is_concave(setup.shape) and response.traits.flattening > 0
     surrogate = Surrogate(
-        at=new_expansion(response),
+        at=new_derivatives(response),
         has_intercept=setup.intercept,
         means=np.zeros(capacity),
         reliefs=np.zeros(capacity),
@@ -209,7 +204,7 @@ def _new_state(response: Response, setup: Setup, workspace: Workspace) -> IRLSSt
         screen=workspace.screen(),
         surrogate=surrogate,
         history=history,
-        at=new_expansion(response),
+        at=new_derivatives(response),
         linear=np.empty(n),
         last_fit=np.empty(0),
         scanned=np.zeros(n),

@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple
-from robustsparse.losses.derivatives import Expansion, Response, hessian_product
+from robustsparse.losses.derivatives import Derivatives, Response
+from robustsparse.losses.registry import hessian_product
 from robustsparse.path.blocks import Columns
 from robustsparse.path.descent.coordinate import descend, review
-from robustsparse.path.descent.newton import (
-    Newton,
-    forget_factor,
-)
+from robustsparse.path.descent.newton import Newton, forget_factor
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT
 from robustsparse.path.irls.panels import PANEL, combine, cross, total
@@ -44,7 +42,7 @@ class Diagonal(Scalars):
 class Surrogate(NamedTuple):
     """What a `Subproblem` needs besides, to model a loss."""
 
-    at: Expansion  # Where the Hessian was taken.
+    at: Derivatives  # Where the Hessian was taken.
     has_intercept: bool
     means: Floats  # Per slot; zero without an intercept.
     feedback: Floats  # Per row, or empty: the Hessian gains its outer product.
@@ -97,7 +95,7 @@ def set_feedback(
     point: Floats,
     penalty: Regularizer,
 ) -> None:
-    """Model how the binomial's curvatures fall as the coefficients grow.
+    """Model how the curvatures of a flattening loss fall as the coefficients grow.
 
     That restores some of the penalty, and can hold a fit that would be a saddle point
     at fixed curvatures. A stiffness along the gradient of log(mass) stands for it.
@@ -116,7 +114,7 @@ def set_feedback(
     score, working = surrogate.at.score, surrogate.at.working
     for i in range(feedback.size):
         mean = response.endog[i] - score[i] / (response.weights[i] + 1e-300)
-        feedback[i] = working[i] * (1.0 - 2.0 * mean)
+        feedback[i] = working[i] * (1.0 - 2.0 * response.traits.flattening * mean)
     center = total(feedback) / mass if surrogate.has_intercept else 0.0
     factor = math.sqrt(2.0 * relief) / mass
     for i in range(feedback.size):

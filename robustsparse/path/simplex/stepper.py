@@ -11,7 +11,9 @@ from scipy import sparse
 
 from robustsparse.arrays import Floats
 from robustsparse.linalg.medians import medians
+from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.blocks import Block, Columns
+from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
 from robustsparse.path.simplex.iterations import SimplexOutput, SimplexProgress, follow
 from robustsparse.path.simplex.line_search import Kinks
@@ -26,7 +28,6 @@ from robustsparse.path.simplex.state import (
     View,
     gather,
 )
-from robustsparse.path.stepping import Segment, Setup, Start
 from robustsparse.penalties.thresholds import in_units, is_concave
 from robustsparse.runtime.parallel import checkpoint
 
@@ -52,9 +53,9 @@ class SimplexStepper:
     kept. `Start` gives the point of the first tangent, and the very first basis.
     """
 
-    def __init__(
-        self, target: Floats, weights: Floats, q: float, scale: float, setup: Setup
-    ) -> None:
+    def __init__(self, loss: QuantileLoss, setup: Setup) -> None:
+        target, weights, q = loss.response - loss.offset, loss.weights, loss.q
+        scale = loss.sparsity if isinstance(loss.sparsity, float) else 1.0
         self.setup, self.scale = setup, scale
         kept = np.flatnonzero(weights)
         self.nobs = kept.size

@@ -1,0 +1,1 @@
+"""The families of generalised linear models, a file each."""
