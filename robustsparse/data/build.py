@@ -1,8 +1,8 @@
 """From a user's arguments to a design."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -29,17 +29,15 @@ from robustsparse.data.per_row import (
     code_response,
     split_totals,
 )
-from robustsparse.data.predictors import as_array, inspect_matrix
 from robustsparse.data.recipe import Recipe
 from robustsparse.data.rows import GivenRows
 from robustsparse.data.table import ModelFrame, is_table
-from robustsparse.data.values import Vector, as_numbers
+from robustsparse.data.values import Vector, as_array, as_numbers
 from robustsparse.exceptions import warn
 from robustsparse.matrices import Matrix, as_matrix
 
 Intercept = bool | Literal["absorbed"]
 Response = Literal["numeric", "binary"]
-Responses = list[tuple[str, Vector]]  # Each column of the left side, with its name.
 
 
 def build_design(
@@ -81,15 +79,7 @@ def build_design(
     given = {name: v for name, v in (per_row or {}).items() if v is not None}
     exog, endog, *values = convert_all([exog, endog, *given.values()])
     given = dict(zip(given, values, strict=True))
-    builder = _Builder(
-        intercept=intercept,
-        missing=missing,
-        missing_code=None if missing_code is False else missing_code,
-        takes_codes=missing_code is False,
-        given=given,
-        response=response,
-        counted="freq_weights" in given,
-    )
+    builder = _Builder(intercept, missing, missing_code, given, response)
     if isinstance(endog, Formula):
         return builder.from_formula(endog, exog)
     if isinstance(endog, str):
@@ -103,72 +93,69 @@ def build_design(
     )
 
 
-@dataclass
 class _Builder:
-    """The steps from each kind of input to a design, and the settings they share."""
+    """The steps from each kind of input to a design, and what they have found."""
 
-    intercept: Intercept
-    missing: str
-    missing_code: float | None
-    takes_codes: bool  # Whether values such as -127 among dosages are meant.
-    given: dict[str, Any]
-    response: Response
-    counted: bool  # Whether a row may stand for several observations.
+    rows: GivenRows
+    options: RowOptions
+    kept: Ints  # The positions of the rows to fit.
+    responses: list[tuple[str, Vector]]  # Each column of the left side, with its name.
+    formula: str | None = None
     flags: frozenset[int] = frozenset()
     empty_columns: tuple[Any, ...] = ()
 
+    def __init__(
+        self,
+        intercept: Intercept,
+        missing: str,
+        missing_code: float | None,
+        given: dict[str, Any],
+        response: Response,
+    ) -> None:
+        self.intercept, self.missing, self.given = intercept, missing, given
+        self.response = response
+        self.takes_codes = missing_code is False  # -127 among dosages is then meant.
+        self.missing_code = None if self.takes_codes else missing_code
+
     def from_array(self, endog: Any, exog: Any) -> Design:
         matrix = as_matrix(as_array(exog), self.missing_code)
-        rows = GivenRows(matrix.shape[0], None)
-        responses = self._read_endog(endog, rows)
-        if rows.n:
-            inspect_matrix(matrix, None, rows)
-        responses, kept = self._keep_rows(responses, rows, matrix.shape[1])
-        if len(kept) < rows.n:
-            matrix = matrix.take_rows(kept)
-        layout = self._place_intercept(matrix, Layout(matrix.shape[1]))
-        return self._finish(responses, matrix, layout, rows, kept, None)
+        self._read_endog(endog, GivenRows(matrix.shape[0], None))
+        self.rows.inspect_matrix(matrix, None)
+        self._keep_rows(matrix.shape[1])
+        if len(self.kept) < self.rows.n:
+            matrix = matrix.take_rows(self.kept)
+        return self._finish(matrix, Layout(matrix.shape[1]))
 
     def from_table(self, endog: Any, table: ModelFrame) -> Design:
         if table.outside:
             raise ValueError(
                 f"exog[{show(next(iter(table.outside)))}] is not one column."
             )
-        responses = self._read_endog(endog, table.rows)
-        labels = table.labels
-        plain = [
-            j for j in range(len(labels)) if table.holds_numbers(j, or_booleans=True)
-        ]
-        others = sorted(set(range(len(labels))).difference(plain))
-        coding = Coding(
-            [labels[j] for j in plain],
-            [Factor(str(labels[j]), labels[j]) for j in others],
-        )
+        self._read_endog(endog, table.rows)
+        labels, every = table.labels, range(len(table.labels))
+        plain = [j for j in every if table.holds_numbers(j, or_booleans=True)]
+        others = sorted(set(every).difference(plain))
+        factors = [Factor(str(labels[j]), labels[j]) for j in others]
+        coding = Coding([labels[j] for j in plain], factors)
         block = coding.inspect(table, self.missing_code)
-        responses, kept = self._keep_rows(responses, table.rows, len(labels))
-        terms: list[tuple[int, ...]] = [
-            (v,) for v in np.argsort(plain + others).tolist()
-        ]
-        spellings = [_flat(labels[j]) for j in plain + others]
-        matrix, layout = self._code(
-            coding, terms, spellings, table, block, kept, set(labels), reorder=False
-        )
-        layout = self._place_intercept(matrix, layout)
-        return self._finish(responses, matrix, layout, table.rows, kept, coding)
+        self._keep_rows(len(labels))
+        terms = [(v,) for v in np.argsort(plain + others).tolist()]
+        spellings = [labels[j] for j in plain + others]
+        return self._code(coding, terms, spellings, table, block, set(labels))
 
     def from_formula(self, formula: Formula, data: Any) -> Design:
         table = ModelFrame(data)
         if formula.subset is not None:
             table.rows.select(formula.subset)
-        self.options = RowOptions(self.given, table.rows, table)
+        self.rows, self.options = table.rows, RowOptions(self.given, table.rows, table)
         # A Series such as data.status == 2 still has the name of its column.
         reserved = [name for names in self.options.names.values() for name in names]
-        reading = ParsedFormula(formula, table, [*reserved, *self.empty_columns])
+        parsed = ParsedFormula(formula, table, [*reserved, *self.empty_columns])
         if self.intercept != "absorbed":
-            self.intercept = bool(self.intercept and reading.intercept)
+            self.intercept = bool(self.intercept and parsed.intercept)
 
-        keys: Any = dict.fromkeys(key for term in reading.terms for key in term)
-        flags = self._lone_booleans(reading.terms, table)
+        keys: Any = dict.fromkeys(key for term in parsed.terms for key in term)
+        flags = self._lone_booleans(parsed.terms, table)
         plain = [
             k
             for k in keys
@@ -178,33 +165,29 @@ class _Builder:
         others = [key for key in keys if key not in number]
         number.update({key: len(plain) + i for i, key in enumerate(others)})
         coding = Coding(
-            [table.labels[j] for j in plain], [reading.factor(key) for key in others]
+            [table.labels[j] for j in plain], [parsed.factor(key) for key in others]
         )
-        for response in reading.responses:
+        for response in parsed.responses:
             response.inspect(table)
         block = coding.inspect(table, self.missing_code)
-        implicit = {table.labels[j] for j in reading.implicit}
+        implicit = {table.labels[j] for j in parsed.implicit}
         if 0 < len(empty := find_empty_columns(table, implicit)) < len(keys):
             self.empty_columns = empty  # Read again, as if the dot had no such columns.
             return self.from_formula(formula, data)
-        _warn_of_withheld_predictor(self.given.get("weights"), reading, table)
-        inputs = {*reading.response_inputs, *coding.plain, *coding.factor_inputs}
+        _warn_of_withheld_predictor(self.given.get("weights"), parsed, table)
+        inputs = {*parsed.response_inputs, *coding.plain, *coding.factor_inputs}
         n_inputs = len(inputs - self.options.named) + len(self.options.titles)
-        kept = table.rows.keep(self.missing, n_inputs)
-        responses = [(r.name, r.as_response(table, kept)) for r in reading.responses]
-        responses, kept = self._drop_empty_totals(responses, table.rows, kept)
+        self.kept = kept = table.rows.keep(self.missing, n_inputs)
+        self.responses = [
+            (r.name, r.as_response(table, kept)) for r in parsed.responses
+        ]
+        self._drop_empty_totals()
         if implicit:
-            warn_of_counters(block, coding.plain, implicit, kept)
-        terms = [tuple([number[key] for key in term]) for term in reading.terms]
-        spellings = [_flat(reading.spelling(key)) for key in number]
-        self.flags = frozenset(number[key] for key in flags)
-        matrix, layout = self._code(
-            coding, terms, spellings, table, block, kept, implicit, reorder=True
-        )
-        layout = self._place_intercept(matrix, layout, by_name=self.intercept is True)
-        return self._finish(
-            responses, matrix, layout, table.rows, kept, coding, formula.text
-        )
+            warn_of_counters(block, coding.plain, implicit, self.kept)
+        terms = [tuple([number[key] for key in term]) for term in parsed.terms]
+        spellings = [parsed.spelling(key) for key in number]
+        self.flags, self.formula = frozenset(number[key] for key in flags), formula.text
+        return self._code(coding, terms, spellings, table, block, implicit)
 
     def _lone_booleans(self, terms: list[Any], table: ModelFrame) -> set[int]:
         """Return the boolean columns that are their own dummies, so need no factor."""
@@ -218,7 +201,7 @@ class _Builder:
         }
         return (booleans - crossed).intersection(term[0] for term in terms)
 
-    def _read_endog(self, endog: Any, rows: GivenRows) -> Responses:
+    def _read_endog(self, endog: Any, rows: GivenRows) -> None:
         columns = [endog]
         if self.response == "binary" and np.shape(endog)[1:] == (2,):
             endog = convert(endog)
@@ -227,62 +210,59 @@ class _Builder:
                 [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
             )
         columns = [rows.pair(column, "endog") for column in columns]
-        self.options = RowOptions(self.given, rows, None)
-        responses = []
+        self.rows, self.options = rows, RowOptions(self.given, rows, None)
+        self.responses = []
         for k, values in enumerate(columns, start=1):
             name = getattr(values, "name", None)
             title = "endog" if name is None else f"endog {show(name)}"
             title = f"column {k} of {title}" if columns[1:] else title
             rows.inspect(values, title)
             unnamed = f"y{k}" if columns[1:] else "y"
-            responses.append((unnamed if name is None else str(name), values))
-        return responses
+            self.responses.append((unnamed if name is None else str(name), values))
 
-    def _keep_rows(
-        self, responses: Responses, rows: GivenRows, n_predictors: int
-    ) -> tuple[Responses, Ints]:
-        """Return the responses on the rows to fit, and the positions of those."""
-        n_inputs = len(responses) + len(self.options.titles) + n_predictors
-        kept = rows.keep(self.missing, n_inputs)
-        return self._drop_empty_totals(_take(responses, kept), rows, kept)
+    def _keep_rows(self, n_predictors: int) -> None:
+        n_inputs = len(self.responses) + len(self.options.titles) + n_predictors
+        self.kept = self.rows.keep(self.missing, n_inputs)
+        self.responses = [(n, values.take(self.kept)) for n, values in self.responses]
+        self._drop_empty_totals()
 
-    def _drop_empty_totals(
-        self, responses: Responses, rows: GivenRows, kept: Ints
-    ) -> tuple[Responses, Ints]:
+    def _drop_empty_totals(self) -> None:
         """Set aside totals of no trials, before their levels can get columns."""
-        if len(responses) == 1 or self.response != "binary":
-            return responses, kept
-        self.counted = True
-        counts = [as_numbers(v, f"the response {show(n)}") for n, v in responses]
-        tried = np.any(counts, axis=0)
-        if not tried.any():
-            return responses, kept
-        rows.wanted[kept[~tried]] = False
-        self.options.n_zero_weight += int((~tried).sum())
-        return _take(responses, np.flatnonzero(tried)), kept[tried]
+        if not self._has_totals:
+            return
+        counts = [as_numbers(v, f"the response {show(n)}") for n, v in self.responses]
+        if (tried := np.flatnonzero(np.any(counts, axis=0))).size:
+            self.rows.wanted[np.delete(self.kept, tried)] = False
+            self.options.n_zero_weight += self.kept.size - tried.size
+            self.responses = [(n, values.take(tried)) for n, values in self.responses]
+            self.kept = self.kept[tried]
+
+    @property
+    def _has_totals(self) -> bool:
+        return len(self.responses) > 1 and self.response == "binary"
 
     def _code(
         self,
         coding: Coding,
-        terms: list[tuple[int, ...]],
+        terms: Sequence[tuple[int, ...]],
         spellings: list[Any],
         table: ModelFrame,
         block: Any,
-        kept: Ints,
         implicit: set[Any],
-        *,
-        reorder: bool,
-    ) -> tuple[Matrix, Layout]:
+    ) -> Design:
         """Learn the factors, and build the columns of the terms."""
-        values, contrasts = [], []
+        values, contrasts, kept = [], [], self.kept
+        counted = self._has_totals or "freq_weights" in self.given
         for factor in coding.factors:
             learned, contrast = factor.learn(table, kept)
             values.append(learned)
             contrasts.append(contrast)
             if factor.expression is None and factor.column in implicit:
-                refuse_identifier(factor, len(kept), self.counted)
+                refuse_identifier(factor, len(kept), counted)
+        # A label such as a tuple is spelled out.
+        spellings = [s if isinstance(s, str | int) else str(s) for s in spellings]
         coder = TermCoder(coding, spellings, contrasts, len(kept), self.flags)
-        terms = coder.in_patsy_order(terms) if reorder else terms
+        terms = coder.in_patsy_order(terms) if self.formula else terms
         coder.add_terms(terms, intercept=bool(self.intercept))
         if self.missing_code is not None:
             coding.refuse_missing_code(self.missing_code)
@@ -298,15 +278,15 @@ class _Builder:
                 "the data's columns."
             )
         if coder.term_names == names:
-            return matrix, Layout(len(names), names)
-        return matrix, Layout(
-            len(names), names, None, None, coder.term_names, coder.term_widths
+            return self._finish(matrix, Layout(len(names), names), coding)
+        by_term = coder.term_names, coder.term_widths
+        return self._finish(
+            matrix, Layout(len(names), names, None, None, *by_term), coding
         )
 
-    def _place_intercept(
-        self, matrix: Matrix, layout: Layout, by_name: bool = False
-    ) -> Layout:
-        """Name the intercept. With `by_name`, not any column of ones will do for it."""
+    def _place_intercept(self, matrix: Matrix, layout: Layout) -> Layout:
+        """Name the intercept. Not any column of ones will do for a formula's."""
+        by_name = self.formula and self.intercept is True
         labels = layout.labels
         ones = []
         if self.intercept != "absorbed" and matrix.constant.any():
@@ -330,21 +310,16 @@ class _Builder:
         return layout
 
     def _finish(
-        self,
-        responses: Responses,
-        matrix: Matrix,
-        layout: Layout,
-        rows: GivenRows,
-        kept: Ints,
-        coding: Coding | None,
-        formula: str | None = None,
+        self, matrix: Matrix, layout: Layout, coding: Coding | None = None
     ) -> Design:
+        layout = self._place_intercept(matrix, layout)
+        responses, rows, kept = self.responses, self.rows, self.kept
         name = " + ".join(name for name, _ in responses)
         per_row = self.options.take(kept)
         n_dropped = int(np.count_nonzero(rows.wanted)) - len(kept)
         if len(responses) == 1:
             endog, levels = code_response(responses[0][1], name, self.response)
-        elif self.response == "binary":
+        elif self._has_totals:
             places, endog, counts = split_totals(responses, rows, kept)
             matrix, kept = matrix.take_rows(places), kept[places]
             per_row = {option: values[places] for option, values in per_row.items()}
@@ -359,7 +334,7 @@ class _Builder:
         plain = plain[np.array(coding.sources, dtype=int) >= 0] if coding else plain
         recipe = Recipe(
             n_columns=layout.n_columns,
-            formula=formula,
+            formula=self.formula,
             _coding=coding,
             option_columns=self.options.columns,
             option_levels=self.options.levels,
@@ -387,17 +362,13 @@ class _Builder:
         )
 
 
-def _take(responses: Responses, kept: Ints) -> Responses:
-    return [(name, values.take(kept)) for name, values in responses]
-
-
 def _warn_of_withheld_predictor(
-    weights: Any, reading: ParsedFormula, table: ModelFrame
+    weights: Any, parsed: ParsedFormula, table: ModelFrame
 ) -> None:
     """Warn if the dot omits x for weights such as 1 / x, where x may be a predictor."""
     if (
         isinstance(weights, pd.Series)
-        and reading.withholds(weights.name)
+        and parsed.withholds(weights.name)
         and not weights.equals(table.column(weights.name))
     ):
         term = as_written(weights.name)
@@ -405,8 +376,3 @@ def _warn_of_withheld_predictor(
             f"The dot leaves out {show(weights.name)}, as the weights are computed "
             f"from it. Write `+ {term}` to make it a predictor, or `- {term}` to agree."
         )
-
-
-def _flat(label: Any) -> Any:
-    """Keep a text or integer label, and spell out any other, such as a tuple."""
-    return label if isinstance(label, str | int) else str(label)

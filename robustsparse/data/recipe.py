@@ -24,11 +24,10 @@ from robustsparse.data.per_row import (
     take_labels,
     take_numbers,
 )
-from robustsparse.data.predictors import as_array, inspect_matrix
 from robustsparse.data.rows import GivenRows
 from robustsparse.data.table import ModelFrame, is_table
 from robustsparse.data.unseen import Unseen, find_unpredictable
-from robustsparse.data.values import Vector, as_block, match_levels
+from robustsparse.data.values import Vector, as_array, as_block, match_levels
 from robustsparse.matrices import as_matrix
 from robustsparse.records import lazy
 
@@ -228,9 +227,9 @@ class Recipe:
                 f"prediction needs {self.n_columns:,}."
             )
         rows = table.rows if table else GivenRows(exog.shape[0], None)
-        if exog.dtype.kind == "f" and rows.n:
+        if exog.dtype.kind == "f":
             labels = self.coding.plain if self.coding else None
-            inspect_matrix(as_matrix(exog, self.missing_code), labels, rows)
+            rows.inspect_matrix(as_matrix(exog, self.missing_code), labels)
         return rows, exog
 
     def _encode_factors(

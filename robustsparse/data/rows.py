@@ -8,9 +8,11 @@ import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.frames import convert
+from robustsparse.data.layout import Layout
 from robustsparse.data.messages import count, listing, show
 from robustsparse.data.values import as_numbers, kind_of
 from robustsparse.exceptions import warn
+from robustsparse.matrices import Matrix
 from robustsparse.matrices.tiling import batches
 
 
@@ -98,6 +100,12 @@ class GivenRows:
         for batch in batches(suspects, self.n):
             for position, values in zip(batch, read(batch), strict=True):
                 self.inspect(values, f"column {show(names[position])}")
+
+    def inspect_matrix(self, matrix: Matrix, labels: list[Any] | None) -> None:
+        """Inspect the columns that a matrix's statistics show not to be finite."""
+        if self.n and (suspects := np.flatnonzero(~matrix.finite)).size:
+            names = Layout(matrix.shape[1], labels).name_list()
+            self.inspect_columns(suspects, matrix.raw_columns, names)
 
     def find_empty(self) -> set[str]:
         """Return the names of the inspected inputs that no wanted row has."""

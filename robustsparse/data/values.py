@@ -1,4 +1,4 @@
-"""Reading a column as numbers or as levels, whatever its dtype."""
+"""Reading columns as numbers or as levels, whatever their dtype."""
 
 import re
 from collections import defaultdict
@@ -9,12 +9,14 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, issparse
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.data.internals import SortAnythingKey, stored_rows
+from robustsparse.data.layout import Layout
 from robustsparse.data.messages import listing, show
 from robustsparse.exceptions import warn
+from robustsparse.matrices import is_dask_array
 from robustsparse.runtime.memory import require_room
 
 Vector: TypeAlias = pd.Series | np.ndarray
@@ -106,6 +108,28 @@ def as_numbers(values: Vector, name: str) -> Floats:
 def is_native(dtype: Any) -> bool:
     """Tell whether a dtype is one of NumPy's for real numbers or booleans."""
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def as_array(exog: Any) -> Any:
+    """Return `exog` as a matrix of real numbers, uncopied if it is one already."""
+    if not (is_dask_array(exog) or issparse(exog)):
+        exog = exog if isinstance(exog, np.memmap) else np.asarray(exog)
+    elif np.isnan(exog.shape).any():  # As from a Dask frame.
+        exog = exog.copy().compute_chunk_sizes()
+    if exog.ndim == 1:
+        exog = exog.reshape((-1, 1))
+    if exog.ndim != 2:
+        raise ValueError(
+            f"exog must have rows and columns, but its shape is {exog.shape}."
+        )
+    if exog.dtype.kind in "biuf":
+        return exog
+    if not isinstance(exog, np.ndarray):
+        raise TypeError(
+            f"exog must hold real numbers, but its dtype is {exog.dtype}. Convert it "
+            "with .astype(float)."
+        )
+    return as_block(pd.DataFrame(exog, columns=Layout(exog.shape[1]).names))
 
 
 def as_block(frame: pd.DataFrame, dtypes: set[Any] | None = None) -> Any:

@@ -1,6 +1,8 @@
 """NumPy arrays and memory maps of any real type, read in tiles."""
 
+import itertools
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,8 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.matrices.base import Matrix, Multiplier
 from robustsparse.matrices.column_stats import N_SUMS, ColumnSums, row_keys
-from robustsparse.matrices.single_precision import SinglePrecisionMultiplier
 from robustsparse.matrices.tiles import replace_code, standardize, sum_deviations
-from robustsparse.matrices.tiling import (
-    TILE,
-    count_tasks,
-    run,
-    strips,
-    sum_over_rows,
-)
+from robustsparse.matrices.tiling import TILE, count_tasks, run, strips, sum_over_rows
 
 EVERY = slice(None)
 # Some rows of an array bigger than this are read in place, and not copied out.
@@ -25,6 +20,8 @@ LARGEST_COPY_BYTES = 2**27
 GRAM_ROWS = 2048
 # Up to this many entries (64 MB), a fit keeps Z in single precision between its passes.
 LARGEST_SINGLE_COPY = 2**24
+# The most terms that BLAS sums in one call in single precision.
+DEPTH = 512
 
 
 class DenseMatrix(Matrix):
@@ -243,6 +240,57 @@ def _multiply(vectors: Floats, block: Floats, out: Floats) -> Floats:
     for vector, row in zip(vectors, out, strict=True):
         np.matmul(vector, block, out=row)
     return out
+
+
+class SinglePrecisionMultiplier:
+    """Keeps a small Z in single precision, and converts a large one in each pass.
+
+    That does not pay for under `fewest` vectors, which get exact products.
+    """
+
+    def __init__(self, matrix: DenseMatrix, fewest: int) -> None:
+        self.matrix, self.fewest = matrix, fewest
+        self._copy: np.ndarray | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, vectors: Floats) -> tuple[np.ndarray, float]:
+        """Return vectors @ Z, and a bound on the error of each entry."""
+        matrix, k = self.matrix, len(vectors)
+        if k < self.fewest:
+            return matrix.correlate(vectors), 0.0
+        matrix.passes += 1
+        copy = self._kept_copy() if matrix.has_cheap_passes else None
+        (n, p), single = matrix.shape, vectors.astype(np.float32)
+        product, row_strips = np.empty((k, p), np.float32), strips(n, DEPTH)
+
+        def fill(columns: slice) -> None:
+            for rows in row_strips:
+                if copy is None:
+                    tile = matrix.standardized(rows, columns).astype(np.float32)
+                else:
+                    tile = copy[rows, columns]
+                if rows.start == 0:
+                    np.matmul(single[:, rows], tile, out=product[:, columns])
+                else:
+                    product[:, columns] += single[:, rows] @ tile
+
+        run(fill, strips(p, 2 * TILE // min(n, DEPTH)), n * p * (1 + k // 8))
+        # The usual bound for a rounded sum; Z's columns have squared length n.
+        rounding = (min(n, DEPTH) + len(row_strips) + 8) * 2.0**-24
+        return product, rounding * np.sqrt(n * np.vecdot(vectors, vectors).max())
+
+    def _kept_copy(self) -> np.ndarray:
+        with self._lock:
+            if self._copy is None:
+                matrix, (n, p) = self.matrix, self.matrix.shape
+                copy = np.empty((n, p), np.float32, "F" if matrix.by_column else "C")
+
+                def fill(tile: tuple[slice, slice]) -> None:
+                    copy[tile] = matrix.standardized(*tile)
+
+                run(fill, list(itertools.product(*matrix.tiles())), 2 * n * p)
+                self._copy = copy
+            return self._copy
 
 
 class RowSubset:

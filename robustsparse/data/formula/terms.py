@@ -1,7 +1,7 @@
 """Deciding which columns terms have, with the names, order and contrasts of patsy."""
 
 import math
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from itertools import product
 from typing import Any
 
@@ -11,6 +11,8 @@ from patsy import PatsyError
 from robustsparse.data.formula.coding import Coding
 from robustsparse.data.internals import code_contrast_matrix, pick_contrasts
 from robustsparse.runtime.memory import require_room
+
+Term = tuple[int, ...]  # The numbers of its variables.
 
 
 class TermCoder:
@@ -42,17 +44,17 @@ class TermCoder:
         self.term_names: list[Any] = []
         self.term_widths: list[int] = []
 
-    def in_patsy_order(self, terms: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    def in_patsy_order(self, terms: Sequence[Term]) -> Sequence[Term]:
         """Group terms by their numeric variables, those with none coming first."""
         if not (self._categorical or self._flags):
             return terms
-        groups: dict[frozenset[int], list[tuple[int, ...]]] = {frozenset(): []}
+        groups: dict[frozenset[int], list[Term]] = {frozenset(): []}
         for term in terms:
             numeric = frozenset() if term[0] in self._flags else self._numeric(term)
             groups.setdefault(numeric, []).append(term)
         return [term for group in groups.values() for term in sorted(group, key=len)]
 
-    def add_terms(self, terms: list[tuple[int, ...]], intercept: bool) -> None:
+    def add_terms(self, terms: Sequence[Term], intercept: bool) -> None:
         """Code each term so that it adds nothing that earlier terms span."""
         if self._categorical:
             self._numeric_terms = {
@@ -77,10 +79,10 @@ class TermCoder:
                 self.term_names.append(name)
                 self.term_widths.append(len(self.names) - before)
 
-    def _numeric(self, term: tuple[int, ...]) -> frozenset[int]:
+    def _numeric(self, term: Term) -> frozenset[int]:
         return frozenset(v for v in term if v not in self._categorical)
 
-    def _pick_codes(self, term: tuple[int, ...]) -> list[dict[int, bool]]:
+    def _pick_codes(self, term: Term) -> list[dict[int, bool]]:
         """Return, for each product in a term, which factors keep every level."""
         numeric = self._numeric(term)
         if len(numeric) == len(term):
@@ -91,9 +93,7 @@ class TermCoder:
                 pick_contrasts(tuple(numeric), numeric, self._spanned[numeric])
         return pick_contrasts(term, numeric, self._spanned[numeric])
 
-    def _add_product(
-        self, term: tuple[int, ...], full_rank: dict[int, bool], name: str
-    ) -> None:
+    def _add_product(self, term: Term, full_rank: dict[int, bool], name: str) -> None:
         parts, pieces = [], []
         for variable in term:
             if variable in full_rank or variable not in self._categorical:
