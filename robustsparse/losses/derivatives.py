@@ -6,7 +6,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.losses.cox.risk_sets import RiskSets, new_scratch
-from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import bundle
 
 
 class Traits(NamedTuple):

@@ -5,8 +5,7 @@ from typing import NamedTuple
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot, dot_rows
 from robustsparse.penalties.regularizer import Groups
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf, scalar
+from robustsparse.runtime.jit import bundle, leaf, scalar
 
 
 @bundle

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.penalties.thresholds import Shape, derivative, piece, threshold, value
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf, scalar
+from robustsparse.runtime.jit import bundle, leaf, scalar
 
 
 @bundle

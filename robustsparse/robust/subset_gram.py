@@ -6,8 +6,7 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.vectors import dot_rows
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 
 # Rows are handled this many at a time, to stay in the fastest cache.
 BATCH = 128

@@ -16,6 +16,7 @@ import numpy as np
 from numba.extending import typeof_impl
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
 
 _config: Any = numba.config  # Its settings are made at run time.
 
@@ -63,6 +64,17 @@ def scalar(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that makes arrays into the kernel that calls it."""
     return numba.njit(inline="always", **OPTIONS)(function)
+
+
+def bundle(cls: Class) -> Class:
+    """Pass a `NamedTuple` by reference, which compiles faster, if overrides are on.
+
+    Its fields are arrays, numbers and other bundles. Kernels may read and unpack it,
+    but not return it or its arrays.
+    """
+    if USES_OVERRIDES:
+        overrides.pass_by_reference(cls)
+    return cls
 
 
 class _Leaf:

@@ -54,6 +54,7 @@ def compile_leaf(function: Callable[..., Any], **options: Any) -> Any:
         "pipeline_class": _LeafCompiler,
         "no_cpython_wrapper": True,
         "no_cfunc_wrapper": True,
+        "no_rewrites": True,  # They serve array expressions, which leaves lack.
         "_nrt": False,  # Counting references to arrays would slow the kernels.
     }
     dispatcher: Any = numba.njit(**options)(function)

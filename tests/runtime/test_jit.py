@@ -113,7 +113,7 @@ def test_overrides_are_only_imported_under_a_tested_numba(
     script = f"""
 import sys, numba
 numba.version_info = numba.version_info._replace(short={release})
-import robustsparse.runtime.bundles
+import robustsparse.runtime.jit
 print("robustsparse.runtime.overrides" in sys.modules)
 """
     assert run(script, tmp_path, ROBUSTSPARSE_PLAIN_NUMBA=plain) == [expected]

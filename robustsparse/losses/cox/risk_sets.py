@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Floats
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import bundle, kernel, leaf
 
 # Unsigned, so that indexing needs no test for a negative value.
 Positions = NDArray[np.uint32]

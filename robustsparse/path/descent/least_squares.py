@@ -14,8 +14,7 @@ from robustsparse.path.descent.screening import Screen, activate, fill_gram, sca
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer
 from robustsparse.penalties.thresholds import Shape, is_concave
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import bundle, kernel, leaf
 
 # Multiplications after which the kernel returns, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e9

@@ -15,8 +15,7 @@ from robustsparse.linalg.cholesky import delete_row, solve_lower, solve_upper
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 
 SINGULAR = 1e-13
 

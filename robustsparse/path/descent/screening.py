@@ -7,8 +7,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block, Columns, add_column, correlate_each
 from robustsparse.path.descent.subproblem import TIE, Subproblem
 from robustsparse.penalties.regularizer import copy_column, excess_at_zero, norm
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 
 # A gradient can move as far as the scores do, but seldom moves more than this share of
 # it. The engine's check of every column catches the exceptions.

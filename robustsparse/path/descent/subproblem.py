@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.penalties.regularizer import Groups
-from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import bundle
 from robustsparse.runtime.scalars import Scalars
 
 # Gradients within this share tie, so the first column enters and rounding has no say.

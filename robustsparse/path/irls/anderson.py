@@ -15,8 +15,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple, dot
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 
 DEPTH = 4
 # The rows of a point. Entry 0 of each is the intercept's, and entry 1 + j is slot j's.

@@ -35,8 +35,7 @@ from robustsparse.path.irls.state import (
 from robustsparse.path.irls.surrogate import fill_panel, minimize, set_damping
 from robustsparse.penalties.regularizer import Regularizer, cost, norm, violation
 from robustsparse.penalties.thresholds import Shape, is_concave
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import bundle, kernel, leaf
 
 # Why the kernel returned.
 FINISHED, PAUSED, NEEDS_ROOM, SATURATED, CYCLING, CHASING = range(6)

@@ -14,8 +14,7 @@ from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT, History
 from robustsparse.path.irls.panels import combine, measure, total
 from robustsparse.path.irls.surrogate import Surrogate, set_feedback
 from robustsparse.penalties.regularizer import Regularizer
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 from robustsparse.runtime.scalars import Scalars
 
 # What `widen` did about the violators.

@@ -18,8 +18,7 @@ from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT
 from robustsparse.path.irls.panels import PANEL, combine, cross, total
 from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 from robustsparse.runtime.scalars import Scalars
 
 # A pull of this share of the mass towards the present coefficients. Where some rows are

@@ -14,8 +14,7 @@ from robustsparse.path.simplex.state import (
 )
 from robustsparse.penalties.regularizer import Groups
 from robustsparse.penalties.thresholds import Shape, derivative, is_concave
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import bundle, kernel, leaf
 from robustsparse.runtime.scalars import Scalars
 
 # The basis may be far from the start of a segment. While it is RETURNING to the first

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 
 
 @bundle

@@ -28,8 +28,7 @@ from robustsparse.path.simplex.state import (
     read_row,
 )
 from robustsparse.penalties.thresholds import Shape
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 from robustsparse.runtime.scalars import Scalars
 
 # A column is priced once its gradient reaches this share of its penalty.

@@ -11,8 +11,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
 from robustsparse.path.simplex.line_search import Kinks
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import kernel, leaf, scalar
+from robustsparse.runtime.jit import bundle, kernel, leaf, scalar
 
 # STRAYED says that the view has too few rows. From STALE on, the basis must be inverted
 # afresh; STUCK says that it is too inaccurate to go on with.

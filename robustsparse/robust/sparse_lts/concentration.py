@@ -27,8 +27,7 @@ from robustsparse.robust.sparse_lts.subset_fits import (
     solve,
     weigh,
 )
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import bundle, kernel, leaf
 
 # The stages of a start. A seed is a few rows and a guess is coefficients: the rows
 # nearest to the seed's lasso fit, or to the guess, begin a trial. The best trials are

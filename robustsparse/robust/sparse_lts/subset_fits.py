@@ -12,8 +12,7 @@ from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer, cost, norm
 from robustsparse.penalties.thresholds import Shape
 from robustsparse.robust.subset_gram import GramUpdates, move_rows
-from robustsparse.runtime.bundles import bundle
-from robustsparse.runtime.jit import leaf
+from robustsparse.runtime.jit import bundle, leaf
 
 # The working set starts afresh once it has this many slots, and half, to spare.
 SPARE_SLOTS = 24
