@@ -23,12 +23,15 @@ def first_batch(problem: Problem) -> int:
 
 
 def next_batch(rule: StoppingRule) -> int:
-    """Return about how many alphas it will take the model to overfit."""
+    """Return about how many alphas it will take to meet the rule."""
     alphas, sizes = rule.alphas, rule.sizes
-    rest = N_ALPHAS - alphas.size
+    rest, spacing = N_ALPHAS - alphas.size, np.log(alphas[0] / alphas[1])
+    longest = rest if rest > 0 else LONGEST
+    if rule.has_stalled:
+        longest = int(min(longest, SHORTEST + np.log(rule.excess_penalty) / spacing))
     goal = rule.overfit_size if sizes[-1] < rule.overfit_size else GROWTH * sizes[-1]
     if _is_cheap(rule.problem) or goal > rule.n_columns:
-        return rest if rest > 0 else LONGEST
+        return longest
     wanted = goal - sizes[-1]
     # Growth speeds up, so the recent rate is trusted for only part of the way.
     rate = max(sizes[-1] - sizes[-1 - SHORTEST], 1) / SHORTEST
@@ -36,9 +39,8 @@ def next_batch(rule: StoppingRule) -> int:
     # Independent noise would let that many in at this level; correlated noise, later.
     level = -ndtri(min(wanted / rule.thresholds.size, 0.9) / 2) * rule.noise
     fall = max(np.median(rule.thresholds) / max(level, 1e-300), 1)
-    by_noise = np.log(fall) / np.log(alphas[0] / alphas[1])
-    length = int(np.clip(max(by_rate, by_noise), SHORTEST, LONGEST))
-    return min(length, rest) if rest > 0 else length
+    by_noise = np.log(fall) / spacing
+    return min(int(np.clip(max(by_rate, by_noise), SHORTEST, LONGEST)), longest)
 
 
 def _is_cheap(problem: Problem) -> bool:

@@ -25,8 +25,9 @@ PATIENCE, SMALL_GAIN = 2.5, 0.005
 CLEAR_GAIN = 0.3
 # A model is nearly full with this share of the columns, or of the rows if fewer.
 NEARLY_FULL = 0.9
-# Collinear columns can enter far below the noise, but seldom below this share of it.
-NEGLIGIBLE_PENALTY = 0.003
+# A collinear column can matter though it is barely correlated with the residuals, but
+# seldom by less than this.
+NEGLIGIBLE_CORRELATION = 5e-4
 # Gradients below this share of the first are rounding error.
 ROUNDING = 1e-11
 
@@ -47,10 +48,9 @@ class StoppingRule:
         """Tell whether no smaller alpha is likely to score better."""
         if self.curve.stop or self.alphas[-1] == 0 or np.isnan(self.curve.mean[-1]):
             return True  # There are no more fits, or none that a criterion may choose.
-        if self._has_stalled and self.is_exact():
+        if self.has_stalled and self._penalty_is_spent():
             return True
-        is_past_best = self._penalty_is_spent() or self._overfits()
-        return is_past_best and not self._keeps_out_an_effect()
+        return self._overfits() and not self._keeps_out_an_effect()
 
     def is_exact(self) -> bool:
         """Tell whether the fit leaves nothing but rounding error."""
@@ -67,38 +67,57 @@ class StoppingRule:
         counts = np.maximum(self.problem.loss.counts, 1)
         return float(dnrm2(self._residuals / np.sqrt(counts)))
 
+    @lazy
+    def has_stalled(self) -> bool:
+        """Whether the usual grid is done, and the score's last gain is well behind."""
+        if self.alphas.size < N_ALPHAS:
+            return False
+        last_gain = best_pair([self.curve.scores], SMALL_GAIN)[1]
+        return bool(PATIENCE * self.alphas[-1] < self.alphas[last_gain])
+
+    @property
+    def excess_penalty(self) -> float:
+        """The factor by which alpha must fall for the penalty to be negligible."""
+        negligible = NEGLIGIBLE_CORRELATION * self.noise * np.sqrt(self.nobs)
+        return float(self.thresholds.max() / max(negligible, 1e-300))
+
     def _overfits(self) -> bool:
-        """Tell whether a much larger model is clearly worse than the best, for good.
+        """Tell whether a much larger model is clearly worse than the best.
 
         Among many small effects, the score of SCAD or MCP rises and then falls far
         lower. On such a bump the added columns help once they are shrunk. Only held-out
         rows can show that, so an information criterion never ends the grid here.
         """
         curve, criterion = self.curve, self.curve.criterion
-        # Wide data have no full model to wait for, once null columns enter.
-        is_far_enough = self.sizes[-1] >= self.overfit_size or (
-            self.n_columns >= self.nobs
-            and self._has_stalled
-            and np.median(self.thresholds) < self._largest_null_gradient
-        )
-        if not (is_far_enough and isinstance(criterion, CrossValidation)):
+        if not isinstance(criterion, CrossValidation):
+            return False
+        if self.sizes[-1] >= self.overfit_size:
+            clear_rise = 1.0
+        elif self.n_columns >= self.nobs and self.has_stalled and self._admits_noise():
+            clear_rise = 0.5  # Wide data have no full model to wait for.
+        else:
             return False
         rise = curve.scores[-1] - curve.scores[self.best]
         if rise > abs(curve.mean[self.best]):
             return True  # No bump doubles the score.
-        if rise <= curve.se[self.best]:
+        se = curve.se[self.best]
+        if np.isnan(se):  # Squared errors that were summed without reading the rows.
+            se = curve.mean[self.best] * np.sqrt(2 / self.nobs)
+        if rise <= clear_rise * se:
             return False
         gain, se = criterion.shrunk_gain(curve.problems, curve.paths, self.best)
-        return bool(rise > se and not gain > CLEAR_GAIN * se)
+        return bool(rise > clear_rise * se and not gain > CLEAR_GAIN * se)
+
+    def _admits_noise(self) -> bool:
+        return bool(np.median(self.thresholds) < self._largest_null_gradient)
 
     def _penalty_is_spent(self) -> bool:
-        """Tell whether the score has stalled with no column left that could matter."""
-        if not self._has_stalled:
-            return False
-        recent = self.sizes[self.alphas <= PATIENCE * self.alphas[-1]]
-        if recent.min() >= NEARLY_FULL * min(self.n_columns, self.nobs):
+        """Tell whether no column is left that could matter."""
+        recent = self.sizes[self.alphas <= PATIENCE * self.alphas[-1]].min()
+        if recent == self.n_columns or self.is_exact() or self.excess_penalty <= 1:
             return True
-        return bool(self.thresholds.max() < NEGLIGIBLE_PENALTY * self.noise)
+        is_nearly_full = recent >= NEARLY_FULL * min(self.n_columns, self.nobs)
+        return is_nearly_full and not self._keeps_out_an_effect()
 
     def _keeps_out_an_effect(self) -> bool:
         clear = self._largest_null_gradient
@@ -112,14 +131,6 @@ class StoppingRule:
     def _largest_null_gradient(self) -> float:
         """About the largest gradient that the columns would have with no effects."""
         return float(self.noise * np.sqrt(2 * np.log(self.thresholds.size + 1)))
-
-    @lazy
-    def _has_stalled(self) -> bool:
-        """Whether the usual grid is done, and the score's last gain is well behind."""
-        if self.alphas.size < N_ALPHAS:
-            return False
-        last_gain = best_pair([self.curve.scores], SMALL_GAIN)[1]
-        return bool(PATIENCE * self.alphas[-1] < self.alphas[last_gain])
 
     @lazy
     def _residuals(self) -> Floats:
