@@ -1,6 +1,7 @@
 """Imports run one way through the package's layers."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -93,3 +94,9 @@ def test_kernels_import_no_pandas(imports):
     libraries = {name.split(".")[0] for module in kernels for name in imports[module]}
     assert "numpy" in libraries
     assert "pandas" not in libraries
+
+
+def test_no_class_name_repeats():
+    nodes = (n for path in FILES.values() for n in ast.parse(path.read_bytes()).body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

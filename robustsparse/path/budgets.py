@@ -24,7 +24,8 @@ CANDIDATE_BYTES, BATCH_BYTES = 2**25, 3 * 2**29
 
 # The alphas in a segment: after a rollback, usually, and for a whole grid.
 SHORT_SEGMENT, SEGMENT, WHOLE_GRID = 10, 17, 128
-# The entries of a segment's scores. Its gradients may have twice as many.
+# The entries of a segment's scores. Its gradients may have twice as many, and those of
+# all paths in step six times.
 SEGMENT_ENTRIES = 2**23
 
 # With less work than this, a step is nearly all Python, and threads only get in each

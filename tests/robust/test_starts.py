@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from robustsparse.robust import starts as basins
+from robustsparse.robust import starts
 from robustsparse.robust.concentration import concentration_steps, elemental_fits
 from robustsparse.robust.whitening import whiten
 from tests.robust.data import planted
@@ -24,8 +24,8 @@ def test_objectives_match_a_sort(n, kind):
     columns, sizes = np.array([np.ones(n), y]), np.sort(np.abs(y))
 
     for keep in {1, n // 10 + 1, n // 2, n - 1, n}:
-        edge = basins.concentrate(columns, keep, [0.0], summed=False, steps=0)
-        mean = basins.concentrate(columns, keep, [0.0], summed=True, steps=0)
+        edge = starts.concentrate(columns, keep, [0.0], summed=False, steps=0)
+        mean = starts.concentrate(columns, keep, [0.0], summed=True, steps=0)
 
         assert edge.objectives[0] == sizes[keep - 1]
         assert_allclose(mean.objectives[0] ** 2, np.mean(sizes[:keep] ** 2))
@@ -36,7 +36,7 @@ def test_a_step_is_least_squares_on_the_nearest_rows_with_ties_to_the_first(step
     y, X = planted(700)
     columns = np.vstack([np.ones(700), X.T, y]).round()
 
-    fits = basins.concentrate(columns, 400, np.zeros(4), summed=True, steps=steps)
+    fits = starts.concentrate(columns, 400, np.zeros(4), summed=True, steps=steps)
 
     before = np.zeros(4) if steps == 1 else fits.coefs[0]
     sizes = np.abs(columns[-1] - before @ columns[:-1])
@@ -55,7 +55,7 @@ def test_elemental_fits_pass_through_every_rare_level():
         predictors, rng.standard_normal(200), intercept=True, keep=lambda _: 107
     )
 
-    starts = basins.random_starts(whitened.columns, rng.integers(2**63, size=50))
+    starts = starts.random_starts(whitened.columns, rng.integers(2**63, size=50))
 
     on_plane = np.abs(whitened.residuals(starts)) < 1e-8
     assert (on_plane.sum(axis=1) == 14).all()
@@ -69,7 +69,7 @@ def test_basins_are_the_two_planes_that_the_rows_lie_near():
     y = np.where(np.arange(5000) % 2, 3, -3) * x + 0.01 * rng.standard_normal(5000)
     whitened, _ = whiten(x[None], y, intercept=True, keep=lambda _: 2000)
 
-    fits = basins.find_basins(
+    fits = starts.find_basins(
         whitened.columns, 2000, summed=True, n_starts=200, count=10, rng=rng
     )
 
@@ -106,6 +106,6 @@ def test_samples_on_threads_give_the_basins_of_one_thread():
 
     def search(n_jobs):
         options = {"summed": True, "n_starts": 300, "count": 4, "n_jobs": n_jobs}
-        return basins.find_basins(columns, 700, rng=np.random.default_rng(1), **options)
+        return starts.find_basins(columns, 700, rng=np.random.default_rng(1), **options)
 
     np.testing.assert_array_equal(search(3).coefs, search(1).coefs)
