@@ -115,7 +115,7 @@ class _Table:
         self.errors = np.where(known, error_factor * self.variance.errors, np.nan)
         self.is_fragile = known & np.isnan(self.errors)
         self.test_errors = self.errors
-        if problem.loss.is_likelihood and cov_type == "robust":
+        if problem.loss.has_unit_dispersion and cov_type == "robust":
             inside = np.isin(
                 np.append(self.targets, self.leads), pool.index[self.base.fit.members]
             )

@@ -16,12 +16,21 @@ class Scalars:
     @classmethod
     def new(cls, **values: float) -> Self:
         """Return a record whose other fields are zero."""
-        record = np.zeros(1, _dtype(*cls.__annotations__.items()))[0]
-        for name, value in values.items():
-            record[name] = value
-        return cast(Self, record)
+        fields = cls.__annotations__
+        filled = dict.fromkeys(fields, 0) | values
+        return cast(Self, _new(tuple(fields.items()), tuple(filled.values())))
+
+
+class _Record(np.record):  # type: ignore[misc]
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rebuild it in an array, or assignments to a copy would be lost in silence."""
+        return _new, (tuple(self.dtype.descr), self.item())
+
+
+def _new(fields: tuple[Any, ...], values: tuple[float, ...]) -> _Record:
+    return np.array([values], _dtype(fields))[0]
 
 
 @cache
-def _dtype(*fields: tuple[str, type]) -> np.dtype[Any]:
-    return np.dtype((np.record, np.dtype(list(fields), align=True)))
+def _dtype(fields: tuple[Any, ...]) -> np.dtype[Any]:
+    return np.dtype((_Record, np.dtype(list(fields), align=True)))

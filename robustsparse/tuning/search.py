@@ -20,7 +20,7 @@ from robustsparse.tuning.curves import Criterion, Curve, best_pair
 from robustsparse.tuning.stopping import StoppingRule
 
 
-class Search(NamedTuple):
+class FinishedSearch(NamedTuple):
     """A finished search, with the chosen gamma's path, and every problem's."""
 
     tuning: Tuning
@@ -36,7 +36,7 @@ def search(
     select: str,
     alphas: Floats | None,
     progress: bool | None,
-) -> Search:
+) -> FinishedSearch:
     """Solve `wholes`, which differ in gamma, with their folds, and choose a fit.
 
     Without `alphas`, the grid goes on for as long as `stopping` says.
@@ -67,7 +67,7 @@ def search(
         edge = _descend(solver, curves, bar.tick) if alphas is None else None
     paths = [path for curve in curves for path in curve.paths]
     tuning = _choose(curves, select, alphas, edge)
-    return Search(tuning, solver, curves[tuning.which].path, paths)
+    return FinishedSearch(tuning, solver, curves[tuning.which].path, paths)
 
 
 def _descend(solver: PathSolver, curves: Sequence[Curve], tick: Tick) -> str | None:

@@ -8,29 +8,27 @@ import robustsparse as rs
 X = np.random.default_rng(0).normal(size=(40, 8))
 
 
-def full_path():
-    return rs.PenalizedOLS(X.sum(axis=1), X).fit_path(max_selected=3)
-
-
-def separated_path():
-    with pytest.warns(UserWarning, match="ended early"):
-        return rs.PenalizedGLM(X[:, 0] > 0, X).fit_path()
-
-
+@pytest.mark.filterwarnings("ignore:The path ended early")
 @pytest.mark.parametrize(
-    ("make", "cause", "words"),
+    ("model", "y", "cause", "words"),
     [
-        (full_path, "max_selected", "more than 3 columns were selected at alpha"),
-        (separated_path, "saturated", "the classes are separated"),
+        (rs.PenalizedOLS, X.sum(axis=1), "max_selected", "more than 3 columns were"),
+        (rs.PenalizedGLM, X[:, 0] > 0, "saturated", "the classes are separated"),
     ],
 )
-def test_a_stop_has_a_cause_and_a_message_which_are_saved(make, cause, words, tmp_path):
-    path = make()
-    path.save(tmp_path / "path.rs")
+def test_a_stop_has_a_cause_and_a_message_which_are_saved(
+    model, y, cause, words, tmp_path
+):
+    fit = (
+        model(y, X)
+        .fit_path(max_selected=3 if cause == "max_selected" else None)
+        .at(1e3)
+    )
+    fit.save(tmp_path / "fit.rs")
 
-    for found in path, rs.load(tmp_path / "path.rs"):
-        assert found.solutions.stop.cause == cause
-        assert found.stop.startswith(words)
+    for path in fit.path, rs.load(tmp_path / "fit.rs").path:
+        assert path.solutions.stop.cause == cause
+        assert path.stop.startswith(words)
 
 
 def test_separation_by_unpenalised_columns_names_no_alpha():

@@ -55,9 +55,9 @@ def test_elemental_fits_pass_through_every_rare_level():
         predictors, rng.standard_normal(200), intercept=True, keep=lambda _: 107
     )
 
-    starts = starts.random_starts(whitened.columns, rng.integers(2**63, size=50))
+    coefs = starts.random_starts(whitened.columns, rng.integers(2**63, size=50))
 
-    on_plane = np.abs(whitened.residuals(starts)) < 1e-8
+    on_plane = np.abs(whitened.residuals(coefs)) < 1e-8
     assert (on_plane.sum(axis=1) == 14).all()
     assert (on_plane @ dummies.T).all()
     assert on_plane[:, :24].any(axis=0).all()
