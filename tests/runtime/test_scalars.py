@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from robustsparse.runtime.bundles import bundle
+from robustsparse.runtime.jit import bundle
 from robustsparse.runtime.scalars import Scalars
 
 
