@@ -113,7 +113,7 @@ class PathSolver:
         ]
 
     def resume(self, recorder: Recorder) -> None:
-        """Take up the first problem's path where a recorder of it ends."""
+        """Take up the first problem's path where its recorded solutions end."""
         follower = self.followers[0]
         solutions = recorder.solutions(0, self.alpha_max, None)
         last = solutions.at(solutions.alphas.size - 1)

@@ -89,11 +89,8 @@ class PathFollower:
     @property
     def accepts_rough_products(self) -> bool:
         """Whether `verify` can make up for errors in the full gradient's products."""
-        return bool(
-            self.full_gradient
-            and self.full_gradient.may_be_rough
-            and self.alpha_max >= 0
-        )
+        full = self.full_gradient
+        return bool(full and full.may_be_rough and self.alpha_max >= 0)
 
     @property
     def next_alphas(self) -> Floats:
@@ -115,12 +112,8 @@ class PathFollower:
         level = float(start.intercepts[0]) + constant
         follower.intercept = level if self.problem.intercept else 0.0
         follower.tol, follower.max_selected = tol, None
-        follower.recorder, follower.stop, follower.entry_alphas = (
-            Recorder(coef.size),
-            None,
-            None,
-        )
-        follower.loss = self.problem.loss
+        follower.stop = follower.entry_alphas = None
+        follower.recorder, follower.loss = Recorder(coef.size), self.problem.loss
         # With no penalty, the fit is the plain one of all rows.
         follower._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
         follower.unload()
@@ -145,22 +138,15 @@ class PathFollower:
         # Stale candidates go only after progress, so that rolling back always ends.
         if self.advanced and candidates.index.size > 3 * most:
             self.unload()
-        held = self.candidates.held
+        held, entries = self.candidates.held, self.entry_alphas
         wanted = np.zeros(held.size, bool)
-        if self.entry_alphas is not None and most >= held.size:
+        if entries is not None and most >= held.size:
             wanted[:] = True
-        elif self.entry_alphas is not None:
-            entry_alphas = (
-                self.entry_alphas
-                if self.advanced
-                else np.where(held, 0.0, self.entry_alphas)
-            )
-            wanted = entry_alphas > FAR * self.next_alphas[-1]
+        elif entries is not None:
+            entries = entries if self.advanced else np.where(held, 0.0, entries)
+            wanted = entries > FAR * self.next_alphas[-1]
             if np.count_nonzero(wanted) > most:
-                wanted = (
-                    entry_alphas
-                    >= np.partition(entry_alphas.compress(wanted), -most)[-most]
-                )
+                wanted = entries >= np.partition(entries.compress(wanted), -most)[-most]
         if self.candidates.index.size == 0:
             wanted |= basis.whole_groups(self.coef != 0) | (basis.l1_weight == 0)
         return basis.arrange((wanted & ~held).nonzero()[0])

@@ -14,10 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.linalg.medians import (
-    medians,
-    spreads,
-)
+from robustsparse.linalg.medians import medians, spreads
 from robustsparse.robust.concentration import (
     concentration_steps,
     drop_near_copies,

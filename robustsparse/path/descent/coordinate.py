@@ -2,7 +2,7 @@
 
 from robustsparse.arrays import Floats
 from robustsparse.linalg.vectors import add_multiple
-from robustsparse.path.descent.newton import Newton, linearize, newton_step
+from robustsparse.path.descent.newton import linearize, newton_step
 from robustsparse.path.descent.subproblem import TIE, Subproblem
 from robustsparse.penalties.regularizer import (
     Regularizer,
@@ -68,11 +68,7 @@ def review(q: Subproblem, penalty: Regularizer) -> float:
 
 @leaf
 def settle(
-    q: Subproblem,
-    newton: Newton,
-    penalty: Regularizer,
-    tolerance: float,
-    max_steps: int,
+    q: Subproblem, penalty: Regularizer, tolerance: float, max_steps: int
 ) -> int:
     """Make the non-zero groups stationary, and return the number of steps taken.
 
@@ -86,10 +82,10 @@ def settle(
             return step
         entered, size = q.counts.entered, q.counts.slots
         if eager or credit >= price:
-            outdated = linearize(q, newton, penalty)
+            outdated = linearize(q, penalty)
             price = entered * (size + entered + outdated * entered // 3)
             if (eager and price < CHEAP_NEWTON) or credit >= price:
-                eager, credit = newton_step(q, newton, tolerance), 0
+                eager, credit = newton_step(q, tolerance), 0
                 continue
         eager = False
         for position in range(entered):
@@ -97,7 +93,7 @@ def settle(
             # An update costs far more than a look, so spend it on the worst offenders.
             excess = violation(penalty, first, q.gradient, q.coef, q.curvature[first])
             if excess > 0.5 * worst:
-                update(q, first, penalty, newton.spare)
+                update(q, first, penalty, q.newton.spare)
                 credit += size
         credit += 8 * entered
     return max_steps
@@ -110,9 +106,7 @@ def admission_limit(q: Subproblem) -> int:
 
 
 @leaf
-def admit(
-    q: Subproblem, newton: Newton, penalty: Regularizer, tolerance: float
-) -> float:
+def admit(q: Subproblem, penalty: Regularizer, tolerance: float) -> float:
     """Let in the zero groups that most violate optimality, one by one.
 
     Returns the first one's violation, or 0 if none exceeds `tolerance`. Call it after
@@ -129,7 +123,7 @@ def admit(
                 chosen, worst, bar = first, excess, excess + TIE * length
         if chosen < 0:
             break
-        update(q, chosen, penalty, newton.spare)
+        update(q, chosen, penalty, q.newton.spare)
         q.order[q.counts.entered] = chosen
         q.counts.entered += 1
         if worst > largest:
@@ -140,7 +134,6 @@ def admit(
 @leaf
 def descend(
     q: Subproblem,
-    newton: Newton,
     penalty: Regularizer,
     tolerance: float,
     max_steps: int,
@@ -153,7 +146,7 @@ def descend(
     """
     state, largest = q.descent, 0.0
     if state.steps > 0:
-        largest = admit(q, newton, penalty, tolerance)
+        largest = admit(q, penalty, tolerance)
         if state.steps >= max_steps or (largest == 0.0 and state.accuracy == tolerance):
             return False
     # More groups may be about to enter, so full accuracy would be wasted.
@@ -161,10 +154,10 @@ def descend(
     for _ in range(newton_steps if q.counts.entered <= LARGEST_EAGER_FACTOR else 0):
         if review(q, penalty) <= accuracy:
             break
-        linearize(q, newton, penalty)
-        if not newton_step(q, newton, accuracy):
+        linearize(q, penalty)
+        if not newton_step(q, accuracy):
             break
-    taken = settle(q, newton, penalty, accuracy, max_steps - state.steps)
+    taken = settle(q, penalty, accuracy, max_steps - state.steps)
     state.moved = state.steps == 0 or largest > 0.0 or taken > 0
     state.steps += 1 + taken
     return True

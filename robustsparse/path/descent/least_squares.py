@@ -9,7 +9,6 @@ from robustsparse.arrays import Floats
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.path.blocks import Block, add_columns, correlate_each
 from robustsparse.path.descent.coordinate import admission_limit, descend
-from robustsparse.path.descent.newton import Newton
 from robustsparse.path.descent.screening import Screen, activate, fill_gram, scan
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer
@@ -89,7 +88,6 @@ def extrapolate(q: Subproblem, before: Floats, ratio: float) -> None:
 @kernel
 def follow(
     q: Subproblem,
-    newton: Newton,
     block: Block,
     screen: Screen,
     rows: RowVectors,
@@ -119,7 +117,7 @@ def follow(
             ratio = (alphas[index - 1] - alpha) / last
             extrapolate(q, before, ratio if ratio < 2.0 else 0.0)
         penalty, state.steps = Regularizer(q.groups, alpha, shape), 0
-        while descend(q, newton, penalty, tolerance, max_steps + 1, 0):
+        while descend(q, penalty, tolerance, max_steps + 1, 0):
             thorough = index == 0 and state.accuracy == tolerance
             if screening and (state.moved or thorough):
                 total, moved = refresh_residuals(q, block, screen, rows, tolerance)

@@ -6,52 +6,30 @@ of several columns is replaced by a quadratic that lies above its penalty.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.cholesky import delete_row, solve_lower, solve_upper
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
-from robustsparse.runtime.jit import bundle, leaf
+from robustsparse.runtime.jit import leaf
 
 SINGULAR = 1e-13
 
 
-@bundle
-class Newton(NamedTuple):
-    """The Cholesky factor of the penalised Hessian, kept from step to step.
-
-    Row i belongs to slot `members[i]`. Call `forget_factor` after changing the Gram
-    matrix. `direction` is indexed like the factor, and the other vectors by slot.
-    """
-
-    factor: Floats
-    members: Ints
-    shift: Floats  # The penalty's second derivative.
-    factored_shift: Floats  # That which the factor has; infinite for a non-member.
-    downhill: Floats  # Minus the objective's gradient.
-    lower: Floats  # The sizes between which `shift` holds.
-    upper: Floats
-    direction: Floats
-    change: Floats  # The Gram matrix times `direction`.
-    spare: Floats
-
-
 @leaf
-def forget_factor(q: Subproblem, newton: Newton) -> None:
+def forget_factor(q: Subproblem) -> None:
     """Empty the factor."""
     for i in range(q.counts.factored):
-        newton.factored_shift[newton.members[i]] = np.inf
+        q.newton.factored_shift[q.newton.members[i]] = np.inf
     q.counts.factored = 0
 
 
 @leaf
-def linearize(q: Subproblem, newton: Newton, penalty: Regularizer) -> int:
+def linearize(q: Subproblem, penalty: Regularizer) -> int:
     """Describe the objective near the current point; count the rows to factor."""
-    outdated = 0
+    newton, outdated = q.newton, 0
     for position in range(q.counts.entered):
         first = q.order[position]
         width = q.groups.width[first]
@@ -70,9 +48,9 @@ def linearize(q: Subproblem, newton: Newton, penalty: Regularizer) -> int:
 
 
 @leaf
-def prune_factor(q: Subproblem, newton: Newton) -> None:
+def prune_factor(q: Subproblem) -> None:
     """Remove the members that are now zero or on another piece."""
-    factor, members = newton.factor, newton.members
+    newton, factor, members = q.newton, q.newton.factor, q.newton.members
     for i in range(q.counts.factored - 1, -1, -1):
         j, size = members[i], q.counts.factored
         drift = abs(newton.shift[j] - newton.factored_shift[j])
@@ -85,13 +63,13 @@ def prune_factor(q: Subproblem, newton: Newton) -> None:
 
 
 @leaf
-def find_direction(q: Subproblem, newton: Newton, tolerance: float) -> int:
+def find_direction(q: Subproblem, tolerance: float) -> int:
     """Extend the factor, solve for the direction, and return how many rows it has.
 
     Where the Hessian is not positive definite, the direction is one of zero or negative
     curvature, and its last row is not kept in the factor.
     """
-    factor, members = newton.factor, newton.members
+    newton, factor, members = q.newton, q.newton.factor, q.newton.members
     direction, size = newton.direction, q.counts.factored
     for i in range(size):
         direction[i] = newton.downhill[members[i]]
@@ -122,11 +100,11 @@ def find_direction(q: Subproblem, newton: Newton, tolerance: float) -> int:
 
 
 @leaf
-def newton_step(q: Subproblem, newton: Newton, tolerance: float) -> bool:
+def newton_step(q: Subproblem, tolerance: float) -> bool:
     """Take one step from the point that `linearize` saw; tell if a knot ended it."""
-    prune_factor(q, newton)
-    rows = find_direction(q, newton, tolerance)
-    members, size = newton.members, q.counts.slots
+    prune_factor(q)
+    rows = find_direction(q, tolerance)
+    newton, members, size = q.newton, q.newton.members, q.counts.slots
     direction, change = newton.direction, newton.change
 
     total = 0.0

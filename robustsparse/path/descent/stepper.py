@@ -100,7 +100,6 @@ def _follow(
         checkpoint()
         solved, needs_room = follow(
             workspace.subproblem,
-            workspace.newton,
             block,
             workspace.screen(),
             rows,

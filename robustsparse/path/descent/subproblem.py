@@ -29,6 +29,26 @@ class DescentState(Scalars):
 
 
 @bundle
+class Newton(NamedTuple):
+    """The Cholesky factor of the penalised Hessian, kept from step to step.
+
+    Row i belongs to slot `members[i]`. Call `forget_factor` after changing the Gram
+    matrix. `direction` is indexed like the factor, and the other vectors by slot.
+    """
+
+    factor: Floats
+    members: Ints
+    shift: Floats  # The penalty's second derivative.
+    factored_shift: Floats  # That which the factor has; infinite for a non-member.
+    downhill: Floats  # Minus the objective's gradient.
+    lower: Floats  # The sizes between which `shift` holds.
+    upper: Floats
+    direction: Floats
+    change: Floats  # The Gram matrix times `direction`.
+    spare: Floats
+
+
+@bundle
 class Subproblem(NamedTuple):
     """Minimises b'Gb / 2 - c'b plus the penalty on `groups`, at their `curvature`.
 
@@ -43,5 +63,6 @@ class Subproblem(NamedTuple):
     curvature: Floats
     order: Ints
     groups: Groups
+    newton: Newton
     counts: Counts
     descent: DescentState

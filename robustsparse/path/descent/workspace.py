@@ -3,9 +3,13 @@
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.path.descent.newton import Newton
 from robustsparse.path.descent.screening import Screen
-from robustsparse.path.descent.subproblem import Counts, DescentState, Subproblem
+from robustsparse.path.descent.subproblem import (
+    Counts,
+    DescentState,
+    Newton,
+    Subproblem,
+)
 from robustsparse.penalties.regularizer import Groups
 
 
@@ -34,12 +38,12 @@ class Workspace:
         gradient, coef, curvature, l1, l2, *vectors = np.zeros((13, capacity))
         width, order, members, self.column = np.zeros((4, capacity), np.int64)
         gram = np.empty((capacity, capacity)) if gram is None else gram
-        self.subproblem = Subproblem(
-            gram, gradient, coef, curvature, order, Groups(width, l1, l2), self.counts,
-            DescentState.new(),
-        )  # fmt: skip
         self.newton = Newton(np.empty((capacity, capacity)), members, *vectors)
         curvature[:], self.newton.factored_shift[:] = 1.0, np.inf
+        arrays = gram, gradient, coef, curvature, order, Groups(width, l1, l2)
+        self.subproblem = Subproblem(
+            *arrays, self.newton, self.counts, DescentState.new()
+        )
 
     def _arrays(self) -> list[np.ndarray]:
         parts = *self.subproblem, *self.subproblem.groups, *self.newton, self.column

@@ -122,7 +122,7 @@ def step(
     )
     extrapolate(q, history, progress.n_points, penalty, tolerance, reach)
     accuracy = max(0.7 * tolerance, 0.02 * worst)
-    inner = minimize(q, state.newton, surrogate, trial, penalty, accuracy)
+    inner = minimize(q, surrogate, trial, penalty, accuracy)
     loss = evaluate(state, block, response, trial)
     progress.steps += 1
 
@@ -164,7 +164,7 @@ def step(
             progress.hessian_age = -1
         else:
             damping = stiffer
-    set_damping(q, state.newton, surrogate, damping)
+    set_damping(q, surrogate, damping)
     return stands, work + float(inner) * size * size
 
 

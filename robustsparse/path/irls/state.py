@@ -7,7 +7,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.derivatives import Derivatives, Response
 from robustsparse.losses.registry import derivatives
 from robustsparse.path.blocks import Block
-from robustsparse.path.descent.newton import Newton, forget_factor
+from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.screening import Screen, activate, scan
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT, History
@@ -43,7 +43,6 @@ class IRLSState(NamedTuple):
     """All that the kernel needs to carry on after it has returned."""
 
     q: Subproblem
-    newton: Newton
     screen: Screen
     surrogate: Surrogate
     history: History
@@ -119,7 +118,7 @@ def renew_hessian(
     derivatives(response, state.linear, state.surrogate.at)
     state.surrogate.diagonal.mass = total(state.surrogate.at.working)
     set_feedback(state.q, state.surrogate, response, point, penalty)
-    forget_factor(state.q, state.newton)
+    forget_factor(state.q)
     state.q.counts.filled = state.progress.hessian_age = 0
     state.progress.wasted_work = state.progress.drift = 0.0
 

@@ -141,7 +141,6 @@ class IRLSStepper:
             )
             state = state._replace(
                 q=workspace.subproblem,
-                newton=workspace.newton,
                 surrogate=state.surrogate._replace(means=means, reliefs=reliefs),
                 history=state.history._replace(
                     points=points, residuals=np.empty((DEPTH, 1 + capacity))
@@ -153,7 +152,7 @@ class IRLSStepper:
 
     def _load(self, block: Block, start: Start, alpha: float) -> None:
         """Move to `start`, keeping the history if the last segment ended there."""
-        end, groups = self.end, block.groups
+        end, groups, progress = self.end, block.groups, self.state.progress
         if end is not None and alpha == self.end_alpha:
             # That solution only lacked some columns, and is much the better start.
             added = np.zeros(start.coef.size - end.coef.size)
@@ -164,7 +163,7 @@ class IRLSStepper:
             and np.array_equal(end.coef, start.coef[: end.coef.size])
         )
         if self.workspace.shed(start.coef):
-            self.state.progress.hessian_age, carries_on = -1, False
+            progress.hessian_age, carries_on = -1, False
         self.workspace.load(groups, start.coef)
         self._attach()
         state = self.state
@@ -173,9 +172,7 @@ class IRLSStepper:
             is_null = start.intercept == 0 and not start.coef.any()
             coef[0] = 0.0 if is_null else start.intercept - self.origin
             coef[1:] = state.q.coef
-            state.progress.n_points = state.progress.steps = (
-                state.progress.saturated_steps
-            ) = 0
+            progress.n_points = progress.steps = progress.saturated_steps = 0
 
 
 def _new_state(response: Response, setup: Setup, workspace: Workspace) -> IRLSState:
@@ -200,7 +197,6 @@ def _new_state(response: Response, setup: Setup, workspace: Workspace) -> IRLSSt
     )
     return IRLSState(
         q=workspace.subproblem,
-        newton=workspace.newton,
         screen=workspace.screen(),
         surrogate=surrogate,
         history=history,

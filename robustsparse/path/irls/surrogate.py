@@ -13,7 +13,7 @@ from robustsparse.losses.derivatives import Derivatives, Response
 from robustsparse.losses.registry import hessian_product
 from robustsparse.path.blocks import Columns
 from robustsparse.path.descent.coordinate import descend, review
-from robustsparse.path.descent.newton import Newton, forget_factor
+from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT
 from robustsparse.path.irls.panels import PANEL, combine, cross, total
@@ -123,21 +123,18 @@ def set_feedback(
 
 
 @leaf
-def set_damping(
-    q: Subproblem, newton: Newton, surrogate: Surrogate, damping: float
-) -> None:
+def set_damping(q: Subproblem, surrogate: Surrogate, damping: float) -> None:
     """Change what is added to the Hessian's diagonal."""
     if damping != surrogate.diagonal.damping:
         for slot in range(q.counts.filled):
             q.gram[slot, slot] += damping - surrogate.diagonal.damping
         surrogate.diagonal.damping = damping
-        forget_factor(q, newton)
+        forget_factor(q)
 
 
 @leaf
 def minimize(
     q: Subproblem,
-    newton: Newton,
     surrogate: Surrogate,
     point: Floats,
     penalty: Regularizer,
@@ -158,7 +155,7 @@ def minimize(
             q.gradient[j] -= PROXIMAL * surrogate.diagonal.mass * (coef[j] - q.coef[j])
 
     q.descent.steps = 0
-    while descend(q, newton, penalty, tolerance, MOST_INNER_STEPS, EAGER_STEPS):
+    while descend(q, penalty, tolerance, MOST_INNER_STEPS, EAGER_STEPS):
         pass
     review(q, penalty)
 

@@ -6,11 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.robust.lqs.heuristic import (
-    descend,
-    heuristic_steps,
-    run_heuristic,
-)
+from robustsparse.robust.lqs.heuristic import descend, heuristic_steps, run_heuristic
 from robustsparse.robust.lqs.milp import SOLVER_GAP, solve_milp
 from robustsparse.robust.lqs.polish import polish
 from robustsparse.robust.lqs.problem import Bounds, QuantileProblem

@@ -7,11 +7,9 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.order import kth_smallest, mark_smallest, sum_smallest_squares
-from robustsparse.path.blocks import Block
-from robustsparse.path.descent.least_squares import RowVectors, refresh_gradient
-from robustsparse.path.descent.newton import Newton, forget_factor
-from robustsparse.path.descent.screening import Screen, activate, scan
-from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.path.descent.least_squares import refresh_gradient
+from robustsparse.path.descent.newton import forget_factor
+from robustsparse.path.descent.screening import activate, scan
 from robustsparse.penalties.thresholds import LASSO
 from robustsparse.robust.sparse_lts.perturbation import (
     find_growth,
@@ -20,8 +18,7 @@ from robustsparse.robust.sparse_lts.perturbation import (
 )
 from robustsparse.robust.sparse_lts.subset_fits import (
     FitOptions,
-    Sample,
-    Scratch,
+    SubsetFit,
     find_residuals,
     load,
     solve,
@@ -69,17 +66,7 @@ def is_known(starts: Starts, key: float, objective: float) -> bool:
 
 @leaf
 def concentrate(
-    q: Subproblem,
-    newton: Newton,
-    block: Block,
-    screen: Screen,
-    rows: RowVectors,
-    sample: Sample,
-    scratch: Scratch,
-    options: FitOptions,
-    starts: Starts,
-    k: int,
-    budget: float,
+    fit: SubsetFit, options: FitOptions, starts: Starts, k: int, budget: float
 ) -> float:
     """Fit start `k`'s subset and keep the nearest rows, for the steps that it owes.
 
@@ -87,6 +74,7 @@ def concentrate(
     once the rows stay the same. Returns what is left of `budget`, or minus infinity for
     want of slots.
     """
+    q, block, screen, rows, sample = fit.q, fit.block, fit.screen, fit.rows, fit.sample
     coef, subset, keep = starts.coefs[k], starts.subsets[k], sample.keep
     if starts.stages[k] == SEED:
         coef = screen.last  # Spare, since every scan is thorough.
@@ -95,12 +83,12 @@ def concentrate(
         options = FitOptions(options.alpha, LASSO, options.tolerance, options.max_iter)
     if not load(q, block, screen, coef):
         return -np.inf
-    find_residuals(q, screen.column, sample, scratch, rows.resid)
+    find_residuals(fit)
     edge, first, still = 1.0, True, False
     while starts.owed[k] > 0 and (budget > 0.0 or still):
         penalty = np.inf
         if starts.stages[k] != GUESS:
-            weigh(q, screen.column, sample.dense, subset, scratch.updates, rows.weights)
+            weigh(fit, subset)
             for i in range(subset.size):
                 rows.scores[i] = rows.weights[i] * rows.resid[i]
             # A pass over every column is the dearest part, and seldom finds any later.
@@ -119,16 +107,16 @@ def concentrate(
                         return -np.inf
             first = False
             refresh_gradient(q, block, screen, rows, 0.0, 0)
-            penalty = solve(q, newton, options)
-            find_residuals(q, screen.column, sample, scratch, rows.resid)
+            penalty = solve(q, options)
+            find_residuals(fit)
             budget -= sample.dense.size + q.counts.slots**2 * (keep + q.counts.slots)
 
-        edge = kth_smallest(scratch.sizes, keep - 1, edge, scratch.factors)
-        mark_smallest(scratch.sizes, keep, edge, subset)
+        edge = kth_smallest(fit.sizes, keep - 1, edge, fit.factors)
+        mark_smallest(fit.sizes, keep, edge, subset)
         if starts.stages[k] < TRIAL:
             starts.stages[k] = TRIAL
             break
-        value = sum_smallest_squares(scratch.sizes, keep, edge) / (2 * keep) + penalty
+        value = sum_smallest_squares(fit.sizes, keep, edge) / (2 * keep) + penalty
         key = 0.0
         for i in range(subset.size):
             key += sample.noise[i] * subset[i]
@@ -172,13 +160,7 @@ def choose(starts: Starts) -> bool:
 
 @leaf
 def replace_with_perturbed(
-    q: Subproblem,
-    newton: Newton,
-    block: Block,
-    screen: Screen,
-    rows: RowVectors,
-    sample: Sample,
-    scratch: Scratch,
+    fit: SubsetFit,
     white: Floats,
     starts: Starts,
     parent: int,
@@ -189,22 +171,20 @@ def replace_with_perturbed(
 
     `white` is scratch, with a line for each slot and a value for each row.
     """
+    q, rows = fit.q, fit.rows
     subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
-    find_residuals(q, screen.column, sample, scratch, resid)
-    weigh(q, screen.column, sample.dense, subset, scratch.updates, rows.weights)
-    refresh_gradient(q, block, screen, rows, 0.0, q.counts.filled)
-    forget_factor(q, newton)
-    used = whiten_used(q, screen.column, sample, scratch, newton.factor, white)
+    find_residuals(fit)
+    weigh(fit, subset)
+    refresh_gradient(q, fit.block, fit.screen, rows, 0.0, q.counts.filled)
+    forget_factor(q)
+    used = whiten_used(fit, white)
     find_growth(white, used, subset, growth)
     square = 0.0
     for i in range(resid.size):
         square += rows.weights[i] * resid[i] * resid[i]
     for place in range(replaced.size):
-        k = replaced[place]
-        perturb(
-            sample, scratch, white, used, growth, resid, math.sqrt(square),
-            draws[place], starts.subsets[k],
-        )  # fmt: skip
+        k, spread = replaced[place], math.sqrt(square)
+        perturb(fit, white, used, growth, spread, draws[place], starts.subsets[k])
         for j in range(starts.coefs.shape[1]):
             starts.coefs[k, j] = starts.coefs[parent, j]
         starts.objectives[k], starts.keys[k] = np.inf, np.inf
@@ -213,16 +193,7 @@ def replace_with_perturbed(
 
 @kernel
 def explore(
-    q: Subproblem,
-    newton: Newton,
-    block: Block,
-    screen: Screen,
-    rows: RowVectors,
-    sample: Sample,
-    scratch: Scratch,
-    options: FitOptions,
-    starts: Starts,
-    draws: Floats,
+    fit: SubsetFit, options: FitOptions, starts: Starts, draws: Floats
 ) -> tuple[int, bool, bool]:
     """Take the steps that the starts owe, and then perturb the best of them by turns.
 
@@ -232,7 +203,7 @@ def explore(
     Returns the turns begun, whether all is done, and whether the working set needs more
     room. Call again with the other turns to go on.
     """
-    order, nobs = np.empty(starts.keys.size, np.int64), rows.resid.size
+    order, nobs = np.empty(starts.keys.size, np.int64), fit.sizes.size
     turn, budget = 0, WORK_LIMIT
     while True:
         # Seeds go first, as they have a working set of their own.
@@ -241,10 +212,7 @@ def explore(
             while starts.owed[k] > 0 and (visit > k or starts.stages[k] == SEED):
                 if budget <= 0.0:
                     return turn, False, budget == -np.inf
-                budget = concentrate(
-                    q, newton, block, screen, rows, sample, scratch, options, starts,
-                    k, budget,
-                )  # fmt: skip
+                budget = concentrate(fit, options, starts, k, budget)
         if draws.shape[1] > 0 and choose(starts):
             continue
         if turn == len(draws):
@@ -255,11 +223,8 @@ def explore(
         # Every other turn goes to the best, and the rest to each in order.
         parent = order[turn % 2 * (turn // 2) % carried]
         parent = parent if starts.objectives[parent] < np.inf else order[0]
-        if not load(q, block, screen, starts.coefs[parent]):
+        if not load(fit.q, fit.block, fit.screen, starts.coefs[parent]):
             return turn, False, True
-        white = np.empty((q.counts.slots, nobs))
-        replace_with_perturbed(
-            q, newton, block, screen, rows, sample, scratch, white, starts, parent,
-            order[carried:], draws[turn],
-        )  # fmt: skip
+        white = np.empty((fit.q.counts.slots, nobs))
+        replace_with_perturbed(fit, white, starts, parent, order[carried:], draws[turn])
         turn += 1

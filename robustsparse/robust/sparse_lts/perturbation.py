@@ -6,13 +6,12 @@ shrinks when it joins, so that is allowed for too, by varying amounts.
 
 import math
 
-from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.arrays import Bools, Floats
 from robustsparse.linalg.cholesky import solve_lower
 from robustsparse.linalg.elementary import exp, log
 from robustsparse.linalg.order import kth_smallest, mark_smallest
 from robustsparse.linalg.vectors import add_rows, dot
-from robustsparse.path.descent.subproblem import Subproblem
-from robustsparse.robust.sparse_lts.subset_fits import Sample, Scratch
+from robustsparse.robust.sparse_lts.subset_fits import SubsetFit
 from robustsparse.runtime.jit import leaf
 
 # The most that a perturbation moves coefficients (in standard errors) and residuals
@@ -24,19 +23,13 @@ RIDGE = 1e-6
 
 
 @leaf
-def whiten_used(
-    q: Subproblem,
-    column: Ints,
-    sample: Sample,
-    scratch: Scratch,
-    factor: Floats,
-    white: Floats,
-) -> int:
+def whiten_used(fit: SubsetFit, white: Floats) -> int:
     """Fill `white` with the fit's columns, made orthonormal on the rows it covers.
 
     Returns their number. The Gram matrix must be that of those rows.
     """
-    factors, slots, nobs, used = scratch.factors, scratch.listed, white.shape[1], 0
+    q, sample, factor = fit.q, fit.sample, fit.q.newton.factor
+    factors, slots, nobs, used = fit.factors, fit.listed, white.shape[1], 0
     for slot in range(q.counts.slots):
         if q.coef[slot] == 0.0:
             continue
@@ -48,10 +41,10 @@ def whiten_used(
         row[used] = math.sqrt(abs(pivot) + RIDGE)
         inverse = 1.0 / row[used]
         for i in range(nobs):
-            white[used, i] = inverse * sample.dense[column[slot], i]
+            white[used, i] = inverse * sample.dense[fit.screen.column[slot], i]
         for k in range(used):
             factors[k] = -inverse * row[k]
-        add_rows(white, scratch.updates.lines[:used], factors, white[used], nobs)
+        add_rows(white, fit.updates.lines[:used], factors, white[used], nobs)
         used += 1
     return used
 
@@ -71,21 +64,20 @@ def find_growth(white: Floats, used: int, subset: Bools, growth: Floats) -> None
 
 @leaf
 def perturb(
-    sample: Sample,
-    scratch: Scratch,
+    fit: SubsetFit,
     white: Floats,
     used: int,
     growth: Floats,
-    resid: Floats,
     spread: float,
     draws: Floats,
     subset: Bools,
 ) -> None:
     """Overwrite `subset` with the rows nearest to a shaken fit.
 
-    `spread` is the root mean square of the covered rows' `resid`.
+    `spread` is the root mean square of the covered rows' residuals.
     """
-    factors, sizes, nobs = scratch.factors, scratch.sizes, resid.size
+    sample, resid = fit.sample, fit.rows.resid
+    factors, sizes, nobs = fit.factors, fit.sizes, resid.size
     shake, blur = SHAKE * draws[0] * spread, BLUR * draws[1] * draws[1] * spread
     power = POWER * draws[2]
     noise = sample.noise[int(draws[3] * (sample.noise.size - nobs - used)) :]
@@ -93,7 +85,7 @@ def perturb(
         sizes[i] = resid[i] + blur * noise[i]
     for k in range(used):
         factors[k] = shake * noise[nobs + k]
-    add_rows(white, scratch.updates.lines[:used], factors, sizes, nobs)
+    add_rows(white, fit.updates.lines[:used], factors, sizes, nobs)
     for i in range(nobs):
         sizes[i] = abs(sizes[i]) * exp(power * growth[i])
     edge = kth_smallest(sizes, sample.keep - 1, 2.5 * spread, factors)

@@ -6,7 +6,8 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.vectors import add_rows
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.coordinate import descend
-from robustsparse.path.descent.newton import Newton, forget_factor
+from robustsparse.path.descent.least_squares import RowVectors
+from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.screening import Screen, activate
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import Regularizer, cost, norm
@@ -41,13 +42,18 @@ class FitOptions(NamedTuple):
 
 
 @bundle
-class Scratch(NamedTuple):
-    """Room for a value per row; but for `sizes`, also for one per slot."""
+class SubsetFit(NamedTuple):
+    """A fit on some rows of a sample, and the memory that it works in."""
 
-    factors: Floats
-    sizes: Floats
-    listed: Ints
+    q: Subproblem
+    block: Block
+    screen: Screen
+    rows: RowVectors
+    sample: Sample
     updates: GramUpdates
+    sizes: Floats  # Scratch, per row.
+    factors: Floats  # Scratch, per row or per slot.
+    listed: Ints  # Likewise.
 
 
 @leaf
@@ -90,11 +96,10 @@ def load(q: Subproblem, block: Block, screen: Screen, coef: Floats) -> bool:
 
 
 @leaf
-def find_residuals(
-    q: Subproblem, column: Ints, sample: Sample, scratch: Scratch, resid: Floats
-) -> None:
-    """Overwrite `resid`, and `scratch.sizes` with its absolute values."""
-    factors, listed, used = scratch.factors, scratch.listed, 0
+def find_residuals(fit: SubsetFit) -> None:
+    """Overwrite the fit's residuals, and its `sizes` with their absolute values."""
+    q, column, sample, resid = fit.q, fit.screen.column, fit.sample, fit.rows.resid
+    factors, listed, used = fit.factors, fit.listed, 0
     for slot in range(q.counts.slots):
         factors[used], listed[used] = -q.coef[slot], column[slot]
         used += q.coef[slot] != 0.0
@@ -102,19 +107,13 @@ def find_residuals(
         resid[i] = sample.response[i]
     add_rows(sample.dense, listed[:used], factors, resid, resid.size)
     for i in range(resid.size):
-        scratch.sizes[i] = abs(resid[i])
+        fit.sizes[i] = abs(resid[i])
 
 
 @leaf
-def weigh(
-    q: Subproblem,
-    column: Ints,
-    dense: Floats,
-    subset: Bools,
-    updates: GramUpdates,
-    weights: Floats,
-) -> None:
-    """Share `weights` equally over `subset`, and bring the Gram matrix along."""
+def weigh(fit: SubsetFit, subset: Bools) -> None:
+    """Share the rows' weights equally over `subset`, and update the Gram matrix."""
+    q, column, dense, updates = fit.q, fit.screen.column, fit.sample.dense, fit.updates
     count, before, size = 0, 0, q.counts.filled
     for i in range(subset.size):
         count += subset[i]
@@ -122,19 +121,19 @@ def weigh(
     share = 1.0 / count
     if move_rows(dense, column[:size], subset, share, count != before, updates, q.gram):
         for i in range(subset.size):
-            weights[i] = share if subset[i] else 0.0
+            fit.rows.weights[i] = share if subset[i] else 0.0
         for slot in range(size):
             for other in range(slot):
                 q.gram[other, slot] = q.gram[slot, other]
 
 
 @leaf
-def solve(q: Subproblem, newton: Newton, options: FitOptions) -> float:
+def solve(q: Subproblem, options: FitOptions) -> float:
     """Minimise over the working set, whose Gram matrix is new; return the penalty."""
     penalty, total = Regularizer(q.groups, options.alpha, options.shape), 0.0
-    forget_factor(q, newton)
+    forget_factor(q)
     q.descent.steps = 0
-    while descend(q, newton, penalty, options.tolerance, options.max_iter + 1, 0):
+    while descend(q, penalty, options.tolerance, options.max_iter + 1, 0):
         pass
     for first in q.order[: q.counts.entered]:
         total += cost(penalty, first, norm(q.coef, first, q.groups.width[first]), 1.0)

@@ -19,7 +19,7 @@ from robustsparse.robust.sparse_lts.concentration import (
 )
 from robustsparse.robust.sparse_lts.perturbation import DRAWS
 from robustsparse.robust.sparse_lts.scaling import Scaled
-from robustsparse.robust.sparse_lts.subset_fits import FitOptions, Sample, Scratch
+from robustsparse.robust.sparse_lts.subset_fits import FitOptions, Sample, SubsetFit
 from robustsparse.robust.subset_gram import BATCH, GramUpdates
 from robustsparse.runtime.parallel import checkpoint, spread_map, thread_map
 
@@ -56,21 +56,19 @@ class Worker:
     def _make_room(self) -> None:
         nobs, slots = self.sample.response.size, self.workspace.column.size
         most = max(nobs, slots) + 1
-        self.screen = self.workspace.screen()
         listed = np.empty(most, np.int64)
         (peak, sums), batch = np.zeros((2, slots)), np.zeros((slots + 2, BATCH))
         updates = GramUpdates(self._inside, peak, np.arange(slots), listed, sums, batch)
-        self.scratch = Scratch(np.empty(most), np.empty(nobs), listed, updates)
+        q, screen = self.workspace.subproblem, self.workspace.screen()
+        scratch = updates, np.empty(nobs), np.empty(most), listed
+        self.fit = SubsetFit(q, self.block, screen, self.rows, self.sample, *scratch)
 
     def run(self, starts: Starts, options: FitOptions, draws: Floats) -> None:
         """Call `explore` until it is done."""
         workspace, done = self.workspace, False
         while not done:
             checkpoint()
-            turns, done, needs_room = explore(
-                workspace.subproblem, workspace.newton, self.block, self.screen,
-                self.rows, self.sample, self.scratch, options, starts, draws,
-            )  # fmt: skip
+            turns, done, needs_room = explore(self.fit, options, starts, draws)
             draws = draws[turns:]
             if needs_room:
                 workspace.enlarge()
@@ -99,9 +97,8 @@ class Concentrator:
         portions = [np.arange(k, size, workers) for k in range(workers)]
         jobs = [(take(starts, portion), NO_DRAWS) for portion in portions]
         apply = spread_map if size >= CLUSTER_STARTS else thread_map
-        ends = self._distribute(
-            apply, jobs, options, int(starts.owed.clip(max=4).sum())
-        )
+        steps = int(starts.owed.clip(max=4).sum())
+        ends = self._distribute(apply, jobs, options, steps)
         return take(ends, np.concatenate(portions).argsort())
 
     def sift(self, trials: Starts, options: FitOptions, count: int) -> Starts:
@@ -117,15 +114,12 @@ class Concentrator:
         if workers > 1:  # They do not see each other's gains, and must make up for it.
             turns *= 2
         draws = self.rng.random((workers, -(-turns // workers), PERTURBED, DRAWS))
-        size = len(pool.keys)
-        jobs = [
-            (take(pool, np.arange(CARRIED + PERTURBED) % size), own) for own in draws
-        ]
+        size, steps = len(pool.keys), 3 * turns * PERTURBED
+        filled = np.arange(CARRIED + PERTURBED) % size
+        jobs = [(take(pool, filled), own) for own in draws]
         for starts, _ in jobs:
             starts.objectives[size:] = np.inf
-        return _best(
-            self._distribute(thread_map, jobs, options, 3 * turns * PERTURBED), CARRIED
-        )
+        return _best(self._distribute(thread_map, jobs, options, steps), CARRIED)
 
     def _distribute(
         self,
