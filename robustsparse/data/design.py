@@ -97,6 +97,11 @@ class Design:
         counts = self.per_row.get("freq_weights")
         return self.nobs if counts is None else int(counts.sum())
 
+    @lazy
+    def n_clusters(self) -> int:
+        """The number of clusters; 0 if the rows are independent."""
+        return np.unique(self.per_row.get("clusters", ())).size
+
     def label_rows(self, values: np.ndarray, columns: Any = None) -> Any:
         """Return a Series or a frame of a value for each fitted row, by given row."""
         index = self.index

@@ -9,17 +9,16 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference import base_model, core
 from robustsparse.inference.controls import choose
 from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.estimators import by_double_selection, in_full_model
-from robustsparse.inference.evidence import Evidence, TermTest, corrected_pvalues
+from robustsparse.inference.evidence import Evidence, corrected_pvalues
 from robustsparse.inference.likelihood_ratio import wald_excess
 from robustsparse.inference.quadratic import Point
-from robustsparse.inference.sandwich import Variance, variance
+from robustsparse.inference.sandwich import TermTest, Variance, variance
 from robustsparse.inference.signals import Signal, credible_sets
 from robustsparse.inference.stepwise import Regression
 from robustsparse.losses.quantile import QuantileLoss
@@ -106,9 +105,9 @@ class _Table:
         exists[0] = np.isfinite(quadratic.mass)
         exists &= self._defined()
         self.place = {j: k for k, j in enumerate(self.targets.tolist(), 1)}
-        self.sets = [rows[exists[rows]] for rows in map(self._places, self.terms)]
-        self.joint = [k for k, places in enumerate(self.sets) if places.size > 1]
-        joint = [self.sets[k] for k in self.joint]
+        sets = [rows[exists[rows]] for rows in map(self._places, self.terms)]
+        self.joint = [k for k, places in enumerate(sets) if places.size > 1]
+        joint = [sets[k] for k in self.joint]
         self.variance: Variance = variance(base, contrasts, joint, cov_type)
         self.estimates[~exists] = np.nan
         known = exists & (base.fit.df > 0) & (not self.obstacles.tied)
@@ -135,11 +134,7 @@ class _Table:
         errors = np.vstack([self.errors[shown], self.test_errors[rows]])
         rows, n_tests = rows[[0, 0, 1]], n_tests[[0, 0, 1]]
         units = self.unit / np.append(1, self.problem.matrix.scale[support])
-        spreads = self.errors[shown] / self.error_factor
-        correlation = (
-            self.variance.sandwich[shown[:, None], shown] / spreads / spreads[:, None]
-        )
-        np.fill_diagonal(correlation, spreads / spreads)
+        correlation = self.variance.correlation()[shown[:, None], shown]
         separating = self.obstacles.separating
         return Evidence(
             columns=support,
@@ -306,40 +301,20 @@ class _Table:
         """Return the test of each selected term, corrected for the terms searched."""
         n_terms = np.unique(self.term_of[self.searched]).size
         singles = self._pvalues(*self._tests(self.targets))
-        joint_df = dict(zip(self.joint, self.variance.joint_df, strict=True))
         widths, tests = np.bincount(self.term_of[core.usable(self.problem)]), {}
         chosen = set(self.term_of[self.support].tolist())
-        for k, (term, rows) in enumerate(zip(self.terms, self.sets, strict=True)):
+        estimates = self.estimates / self.error_factor
+        for k, term in enumerate(self.terms):
             if (label := int(self.term_of[term[0]])) not in chosen:
                 continue
             test = TermTest(label, np.nan, int(widths[label]), np.nan, np.nan)
-            if widths[label] == 1:
-                row = self.place[term[0]]
-                square = (self.estimates[row] / self.errors[row]) ** 2
-                test = TermTest(
-                    label, square, 1, self.variance.df[row], singles[row - 1]
-                )
-            elif k in joint_df and not self.obstacles.tied:
-                test = self._joint_test(label, rows, joint_df[k])
+            row = self.place[term[0]]
+            if widths[label] == 1 and not np.isnan(self.errors[row]):
+                test = self.variance.single_test(label, estimates, row)
+                test = test._replace(pvalue=singles[row - 1])
+            elif k in self.joint and not self.obstacles.tied:
+                test = self.variance.joint_test(label, estimates, self.joint.index(k))
                 factor = n_terms if self.searched[term].any() else 1
                 test = test._replace(pvalue=np.minimum(test.pvalue * factor, 1.0))
             tests[label] = test
         return list(tests.values())
-
-    def _joint_test(self, label: int, rows: Ints, df: float) -> TermTest:
-        """Return the weaker of the classical and the sandwich F test."""
-        cov, size, block = self.variance, rows.size, np.ix_(rows, rows)
-        whitener = np.linalg.inv(np.linalg.cholesky(cov.classical[block]))
-        white = whitener @ self.estimates[rows] / self.error_factor
-        sandwich = cov.sandwich[block] + cov.unknown[block]
-        ratios, axes = np.linalg.eigh(whitener @ sandwich @ whitener.T)
-        wald = np.sum((white @ axes) ** 2 / np.maximum(ratios, 1e-12))
-        if self.cov_type == "robust":
-            wald = min(wald, white @ white)
-        if self.problem.clusters is not None and self.cov_type != "nonrobust":
-            # Hotelling's correction, for a covariance from few clusters.
-            wald, df = wald * (df - size + 1) / df, df - size + 1
-        if df < 1:
-            return TermTest(label, np.nan, size, np.nan, np.nan)
-        pvalue = fdtrc(size, df, wald / size) if np.isfinite(df) else chdtrc(size, wald)
-        return TermTest(label, float(wald / size), size, float(df), float(pvalue))

@@ -1,26 +1,16 @@
 """Tests and intervals for a penalised fit's coefficients, allowing for the search."""
 
 from dataclasses import field
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.inference.sandwich import TermTest
 from robustsparse.inference.signals import Signal
 from robustsparse.records import record
 
 BISECTIONS = 30
-
-
-class TermTest(NamedTuple):
-    """The F test that all of a term's columns have no effect."""
-
-    term: int
-    statistic: float
-    df_constraint: int
-    df_denom: float
-    pvalue: float
 
 
 @record

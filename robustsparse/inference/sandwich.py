@@ -9,11 +9,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc, fdtrc
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference.core import Base
-from robustsparse.inference.quadratic import noise_length
+from robustsparse.inference.quadratic import Point, Pool, noise_length
+from robustsparse.inference.stepwise import Regression
+from robustsparse.losses.gaussian import GaussianLoss
+from robustsparse.matrices import as_matrix
 from robustsparse.matrices.tiling import strips
+from robustsparse.path.problem import Problem
+from robustsparse.penalties import Lasso
 
 COV_TYPES = ("robust", "nonrobust", "HC3")
 # Entries of the pool's columns that are worked on at once.
@@ -38,6 +44,16 @@ class Contrasts(NamedTuple):
     n_adjusted: int
 
 
+class TermTest(NamedTuple):
+    """The F test that all of a term's columns have no effect."""
+
+    term: int
+    statistic: float
+    df_constraint: int
+    df_denom: float
+    pvalue: float
+
+
 class Variance(NamedTuple):
     """What is known of the errors of some estimates.
 
@@ -51,7 +67,7 @@ class Variance(NamedTuple):
     errors : ndarray
         The standard errors to report; NaN if an estimate rests on one or two rows.
     df, joint_df : ndarray
-        The degrees of freedom for each estimate, and for each set of them.
+        The degrees of freedom for each estimate, and for each of the `sets` of them.
     """
 
     classical: Floats
@@ -60,6 +76,90 @@ class Variance(NamedTuple):
     errors: Floats
     df: Floats
     joint_df: Floats
+    sets: list[Ints]
+    cov_type: str
+    is_clustered: bool
+
+    def correlation(self) -> Floats:
+        """Return what makes the sandwich's covariances go with `errors`."""
+        correlation = self.sandwich / self.errors / self.errors[:, None]
+        np.fill_diagonal(correlation, self.errors / self.errors)
+        return correlation
+
+    def single_test(self, term: int, estimates: Floats, row: int) -> TermTest:
+        """Return the square of one estimate's t test."""
+        square = float(estimates[row] / self.errors[row]) ** 2
+        return _f_test(term, square, 1, self.df[row])
+
+    def joint_test(self, term: int, estimates: Floats, which: int) -> TermTest:
+        """Return the weaker of the classical and the sandwich F test of a set."""
+        rows, df = self.sets[which], self.joint_df[which]
+        if (size := rows.size) == 1:
+            return self.single_test(term, estimates, rows[0])
+        block = np.ix_(rows, rows)
+        whitener = _whitener(self.classical[block])
+        white = whitener @ estimates[rows]
+        sandwich = self.sandwich[block] + self.unknown[block]
+        ratios, axes = np.linalg.eigh(whitener @ sandwich @ whitener.T)
+        wald = np.sum((white @ axes) ** 2 / np.maximum(ratios, 1e-12))
+        if self.cov_type == "robust":
+            wald = min(wald, white @ white)
+        if self.is_clustered:
+            # Hotelling's correction, for a covariance from few clusters.
+            wald, df = wald * (df - size + 1) / df, df - size + 1
+        return _f_test(term, float(wald), size, df)
+
+
+def _f_test(term: int, wald: float, size: int, df: float) -> TermTest:
+    if not df >= 1:
+        return TermTest(term, np.nan, size, np.nan, np.nan)
+    pvalue = fdtrc(size, df, wald / size) if np.isfinite(df) else chdtrc(size, wald)
+    return TermTest(term, wald / size, size, float(df), float(pvalue))
+
+
+def _whitener(cov: Floats) -> Floats:
+    """Return W with ``W @ cov @ W.T = I``, less directions lost in rounding error."""
+    sds = np.sqrt(cov.diagonal())
+    values, axes = np.linalg.eigh(cov / sds / sds[:, None])
+    return (axes / np.sqrt(np.where(values > 1e-14, values, np.inf))).T / sds
+
+
+def least_squares_variance(
+    columns: Floats,
+    resid: Floats,
+    combinations: Floats,
+    *,
+    classical_root: Floats,
+    df: int,
+    clusters: Ints | None,
+    sets: list[Ints],
+    cov_type: str,
+) -> Variance:
+    """Return the variance of ``combinations @ columns @ resid``, for a fit's residuals.
+
+    The caller's classical covariance, with `df` degrees of freedom, replaces the usual.
+    """
+    (width, nobs), zeros = columns.shape, np.zeros(len(columns))
+    loss = GaussianLoss(resid, np.full(nobs, 1 / nobs), np.zeros(nobs))
+    matrix = as_matrix(columns.T)
+    problem = Problem(matrix, loss, Lasso(), zeros, intercept=False, clusters=clusters)
+    pool = Pool(problem, np.arange(width), columns, zeros)
+    point = Point(0.0, zeros, np.zeros(nobs))
+    fit = Regression(pool.expand(point), pool.index)
+    factors = fit.quadratic.factors
+    weights = (
+        combinations * nobs * loss.score_scale / np.where(factors, factors, np.inf)
+    )
+    contrasts = Contrasts(weights, np.zeros(len(weights)), len(weights))
+    found = variance(Base(pool, point, fit), contrasts, sets, cov_type)
+    classical = classical_root.T @ classical_root
+    found, errors = found._replace(classical=classical), np.sqrt(classical.diagonal())
+    if cov_type == "robust":
+        return found._replace(errors=np.maximum(found.errors, errors))
+    if cov_type == "HC3":
+        return found
+    found.df[:] = found.joint_df[:] = df
+    return found._replace(sandwich=classical, errors=errors)
 
 
 def variance(
@@ -80,8 +180,10 @@ def variance(
     )
     joint_df = np.full(len(sets), df[0])
     if cov_type == "nonrobust":
-        errors = np.sqrt(classical.diagonal())
-        return Variance(classical, classical, 0 * classical, errors, df, joint_df)
+        errors, rest = np.sqrt(classical.diagonal()), (sets, cov_type, False)
+        return Variance(
+            classical, classical, 0 * classical, errors, df, joint_df, *rest
+        )
     meat = _Meat(base, contrasts, unscaled, sets, cov_type)
     sandwich, inflation = meat.total + dispersion * meat.exact, meat.inflation()
     inflation[contrasts.n_adjusted :] = 1.0
@@ -121,7 +223,8 @@ def variance(
             df, joint_df = map(np.minimum, (df, joint_df), meat.cluster_df())
         variances = np.where(df >= 1, variances, np.nan)
     unknown = UNKNOWN * dispersion * meat.exact
-    return Variance(classical, sandwich, unknown, np.sqrt(variances), df, joint_df)
+    errors, rest = np.sqrt(variances), (sets, cov_type, problem.clusters is not None)
+    return Variance(classical, sandwich, unknown, errors, df, joint_df, *rest)
 
 
 class _Meat:
@@ -144,10 +247,7 @@ class _Meat:
         self.total, self.exact = np.zeros((2, *unscaled.shape))
         self._norms = np.maximum(unscaled.diagonal(), np.finfo(float).tiny)
         self._heavy: list[tuple[Floats, ...]] = []
-        self._sets = [
-            (s, np.linalg.inv(np.linalg.cholesky(unscaled[s[:, None], s])))
-            for s in sets
-        ]
+        self._sets = [(s, _whitener(unscaled[s[:, None], s])) for s in sets]
         self._spread, self._joint_spread = np.zeros(len(unscaled)), np.zeros(len(sets))
 
         score, curvature = pool.derivatives(point)

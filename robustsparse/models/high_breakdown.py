@@ -1,19 +1,16 @@
 """What least quantile and least trimmed squares share as models."""
 
 import math
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.arrays import Floats
 from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.models.base import Model
-from robustsparse.records import lazy
-from robustsparse.robust.whitening import whiten
+from robustsparse.robust.problem import RobustProblem
 from robustsparse.runtime.memory import require_room_to_trim
 
 # Among fewer rows than this, no majority can outvote a bad one.
@@ -25,20 +22,7 @@ MOST_COLUMNS_PER_ROW = 3
 
 
 class HighBreakdownModel(Model):
-    """A regression whose objective looks only at the `keep` best-fitted rows.
-
-    Attributes
-    ----------
-    keep : int
-        The number of rows that the objective covers.
-    predictors : (d, n) ndarray
-        The model's own copy of the transposed design, without the intercept and any
-        aliased columns.
-    predictor_positions : ndarray
-        The position in the design of each of its rows.
-    whitened : Whitened
-        The problem as the solvers see it.
-    """
+    """A regression whose objective looks only at the `keep` best-fitted rows."""
 
     def __init__(
         self,
@@ -47,12 +31,18 @@ class HighBreakdownModel(Model):
         *,
         keep: int | float | str | None,
         option: str,
+        clusters: Any,
         intercept: bool,
         missing: str,
         missing_code: float | None,
     ) -> None:
         super().__init__(
-            endog, exog, intercept=intercept, missing=missing, missing_code=missing_code
+            endog,
+            exog,
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
+            per_row={"clusters": clusters},
         )
         design = self.design
         has_intercept = design.intercept is not None
@@ -75,7 +65,7 @@ class HighBreakdownModel(Model):
                 raise too_wide
             return count_kept(keep, nobs, rank, option)
 
-        self._whiten(positions, covered)
+        self._problem = RobustProblem.read(design, positions, covered)
         if isinstance(keep, Real) and 0 < float(keep) < 0.5:
             warn(
                 f"{option}={keep} is the share of rows kept, not the share trimmed: "
@@ -86,87 +76,18 @@ class HighBreakdownModel(Model):
             )
         self._warn_of_tiny_levels()
 
-    def _whiten(self, positions: Ints, covered: Callable[[int], int]) -> None:
-        """Copy and whiten some columns; `covered` gives the rows to keep at a rank."""
-        design, has_intercept = self.design, self.design.intercept is not None
-        predictors = design.matrix.raw_columns(positions)
-        self.whitened, used = whiten(
-            predictors, design.endog, intercept=has_intercept, keep=covered
-        )
-        self.predictor_positions = positions[used]
-        self.predictors = predictors[used] if used.size < positions.size else predictors
-        self.keep = covered(used.size + has_intercept)
-
-    @lazy
-    def is_aliased(self) -> Bools:
-        """Which of the parameters belong to columns that the fit leaves out."""
-        layout = self.design.layout
-        fitted = np.isin(np.arange(layout.n_columns), self.predictor_positions)
-        return layout.arrange(1.0, fitted) == 0
-
     @property
-    def predictor_names(self) -> pd.Index:
-        """The name of each row of `predictors`."""
-        return self.design.names[self.predictor_positions]
-
-    @property
-    def predictor_terms(self) -> Ints:
-        """The position of each one's term."""
-        return self.design.term_of[self.predictor_positions]
-
-    def arrange(self, params: Floats) -> Floats:
-        """Turn `whitened`'s order of coefficients into the order of `params`."""
-        return self.design.layout.arrange(*self._split(params))
-
-    def _split(self, params: Floats) -> tuple[Any, Floats]:
-        """Turn `whitened`'s order of coefficients into an intercept and slopes."""
-        first = int(self.whitened.intercept)
-        slopes = np.zeros((*params.shape[:-1], self.design.matrix.shape[1]))
-        slopes[..., self.predictor_positions] = params[..., first:]
-        return params[..., 0] * first, slopes
-
-    def to_coef(self, params: Floats) -> Floats:
-        """Turn coefficients in the order of `params` into a fit for `whitened`."""
-        whitened = self.whitened
-        intercept, slopes = self.design.layout.split(params)
-        first = [intercept] * whitened.intercept
-        coef = whitened.to_coef(np.append(first, slopes[self.predictor_positions]))
-        slopes[self.predictor_positions] = 0.0
-        if (aliased := np.flatnonzero(slopes)).size:  # Others must do their part.
-            part = slopes[aliased] @ self.design.matrix.raw_columns(aliased)
-            coef += np.linalg.lstsq(whitened.columns[:-1].T, part / whitened.unit)[0]
-        return coef
-
-    def describe(self, coef: Floats, *, exact: bool) -> dict[str, Any]:
-        """Return the fields that all results have, for a fit to `whitened`.
-
-        Of an `exact` fit, a coefficient that adds only rounding error becomes zero.
-        """
-        whitened = self.whitened
-        params = whitened.to_params(coef)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if exact:
-                rounding = whitened.rounding(coef) * whitened.unit
-                for j, column in enumerate(
-                    [1.0] * whitened.intercept + [*self.predictors]
-                ):
-                    if (np.abs(params[j] * column) <= rounding).all():
-                        params[j] = 0.0
-            intercept, slopes = self._split(params)
-            linear = intercept + slopes[self.predictor_positions] @ self.predictors
-        return {
-            "model": self,
-            "intercept": float(intercept),
-            "slopes": slopes,
-            "linear": linear,
-        }
+    def keep(self) -> int:
+        """The number of rows that the objective covers."""
+        return self._problem.keep
 
     def _raw_fields(self, coef: Floats, *, summed: bool) -> dict[str, Any]:
-        """Return the fields of `HighBreakdownResults`, less `converged`.
+        """Return the fields of `HighBreakdownResults` that follow from the fit.
 
         The objective is computed afresh from the data as given. Warns of an exact fit.
         """
-        whitened, keep = self.whitened, self.keep
+        problem = self._problem
+        whitened, keep = problem.whitened, problem.keep
         on_plane = whitened.on_plane(coef)
         exact = bool(np.count_nonzero(on_plane) >= keep)
         if exact:
@@ -178,7 +99,7 @@ class HighBreakdownModel(Model):
                 f"{on_plane.size} rows of {self.design.endog_name!r} lie on one plane. "
                 "The scale is 0, and every other row counts as an outlier."
             )
-        fields = self.describe(coef, exact=exact)
+        fields = problem.on_data_scale(coef, exact=exact)
         sizes = np.abs(self.design.endog - fields["linear"])
         sizes = np.partition(sizes, keep - 1)[:keep]
         if exact:
@@ -187,21 +108,26 @@ class HighBreakdownModel(Model):
             level = sizes[-1] * math.sqrt(np.mean((sizes / sizes[-1]) ** 2))
         else:
             level = sizes[-1]
-        return fields | {"_coef": coef, "level": float(level)}
+        return fields | {
+            "model": self,
+            "problem": problem,
+            "_coef": coef,
+            "level": float(level),
+        }
 
     def _warn_of_tiny_levels(self) -> None:
         """Warn of dummies, and reference levels, that too few rows decide."""
-        nobs = self.design.nobs
+        nobs, problem = self.design.nobs, self._problem
         if nobs < 2 * SMALLEST_PROTECTED_LEVEL:
             return
-        counts = np.count_nonzero(self.predictors, axis=1)
-        ones = np.count_nonzero(self.predictors == 1, axis=1)
-        rare = self.predictor_positions[counts < SMALLEST_PROTECTED_LEVEL]
+        counts = np.count_nonzero(problem.predictors, axis=1)
+        ones = np.count_nonzero(problem.predictors == 1, axis=1)
+        rare = problem.positions[counts < SMALLEST_PROTECTED_LEVEL]
         tiny = [repr(str(self.design.names[j])) for j in rare]
-        term_of = self.predictor_terms
+        term_of = problem.terms
         for term in set(term_of[ones == counts].tolist()):
             rest = nobs - ones[term_of == term].sum()
-            if self.whitened.intercept and 0 < rest < SMALLEST_PROTECTED_LEVEL:
+            if problem.whitened.intercept and 0 < rest < SMALLEST_PROTECTED_LEVEL:
                 tiny.append(f"the reference level of {self.design.term_names[term]!r}")
         if tiny:
             warn(

@@ -10,7 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.arrays import Floats
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
-from robustsparse.models.options import require_count
+from robustsparse.models.options import check_cov_type, require_count
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.robust.lqs.methods import METHODS, MethodOptions, solve
 from robustsparse.robust.lqs.problem import QuantileProblem
@@ -36,6 +36,9 @@ class LeastQuantile(HighBreakdownModel):
         The rows to cover: a count, or a share that is rounded up. The default,
         ``(n + p + 1) // 2`` with p counting the intercept, resists the most outliers.
         ``"median"`` is least median of squares, ``(n + 1) // 2``.
+    clusters : array_like, optional
+        A label per row. The errors of `reweighted` and `mm` allow rows with the same
+        label to depend on each other.
     intercept : bool
         Whether to fit an intercept. A column of ones in `exog` serves as it.
     missing : {"raise", "drop"}
@@ -59,6 +62,7 @@ class LeastQuantile(HighBreakdownModel):
         exog: Any,
         *,
         q: int | float | str | None = None,
+        clusters: Any = None,
         intercept: bool = True,
         missing: str = "raise",
         missing_code: float | None = None,
@@ -68,6 +72,7 @@ class LeastQuantile(HighBreakdownModel):
             exog,
             keep=q,
             option="q",
+            clusters=clusters,
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
@@ -86,6 +91,7 @@ class LeastQuantile(HighBreakdownModel):
         gap: float = 0.0,
         warm_start: bool = True,
         start_params: Any = None,
+        cov_type: str = "robust",
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -110,6 +116,8 @@ class LeastQuantile(HighBreakdownModel):
             starts from `start_params`, or else from least squares.
         start_params : array_like or Series, optional
             Coefficients to start from as well: in the order of `params`, or by name.
+        cov_type : {"robust", "nonrobust", "HC3"}
+            The standard errors of `reweighted` and `mm`, as in `PenalizedOLS.fit`.
         seed : int or None
             The same seed gives the same fit, for any `n_jobs`.
         n_jobs : int, optional
@@ -118,6 +126,7 @@ class LeastQuantile(HighBreakdownModel):
             Whether to show the time and gap. By default, long interactive fits do.
         """
         _check_options(method, time_limit, gap, warm_start)
+        check_cov_type(cov_type)
         if seed is not None:
             require_count("seed", seed, 0)
         options = MethodOptions(
@@ -130,7 +139,9 @@ class LeastQuantile(HighBreakdownModel):
             n_jobs=count_workers(n_jobs),
         )
         with Progress("Searching", show=progress) as bar, serial_blas():
-            solution = solve(QuantileProblem(self.whitened, self.keep), options, bar)
+            solution = solve(
+                QuantileProblem(self._problem.whitened, self.keep), options, bar
+            )
             fields = self._raw_fields(solution.coef, summed=False)
         if not solution.converged and solution.status != "time_limit":
             warn(
@@ -139,12 +150,13 @@ class LeastQuantile(HighBreakdownModel):
                 ConvergenceWarning,
             )
 
-        unit = self.whitened.unit
+        unit = self._problem.whitened.unit
         lower_bound = min(solution.lower * unit, fields["level"])
         trace = solution.history * [1.0, unit, unit]
         trace[-1, 1:] = fields["level"], lower_bound
         return LeastQuantileResults(
             **fields,
+            cov_type=cov_type,
             converged=solution.converged,
             method=method,
             status=solution.status,
@@ -155,7 +167,7 @@ class LeastQuantile(HighBreakdownModel):
 
     def _read_start(self, start_params: Any) -> Floats:
         """Check the user's coefficients, and return them as a fit for `whitened`."""
-        names, aliased = self.design.layout.param_names, self.is_aliased
+        names, aliased = self.design.layout.param_names, self._problem.is_aliased
         if isinstance(start_params, pd.Series):
             if not set(names[~aliased]) <= set(start_params.index) <= set(names):
                 raise ValueError(
@@ -171,7 +183,7 @@ class LeastQuantile(HighBreakdownModel):
                 f"start_params must hold {len(names)} finite numbers, for {list(names)}"
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            coef = self.to_coef(params)
+            coef = self._problem.to_coef(params)
         if not (np.abs(coef) < CAP).all():
             raise ValueError("start_params is too large for the scale of the data")
         return coef

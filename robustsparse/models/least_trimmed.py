@@ -7,7 +7,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.exceptions import warn
 from robustsparse.models.high_breakdown import HighBreakdownModel
-from robustsparse.models.options import require_count
+from robustsparse.models.options import check_cov_type, require_count
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.robust.lts import search as trimming
 from robustsparse.runtime.parallel import count_workers, serial_blas
@@ -29,6 +29,9 @@ class LeastTrimmedSquares(HighBreakdownModel):
     h : int, float or "median", optional
         The rows to cover: a count, or a share that is rounded up. The default,
         ``(n + p + 1) // 2`` with p counting the intercept, resists the most outliers.
+    clusters : array_like, optional
+        A label per row. The errors of `reweighted` and `mm` allow rows with the same
+        label to depend on each other.
     intercept : bool
         Whether to fit an intercept. A column of ones in `exog` serves as it.
     missing : {"raise", "drop"}
@@ -52,6 +55,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
         exog: Any,
         *,
         h: int | float | str | None = None,
+        clusters: Any = None,
         intercept: bool = True,
         missing: str = "raise",
         missing_code: float | None = None,
@@ -61,6 +65,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
             exog,
             keep=h,
             option="h",
+            clusters=clusters,
             intercept=intercept,
             missing=missing,
             missing_code=missing_code,
@@ -75,6 +80,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
         self,
         *,
         n_starts: int | None = None,
+        cov_type: str = "robust",
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -86,6 +92,8 @@ class LeastTrimmedSquares(HighBreakdownModel):
         n_starts : int, optional
             The number of random starts: 500, or up to 3,000 with few rows for the
             columns.
+        cov_type : {"robust", "nonrobust", "HC3"}
+            The standard errors of `reweighted` and `mm`, as in `PenalizedOLS.fit`.
         seed : int or None
             The same seed gives the same fit, for any `n_jobs`.
         n_jobs : int, optional
@@ -95,9 +103,10 @@ class LeastTrimmedSquares(HighBreakdownModel):
         """
         if n_starts is None:
             n_starts = trimming.default_starts(
-                self.design.nobs, len(self.whitened.rotation)
+                self.design.nobs, len(self._problem.whitened.rotation)
             )
         require_count("n_starts", n_starts, 1)
+        check_cov_type(cov_type)
         if seed is not None:
             require_count("seed", seed, 0)
         workers = count_workers(n_jobs)
@@ -106,7 +115,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
             serial_blas(),
         ):
             coef, converged = trimming.least_trimmed(
-                self.whitened.columns,
+                self._problem.whitened.columns,
                 self.keep,
                 n_starts=int(n_starts),
                 rng=np.random.default_rng(seed),
@@ -121,5 +130,5 @@ class LeastTrimmedSquares(HighBreakdownModel):
                 ConvergenceWarning,
             )
         return LeastTrimmedSquaresResults(
-            **fields, converged=converged, n_starts=int(n_starts)
+            **fields, cov_type=cov_type, converged=converged, n_starts=int(n_starts)
         )

@@ -6,6 +6,7 @@ import pandas as pd
 from robustsparse.arrays import Bools
 from robustsparse.data.messages import count, listing, show
 from robustsparse.inference.evidence import Evidence
+from robustsparse.inference.sandwich import TermTest
 from robustsparse.report.summary import Table
 
 MEMBERS_LISTED, NOTES_OF_A_KIND = 4, 3
@@ -83,10 +84,33 @@ def evidence_notes(
             f"Estimates are debiased {route}, and the p-values of penalised columns "
             f"are adjusted for searching {count(evidence.n_searched, 'column')}."
         )
+    return [*notes, variance_note(cov_type, n_clusters)]
+
+
+def variance_note(cov_type: str, n_clusters: int) -> str:
+    """Return the sentence that names the kind of standard error."""
     kind = VARIANCES[cov_type]
     if n_clusters and cov_type in CLUSTERED:
         kind = CLUSTERED[cov_type].format(count(n_clusters, "cluster"))
-    return [*notes, f"Standard errors are {kind}."]
+    return f"Standard errors are {kind}."
+
+
+def fragile_notes(names: pd.Index, n_clusters: int) -> list[str]:
+    """Return the sentence on any estimates that rest on too few rows for a test."""
+    units = "rows or clusters" if n_clusters else "rows"
+    if names.empty:
+        return []
+    return [
+        f"There is no test of {listing(names)}: the estimate rests on one or two "
+        f"{units}."
+    ]
+
+
+def term_frame(tests: list[TermTest] | None, term_names: pd.Index) -> pd.DataFrame:
+    """Return the joint tests of terms, under the terms' names."""
+    frame = pd.DataFrame(tests, columns=TermTest._fields)
+    labels = term_names[frame.pop("term").to_numpy(np.int64)]
+    return frame.set_axis(labels)
 
 
 def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]:
@@ -104,13 +128,7 @@ def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]
             "quantile that it moves in steps, and has no valid standard error. Use a "
             "model of counts or of the mean, or jitter the response."
         )
-    if evidence.fragile:
-        notes.append(
-            f"There is no test of {listing(names[list(evidence.fragile)])}: the "
-            "estimate rests on one or two "
-            f"{'rows or clusters' if n_clusters else 'rows'}."
-        )
-    return notes
+    return notes + fragile_notes(names[list(evidence.fragile)], n_clusters)
 
 
 def _aliases(evidence: Evidence, names: pd.Index) -> list[str]:

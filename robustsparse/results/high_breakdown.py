@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Floats
 from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.records import lazy, record
@@ -21,7 +20,8 @@ from robustsparse.results.outlier_map import (
 )
 from robustsparse.results.wald import WaldResults
 from robustsparse.robust.outliers.distances import robust_distances
-from robustsparse.robust.outliers.mm import MMFit, fit_mm
+from robustsparse.robust.outliers.errors import wald_errors
+from robustsparse.robust.outliers.mm import fit_mm
 from robustsparse.robust.outliers.refit import (
     CUTOFF,
     Refit,
@@ -58,7 +58,9 @@ class HighBreakdownResults(MappedResults, FullRankResults):
     @property
     def objective(self) -> float:
         """The value that the fit minimises."""
-        return self.model.keep * self.level * self.level if self._summed else self.level
+        return (
+            self.problem.keep * self.level * self.level if self._summed else self.level
+        )
 
     @property
     def exact_fit(self) -> bool:
@@ -71,13 +73,13 @@ class HighBreakdownResults(MappedResults, FullRankResults):
 
         It is corrected for small samples. Outliers inflate it, by a bounded factor.
         """
-        sizes = self.nobs, self._coef.size, self.model.keep
+        sizes = self.nobs, self._coef.size, self.problem.keep
         return raw_scale(self.level, *sizes, summed=self._summed)
 
     @lazy
     def scale(self) -> float:
         """The noise's standard deviation, from the rows that are not outliers."""
-        return float(self._refit.scale * self.model.whitened.unit)
+        return float(self._refit.scale * self.problem.whitened.unit)
 
     @lazy
     def outliers(self) -> pd.Index:
@@ -94,41 +96,30 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         """
         from robustsparse.results.reweighted import as_statsmodels
 
-        model, refit = self.model, self._refit
-        design, unit = model.design, model.whitened.unit
-        index = design.index[refit.inliers]
-        columns = np.ones((self._coef.size, len(index)))
-        columns[int(model.whitened.intercept) :] = model.predictors[:, refit.inliers]
-        return as_statsmodels(
-            pd.Series(design.endog[refit.inliers], index, name=design.endog_name),
-            pd.DataFrame(model.arrange(columns.T), index, self.params.index),
-            self._reweighted.params.to_numpy(),
-            aliased=model.is_aliased,
-            notes=self._reweighted._notes(),
-            root=model.arrange(model.whitened.to_changes(refit.root / unit)),
-            error_scale=refit.error_scale * unit if refit.scale else np.nan,
-            layout=design.layout,
-            recipe=design.recipe,
+        whitened = self.problem.whitened
+        root = self.problem.arrange(
+            whitened.to_changes(self._refit.root / whitened.unit)
         )
+        return as_statsmodels(self._reweighted_with_rows, root)
 
     @lazy
     def mm(self) -> MMResults:
         """An MM fit started from this one: 95% efficient, with standard errors."""
-        whitened, refit = self.model.whitened, self._refit
-        coef, on_plane = refit.coef, refit.inliers
-        if refit.scale > 0:
-            fit = fit_mm(whitened.columns, self._coef, refit)
-            coef, on_plane = fit.coef, whitened.on_plane(fit.coef)
-        if refit.scale == 0 or on_plane[fit.weights > 0].all():
-            fit = MMFit(coef, 0 * refit.root, 0.0, on_plane.astype(float), True)
+        whitened, refit = self.problem.whitened, self._refit
+        fit = fit_mm(whitened.columns, self._coef, refit) if refit.scale else refit
+        if refit.scale and (on_plane := whitened.on_plane(fit.coef))[fit.inliers].all():
+            fit = replace(
+                fit, scale=0.0, weights=on_plane.astype(float), converged=True
+            )
         if not fit.converged:
             warn("The MM fit did not converge; use `reweighted`.", ConvergenceWarning)
-        return MMResults(
-            **self._wald_fields(fit.coef, fit.root, fit.scale, fit.weights > 0),
-            converged=fit.converged,
-            df_resid=self.nobs - self._coef.size,
-            row_weights=fit.weights,
-        )
+        fit = replace(fit, df_resid=self.nobs - self._coef.size)
+        return MMResults(**self._wald_fields(fit))
+
+    def _held_out_errors(self) -> tuple[Floats, Floats]:
+        """Widen the residuals by as much as leaving a row out moves the refit's."""
+        errors, counts = self._reweighted_with_rows._held_out_errors()
+        return errors + self._reweighted.linear - self.linear, counts
 
     def _coefficient_label(self) -> str:
         return (
@@ -138,14 +129,14 @@ class HighBreakdownResults(MappedResults, FullRankResults):
     def _headline(self) -> Facts:
         return [
             ("Observations", self.nobs),
-            (self._option, self.model.keep),
+            (self._option, self.problem.keep),
             ("Objective", self.objective),
         ]
 
     def _facts(self) -> Facts:
         return [
             *super()._facts(),
-            (f"Rows covered ({self._option})", self.model.keep),
+            (f"Rows covered ({self._option})", self.problem.keep),
             ("Objective", self.objective),
             ("Scale", self.scale),
             ("Outliers", len(self.outliers)),
@@ -179,57 +170,57 @@ class HighBreakdownResults(MappedResults, FullRankResults):
 
     @lazy
     def _refit(self) -> Refit:
-        whitened, coef = self.model.whitened, self._coef
+        whitened, coef = self.problem.whitened, self._coef
         if not self.exact_fit:
             scale = self.raw_scale / whitened.unit
-            refit = reweight(whitened.columns, coef, self.model.keep, scale)
+            refit = reweight(whitened.columns, coef, self.problem.keep, scale)
             # It may keep fewer rows than the raw fit covers, and those on a plane.
             coef = refit.coef
             if not whitened.on_plane(coef)[refit.inliers].all():
                 return refit
         refit = fit_rows(whitened.columns, coef, whitened.on_plane(coef))
-        return replace(refit, scale=0.0, error_scale=0.0)
+        return replace(refit, scale=0.0)
 
     @lazy
     def _reweighted(self) -> WaldResults:
         """The reweighted fit, without the cost of importing statsmodels' own."""
-        refit = self._refit
-        root = refit.root * refit.error_scale
-        return WaldResults(
-            **self._wald_fields(refit.coef, root, refit.scale, refit.inliers),
-            converged=True,
-            df_resid=refit.df_resid,
-        )
+        return WaldResults(**self._wald_fields(self._refit))
+
+    @property
+    def _reweighted_with_rows(self) -> WaldResults:
+        """The same, even if it comes from a file that does not list its rows."""
+        return replace(self._reweighted, row_weights=self._refit.weights)
 
     @lazy
     def _influence(self) -> RobustInfluence:
-        model, refit = self.model, self._refit
-        resid = model.design.endog - self._reweighted.linear
+        problem, refit = self.problem, self._refit
+        resid = problem.design.endog - self._reweighted.linear
         standardized = standardize_resid(resid, self.scale, refit.inliers)
-        distances = robust_distances(
-            model.predictors, model.predictor_terms, refit.inliers
-        )
-        leverage = leverages(model.whitened.columns[:-1], refit.root)
+        distances = robust_distances(problem.predictors, problem.terms, refit.inliers)
+        leverage = leverages(problem.whitened.columns[:-1], refit.root)
         return RobustInfluence(
             resid_standardized=self._by_row(standardized),
             distances=self._by_row(distances.values),
             hat_matrix_diag=self._by_row(leverage),
             is_outlier=self._by_row(~refit.inliers),
             distance_cutoff=distances.cutoff,
-            distance_columns=model.predictor_names[distances.columns],
+            distance_columns=problem.design.names[problem.positions[distances.columns]],
         )
 
     @property
     def _reweighted_linear(self) -> Floats:
         return self._reweighted.linear
 
-    def _wald_fields(
-        self, coef: Floats, cov_root: Floats, scale: float, inliers: Bools
-    ) -> dict[str, Any]:
-        """Put a whitened fit, its covariance's root and its scale in data units."""
-        model = self.model
-        return model.describe(coef, exact=scale == 0) | {
-            "cov_root": model.arrange(model.whitened.to_changes(cov_root)),
-            "scale": float(scale * model.whitened.unit),
-            "inliers": inliers,
+    def _wald_fields(self, fit: Refit) -> dict[str, Any]:
+        """Return the fields of `WaldResults`, for a fit in whitened units."""
+        problem = self.problem
+        return problem.on_data_scale(fit.coef, exact=fit.scale == 0) | {
+            "model": self.model,
+            "problem": problem,
+            "cov_type": self.cov_type,
+            "converged": fit.converged,
+            "scale": float(fit.scale * problem.whitened.unit),
+            "df_resid": fit.df_resid,
+            "errors": wald_errors(problem, fit, self.cov_type),
+            "row_weights": fit.weights,
         }

@@ -8,14 +8,14 @@ import pandas as pd
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.inference import influence
 from robustsparse.inference.debiasing import weigh
-from robustsparse.inference.evidence import Evidence, TermTest
+from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
 from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Table
 from robustsparse.results.base import check_level, coefficient_frame
-from robustsparse.results.evidence import evidence_notes, evidence_tables
+from robustsparse.results.evidence import evidence_notes, evidence_tables, term_frame
 from robustsparse.results.influence import Influence
 from robustsparse.results.selection import SelectionResults
 from robustsparse.results.stability import Stability, assess_stability
@@ -94,9 +94,7 @@ class InferentialResults(SelectionResults):
         DataFrame
             The F `statistic`, `df_constraint`, `df_denom` and `pvalue` of each term.
         """
-        tests = pd.DataFrame(self._joint_evidence.term_tests, columns=TermTest._fields)
-        labels = self.model._term_names[tests.pop("term").to_numpy(np.int64)]
-        return tests.set_axis(labels)
+        return term_frame(self._joint_evidence.term_tests, self.model._term_names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return intervals at level ``1 - alpha``, given that a column was selected.
@@ -186,8 +184,7 @@ class InferentialResults(SelectionResults):
 
     def _notes(self) -> list[str]:
         names, cov_type = self.model.design.names, self.path.settings.cov_type
-        clusters = self.problem.clusters
-        n_clusters = 0 if clusters is None else np.unique(clusters).size
+        n_clusters = self.model.design.n_clusters
         return evidence_notes(self._evidence, names, cov_type, n_clusters)
 
     @lazy

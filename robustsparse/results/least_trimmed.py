@@ -24,7 +24,7 @@ class LeastTrimmedSquaresResults(HighBreakdownResults):
     _option = "h"
 
     def _notes(self) -> list[str]:
-        keep = self.model.keep
+        keep = self.problem.keep
         note = f"The raw fit minimises the sum of the {keep:,} least squared residuals."
         if keep < self.nobs and not self.exact_fit:
             note += (

@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from robustsparse.arrays import Floats
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.wald import WaldResults
@@ -14,14 +13,7 @@ class MMResults(WaldResults):
 
     Where the reweighted fit keeps or drops each row, this one discounts rows
     smoothly, which loses less on clean data.
-
-    Attributes
-    ----------
-    row_weights : ndarray
-        `weights`, without labels.
     """
-
-    row_weights: Floats
 
     @lazy
     def weights(self) -> pd.Series:
@@ -40,10 +32,7 @@ class MMResults(WaldResults):
         return [*super()._facts(), ("Scale", self.scale), rejected]
 
     def _notes(self) -> list[str]:
-        note = (
-            "Tukey's bisquare at 95% efficiency. Standard errors allow for the weights "
-            "and for small samples."
-        )
+        note = "The loss is Tukey's bisquare, at 95% efficiency."
         if self.scale == 0:
             note = (
                 "Exact fit: the rows off the fitted plane have no weight, and the "

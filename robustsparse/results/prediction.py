@@ -22,6 +22,11 @@ def error_quantiles(errors: Floats, counts: Floats) -> Floats:
     return np.interp(SHARES * (ends[-1] + 1), ranks, errors[order].repeat(2))
 
 
+def interval_ends(quantiles: Floats, alpha: float) -> Floats:
+    """Return the errors between which lies a share ``1 - alpha`` of them."""
+    return np.interp([alpha / 2, 1 - alpha / 2], SHARES, quantiles)
+
+
 @record
 class Prediction(Brief):
     """Predicted means, and how far from them new observations should fall.
@@ -46,7 +51,7 @@ class Prediction(Brief):
             raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
         frame = self.predicted_mean.to_frame("mean")
         if self.quantiles is not None:
-            lower, upper = np.interp([alpha / 2, 1 - alpha / 2], SHARES, self.quantiles)
+            lower, upper = interval_ends(self.quantiles, alpha)
             frame["obs_ci_lower"] = frame["mean"].to_numpy() + lower
             frame["obs_ci_upper"] = frame["mean"].to_numpy() + upper
         return frame

@@ -4,98 +4,139 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from statsmodels.regression._prediction import PredictionResults
 from statsmodels.regression.linear_model import (
     OLS,
     OLSResults,
     RegressionResultsWrapper,
 )
 
-from robustsparse.arrays import Bools, Floats
-from robustsparse.data import Layout, Recipe
+from robustsparse.arrays import Floats
+from robustsparse.results.prediction import interval_ends
+from robustsparse.results.wald import WaldResults
 
 
 class ReweightedOLSResults(OLSResults):
-    """statsmodels' OLS results, reading new data as the robust fit does.
+    """statsmodels' OLS results, with errors that allow for the removal of outliers.
 
-    Left to itself, statsmodels would take a frame's columns by position.
+    They read new data as the robust fit does. Left to itself, statsmodels would take a
+    frame's columns by position.
     """
 
-    layout: Layout
-    recipe: Recipe
-    is_aliased: Bools
+    _fit: WaldResults
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided p-values, each with its coefficient's own degrees of freedom."""
+        return self._without_aliased(self._fit.pvalues)
+
+    def conf_int(self, alpha: float = 0.05, cols: Any = None) -> Floats:
+        """Return intervals at level ``1 - alpha``, for `cols` or all coefficients."""
+        limits = self._without_aliased(self._fit.conf_int(alpha))
+        return limits if cols is None else limits[cols]
 
     @property
     def fvalue(self) -> float:
-        """The F statistic of the regression, with the corrected scale."""
-        # statsmodels' Wald test would invert a covariance that may be near singular.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.divide(self.mse_model, self.cov_kwds["scale"])
+        """The F statistic for all slopes being zero."""
+        tests = self._fit.errors.term_tests
+        return tests[-1].statistic if tests else np.nan
 
     @property
     def f_pvalue(self) -> float:
         """The p-value of `fvalue`."""
-        return fdtrc(self.df_model, self.df_resid, self.fvalue)
+        tests = self._fit.errors.term_tests
+        return tests[-1].pvalue if tests else np.nan
+
+    def wald_test_terms(self) -> pd.DataFrame:
+        """Test each term as a whole, as `WaldResults.wald_test_terms` does."""
+        return self._fit.wald_test_terms()
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **options: Any
+    ) -> RegressionResultsWrapper:
+        """Return statsmodels' own results for the kept rows, with this covariance.
+
+        Its errors take those rows as given, so they do not allow for the removal of
+        outliers. `groups` may have a value for each kept row, or for all rows.
+        """
+        kept = self._fit.row_weights > 0
+        if len(options.get("groups", ())) == kept.size:
+            options["groups"] = np.asarray(options["groups"])[kept]
+        plain = OLSResults(self.model, self.params, self.model.normalized_cov_params)
+        results = plain.get_robustcov_results(cov_type, use_t, **options)
+        results.predict = self.predict
+        return RegressionResultsWrapper(results)
 
     def predict(self, exog: Any = None, transform: bool = True) -> Any:
         """Predict new rows; with ``transform=False`` they are rows of the design."""
         return super().predict(self._read(exog, transform), transform=False)
 
     def get_prediction(
-        self,
-        exog: Any = None,
-        transform: bool = True,
-        weights: Any = None,
-        row_labels: Any = None,
-    ) -> Any:
-        """Predict new rows with intervals, as `OLSResults.get_prediction` does."""
+        self, exog: Any = None, transform: bool = True, row_labels: Any = None
+    ) -> PredictionResults:
+        """Predict rows with intervals for their means, and for their observations.
+
+        The latter come from the errors on all rows, each left out of the fit in turn.
+        """
         exog = self._read(exog, transform)
-        return super().get_prediction(exog, False, weights, row_labels)
+        usual = super().get_prediction(exog, False, row_labels=row_labels)
+        prediction = _HeldOutPrediction(
+            usual.predicted_mean,
+            usual.var_pred_mean,
+            usual.var_resid,
+            self.df_resid_inference,
+            "t",
+            usual.row_labels,
+        )
+        prediction.quantiles = self._fit._error_quantiles
+        return prediction
+
+    def _without_aliased(self, values: Any) -> Floats:
+        return values.to_numpy()[~self._fit.problem.is_aliased]
 
     def _read(self, new: Any, transform: bool) -> Any:
         if new is None or not transform:
             return new
-        rows = self.recipe.read(new)
-        params = np.zeros(self.is_aliased.size)
-        params[~self.is_aliased] = self.params
-        slopes = self.layout.split(params)[1]
-        columns = rows.columns(np.arange(self.layout.n_columns), slopes)
-        design = self.layout.arrange(1.0, columns.T)
-        return pd.DataFrame(design[:, ~self.is_aliased], rows.index)
+        fit = self._fit
+        rows, layout = fit.model.design.recipe.read(new), fit.model.design.layout
+        columns = rows.columns(np.arange(layout.n_columns), fit.slopes)
+        design = layout.arrange(1.0, columns.T)
+        return pd.DataFrame(design[:, ~fit.problem.is_aliased], rows.index)
 
 
-def as_statsmodels(
-    endog: pd.Series,
-    exog: pd.DataFrame,
-    params: Floats,
-    *,
-    aliased: Bools,
-    notes: list[str],
-    root: Floats,
-    error_scale: float,
-    layout: Layout,
-    recipe: Recipe,
-) -> RegressionResultsWrapper:
+class _HeldOutPrediction(PredictionResults):
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        if not obs:
+            return super().conf_int(alpha=alpha)
+        return self.predicted_mean[:, None] + interval_ends(self.quantiles, alpha)
+
+
+def as_statsmodels(fit: WaldResults, root: Floats) -> RegressionResultsWrapper:
     """Wrap a least-squares fit, given a `root` with ``root.T @ root = inv(X'X)``.
 
     statsmodels' own solver would lose a column with a large offset or a small unit.
-    Its methods take no NaN among the coefficients, so the `aliased` columns go.
+    Its methods take no NaN among the coefficients, so the aliased columns go.
     """
-    exog, params, root = exog.loc[:, ~aliased], params[~aliased], root[:, ~aliased]
-    model = OLS(endog, exog, hasconst=None if layout.intercept is None else True)
-    model.rank = exog.shape[1]
+    problem, design, rows = fit.problem, fit.model.design, fit.row_weights > 0
+    fitted, index = ~problem.is_aliased, design.index[rows]
+    columns = np.ones((len(root), len(index)))
+    columns[int(problem.whitened.intercept) :] = problem.predictors[:, rows]
+    model = OLS(
+        pd.Series(design.endog[rows], index, name=design.endog_name),
+        pd.DataFrame(
+            problem.arrange(columns.T)[:, fitted], index, fit.params.index[fitted]
+        ),
+        hasconst=None if design.intercept is None else True,
+    )
+    model.rank, root = len(root), root[:, fitted]
     model.normalized_cov_params = root.T @ root
     model.pinv_wexog = root.T @ (root @ model.wexog.T)
     results = ReweightedOLSResults(
-        model,
-        params,
-        model.normalized_cov_params,
-        cov_type="fixed scale",
-        cov_kwds={"scale": error_scale**2},
-        use_t=True,
+        model, fit.params.to_numpy()[fitted], model.normalized_cov_params, use_t=True
     )
-    results.cov_kwds["description"] = " ".join(
-        ["Standard Errors allow for the removal of outliers.", *notes]
-    )
-    results.layout, results.recipe, results.is_aliased = layout, recipe, aliased
+    results._fit, results.cov_type = fit, fit.cov_type
+    results.cov_params_default = fit.cov_params().to_numpy()[np.ix_(fitted, fitted)]
+    results.df_resid_inference = np.fmax.reduce(fit.errors.df, initial=1)
+    notes = ["Standard Errors allow for the removal of outliers.", *fit._notes()]
+    results.cov_kwds = {"description": " ".join(notes)}
     return RegressionResultsWrapper(results)

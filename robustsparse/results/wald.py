@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Floats
 from robustsparse.records import lazy, record
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import check_level
+from robustsparse.results.evidence import fragile_notes, term_frame, variance_note
 from robustsparse.results.leverage_note import leverage_notes
+from robustsparse.robust.outliers.errors import Errors
+from robustsparse.robust.outliers.refit import held_out_factors
 
 
 @record
@@ -20,53 +23,70 @@ class WaldResults(FullRankResults):
     scale : float
         The standard deviation of the noise.
     df_resid : int
-        The degrees of freedom of the t distribution behind tests and intervals.
-    cov_root : ndarray
-        ``cov_root.T @ cov_root`` is the covariance of `params`. In extreme units,
-        the covariance itself would overflow.
-    inliers : ndarray of bool or None
-        The rows that have a say in the fit. Files of format 1 lack them.
+        The rows of the fit, less its coefficients.
     """
 
     scale: float
     df_resid: int
-    cov_root: Floats
-    inliers: Bools | None = None
+    errors: Errors
+    row_weights: Floats
 
     @lazy
     def bse(self) -> pd.Series:
         """Standard errors; NaN for an aliased column, and in an exact fit."""
-        return pd.Series(np.hypot.reduce(np.abs(self._known_root)), self.params.index)
+        return pd.Series(np.hypot.reduce(np.abs(self.errors.root)), self.params.index)
 
     @lazy
     def pvalues(self) -> pd.Series:
         """Two-sided p-values for each coefficient being zero."""
-        return 2 * stdtr(self.df_resid, -self.tvalues.abs())
+        return 2 * stdtr(self.errors.df, -self.tvalues.abs())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return intervals at level ``1 - alpha``."""
         check_level(alpha)
-        margin = stdtrit(self.df_resid, 1 - alpha / 2) * self.bse
+        margin = stdtrit(self.errors.df, 1 - alpha / 2) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
-        names = self.params.index
-        return pd.DataFrame(self._known_root.T @ self._known_root, names, names)
+        names, root = self.params.index, self.errors.root
+        return pd.DataFrame(root.T @ root, names, names)
+
+    def wald_test_terms(self) -> pd.DataFrame:
+        """Test each term as a whole, such as a factor or a spline.
+
+        Returns
+        -------
+        DataFrame
+            The F `statistic`, `df_constraint`, `df_denom` and `pvalue` of each term.
+        """
+        if self.errors.term_tests is None:
+            raise ValueError("these results were saved without tests of terms")
+        return term_frame(self.errors.term_tests[:-1], self.model.design.term_names)
+
+    def _held_out_errors(self) -> tuple[Floats, Floats]:
+        factors = held_out_factors(self.problem.whitened.columns[:-1], self.row_weights)
+        errors = (self.model.design.endog - self.linear) * factors
+        return errors, np.ones(errors.size)
 
     def _notes(self) -> list[str]:
-        return [*self._leverage_notes, *super()._notes()]
-
-    @property
-    def _leverage_notes(self) -> list[str]:
-        if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
-            return []
-        predictors, positions = self.model.predictors, self.model.predictor_positions
-        in_fit = np.ones(positions.size, dtype=bool)
-        return leverage_notes(self, self.inliers, predictors, positions, in_fit)
-
-    @property
-    def _known_root(self) -> Floats:
-        # An exact fit leaves no noise to measure errors by.
-        unknown = self.model.is_aliased | (self.scale == 0)
-        return np.where(unknown, np.nan, self.cov_root)
+        if self.scale == 0:
+            return super()._notes()
+        design, problem = self.model.design, self.problem
+        notes = []
+        if isinstance(self.row_weights, np.ndarray):
+            in_fit = np.ones(problem.positions.size, dtype=bool)
+            notes = leverage_notes(
+                self,
+                self.row_weights > 0,
+                problem.predictors,
+                problem.positions,
+                in_fit,
+            )
+        fragile = self.params.index[self.bse.isna() & ~problem.is_aliased]
+        return [
+            *notes,
+            *super()._notes(),
+            *fragile_notes(fragile, design.n_clusters),
+            variance_note(self.cov_type, design.n_clusters),
+        ]

@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 from robustsparse.exceptions import warn
+from robustsparse.inference.sandwich import TermTest
 from robustsparse.matrices.edits import is_edited
 from robustsparse.records import Removed
+from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import Results, as_document
 from robustsparse.results.high_breakdown import HighBreakdownResults
 from robustsparse.results.least_quantile import LeastQuantileResults
@@ -14,6 +16,7 @@ from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_lts import PenalizedLTSResults
 from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
 from robustsparse.results.wald import WaldResults
+from robustsparse.robust.outliers.errors import Errors
 from robustsparse.saving import models, paths
 from robustsparse.saving.fields import Fields, or_removed, pick, row_values
 from robustsparse.saving.tables import describe_tables, is_at_hand, with_tables
@@ -23,8 +26,8 @@ PROOF = "status lower_bound big_m method"
 
 @as_document.register
 def _describe(fit: Results, remove_data: bool) -> Fields:
-    model, matrix = fit.model, fit.model.design.matrix
-    if not hasattr(model, "whitened") and is_edited(matrix):
+    matrix = fit.model.design.matrix
+    if not isinstance(fit, FullRankResults) and is_edited(matrix):
         warn(
             "exog has changed since the fit. The file has the estimates, but whatever "
             "needs exog and is not yet computed, such as a first summary(), will raise "
@@ -91,11 +94,15 @@ class _Writer(NamedTuple):
                     "scale": fit.scale,
                     "inliers": row_values(fit.inliers, self.with_data),
                 }
-            case MMResults():
-                weights = row_values(fit.row_weights, self.with_data)
-                return self._wald_fields(fit) | {"kind": "mm", "weights": weights}
-            case WaldResults():
-                return self._wald_fields(fit) | {"kind": "reweighted"}
+            case WaldResults(errors=errors):
+                tests: Any = errors.term_tests
+                return pick(fit, "scale df_resid cov_type") | {
+                    "kind": "mm" if isinstance(fit, MMResults) else "reweighted",
+                    "cov_root": errors.root,
+                    "df": errors.df,
+                    "term_tests": tests and [test._asdict() for test in tests],
+                    "weights": row_values(fit.row_weights, self.with_data),
+                }
             case LeastTrimmedSquaresResults():
                 return self._raw_fields(fit) | {
                     "kind": "search",
@@ -106,10 +113,6 @@ class _Writer(NamedTuple):
                 return self._raw_fields(fit) | {"kind": "proof", **proof}
         raise TypeError(f"cannot save a {type(fit).__name__}")
 
-    def _wald_fields(self, fit: WaldResults) -> Fields:
-        inliers = row_values(fit.inliers, self.with_data)
-        return pick(fit, "scale df_resid cov_root") | {"inliers": inliers}
-
     def _raw_fields(self, fit: HighBreakdownResults) -> Fields:
         # The flags come from the solver's own coordinates, which are not saved.
         is_at_hand(fit, "outliers", complete=True)
@@ -117,6 +120,7 @@ class _Writer(NamedTuple):
         refits = {"reweighted": "_reweighted", "mm": "mm"}
         return {
             "residual_size": fit.level,
+            "cov_type": fit.cov_type,
             "refits": {
                 name: self.fit(getattr(fit, attribute))
                 for name, attribute in refits.items()
@@ -183,18 +187,20 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
                 "scale": fields["scale"],
                 "inliers": or_removed(fields["inliers"]),
             }
-        case "reweighted" | "mm":
-            own = {
-                name: fields[name]
-                for name in ("scale", "df_resid", "cov_root", "inliers")
-            }
-            if fields["kind"] == "reweighted":
-                return WaldResults, own
-            return MMResults, own | {"row_weights": or_removed(fields["weights"])}
-    own = {"level": fields["residual_size"], "_coef": Removed()}
-    if not isinstance(model.whitened, Removed):
+    problem = model._problem
+    own: Fields = {"problem": problem, "cov_type": fields["cov_type"]}
+    if fields["kind"] in ("reweighted", "mm"):
+        tests = fields["term_tests"] and [TermTest(**t) for t in fields["term_tests"]]
+        return MMResults if fields["kind"] == "mm" else WaldResults, own | {
+            "scale": fields["scale"],
+            "df_resid": fields["df_resid"],
+            "errors": Errors(fields["cov_root"], fields["df"], tests),
+            "row_weights": or_removed(fields["weights"]),
+        }
+    own |= {"level": fields["residual_size"], "_coef": Removed()}
+    if not isinstance(problem.whitened, Removed):
         params = model.design.layout.arrange(fields["intercept"], fields["slopes"])
-        own["_coef"] = model.to_coef(params)
+        own["_coef"] = problem.to_coef(params)
     if fields["kind"] == "search":
         return LeastTrimmedSquaresResults, own | {"n_starts": fields["n_starts"]}
     proof = {name: fields[name] for name in PROOF.split()}

@@ -105,6 +105,7 @@ def _document(fit: Any) -> Fields:
             "response_levels": design.endog_levels,
             **pick(design, "n_given nobs n_dropped n_zero_weight"),
             "has_totals": False,
+            "n_clusters": 0,
             "empty_columns": (),
             "layout": pick(design.layout, layout),
             "columns": _columns(design.matrix, predictors),
@@ -173,11 +174,18 @@ def _fit(fit: Any) -> Fields:
             | pick(fit, "scale inliers")
             | {"kind": "trimmed and reweighted"}
         )
+    shared["cov_type"] = "nonrobust"
     if hasattr(fit, "cov_root"):
-        shared |= pick(fit, "scale df_resid cov_root") | {"inliers": None}
-        if fit.cls == "MMResults":
-            return shared | {"kind": "mm", "weights": fit.row_weights}
-        return shared | {"kind": "reweighted"}
+        return (
+            shared
+            | pick(fit, "scale df_resid cov_root")
+            | {
+                "kind": "mm" if fit.cls == "MMResults" else "reweighted",
+                "df": np.full(fit.cov_root.shape[1], float(fit.df_resid)),
+                "term_tests": None,
+                "weights": getattr(fit, "row_weights", None),
+            }
+        )
     shared["residual_size"] = fit.level
     shared["refits"] = {
         name.lstrip("_"): _fit(getattr(fit, name))

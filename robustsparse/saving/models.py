@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustsparse.data import Design, Layout, Recipe
-from robustsparse.exceptions import hold_warnings
 from robustsparse.matrices import Matrix, as_matrix, is_dask_array
 from robustsparse.matrices.column_stats import ColumnStats
 from robustsparse.matrices.dense import RowSubset
@@ -22,6 +21,7 @@ from robustsparse.models.quantreg import PenalizedQuantReg
 from robustsparse.models.rlm import PenalizedRLM
 from robustsparse.penalties import make_penalty
 from robustsparse.records import Removed
+from robustsparse.robust.problem import RobustProblem
 from robustsparse.saving.fields import Fields, or_removed, pick
 
 
@@ -61,7 +61,7 @@ def describe_model(model: Any, with_data: bool) -> Fields:
     name, kind = next(item for item in KINDS.items() if isinstance(model, item[1].cls))
     options, design = pick(model, kind.options), model.design
     if isinstance(model, HighBreakdownModel):
-        options["columns_fitted"] = model.predictor_positions
+        options["columns_fitted"] = model._problem.positions
     else:
         options |= pick(model, PENALTY_OPTIONS)
         options["penalty"] = model.penalties[0].name
@@ -72,7 +72,7 @@ def describe_model(model: Any, with_data: bool) -> Fields:
         "design": {
             "response": design.endog_name,
             "response_levels": design.endog_levels,
-            **pick(design, f"{COUNTS} has_totals empty_columns"),
+            **pick(design, f"{COUNTS} has_totals empty_columns n_clusters"),
             "layout": pick(design.layout, LAYOUT),
             "columns": describe_columns(design.matrix),
         },
@@ -99,7 +99,7 @@ def _describe_data(model: Any) -> Fields:
         predictors is None or matrix.changed()
     ):
         predictors = np.tile(matrix.center, (design.nobs, 1))
-        predictors[:, model.predictor_positions] = model.predictors.T
+        predictors[:, model._problem.positions] = model._problem.predictors.T
     return {
         "response": design.endog,
         "predictors": predictors,
@@ -121,14 +121,17 @@ def rebuild_model(document: Fields) -> Any:
         model.penalties = [make_penalty(name, gamma) for gamma in gammas]
         vars(model).update(options)
         return model
-    model.keep, model.predictor_positions = (
-        options[kind.options],
-        options["columns_fitted"],
-    )
-    model.predictors = model.whitened = or_removed(None)
-    if document["data"] is not None:
-        with hold_warnings():
-            model._whiten(model.predictor_positions, lambda _: model.keep)
+    keep, positions = options[kind.options], options["columns_fitted"]
+    if document["data"] is None:
+        model._problem = RobustProblem(
+            design=design,
+            predictors=or_removed(None),
+            positions=positions,
+            whitened=or_removed(None),
+            keep=keep,
+        )
+    else:
+        model._problem = RobustProblem.read(design, positions, lambda _: keep)
     return model
 
 
@@ -156,7 +159,7 @@ def _rebuild_design(document: Fields) -> Design:
     data = data or dict.fromkeys(
         ["response", "per_row", "labels", "positions"], Removed()
     )
-    return Design(
+    design = Design(
         endog=data["response"],
         matrix=rebuild_matrix(fields["columns"], fields["nobs"], predictors),
         layout=Layout(**fields["layout"]),
@@ -168,3 +171,5 @@ def _rebuild_design(document: Fields) -> Design:
         kept=data["positions"],
         **{name: fields[name] for name in f"{COUNTS} has_totals empty_columns".split()},
     )
+    vars(design)["n_clusters"] = fields["n_clusters"]
+    return design

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import fields as fields_of
 from typing import Any, NamedTuple, TypeVar
 
-from robustsparse.inference.evidence import Evidence, TermTest
+from robustsparse.inference.evidence import Evidence
+from robustsparse.inference.sandwich import TermTest
 from robustsparse.inference.signals import Signal
 from robustsparse.losses.cox.loss import BaselineHazard
 from robustsparse.records import lazy

@@ -113,7 +113,7 @@ def test_the_choice_is_that_of_a_rank_test_column_by_column():
 
         model = rs.LeastTrimmedSquares(rng.normal(size=14), 0.1 * X, intercept=False)
 
-        assert_array_equal(model.is_aliased, np.diff(ranks, prepend=0) == 0)
+        assert_array_equal(model._problem.is_aliased, np.diff(ranks, prepend=0) == 0)
 
 
 def test_only_the_other_columns_count_against_the_rows_covered(model):

@@ -1,10 +1,9 @@
 """The MM estimator (Yohai, 1987): as resistant as its start, and 95% efficient."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.records import record
 from robustsparse.robust.outliers.refit import Refit
 from robustsparse.robust.whitening import triangle_of
 from robustsparse.runtime.parallel import serial_blas
@@ -23,14 +22,13 @@ TOLERANCE = 1e-9
 MAX_STEPS = 1000
 
 
-class MMFit(NamedTuple):
-    """An MM fit in whitened units; ``root.T @ root`` is the covariance of `coef`."""
+@record
+class MMFit(Refit):
+    """A fit whose weights are those of Tukey's bisquare."""
 
-    coef: Floats
-    root: Floats
-    scale: float
-    weights: Floats
-    converged: bool
+    def psi_slopes(self, resid: Floats) -> Floats:
+        """Return the derivative of each row's weighted residual."""
+        return _bisquare_slopes(_closeness(resid, FIT_CUTOFF * self.scale))
 
 
 @serial_blas()
@@ -51,8 +49,17 @@ def fit_mm(columns: Floats, coef: Floats, refit: Refit) -> MMFit:
         if settled := moved <= TOLERANCE * scale + 1e-14 * np.abs(coef).sum():
             break
     closeness = _closeness(resid, FIT_CUTOFF * scale)
-    root = _covariance_root(columns[:-1], resid, closeness)
-    return MMFit(coef, root, scale, closeness**2, bool(scale_settled and settled))
+    # The floor gives a level whose rows all lost their weight a huge error, not NaN.
+    weighted = np.hstack([columns[:-1] * closeness, 1e-9 * np.eye(coef.size)])
+    return MMFit(
+        coef=coef,
+        weights=closeness**2,
+        root=np.linalg.inv(triangle_of(weighted)).T.astype(float),
+        scale=scale,
+        error_scale=_error_scale(resid, closeness, coef.size),
+        df_resid=resid.size - coef.size,
+        converged=bool(scale_settled and settled),
+    )
 
 
 def _least_scale(columns: Floats, coef: Floats) -> tuple[Floats, float, bool]:
@@ -100,19 +107,19 @@ def _step(columns: Floats, resid: Floats, closeness: Floats) -> Floats:
     return np.linalg.lstsq(gram, weighted @ (closeness * resid), 1e-14)[0].astype(float)
 
 
-def _covariance_root(design: Floats, resid: Floats, closeness: Floats) -> Floats:
-    """Return a root of Huber's covariance, with rows counted by their weights.
+def _bisquare_slopes(closeness: Floats) -> Floats:
+    return closeness * (5 * closeness - 4)
+
+
+def _error_scale(resid: Floats, closeness: Floats, width: int) -> float:
+    """Return the factor of Huber's covariance, with rows counted by their weights.
 
     The weights keep bad leverage points from passing for information (Yohai, Stahel
     and Zamar, 1991).
     """
-    width, nobs = design.shape
-    weights = closeness * closeness
-    slopes = closeness * (5 * closeness - 4)
+    nobs, weights, slopes = resid.size, closeness**2, _bisquare_slopes(closeness)
     scores = weights * resid
     spread = np.sqrt(scores @ scores / (nobs - width)) / slopes.mean()
     spread *= 1 + width / nobs * slopes.var() / slopes.mean() ** 2
     spread *= 1 + (0.8 + 0.2 * width) / nobs  # Set by simulation, for 95% intervals.
-    # The floor gives a level whose rows all lost their weight a huge error, not NaN.
-    triangle = triangle_of(np.hstack([design * closeness, 1e-9 * np.eye(width)]))
-    return spread * np.sqrt(weights.mean()) * np.linalg.inv(triangle).T
+    return float(spread * np.sqrt(weights.mean()))

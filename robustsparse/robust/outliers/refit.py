@@ -1,10 +1,10 @@
 """Flag outliers, and fit the other rows by least squares."""
 
 import numpy as np
-from scipy.special import betaln, ndtr, stdtrit
+from scipy.special import betaln, chdtr, ndtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.records import record
+from robustsparse.records import lazy, record
 from robustsparse.robust.outliers.scale import truncated_variance
 from robustsparse.robust.whitening import triangle_of
 from robustsparse.runtime.parallel import serial_blas
@@ -24,27 +24,46 @@ MAX_ROUNDS = 50
 
 @record
 class Refit:
-    """Least squares on the rows that are not outliers, in whitened units.
+    """An efficient fit that discounts outliers, in whitened units.
 
     Attributes
     ----------
     coef : ndarray
+    weights : ndarray
+        Each row's weight; in the reweighted fit, 1 or 0.
     root : ndarray
-        ``root.T @ root`` is the inverse of X'X on the kept rows.
+        ``root.T @ root`` is the inverse of X'WX.
     scale : float
         The standard deviation of the noise.
     error_scale : float
-        What multiplies `root` to give a root of the covariance of `coef`.
-    inliers : ndarray of bool
+        What multiplies `root` to give a root of the classical covariance of `coef`.
     df_resid : int
     """
 
     coef: Floats
+    weights: Floats
     root: Floats
     scale: float
     error_scale: float
-    inliers: Bools
     df_resid: int
+    converged: bool = True
+
+    @lazy
+    def inliers(self) -> Bools:
+        """The rows that have any weight."""
+        return self.weights > 0
+
+    def psi_slopes(self, resid: Floats) -> Floats:
+        """Return the derivative of each row's weighted residual.
+
+        A normal kernel spreads the jump at the cutoff. The result is scaled so that
+        this changes nothing on average for normal noise.
+        """
+        width = 2 * resid.size**-0.2
+        gaps = (np.minimum(np.abs(resid) / self.scale, 1e3) - CUTOFF) / width
+        density = np.exp(-gaps * gaps / 2) / (width * np.sqrt(2 * np.pi))
+        exact, blurred = chdtr(3, CUTOFF**2 / np.array([1, 1 + width**2]))
+        return (ndtr(-gaps) - CUTOFF * density) * exact / blurred
 
 
 @serial_blas()
@@ -135,7 +154,7 @@ def fit_rows(columns: Floats, coef: Floats, inliers: Bools) -> Refit:
         root=root,
         scale=spread / np.sqrt(truncated_variance(CUTOFF)),
         error_scale=spread * _error_factor(inliers.size, width),
-        inliers=inliers,
+        weights=inliers.astype(float),
         df_resid=df_resid,
     )
 
@@ -144,6 +163,13 @@ def leverages(design: Floats, root: Floats) -> Floats:
     """Return x' (root' root) x for each column x of the transposed `design`."""
     rotated = root @ design
     return np.einsum("ji,ji->i", rotated, rotated)
+
+
+def held_out_factors(design: Floats, weights: Floats) -> Floats:
+    """Return how much each residual of a weighted fit would grow without its row."""
+    root = np.linalg.pinv(triangle_of(design * np.sqrt(weights))).T.astype(float)
+    leverage = weights * np.minimum(leverages(design, root), 1e100)
+    return 1 / np.maximum(1 - leverage, 1e-8)
 
 
 def _excess(columns: Floats, lengths: Floats, refit: Refit) -> Floats:

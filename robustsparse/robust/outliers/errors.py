@@ -1,0 +1,86 @@
+"""Standard errors and joint tests of the reweighted and MM fits.
+
+Both solve ``sum(psi(r) x) = 0``. Their variance is thus the sandwich of weighted least
+squares with weights ``psi(r) / r``, but with the slope of psi in its bread (Huber,
+1967). Where many residuals lie near the cutoff, that slope is small.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsparse.arrays import Floats
+from robustsparse.inference.sandwich import TermTest, least_squares_variance
+from robustsparse.robust.outliers.refit import Refit
+from robustsparse.robust.problem import RobustProblem
+from robustsparse.runtime.parallel import serial_blas
+
+# A fit settles where its own slope happens to be high, so the slope is lowered by this
+# many of its standard errors; but in no direction below this share of the weight.
+CAUTION, LEAST_SLOPE = 1.2, 0.15
+
+
+class Errors(NamedTuple):
+    """What is known of the errors of `params`, in their order and the data's units.
+
+    ``root.T @ root`` is their covariance, which could itself overflow. `df` has the
+    degrees of freedom of each. `term_tests` ends with the test of all slopes.
+    """
+
+    root: Floats
+    df: Floats
+    term_tests: list[TermTest] | None
+
+
+@serial_blas()
+def wald_errors(problem: RobustProblem, fit: Refit, cov_type: str) -> Errors:
+    """Return the errors of a fit to the problem's whitened columns."""
+    whitened, width = problem.whitened, fit.coef.size
+    if fit.scale == 0:  # An exact fit leaves no noise to measure errors by.
+        unknown = np.full((width + 1, problem.is_aliased.size), np.nan)
+        return Errors(unknown[1:], unknown[0], [])
+    used, first = fit.inliers, int(whitened.intercept)
+    resid, design = whitened.residuals(fit.coef), whitened.columns[:-1]
+    roots = np.sqrt(fit.weights[used])
+    # Each row of `changes` is a parameter, in units that keep its variance in range.
+    changes = whitened.to_changes(np.eye(width)).T
+    units = np.abs(changes).max(axis=1)
+    changes /= units[:, None]
+    terms = np.unique(problem.terms)
+    sets = [first + np.flatnonzero(problem.terms == term) for term in terms]
+    sets += [np.arange(first, width)] * bool(terms.size)
+    clusters = problem.design.per_row.get("clusters")
+    variance = least_squares_variance(
+        design[:, used] * roots,
+        resid[used] * roots,
+        changes @ _inverse_bread(design, fit, fit.psi_slopes(resid)),
+        classical_root=fit.error_scale * fit.root @ changes.T,
+        df=fit.df_resid,
+        clusters=None if clusters is None else clusters[used],
+        sets=sets,
+        cov_type=cov_type,
+    )
+    estimates = whitened.to_params(fit.coef) / units
+    tests = [
+        variance.joint_test(int(term), estimates, k)
+        for k, term in enumerate([*terms, -1][: len(sets)])
+    ]
+    values, axes = np.linalg.eigh(np.nan_to_num(variance.correlation()))
+    root = (axes * np.sqrt(np.maximum(values, 0))).T
+    root *= variance.errors * units / np.maximum(np.hypot.reduce(np.abs(root)), 0.5)
+    root, df = problem.arrange(root), problem.arrange(variance.df)
+    root[:, problem.is_aliased] = df[problem.is_aliased] = np.nan
+    return Errors(root, df, tests)
+
+
+def _inverse_bread(design: Floats, fit: Refit, slopes: Floats) -> Floats:
+    """Return the inverse of a cautious estimate of X' diag(slopes) X."""
+    rotated = fit.root @ design
+    # A far row just outside the cutoff would join the fit with a leverage under 1.
+    leverage = np.einsum("ji,ji->i", rotated, rotated)
+    slopes = slopes / np.where(fit.inliers, 1.0, 1 + leverage)
+    ratios, axes = np.linalg.eigh((rotated * slopes) @ rotated.T)
+    parts = (axes.T @ rotated) ** 2 * (slopes - ratios[:, None] * fit.weights)
+    ratios -= CAUTION * np.linalg.norm(parts, axis=1)
+    axes = fit.root.T @ axes
+    return axes / np.maximum(ratios, LEAST_SLOPE) @ axes.T
