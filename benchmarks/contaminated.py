@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import robustsparse as rs
 from benchmarks.gaussian import autoregress
 
 SHAPES = [(100, 1000), (500, 50)]
@@ -43,3 +44,27 @@ def simulate(n, p, share, leverage, seed):
     y[bad] += 20
     X[bad] += 5 * leverage
     return Sample(y, X, bad, effects)
+
+
+NOISES = {
+    "normal": "one variance",
+    "unequal": "SD exp(x₁ / 2)",
+    "very unequal": "SD exp(x₁)",
+    "group": "SD 3 where x₁ = 1, in 15% of rows",
+    "clustered": "20 clusters",
+}
+
+
+def unequal(noise, n, p, rng):
+    """Return a model whose slopes are 1, with one of the `NOISES`."""
+    X, errors, clusters = rng.normal(size=(n, p)), rng.normal(size=n), None
+    if noise == "group":
+        X[:, 0] = np.arange(n) < 0.15 * n
+        errors *= 1 + 2 * X[:, 0]
+    elif noise == "clustered":
+        clusters = np.arange(n) % 20
+        X += rng.normal(size=(20, p))[clusters]
+        errors += rng.normal(size=20)[clusters]
+    elif noise != "normal":
+        errors *= np.exp(X[:, 0] * (0.5 if noise == "unequal" else 1.0))
+    return rs.LeastTrimmedSquares(X.sum(axis=1) + errors, X, clusters=clusters)

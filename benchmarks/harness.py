@@ -5,11 +5,16 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
+import zlib
 from pathlib import Path
 
+import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+# The data sets behind each rate of a simulation.
+REPEATS = 200
 R_PRELUDE = """
 timed <- function(call, budget = 1) {
   best <- Inf; spent <- 0; runs <- 0
@@ -40,6 +45,17 @@ def timed(call, *, threads=1, budget=1.0):
             value = call()
             times.append(time.perf_counter() - start)
     return min(times), value
+
+
+def replicate(trial, *arguments, repeats=REPEATS):
+    """Return the values of `trial(*arguments, rng)`, seeded by its arguments."""
+    seed = zlib.crc32(repr(arguments).encode())
+
+    def run(number):
+        with warnings.catch_warnings(action="ignore"):  # Fits that warn count too.
+            return trial(*arguments, np.random.default_rng([seed, number]))
+
+    return np.array(joblib.Parallel(-1)(map(joblib.delayed(run), range(repeats))))
 
 
 def run_python(script, **environment):

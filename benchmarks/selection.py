@@ -1,6 +1,5 @@
 """Simulated regressions with known effects, and a tally of what their tables claim."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -137,13 +136,9 @@ def confounded(n, p, rng, *, effect=0.0, strength=1.0, **options):
     return rs.PenalizedOLS(y, X, **options), rs.PenalizedOLS(y, X[:, :11])
 
 
-def fit_one(scenario, seed, cv=10):
-    """Return the cross-validated fit of one data set, and the true slopes."""
-    model, slopes = draw(scenario, np.random.default_rng(seed))
-    with warnings.catch_warnings():
-        # Folds may saturate far past the chosen alpha; those fits count too.
-        warnings.simplefilter("ignore")
-        return model.fit(cv=cv, n_jobs=1, progress=False), slopes
+def tuned(model):
+    """Return the fit that five-fold cross-validation chooses."""
+    return model.fit(cv=5, n_jobs=1, progress=False)
 
 
 def tally(fit, slopes):
@@ -157,3 +152,10 @@ def tally(fit, slopes):
     strong = ~noise & (np.abs(slopes) == np.abs(slopes).max())
     counted = [starred[strong], covered[selected & ~noise], covered[selected & noise]]
     return np.array([(starred[noise].any(), 1), *((c.sum(), c.size) for c in counted)])
+
+
+def shares(tallies):
+    """Return the rates in the tallies of many data sets, by name."""
+    names = "Any noise starred", "Strong starred", "Effects covered", "Noise covered"
+    rates = [f"{hits / all_:.1%}" if all_ else "" for hits, all_ in tallies.sum(axis=0)]
+    return dict(zip(names, rates, strict=True))

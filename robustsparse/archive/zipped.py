@@ -91,7 +91,7 @@ def _refuse_pickle(head: bytes, path: FilePath) -> None:
     """Say whose pickle a file is, from the module that it names first."""
     if not head.startswith(pickle.PROTO):
         return
-    if b"statsmodels" in head:
+    if b"statsmodels" in head or b"reweighted" in head:
         raise ValueError(
             f"{path} is a statsmodels pickle, as fit.reweighted.save writes. If you "
             "trust it, read it with statsmodels.api.load. Or save the fit itself, and "

@@ -81,10 +81,10 @@ class Variance(NamedTuple):
     is_clustered: bool
 
     def correlation(self) -> Floats:
-        """Return what makes the sandwich's covariances go with `errors`."""
-        correlation = self.sandwich / self.errors / self.errors[:, None]
-        np.fill_diagonal(correlation, self.errors / self.errors)
-        return correlation
+        """Return the estimates' correlations, by both covariances for the default."""
+        cov = self.sandwich + self.classical * (self.cov_type == "robust")
+        sds = np.sqrt(np.where(cov.diagonal() > 0, cov.diagonal(), np.nan))
+        return cov / sds / sds[:, None]
 
     def single_test(self, term: int, estimates: Floats, row: int) -> TermTest:
         """Return the square of one estimate's t test."""

@@ -10,6 +10,7 @@ import pandas as pd
 from robustsparse.report.summary import Summary
 from robustsparse.report.tables import SideBySide
 from robustsparse.results.high_breakdown import HighBreakdownResults
+from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.trimmed_path import TrimmedResults
 
 RAW_FITS = (HighBreakdownResults, TrimmedResults)
@@ -148,7 +149,7 @@ def _default_names(fits: Sequence[Any]) -> list[str]:
     names = [type(fit.model).__name__ for fit in fits]
     counts = Counter(names)
     for k, fit in enumerate(fits):
-        if counts[names[k]] > 1 and hasattr(fit, "problem"):
+        if counts[names[k]] > 1 and isinstance(fit, PenalizedResults):
             names[k] = type(fit.problem.penalty).__name__
     distinct = len(set(names)) == len(names)
     return names if distinct else [f"({k}) {name}" for k, name in enumerate(names, 1)]

@@ -9,7 +9,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.arrays import Floats
 from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
-from robustsparse.records import lazy, record
+from robustsparse.records import Removed, lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.mm import MMResults
@@ -188,8 +188,10 @@ class HighBreakdownResults(MappedResults, FullRankResults):
 
     @property
     def _reweighted_with_rows(self) -> WaldResults:
-        """The same, even if it comes from a file that does not list its rows."""
-        return replace(self._reweighted, row_weights=self._refit.weights)
+        """The same, computed again if a file has it without its rows."""
+        if isinstance(self._reweighted.row_weights, Removed):
+            return WaldResults(**self._wald_fields(self._refit))
+        return self._reweighted
 
     @lazy
     def _influence(self) -> RobustInfluence:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.base.wrapper import populate_wrapper
 from statsmodels.regression._prediction import PredictionResults
 from statsmodels.regression.linear_model import (
     OLS,
@@ -11,9 +12,12 @@ from statsmodels.regression.linear_model import (
     RegressionResultsWrapper,
 )
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
+from robustsparse.data import Layout, Recipe
+from robustsparse.results.evidence import term_frame
 from robustsparse.results.prediction import interval_ends
 from robustsparse.results.wald import WaldResults
+from robustsparse.robust.outliers.errors import Errors
 
 
 class ReweightedOLSResults(OLSResults):
@@ -23,33 +27,38 @@ class ReweightedOLSResults(OLSResults):
     frame's columns by position.
     """
 
-    _fit: WaldResults
+    # These hold no training rows, so that statsmodels' `remove_data` removes them all.
+    _layout: Layout
+    _recipe: Recipe
+    _fitted: Bools
+    _kept: Bools
+    _errors: Errors
+    _term_names: pd.Index
+    _error_quantiles: Floats
 
     @property
     def pvalues(self) -> Floats:
         """Two-sided p-values, each with its coefficient's own degrees of freedom."""
-        return self._without_aliased(self._fit.pvalues)
+        return self._errors.pvalues(self._padded())[self._fitted]
 
     def conf_int(self, alpha: float = 0.05, cols: Any = None) -> Floats:
         """Return intervals at level ``1 - alpha``, for `cols` or all coefficients."""
-        limits = self._without_aliased(self._fit.conf_int(alpha))
+        limits = self._errors.limits(self._padded(), alpha)[self._fitted]
         return limits if cols is None else limits[cols]
 
     @property
     def fvalue(self) -> float:
         """The F statistic for all slopes being zero."""
-        tests = self._fit.errors.term_tests
-        return tests[-1].statistic if tests else np.nan
+        return self._errors.of_all_slopes().statistic
 
     @property
     def f_pvalue(self) -> float:
         """The p-value of `fvalue`."""
-        tests = self._fit.errors.term_tests
-        return tests[-1].pvalue if tests else np.nan
+        return self._errors.of_all_slopes().pvalue
 
     def wald_test_terms(self) -> pd.DataFrame:
         """Test each term as a whole, as `WaldResults.wald_test_terms` does."""
-        return self._fit.wald_test_terms()
+        return term_frame(self._errors.of_terms(), self._term_names)
 
     def get_robustcov_results(
         self, cov_type: str = "HC1", use_t: bool | None = None, **options: Any
@@ -59,7 +68,7 @@ class ReweightedOLSResults(OLSResults):
         Its errors take those rows as given, so they do not allow for the removal of
         outliers. `groups` may have a value for each kept row, or for all rows.
         """
-        kept = self._fit.row_weights > 0
+        kept = self._kept
         if len(options.get("groups", ())) == kept.size:
             options["groups"] = np.asarray(options["groups"])[kept]
         plain = OLSResults(self.model, self.params, self.model.normalized_cov_params)
@@ -88,20 +97,29 @@ class ReweightedOLSResults(OLSResults):
             "t",
             usual.row_labels,
         )
-        prediction.quantiles = self._fit._error_quantiles
+        prediction.quantiles = self._error_quantiles
         return prediction
 
-    def _without_aliased(self, values: Any) -> Floats:
-        return values.to_numpy()[~self._fit.problem.is_aliased]
+    def _padded(self) -> Floats:
+        """Return the coefficients, with zeros for the aliased columns."""
+        params = np.zeros(self._fitted.size)
+        params[self._fitted] = self.params
+        return params
 
     def _read(self, new: Any, transform: bool) -> Any:
         if new is None or not transform:
             return new
-        fit = self._fit
-        rows, layout = fit.model.design.recipe.read(new), fit.model.design.layout
-        columns = rows.columns(np.arange(layout.n_columns), fit.slopes)
-        design = layout.arrange(1.0, columns.T)
-        return pd.DataFrame(design[:, ~fit.problem.is_aliased], rows.index)
+        rows, layout = self._recipe.read(new), self._layout
+        slopes = layout.split(self._padded())[1]
+        design = layout.arrange(1.0, rows.columns(np.arange(slopes.size), slopes).T)
+        return pd.DataFrame(design[:, self._fitted], rows.index)
+
+
+class _Labelled(RegressionResultsWrapper):
+    """Labels the arrays of `ReweightedOLSResults`, and calls its own methods."""
+
+
+populate_wrapper(_Labelled, ReweightedOLSResults)
 
 
 class _HeldOutPrediction(PredictionResults):
@@ -134,9 +152,18 @@ def as_statsmodels(fit: WaldResults, root: Floats) -> RegressionResultsWrapper:
     results = ReweightedOLSResults(
         model, fit.params.to_numpy()[fitted], model.normalized_cov_params, use_t=True
     )
-    results._fit, results.cov_type = fit, fit.cov_type
+    vars(results).update(
+        _layout=design.layout,
+        _recipe=design.recipe,
+        _fitted=fitted,
+        _kept=rows,
+        _errors=fit.errors,
+        _term_names=design.term_names,
+        _error_quantiles=fit._error_quantiles,
+        cov_type=fit.cov_type,
+    )
     results.cov_params_default = fit.cov_params().to_numpy()[np.ix_(fitted, fitted)]
     results.df_resid_inference = np.fmax.reduce(fit.errors.df, initial=1)
     notes = ["Standard Errors allow for the removal of outliers.", *fit._notes()]
     results.cov_kwds = {"description": " ".join(notes)}
-    return RegressionResultsWrapper(results)
+    return _Labelled(results)

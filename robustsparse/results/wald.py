@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
 from robustsparse.arrays import Floats
 from robustsparse.records import lazy, record
@@ -34,18 +33,18 @@ class WaldResults(FullRankResults):
     @lazy
     def bse(self) -> pd.Series:
         """Standard errors; NaN for an aliased column, and in an exact fit."""
-        return pd.Series(np.hypot.reduce(np.abs(self.errors.root)), self.params.index)
+        return pd.Series(self.errors.bse, self.params.index)
 
     @lazy
     def pvalues(self) -> pd.Series:
         """Two-sided p-values for each coefficient being zero."""
-        return 2 * stdtr(self.errors.df, -self.tvalues.abs())
+        return pd.Series(self.errors.pvalues(self.params.to_numpy()), self.params.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return intervals at level ``1 - alpha``."""
         check_level(alpha)
-        margin = stdtrit(self.errors.df, 1 - alpha / 2) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        limits = self.errors.limits(self.params.to_numpy(), alpha)
+        return pd.DataFrame(limits, self.params.index)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance matrix of `params`."""
@@ -60,9 +59,7 @@ class WaldResults(FullRankResults):
         DataFrame
             The F `statistic`, `df_constraint`, `df_denom` and `pvalue` of each term.
         """
-        if self.errors.term_tests is None:
-            raise ValueError("these results were saved without tests of terms")
-        return term_frame(self.errors.term_tests[:-1], self.model.design.term_names)
+        return term_frame(self.errors.of_terms(), self.model.design.term_names)
 
     def _held_out_errors(self) -> tuple[Floats, Floats]:
         factors = held_out_factors(self.problem.whitened.columns[:-1], self.row_weights)

@@ -21,8 +21,8 @@ def covering(model, keep):
     return {"h" if model is rs.LeastTrimmedSquares else "q": keep}
 
 
-def quick_fit(model):
+def quick_fit(model, **options):
     """Fit with little search and no proof, for simulations."""
     if isinstance(model, rs.LeastTrimmedSquares):
-        return model.fit(n_starts=50, n_jobs=1)
-    return model.fit("subgradient", n_jobs=1)
+        return model.fit(n_starts=50, n_jobs=1, **options)
+    return model.fit("subgradient", n_jobs=1, **options)

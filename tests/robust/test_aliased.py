@@ -82,8 +82,8 @@ def test_columns_are_dependent_up_to_their_own_precision(model):
 
     assert list(quick_fit(single).aliased) == ["x4"]
     whole = np.rint(3 * X) + 2**23
-    assert not model(y, whole).is_aliased.any()
-    assert not model(y, whole / 64).is_aliased.any()
+    assert not model(y, whole)._problem.is_aliased.any()
+    assert not model(y, whole / 64)._problem.is_aliased.any()
 
 
 def test_a_cubic_regression_spline_holds_the_intercept(model):
@@ -123,7 +123,7 @@ def test_only_the_other_columns_count_against_the_rows_covered(model):
 def test_only_the_other_columns_count_against_the_rows(model):
     y, X = planted(10, bad=0)
 
-    assert model(y, np.tile(X, 5)).is_aliased.sum() == 12
+    assert model(y, np.tile(X, 5))._problem.is_aliased.sum() == 12
     for width in (9, 20, 20_000):
         with pytest.raises(
             ValueError, match=f"n = 10 and p = {width + 1}.*PenalizedLTS"

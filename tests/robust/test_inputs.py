@@ -114,7 +114,7 @@ def test_too_few_rows_are_refused_with_the_number_needed(model):
 def test_the_least_number_of_rows_fits(model, n):
     y, X = planted(n, bad=0)
 
-    fit = model(y, X[:, : n - 2]).fit()
+    fit = model(y, X[:, : n - 2]).fit(cov_type="nonrobust")
 
     assert fit.outliers.empty
     assert np.isfinite([fit.raw_scale, *fit.mm.bse, *fit.reweighted.bse]).all()
@@ -248,7 +248,9 @@ def test_tiny_levels_fit_and_warn(model):
         fit = quick_fit(model.from_formula("y ~ x + g", frame))
 
     assert set(range(55, 60)) <= set(fit.outliers)
-    assert np.isfinite([*fit.reweighted.bse, *fit.mm.bse]).all()
+    for refit in (fit.reweighted, fit.mm):
+        assert refit.bse.dropna().index.tolist() == ["Intercept", "x"]
+        assert "rests on one or two rows" in str(refit.summary())
     assert abs(fit.reweighted.params["x"] - 2) < 0.5
 
 

@@ -82,7 +82,7 @@ def test_a_crowd_of_moderate_outliers_does_not_mask_itself(model):
 
 def test_reweighted_is_ols_on_the_other_rows_with_wider_errors(model, frame):
     formula = "y ~ g + a + b + np.exp(c)"
-    fit = quick_fit(model.from_formula(formula, frame))
+    fit = quick_fit(model.from_formula(formula, frame), cov_type="nonrobust")
 
     plain = smf.ols(formula, frame.drop(fit.outliers)).fit()
 

@@ -8,6 +8,7 @@ squares with weights ``psi(r) / r``, but with the slope of psi in its bread (Hub
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr, stdtrit
 
 from robustsparse.arrays import Floats
 from robustsparse.inference.sandwich import TermTest, least_squares_variance
@@ -16,8 +17,11 @@ from robustsparse.robust.problem import RobustProblem
 from robustsparse.runtime.parallel import serial_blas
 
 # A fit settles where its own slope happens to be high, so the slope is lowered by this
-# many of its standard errors; but in no direction below this share of the weight.
+# many of its standard errors, but in no direction below this share of the weight.
 CAUTION, LEAST_SLOPE = 1.2, 0.15
+# With this many rows for each coefficient, the slopes are so noisy that they count only
+# as much as their mean over all directions.
+FEW_ROWS = 10
 
 
 class Errors(NamedTuple):
@@ -30,6 +34,31 @@ class Errors(NamedTuple):
     root: Floats
     df: Floats
     term_tests: list[TermTest] | None
+
+    @property
+    def bse(self) -> Floats:
+        """The standard errors."""
+        return np.hypot.reduce(np.abs(self.root))
+
+    def pvalues(self, params: Floats) -> Floats:
+        """Return two-sided p-values for each coefficient being zero."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * stdtr(self.df, -np.abs(params) / self.bse)
+
+    def limits(self, params: Floats, alpha: float) -> Floats:
+        """Return each coefficient's interval at level ``1 - alpha``."""
+        margin = stdtrit(self.df, 1 - alpha / 2) * self.bse
+        return np.column_stack([params - margin, params + margin])
+
+    def of_terms(self) -> list[TermTest]:
+        """Return the test of each term."""
+        if self.term_tests is None:
+            raise ValueError("these results were saved without tests of terms")
+        return self.term_tests[:-1]
+
+    def of_all_slopes(self) -> TermTest:
+        """Return the test that no term has an effect."""
+        return (self.term_tests or [TermTest(-1, np.nan, 0, np.nan, np.nan)])[-1]
 
 
 @serial_blas()
@@ -67,7 +96,7 @@ def wald_errors(problem: RobustProblem, fit: Refit, cov_type: str) -> Errors:
     ]
     values, axes = np.linalg.eigh(np.nan_to_num(variance.correlation()))
     root = (axes * np.sqrt(np.maximum(values, 0))).T
-    root *= variance.errors * units / np.maximum(np.hypot.reduce(np.abs(root)), 0.5)
+    root *= variance.errors * units
     root, df = problem.arrange(root), problem.arrange(variance.df)
     root[:, problem.is_aliased] = df[problem.is_aliased] = np.nan
     return Errors(root, df, tests)
@@ -82,5 +111,8 @@ def _inverse_bread(design: Floats, fit: Refit, slopes: Floats) -> Floats:
     ratios, axes = np.linalg.eigh((rotated * slopes) @ rotated.T)
     parts = (axes.T @ rotated) ** 2 * (slopes - ratios[:, None] * fit.weights)
     ratios -= CAUTION * np.linalg.norm(parts, axis=1)
+    total = fit.weights.sum()
+    doubt = 1 / (1 + (total / (FEW_ROWS * ratios.size)) ** 2)
+    ratios += doubt * (slopes.sum() / total - ratios)
     axes = fit.root.T @ axes
     return axes / np.maximum(ratios, LEAST_SLOPE) @ axes.T
