@@ -37,12 +37,12 @@ def weigh(
     point: Point,
     term_of: Ints,
     cov_type: str,
-    error_factor: float,
+    error_factor: float | Floats,
 ) -> Evidence:
     """Return the evidence on a fit; `point` has the coefficients of the `support`.
 
     The columns that share a label in `term_of` are estimated and tested together.
-    `error_factor` widens every standard error.
+    `error_factor` widens the standard errors; an array has the intercept's first.
     """
     if alpha == 0:
         problem = replace(problem, penalty_weights=np.zeros(term_of.size), groups=None)
@@ -63,7 +63,7 @@ class _Table:
         point: Point,
         term_of: Ints,
         cov_type: str,
-        error_factor: float,
+        error_factor: float | Floats,
     ) -> None:
         self.unit = problem.loss.score_scale
         if isinstance(loss := problem.loss, QuantileLoss):
@@ -80,7 +80,7 @@ class _Table:
                 point.linear / self.unit,
             )
         self.problem, self.support, self.term_of = problem, support, term_of
-        self.cov_type, self.error_factor = cov_type, error_factor
+        self.cov_type = cov_type
         self.searched = core.searched(problem)
         self.n_searched = int(np.count_nonzero(self.searched))
         self.is_full = not self.n_searched or core.suits_full_model(
@@ -111,10 +111,14 @@ class _Table:
         self.variance: Variance = variance(base, contrasts, joint, cov_type)
         self.estimates[~exists] = np.nan
         known = exists & (base.fit.df > 0) & (not self.obstacles.tied)
-        self.errors = np.where(known, error_factor * self.variance.errors, np.nan)
+        places = np.concatenate([[0], 1 + self.targets, 1 + self.leads])
+        self.factors = np.broadcast_to(error_factor, term_of.size + 1)[places]
+        self.errors = np.where(known, self.factors * self.variance.errors, np.nan)
         self.is_fragile = known & np.isnan(self.errors)
         self.test_errors = self.errors
-        if problem.loss.has_unit_dispersion and cov_type == "robust":
+        if cov_type == "robust" and (
+            loss.has_unit_dispersion or isinstance(loss, QuantileLoss)
+        ):
             inside = np.isin(
                 np.append(self.targets, self.leads), pool.index[self.base.fit.members]
             )
@@ -271,7 +275,7 @@ class _Table:
         cov, (near, far) = self.variance, self.estimates[[adjusted, sparse]]
         pair, signs = np.ix_(*[[adjusted, sparse]] * 2), np.array([1.0, -1.0])
         spread = max(signs @ m[pair] @ signs for m in (cov.classical, cov.sandwich))
-        limit = REFUTED * self.error_factor * np.sqrt(max(spread, 0))
+        limit = REFUTED * self.factors[adjusted] * np.sqrt(max(spread, 0))
         lost = (far - near) * np.sign(far)
         return bool(lost > max(limit, abs(far) / 3))
 
@@ -303,7 +307,7 @@ class _Table:
         singles = self._pvalues(*self._tests(self.targets))
         widths, tests = np.bincount(self.term_of[core.usable(self.problem)]), {}
         chosen = set(self.term_of[self.support].tolist())
-        estimates = self.estimates / self.error_factor
+        estimates = self.estimates / self.factors
         for k, term in enumerate(self.terms):
             if (label := int(self.term_of[term[0]])) not in chosen:
                 continue

@@ -1,4 +1,8 @@
-"""Where Wald's test overstates a likelihood's evidence, as for a rare column."""
+"""Where Wald's test overstates the evidence, because the loss is far from quadratic.
+
+That happens to a likelihood at a rare column, and to the check loss where few residuals
+lie near the quantile.
+"""
 
 import numpy as np
 
@@ -8,10 +12,11 @@ from robustsparse.inference.estimators import Estimators
 
 
 def wald_excess(estimators: Estimators, estimates: Floats, rows: Ints) -> Floats:
-    """Return Wald's statistic over the root of the likelihood ratio's, or else 1.
+    """Return how many times Wald's statistic exceeds a sounder one, or else 1.
 
-    `rows` are the estimates to try, of columns in the base model. The likelihood is
-    followed from the fit to a zero effect, with the other columns making up for it.
+    That is the root of the likelihood ratio, or the check loss's score statistic.
+    `rows` are the estimates to try, of columns in the base model. The loss is followed
+    from the fit to a zero effect, with the other columns making up for it.
     """
     pool, point, fit = estimators.base
     loss, quadratic = pool.problem.loss, fit.quadratic
@@ -23,6 +28,11 @@ def wald_excess(estimators: Estimators, estimates: Floats, rows: Ints) -> Floats
         variance = contrast[used] @ quadratic.gram[np.ix_(used, used)] @ contrast[used]
         coefs = contrast * quadratic.units * estimates[row] / variance
         effect = pool.combine(coefs) - quadratic.means @ coefs
+        if not loss.is_likelihood:
+            implied = pool.derivatives(point)[1] @ effect**2
+            found = max(loss.score(point.linear - effect) @ effect, 1e-3 * implied)
+            excess[row] = max(implied / found, 1.0)
+            continue
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             ratio = 2 * (
                 llf - loss.llf(point.linear - effect) - loss.nobs * score @ effect

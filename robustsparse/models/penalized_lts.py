@@ -17,8 +17,9 @@ from robustsparse.models.path import POLISH_TOL
 from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.ols import SQUARED_ERROR
-from robustsparse.results.penalized_lts import PenalizedLTSResults
+from robustsparse.results.penalized_lts import PenalizedLTSResults, standardized_design
 from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
+from robustsparse.robust.outliers.errors import widening
 from robustsparse.robust.outliers.refit import CUTOFF
 from robustsparse.robust.outliers.scale import truncated_variance
 from robustsparse.robust.outliers.sparse_flags import (
@@ -28,6 +29,7 @@ from robustsparse.robust.outliers.sparse_flags import (
     trimmed_criterion,
 )
 from robustsparse.robust.sparse_lts.path import TrimmedPathSolver
+from robustsparse.robust.whitening import CAP
 from robustsparse.runtime.memory import require_room_to_trim
 from robustsparse.runtime.progress import Progress
 from robustsparse.tuning.cross_validation import CrossValidation
@@ -260,14 +262,22 @@ class PenalizedLTS(PenalizedModel):
             found = core | (vetted & remote)
         fit, linear, scale, inliers = self._settle(found, np.zeros_like(found), solve)
         solution = raw.path.solutions.at(raw.step)
+        # Cutting the tails shrinks the residuals, and costs as much efficiency.
+        factor: Any = 1 / truncated_variance(CUTOFF)
+        if fit.path.settings.cov_type != "nonrobust" and scale and fit.df_model:
+            # Where the noise is wider than that scale, it costs more.
+            z = standardized_design(fit, self.design.matrix.raw_columns(fit.support))
+            widths = widening(z.clip(-CAP, CAP), inliers, (response - linear) / scale)
+            factor = np.full(fit.slopes.size + 1, factor)
+            places = np.append(0, 1 + fit.support)[-widths.size :]
+            factor[places] = np.fmax(factor[places], widths)
         return PenalizedLTSResults(
             model=self,
             intercept=fit.intercept,
             slopes=fit.slopes,
             linear=linear,
             converged=fit.converged and self._warn_of([solution], None),
-            # Cutting the tails shrinks the residuals, and costs as much efficiency.
-            reweighted=replace(fit, error_factor=1 / truncated_variance(CUTOFF)),
+            reweighted=replace(fit, error_factor=factor),
             raw=raw,
             scale=scale,
             inliers=inliers,

@@ -19,7 +19,7 @@ from robustsparse.results.outlier_map import (
 )
 from robustsparse.results.trimmed_path import TrimmedResults
 from robustsparse.robust.outliers.distances import robust_distances
-from robustsparse.robust.outliers.refit import CUTOFF, leverages
+from robustsparse.robust.outliers.refit import CUTOFF, inverse_root, leverages
 
 OUTLIERS_LISTED = 20
 
@@ -111,14 +111,9 @@ class PenalizedLTSResults(MappedResults):
         standardized, design = self.resid_standardized, self.model.design
         columns = require_unchanged(design.matrix).raw_columns(self.support)
         fitted = self.reweighted.problem.matrix
-        center = fitted.center[self.support, None] * (design.intercept is not None)
-        z = (columns - center) / fitted.scale[self.support, None]
-        if design.intercept is not None:
-            z = np.vstack([np.ones(self.nobs), z])
+        z = standardized_design(self.reweighted, columns)
         with np.errstate(over="ignore"):
-            leverage = leverages(
-                z, np.linalg.pinv(np.linalg.qr(z[:, self.inliers].T, "r")).T
-            )
+            leverage = leverages(z, inverse_root(z[:, self.inliers]))
         # Distances need rows to spare, so of too many columns the strongest serve.
         strengths = np.abs(self.slopes * fitted.scale)[self.support]
         chosen = np.sort(np.argsort(-strengths, kind="stable")[: self.nobs // 4])
@@ -183,3 +178,12 @@ class PenalizedLTSResults(MappedResults):
         positions = np.flatnonzero(~matrix.constant)
         predictors, in_fit = matrix.raw_columns(positions), self.slopes[positions] != 0
         return leverage_notes(self, self.inliers, predictors, positions, in_fit)
+
+
+def standardized_design(fit: PenalizedOLSResults, columns: Floats) -> Floats:
+    """Return any ones, and some rows of a fit's selected columns on its own scale."""
+    matrix, has_intercept = fit.problem.matrix, fit.problem.intercept
+    center = matrix.center[fit.support, None] * has_intercept
+    with np.errstate(over="ignore"):
+        z = (columns - center) / matrix.scale[fit.support, None]
+    return np.vstack([np.ones((int(has_intercept), z.shape[1])), z])

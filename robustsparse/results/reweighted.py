@@ -34,7 +34,7 @@ class ReweightedOLSResults(OLSResults):
     _kept: Bools
     _errors: Errors
     _term_names: pd.Index
-    _error_quantiles: Floats
+    _error_quantiles: Any
 
     @property
     def pvalues(self) -> Floats:
@@ -152,16 +152,10 @@ def as_statsmodels(fit: WaldResults, root: Floats) -> RegressionResultsWrapper:
     results = ReweightedOLSResults(
         model, fit.params.to_numpy()[fitted], model.normalized_cov_params, use_t=True
     )
-    vars(results).update(
-        _layout=design.layout,
-        _recipe=design.recipe,
-        _fitted=fitted,
-        _kept=rows,
-        _errors=fit.errors,
-        _term_names=design.term_names,
-        _error_quantiles=fit._error_quantiles,
-        cov_type=fit.cov_type,
-    )
+    results._layout, results._recipe = design.layout, design.recipe
+    results._fitted, results._kept = fitted, rows
+    results._errors, results._term_names = fit.errors, design.term_names
+    results._error_quantiles, results.cov_type = fit._error_quantiles, fit.cov_type
     results.cov_params_default = fit.cov_params().to_numpy()[np.ix_(fitted, fitted)]
     results.df_resid_inference = np.fmax.reduce(fit.errors.df, initial=1)
     notes = ["Standard Errors allow for the removal of outliers.", *fit._notes()]

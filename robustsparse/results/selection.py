@@ -46,7 +46,7 @@ class SelectionResults(Results):
     solution: Solutions
     tuning: Tuning | None
     refit_of: Any = None
-    error_factor: float = 1.0
+    error_factor: float | Floats = 1.0
 
     @classmethod
     def from_solution(

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.inference.sandwich import TermTest, least_squares_variance
-from robustsparse.robust.outliers.refit import Refit
+from robustsparse.robust.outliers.refit import Refit, cutoff_slopes, inverse_root
 from robustsparse.robust.problem import RobustProblem
 from robustsparse.runtime.parallel import serial_blas
 
@@ -79,10 +79,11 @@ def wald_errors(problem: RobustProblem, fit: Refit, cov_type: str) -> Errors:
     sets = [first + np.flatnonzero(problem.terms == term) for term in terms]
     sets += [np.arange(first, width)] * bool(terms.size)
     clusters = problem.design.per_row.get("clusters")
+    bread = _inverse_bread(fit.root @ design, fit.weights, fit.psi_slopes(resid))
     variance = least_squares_variance(
         design[:, used] * roots,
         resid[used] * roots,
-        changes @ _inverse_bread(design, fit, fit.psi_slopes(resid)),
+        changes @ fit.root.T @ bread @ fit.root,
         classical_root=fit.error_scale * fit.root @ changes.T,
         df=fit.df_resid,
         clusters=None if clusters is None else clusters[used],
@@ -102,17 +103,25 @@ def wald_errors(problem: RobustProblem, fit: Refit, cov_type: str) -> Errors:
     return Errors(root, df, tests)
 
 
-def _inverse_bread(design: Floats, fit: Refit, slopes: Floats) -> Floats:
-    """Return the inverse of a cautious estimate of X' diag(slopes) X."""
-    rotated = fit.root @ design
+def widening(design: Floats, inliers: Bools, resid: Floats) -> Floats:
+    """Return how much the choice of the inliers widens each error of their OLS fit.
+
+    `resid` is in units of the noise's standard deviation.
+    """
+    root = inverse_root(design[:, inliers])
+    bread = _inverse_bread(root @ design, inliers.astype(float), cutoff_slopes(resid))
+    return np.linalg.norm(bread @ root, axis=0) / np.linalg.norm(root, axis=0)
+
+
+def _inverse_bread(rotated: Floats, weights: Floats, slopes: Floats) -> Floats:
+    """Return the inverse of a cautious estimate of X' diag(slopes) X, if X'WX = I."""
     # A far row just outside the cutoff would join the fit with a leverage under 1.
     leverage = np.einsum("ji,ji->i", rotated, rotated)
-    slopes = slopes / np.where(fit.inliers, 1.0, 1 + leverage)
+    slopes = slopes / np.where(weights > 0, 1.0, 1 + leverage)
     ratios, axes = np.linalg.eigh((rotated * slopes) @ rotated.T)
-    parts = (axes.T @ rotated) ** 2 * (slopes - ratios[:, None] * fit.weights)
+    parts = (axes.T @ rotated) ** 2 * (slopes - ratios[:, None] * weights)
     ratios -= CAUTION * np.linalg.norm(parts, axis=1)
-    total = fit.weights.sum()
+    total = weights.sum()
     doubt = 1 / (1 + (total / (FEW_ROWS * ratios.size)) ** 2)
     ratios += doubt * (slopes.sum() / total - ratios)
-    axes = fit.root.T @ axes
     return axes / np.maximum(ratios, LEAST_SLOPE) @ axes.T

@@ -54,16 +54,21 @@ class Refit:
         return self.weights > 0
 
     def psi_slopes(self, resid: Floats) -> Floats:
-        """Return the derivative of each row's weighted residual.
+        """Return the derivative of each row's weighted residual."""
+        return cutoff_slopes(resid / self.scale)
 
-        A normal kernel spreads the jump at the cutoff. The result is scaled so that
-        this changes nothing on average for normal noise.
-        """
-        width = 2 * resid.size**-0.2
-        gaps = (np.minimum(np.abs(resid) / self.scale, 1e3) - CUTOFF) / width
-        density = np.exp(-gaps * gaps / 2) / (width * np.sqrt(2 * np.pi))
-        exact, blurred = chdtr(3, CUTOFF**2 / np.array([1, 1 + width**2]))
-        return (ndtr(-gaps) - CUTOFF * density) * exact / blurred
+
+def cutoff_slopes(resid: Floats) -> Floats:
+    """Return the derivative of a standardised residual that is zero past the cutoff.
+
+    A normal kernel spreads the jump. The result is scaled so that this changes nothing
+    on average for normal noise.
+    """
+    width = 2 * resid.size**-0.2
+    gaps = (np.minimum(np.abs(resid), 1e3) - CUTOFF) / width
+    density = np.exp(-gaps * gaps / 2) / (width * np.sqrt(2 * np.pi))
+    exact, blurred = chdtr(3, CUTOFF**2 / np.array([1, 1 + width**2]))
+    return (ndtr(-gaps) - CUTOFF * density) * exact / blurred
 
 
 @serial_blas()
@@ -159,6 +164,11 @@ def fit_rows(columns: Floats, coef: Floats, inliers: Bools) -> Refit:
     )
 
 
+def inverse_root(design: Floats) -> Floats:
+    """Return a root of the pseudo-inverse of X'X, for the transposed design."""
+    return np.linalg.pinv(triangle_of(design)).T.astype(float)
+
+
 def leverages(design: Floats, root: Floats) -> Floats:
     """Return x' (root' root) x for each column x of the transposed `design`."""
     rotated = root @ design
@@ -167,7 +177,7 @@ def leverages(design: Floats, root: Floats) -> Floats:
 
 def held_out_factors(design: Floats, weights: Floats) -> Floats:
     """Return how much each residual of a weighted fit would grow without its row."""
-    root = np.linalg.pinv(triangle_of(design * np.sqrt(weights))).T.astype(float)
+    root = inverse_root(design * np.sqrt(weights))
     leverage = weights * np.minimum(leverages(design, root), 1e100)
     return 1 / np.maximum(1 - leverage, 1e-8)
 
