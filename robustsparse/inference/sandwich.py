@@ -27,6 +27,8 @@ TILE = 2**18
 # A row with this much leverage is fitted exactly, and its variance is unknown.
 EXACT = 1 - 1e-8
 UNKNOWN = 1e8
+# Clusters whose rows have less leverage than this in all need no eigenvalues.
+SLIGHT = 1e-2
 # Rows with less leverage than this cannot carry an estimate, even in twos.
 HEAVY = 0.1
 # An estimate rests on two rows if its variance is this many times greater without them.
@@ -375,6 +377,14 @@ def _correction(leverage: Floats, power: float) -> Floats:
 
 def _cluster_resid(basis: Floats, resid: Floats, power: float) -> Floats:
     """Multiply each cluster's residuals by a power of its block of I - H."""
+    if np.einsum("jgi,jgi->g", basis, basis).max() < SLIGHT:
+        # Two terms of the binomial series are then exact to six digits.
+        adjusted = term = resid
+        for factor in (power, (power + 1) / 2):
+            products = np.einsum("jgi,gi->jg", basis, term)
+            term = factor * np.einsum("jgi,jg->gi", basis, products)
+            adjusted = adjusted + term
+        return adjusted.ravel()
     axes = basis.transpose(1, 2, 0)
     if axes.shape[1] <= axes.shape[2]:
         leverage, axes = np.linalg.eigh(axes @ axes.transpose(0, 2, 1))

@@ -13,6 +13,8 @@ from robustsparse.losses.base import Loss
 INTERPOLATED, ROUNDING = 1e-9, 1e-15
 # Scores count a residual as at most this many scales, or it would round the rest away.
 FARTHEST = 1e11
+# Two kernels' widths cover these multiples of Hall and Sheather's share of residuals.
+WINDOWS, WIDEST = np.array([1.5, 3.5]), 0.8
 
 
 def hall_sheather(q: float, nobs: float) -> float:
@@ -81,22 +83,21 @@ class QuantileLoss(Loss):
     def observed_curvature(self, linear: Floats) -> Floats:
         """Return the weights times Powell's kernel estimate of each row's density.
 
-        Its window holds the share of the residuals that Hall and Sheather advise. A row
-        that the fit passes through says nothing of the density, and gets the mean.
+        A row that the fit passes through says nothing of the density, and gets the
+        mean. That mean comes from a narrow window, which has little bias, and the
+        differences between rows from a wide one, which has little noise.
         """
         resid, off = self.response - self.offset - linear, ~self.interpolates(linear)
         if not off.any():
             return self.curvature(linear)
         sizes, weights = np.abs(resid[off]), self.weights[off]
-        share = 3 * hall_sheather(self.q, self.nobs)
-        width = np.quantile(
-            sizes, min(share, 1), weights=weights, method="inverted_cdf"
-        )
-        heights = np.exp(-0.5 * np.minimum(sizes / width, 30) ** 2)
-        mean = heights @ weights / weights.sum()
-        density = np.full(resid.size, mean)
-        density[off] = np.maximum(heights, 0.01 * mean)
-        return self.weights * density / (width * np.sqrt(2 * np.pi))
+        shares = np.minimum(WINDOWS * hall_sheather(self.q, self.nobs), WIDEST)
+        widths = np.quantile(sizes, shares, weights=weights, method="inverted_cdf")
+        heights = np.exp(-0.5 * np.minimum(sizes / widths[:, None], 30) ** 2)
+        narrow, wide = heights @ weights / weights.sum()
+        ratios = np.ones(resid.size)
+        ratios[off] = np.maximum(heights[1] / wide, 0.01)
+        return self.weights * ratios * narrow / (widths[0] * np.sqrt(2 * np.pi))
 
     def informative_rows(self, linear: Floats) -> float:
         """Return the number of observations on the quantile's thinner side."""
