@@ -37,7 +37,7 @@ class Regularizer(NamedTuple):
 class Piece(NamedTuple):
     """The penalty near a group's size, where it is quadratic from `lower` to `upper`.
 
-    `slope` and `concavity` are those of the l1 part; `ridge` curves the other way.
+    `slope` is that of the l1 part. The second derivative is `ridge` - v `concavity`.
     """
 
     slope: float
@@ -90,7 +90,7 @@ def piece_at(penalty: Regularizer, first: int, size: float, curvature: float) ->
     ridge = penalty.alpha * penalty.groups.l2_weight[first] * curvature
     slope = derivative(curvature * size, l1, penalty.shape)
     low, high, concavity = piece(curvature * size, l1, penalty.shape)
-    return Piece(slope, concavity * curvature, ridge, low / curvature, high / curvature)
+    return Piece(slope, concavity, ridge, low / curvature, high / curvature)
 
 
 @scalar

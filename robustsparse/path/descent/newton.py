@@ -36,7 +36,8 @@ def linearize(q: Subproblem, penalty: Regularizer) -> int:
         size = norm(q.coef, first, width)
         piece = piece_at(penalty, first, size, q.curvature[first])
         stiffness = piece.ridge + piece.slope / size
-        lower, upper, shift = piece.lower, piece.upper, piece.ridge - piece.concavity
+        lower, upper = piece.lower, piece.upper
+        shift = piece.ridge - piece.concavity * q.curvature[first]
         if width > 1:
             lower, upper, shift = -np.inf, np.inf, stiffness
         for j in range(first, first + width):

@@ -106,9 +106,8 @@ def set_feedback(
         length = norm(point[COEF, 1:], j, q.groups.width[j])
         curvature = point[CURVATURE, 1 + j]
         concavity = piece_at(penalty, j, length, curvature).concavity
-        relief += concavity * length * length
-        is_alone = q.groups.width[j] == 1
-        reliefs[j] = -concavity / curvature * point[COEF, 1 + j] if is_alone else 0.0
+        relief += concavity * curvature * length * length
+        reliefs[j] = -concavity * point[COEF, 1 + j] if q.groups.width[j] == 1 else 0.0
     feedback, mass = surrogate.feedback, surrogate.diagonal.mass
     score, working = surrogate.at.score, surrogate.at.working
     for i in range(feedback.size):
