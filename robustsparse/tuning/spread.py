@@ -14,7 +14,7 @@ from robustsparse.path.solutions import Recorder, Solutions
 from robustsparse.runtime.parallel import spread_map
 
 
-class _Fold(NamedTuple):
+class _FoldPath(NamedTuple):
     """A fold's problem, and its solutions so far: to go on from, and to score."""
 
     problem: Problem
@@ -38,7 +38,7 @@ class SpreadPathSolver(PathSolver):
         super().__init__(
             whole, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=n_jobs
         )
-        self._folds = [_Fold(problem) for problem in problems[len(whole) :]]
+        self._folds = [_FoldPath(problem) for problem in problems[len(whole) :]]
         self._start = partial(
             PathSolver, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=1
         )
@@ -51,7 +51,7 @@ class SpreadPathSolver(PathSolver):
         task = partial(_follow, self._start, np.concatenate([lead_in, alphas]))
         paths = spread_map(task, self._folds, self.n_jobs)
         self._folds = [
-            _Fold(fold.problem, *path)
+            _FoldPath(fold.problem, *path)
             for fold, path in zip(self._folds, paths, strict=True)
         ]
         if tick:
@@ -70,7 +70,7 @@ class SpreadPathSolver(PathSolver):
 
 
 def _follow(
-    start: Callable[[list[Problem]], PathSolver], alphas: Floats, fold: _Fold
+    start: Callable[[list[Problem]], PathSolver], alphas: Floats, fold: _FoldPath
 ) -> tuple[Recorder | None, Solutions]:
     if fold.solutions and fold.solutions.stop:
         return None, fold.solutions
