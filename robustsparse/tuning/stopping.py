@@ -91,10 +91,10 @@ class StoppingRule:
         curve, criterion = self.curve, self.curve.criterion
         if not isinstance(criterion, CrossValidation):
             return False
-        if self.sizes[-1] >= self.overfit_size:
-            clear_rise = 1.0
-        elif self.n_columns >= self.nobs and self.has_stalled and self._admits_noise():
+        if self.n_columns >= self.nobs and self.has_stalled and self._admits_noise():
             clear_rise = 0.5  # Wide data have no full model to wait for.
+        elif self.sizes[-1] >= self.overfit_size:
+            clear_rise = 1.0
         else:
             return False
         rise = curve.scores[-1] - curve.scores[self.best]
@@ -115,6 +115,8 @@ class StoppingRule:
         """Tell whether no column is left that could matter."""
         recent = self.sizes[self.alphas <= PATIENCE * self.alphas[-1]].min()
         if recent == self.n_columns or self.is_exact() or self.excess_penalty <= 1:
+            return True
+        if self.sizes[-1] == self.n_columns and self.thresholds.max() < self.noise:
             return True
         is_nearly_full = recent >= NEARLY_FULL * min(self.n_columns, self.nobs)
         return is_nearly_full and not self._keeps_out_an_effect()
