@@ -101,7 +101,7 @@ class _Kernel(_Leaf):
         return self.dispatcher.signatures
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self.dispatcher.signatures:
+        if not self.dispatcher.overloads:  # Listing signatures would hash each type.
             arguments = signature(self.function).bind(*args, **kwargs).args
             was_collecting = gc.isenabled()
             gc.disable()  # Collections would take a tenth of the time.
