@@ -11,11 +11,13 @@ import scipy.special
 
 from robustsparse.arrays import Floats
 from robustsparse.data.frames import convert, convert_all
+from robustsparse.fitting import (
+    TOL,
+)
 from robustsparse.matrices import is_dask_array
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.ols import PenalizedOLS
-from robustsparse.models.path import TOL
 from robustsparse.models.penalized_lts import PenalizedLTS
 from robustsparse.models.quantreg import PenalizedQuantReg
 from robustsparse.models.rlm import PenalizedRLM

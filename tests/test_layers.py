@@ -12,7 +12,7 @@ import robustsparse
 PACKAGE = Path(robustsparse.__file__).parent
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    ["arrays", "exceptions", "records", "version"],
+    ["arrays", "checks", "exceptions", "records", "version"],
     ["archive"],
     ["runtime"],
     ["linalg"],
@@ -23,7 +23,7 @@ LAYERS = [
     ["path"],
     ["tuning"],
     ["inference"],
-    ["robust"],
+    ["robust", "fitting"],
     ["report"],
     ["results"],
     ["models"],
@@ -98,5 +98,18 @@ def test_kernels_import_no_pandas(imports):
 
 def test_no_class_name_repeats():
     nodes = (n for path in FILES.values() for n in ast.parse(path.read_bytes()).body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_results_use_no_private_member_of_their_model():
+    sources = [path.read_text("utf-8") for path in PACKAGE.glob("results/*.py")]
+    assert any("model.design" in source for source in sources)
+    assert not any("model._" in source for source in sources)
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_bytes()) for path in FILES.values())
+    nodes = (node for tree in trees for node in ast.walk(tree))
     names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []

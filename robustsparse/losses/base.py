@@ -74,6 +74,11 @@ class Loss(ABC):
         return self.weights * self.nobs / np.maximum(self.counts, 1)
 
     @property
+    def classes(self) -> Ints | None:
+        """A label for folds to share out evenly: in a likelihood, 1 for an event."""
+        return (self.response > 0).astype(np.int64) if self.is_likelihood else None
+
+    @property
     def score_scale(self) -> float:
         """The rough size of one row's score, above zero; tolerances scale with it."""
         return 1.0

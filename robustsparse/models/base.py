@@ -20,6 +20,8 @@ class Model(Brief):
 
     design: Design
 
+    _internal = "design"
+
     def __init__(
         self,
         endog: Any,

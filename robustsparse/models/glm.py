@@ -1,6 +1,6 @@
 """Penalised logistic and Poisson regression."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,14 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.data.messages import count, show
 from robustsparse.losses.families.family import Family
 from robustsparse.losses.registry import FAMILIES
-from robustsparse.models.likelihood import LikelihoodModel
+from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.glm import PenalizedGLMPath, PenalizedGLMResults
 from robustsparse.tuning.discrimination import AUC, MISCLASSIFICATION
 from robustsparse.tuning.scoring import RowScoring, Scoring
 
 
-class PenalizedGLM(LikelihoodModel):
+class PenalizedGLM(PenalizedModel):
     """Logistic or Poisson regression with an MCP, SCAD or lasso penalty.
 
     With b the coefficients of the standardised columns, the fit is stationary for::
@@ -123,10 +123,6 @@ class PenalizedGLM(LikelihoodModel):
             scorings |= {"auc": AUC, "misclassification": MISCLASSIFICATION}
         return scorings
 
-    @property
-    def _ratio_name(self) -> str:
-        return self._family.ratio_name
-
     def _make_loss(self, scale: float | None = None) -> Family:
         exposure = self.design.per_row.get("exposure", 1.0)
         offset = self._row_offset() + np.log(exposure)
@@ -134,21 +130,8 @@ class PenalizedGLM(LikelihoodModel):
             self._warn_if_constant_response()
         return self._family(self.endog, self._row_weights(), offset)
 
-    def _mean(self, linear: Floats) -> Floats:
-        return self._family.mean(linear)
-
-    def _events(self) -> Bools:
-        return self.endog > 0
-
-    def _check_training_rows(self, train: Bools) -> None:
-        levels, events = self.design.endog_levels, self._events()
-        if levels and np.ptp(self.endog[train]) == 0:
-            raise ValueError(
-                f"A fold has only one class to train on: {show(levels[0])} has "
-                f"{count((~events).sum(), 'row')} and {show(levels[1])} has "
-                f'{events.sum():,}. Use other folds, select="bic" or a given alpha.'
-            )
-        super()._check_training_rows(train)
+    def _inverse_link(self) -> Callable[[Floats], Floats]:
+        return self._family.mean
 
     def _locate(self, rows: Bools) -> str:
         first = rows.argmax()

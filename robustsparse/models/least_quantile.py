@@ -8,9 +8,12 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
+from robustsparse.checks import require_count
 from robustsparse.exceptions import warn
+from robustsparse.fitting import (
+    check_cov_type,
+)
 from robustsparse.models.high_breakdown import HighBreakdownModel
-from robustsparse.models.options import check_cov_type, require_count
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.robust.lqs.methods import METHODS, MethodOptions, solve
 from robustsparse.robust.lqs.problem import QuantileProblem

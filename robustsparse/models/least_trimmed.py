@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from robustsparse.checks import require_count
 from robustsparse.exceptions import warn
+from robustsparse.fitting import (
+    check_cov_type,
+)
 from robustsparse.models.high_breakdown import HighBreakdownModel
-from robustsparse.models.options import check_cov_type, require_count
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.robust.lts import search as trimming
 from robustsparse.runtime.parallel import count_workers, serial_blas

@@ -1,8 +1,6 @@
 """Checks of the options that models share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,59 +9,7 @@ import pandas as pd
 from robustsparse.arrays import Floats, Ints
 from robustsparse.data import Layout
 from robustsparse.data.messages import show
-from robustsparse.inference.sandwich import COV_TYPES
 from robustsparse.penalties import Penalty, make_penalty
-from robustsparse.runtime.parallel import count_workers
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How one call of `fit` or `fit_path` runs."""
-
-    tol: float
-    max_iter: int
-    seed: int | None
-    n_jobs: int | None
-    progress: bool | None
-    max_selected: int | None = None
-    cov_type: str = "robust"
-
-    def __post_init__(self) -> None:
-        require_share("tol", self.tol)
-        require_count("max_iter", self.max_iter, 1)
-        for name in ("seed", "max_selected"):
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name), 0)
-        count_workers(self.n_jobs)
-        check_cov_type(self.cov_type)
-        # A NumPy scalar of another width would compile the kernels again.
-        vars(self).update(tol=float(self.tol), max_iter=int(self.max_iter))
-
-
-def check_cov_type(cov_type: Any) -> None:
-    """Raise unless this names a kind of standard error."""
-    if cov_type not in COV_TYPES:
-        raise ValueError(f"cov_type must be one of {list(COV_TYPES)}, not {cov_type!r}")
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    """Raise unless `value` is an integer of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{name} must be an integer, at least {least}, not {value!r}")
-
-
-def require_share(name: str, value: Any) -> None:
-    """Raise unless `value` lies strictly between 0 and 1."""
-    if not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise ValueError(f"{name} must be above 0 and below 1, not {value!r}")
-
-
-def read_positive(name: str, value: Any) -> float:
-    """Return `value` as a float, if it is finite and above 0."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and 0 < value < np.inf):
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
-    return float(value)
 
 
 def read_alphas(alphas: Any) -> Floats:

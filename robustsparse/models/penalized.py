@@ -1,27 +1,42 @@
-"""What every penalised model shares: the choice of its alpha and gamma."""
+"""What every penalised model shares: its penalty, its path and its tuning."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from numbers import Real
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.exceptions import warn
+from robustsparse.arrays import Floats, Ints
+from robustsparse.checks import require_count, require_share
+from robustsparse.exceptions import hold_warnings, warn
+from robustsparse.fitting import (
+    MAX_ITER,
+    TOL,
+    Settings,
+    follow,
+    warn_of_stop,
+)
+from robustsparse.losses.base import Loss
 from robustsparse.matrices.edits import require_unchanged
 from robustsparse.models import options
-from robustsparse.models.options import Settings
-from robustsparse.models.path import MAX_ITER, TOL, PathModel
-from robustsparse.penalties import check_alpha
+from robustsparse.models.base import Model
+from robustsparse.path.convergence import report_convergence
+from robustsparse.path.engine import PathSolver
+from robustsparse.path.grids import N_ALPHAS
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
+from robustsparse.penalties import Penalty, check_alpha
+from robustsparse.results.base import FittedModel
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.runtime.parallel import own_threads
 from robustsparse.tuning.criteria import CRITERIA, InformationCriterion
 from robustsparse.tuning.cross_validation import CrossValidation
 from robustsparse.tuning.curves import Criterion
-from robustsparse.tuning.folds import N_FOLDS, make_splits
-from robustsparse.tuning.held_out import Fold
+from robustsparse.tuning.folds import N_FOLDS, make_splits, require_events
 from robustsparse.tuning.scoring import (
     RowScoring,
     Scoring,
@@ -31,12 +46,23 @@ from robustsparse.tuning.scoring import (
 from robustsparse.tuning.search import search
 
 
-class PenalizedModel(PathModel):
+class PenalizedModel(Model, ABC):
     """A loss with a SCAD, MCP or lasso penalty, whose strength can be tuned."""
 
+    # A subclass's constructor reads the data through `Model`'s, and then calls
+    # `_set_penalty`. It supplies `_make_loss`, and may replace these.
+    _results_class: ClassVar[type[PenalizedResults]] = PenalizedResults
+    _path_class: ClassVar[type[PenalizedPath]] = PenalizedPath
     # The first is the default.
     _scorings: ClassVar[Mapping[str, Scoring]] = {"deviance": RowScoring("deviance")}
     _criteria: ClassVar[Sequence[str]] = ("aic", "bic", "ebic")
+
+    penalties: list[Penalty]
+    penalty_weights: Floats
+    l1_ratio: float
+    groups: Ints | None
+    group_names: list[Any] | None
+    standardize: bool
 
     def fit(
         self,
@@ -104,14 +130,16 @@ class PenalizedModel(PathModel):
         )
         grid = None if alphas is None else options.read_alphas(alphas)
         self._check_select(select)
-        options.require_count("repeats", repeats, 1)
+        require_count("repeats", repeats, 1)
         with own_threads(n_jobs):
             require_unchanged(self.design.matrix)
             if alpha is None:
-                criterion = self._criterion(select, cv, repeats, scoring, settings)
-                return self._tune(criterion, select, grid, settings)
-            unlimited = replace(settings, max_selected=None)
-            results = self._fit_at(check_alpha(alpha), grid, unlimited)
+                problem = self._problem()
+                criterion = self._criterion(
+                    problem.loss, select, cv, repeats, scoring, settings
+                )
+                return self._tune(problem, criterion, select, grid, settings)
+            results = self._fit_at(check_alpha(alpha), grid, settings.unlimited())
         if max_selected is not None and results.df_model > max_selected:
             raise ValueError(
                 f"alpha={alpha} selects {results.df_model:,} columns, which is over "
@@ -119,17 +147,76 @@ class PenalizedModel(PathModel):
             )
         return results
 
-    # Subclasses may replace what follows.
+    def fit_path(
+        self,
+        alphas: ArrayLike | None = None,
+        *,
+        n_alphas: int = N_ALPHAS,
+        alpha_min_ratio: float | None = None,
+        max_selected: int | None = None,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> PenalizedPath:
+        """Fit the model at descending alphas, each from the fit before.
 
-    def _fold_strata(self) -> Ints | None:
-        """Return a label per row, for random folds to share out evenly."""
-        return None
+        Parameters
+        ----------
+        alphas : array_like, optional
+            The grid, in any order. By default it is even in the logarithm, from the
+            least alpha that selects nothing.
+        n_alphas : int
+            The length of the default grid.
+        alpha_min_ratio : float, optional
+            Its last alpha over its first: 0.001 with more rows than columns, else 0.05.
+        max_selected : int, optional
+            End the path before it has more non-zero slopes than this.
+        tol, max_iter, seed, n_jobs, progress
+            As in `fit`.
 
-    def _check_training_rows(self, train: Bools) -> None:
-        """Raise if a fold that trains on these rows cannot be fitted."""
+        Returns
+        -------
+        PenalizedPath
+        """
+        settings = Settings(tol, max_iter, seed, n_jobs, progress, max_selected)
+        grid = None if alphas is None else options.read_alphas(alphas)
+        require_count("n_alphas", n_alphas, 1)
+        if alpha_min_ratio is not None:
+            require_share("alpha_min_ratio", alpha_min_ratio)
+        self._require_one_gamma("a path")
+
+        def make_grid(solver: PathSolver) -> Floats:
+            return solver.grid(n_alphas, alpha_min_ratio) if grid is None else grid
+
+        with own_threads(n_jobs):
+            require_unchanged(self.design.matrix)
+            path = self._solve_path(make_grid, settings)
+        warn_of_stop(path.solutions)
+        report_convergence([path.solutions])
+        return path
+
+    # Subclasses supply or replace what follows.
+
+    @abstractmethod
+    def _make_loss(self, scale: float | None = None) -> Loss:
+        """Return the loss of all rows, from `_row_weights` and `_row_offset`.
+
+        A loss that needs the errors' `scale` estimates it, unless it is given.
+        """
+
+    def _inverse_link(self) -> Callable[[Floats], Floats]:
+        return np.asarray
 
     def _criterion(
-        self, select: str, cv: Any, repeats: int, scoring: Any, settings: Settings
+        self,
+        loss: Loss,
+        select: str,
+        cv: Any,
+        repeats: int,
+        scoring: Any,
+        settings: Settings,
     ) -> Criterion:
         """Return what scores the alphas."""
         if select in CRITERIA:
@@ -139,7 +226,7 @@ class PenalizedModel(PathModel):
         if callable(scoring):
             if self.design.intercept is not None:  # Else it may not predict a mean.
                 require_less_is_better(scoring, self.endog)
-            measure: Scoring = from_callable(scoring, self._mean)
+            measure: Scoring = from_callable(scoring, self._inverse_link())
         elif scoring is None or scoring in list(self._scorings):
             measure = self._scorings[scoring or next(iter(self._scorings))]
         else:
@@ -147,30 +234,9 @@ class PenalizedModel(PathModel):
                 f"scoring must be one of {list(self._scorings)} or a function, not "
                 f"{scoring!r}"
             )
-        splits = make_splits(
-            cv, repeats, self.design, self._fold_strata(), settings.seed
-        )
-        for split in splits:
-            self._check_training_rows(split.train > 0)
+        splits = make_splits(cv, repeats, self.design, loss.classes, settings.seed)
+        require_events(splits, self.design, loss.classes)
         return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
-
-    def _folds_at(self, path: PenalizedPath, alpha: float) -> list[Fold]:
-        """Return the solution at `alpha` of each of the default folds."""
-        problem, settings = path.problem, replace(path.settings, max_selected=None)
-        splits = make_splits(
-            N_FOLDS, 1, self.design, self._fold_strata(), settings.seed
-        )
-        parts = [problem.on_rows(split.train) for split in splits]
-        with own_threads(settings.n_jobs):
-            solver = self._solver([problem, *parts], settings)
-            solver.advance(np.append(path.alphas[path.alphas > alpha], alpha))
-        ends = [
-            solutions.at(solutions.alphas.size - 1) for solutions in solver.paths()[1:]
-        ]
-        return [
-            Fold(part.loss, split.test, end.intercepts, end.coefs)
-            for part, split, end in zip(parts, splits, ends, strict=True)
-        ]
 
     def _check_select(self, select: str) -> None:
         allowed = ["cv", "cv1se", *self._criteria]
@@ -181,27 +247,137 @@ class PenalizedModel(PathModel):
             )
 
     def _tune(
-        self, criterion: Criterion, select: str, grid: Floats | None, settings: Settings
+        self,
+        problem: Problem,
+        criterion: Criterion,
+        select: str,
+        grid: Floats | None,
+        settings: Settings,
     ) -> PenalizedResults:
-        first = self._problem(settings)
-        wholes = [replace(first, penalty=penalty) for penalty in self.penalties]
+        wholes = [replace(problem, penalty=penalty) for penalty in self.penalties]
         tuning, solver, solutions, paths = search(
             wholes,
-            lambda problems: self._solver(problems, settings),
+            settings.solver,
             criterion,
             select,
             grid,
             settings.progress,
         )
-        path = self._path_class(
-            model=self,
-            problem=wholes[tuning.which],
-            solutions=solutions,
-            settings=settings,
-        )
+        path = self._path(wholes[tuning.which], solutions, settings)
         if tuning.at_edge == "grid" and grid is not None:
             warn(
                 f"The best alpha, {grid[-1]:.4g}, is the smallest of those given. Add "
                 "smaller alphas, or leave them out to let the grid grow."
             )
-        return self._finish(path, solver, path.alphas[tuning.index], paths, tuning)
+        return path.finish(solver, path.alphas[tuning.index], paths, tuning)
+
+    def _fit_at(
+        self, alpha: float, grid: Floats | None, settings: Settings
+    ) -> PenalizedResults:
+        self._require_one_gamma("a fit at a given alpha")
+        problem = self._problem()
+        solver = settings.solver([problem])
+        above = solver.lead_in(alpha) if grid is None else grid
+        grid = np.append(above[above > alpha * (1 + 1e-9)], alpha)
+        path = self._path(problem, follow(solver, grid, settings), settings)
+        return path.finish(solver, alpha, [path.solutions])
+
+    def _solve_path(
+        self, make_grid: Callable[[Any], Floats], settings: Settings
+    ) -> PenalizedPath:
+        problem = self._problem()
+        solver = settings.solver([problem])
+        solutions = follow(solver, make_grid(solver), settings)
+        return self._path(problem, solutions, settings)
+
+    def _path(
+        self, problem: Problem, solutions: Solutions, settings: Settings, **own: Any
+    ) -> PenalizedPath:
+        return self._path_class(
+            model=cast(FittedModel, self),
+            problem=problem,
+            solutions=solutions,
+            settings=settings,
+            inverse_link=self._inverse_link(),
+            **{"make_results": self._results_class.from_solution} | own,
+        )
+
+    # Shared plumbing.
+
+    def _problem(self) -> Problem:
+        """Return the problem of all rows, at the first gamma."""
+        loss = self._counted(self._make_loss())
+        return Problem(
+            self.design.matrix,
+            loss,
+            self.penalties[0],
+            self.penalty_weights,
+            self.l1_ratio,
+            self.groups,
+            intercept=self.design.intercept is not None or not loss.has_intercept,
+            standardize=self.standardize,
+            clusters=self.design.per_row.get("clusters"),
+        )
+
+    def _set_penalty(
+        self,
+        *,
+        penalty: str | Penalty,
+        gamma: Any,
+        l1_ratio: float,
+        unpenalized: Any,
+        penalty_weights: Any,
+        groups: Any,
+        standardize: bool,
+    ) -> None:
+        """Check and store the options that every penalised model has."""
+        if not (isinstance(l1_ratio, Real) and 0 < l1_ratio <= 1):
+            raise ValueError(
+                f"l1_ratio must be above 0 and at most 1, not {l1_ratio!r}"
+            )
+        if standardize not in (True, False):
+            raise TypeError(f"standardize must be True or False, not {standardize!r}")
+        layout = self.design.layout
+        self.penalties = options.read_penalties(penalty, gamma)
+        self.l1_ratio, self.standardize = float(l1_ratio), bool(standardize)
+        self.groups, self.group_names = options.read_groups(layout, groups)
+        self.penalty_weights = options.read_penalty_weights(
+            layout, penalty_weights, unpenalized
+        )
+
+    def _counted(self, loss: Loss) -> Loss:
+        return replace(loss, freq_weights=self.design.per_row.get("freq_weights"))
+
+    def _restore_loss(self, scale: float | None) -> Loss:
+        """Return the loss of a saved fit, which has estimated any scale already."""
+        with hold_warnings():
+            return self._counted(self._make_loss(scale))
+
+    def _row_weights(self) -> Floats:
+        """Return the rows' weights, which sum to one."""
+        per_row = self.design.per_row
+        weights = per_row.get("weights", np.ones(self.design.nobs))
+        weights = weights / weights.max() * per_row.get("freq_weights", 1.0)
+        return weights / weights.sum()
+
+    def _row_offset(self) -> Floats:
+        offset = self.design.per_row.get("offset")
+        return np.zeros(self.design.nobs) if offset is None else offset
+
+    def _has_constant_response(self) -> bool:
+        target = self.design.endog - self._row_offset()
+        return bool(np.ptp(target) <= 4 * np.spacing(abs(target[0])))
+
+    def _warn_if_constant_response(self) -> None:
+        if self._has_constant_response():
+            warn(
+                f"The response {self.endog_names} is constant, so there is nothing "
+                "for the columns to explain."
+            )
+
+    def _require_one_gamma(self, what: str) -> None:
+        if len(self.penalties) > 1:
+            raise ValueError(
+                f"{what} has one gamma, but the model has {len(self.penalties)}; give "
+                "it one, or let fit() choose both gamma and alpha"
+            )

@@ -2,25 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.exceptions import Held, hold_warnings, warn
+from robustsparse.fitting import (
+    POLISH_TOL,
+    Settings,
+    require_start,
+)
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.matrices import is_dask_array
 from robustsparse.models.high_breakdown import count_kept
 from robustsparse.models.ols import PenalizedOLS
-from robustsparse.models.options import Settings
-from robustsparse.models.path import POLISH_TOL
 from robustsparse.models.penalized import PenalizedModel
+from robustsparse.path.convergence import report_convergence
+from robustsparse.path.problem import Problem
 from robustsparse.penalties import Penalty
+from robustsparse.results.base import FittedModel
 from robustsparse.results.ols import SQUARED_ERROR
 from robustsparse.results.penalized_lts import PenalizedLTSResults, standardized_design
 from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
 from robustsparse.robust.outliers.errors import widening
-from robustsparse.robust.outliers.refit import CUTOFF
+from robustsparse.robust.outliers.refit import CUTOFF, fit_and_flag
 from robustsparse.robust.outliers.scale import truncated_variance
 from robustsparse.robust.outliers.sparse_flags import (
     find_inliers,
@@ -88,6 +95,7 @@ class PenalizedLTS(PenalizedModel):
     >>> fit.selected, fit.outliers
     """
 
+    _path_class = TrimmedPath
     _criteria = PenalizedOLS._criteria
     _scorings = PenalizedOLS._scorings
 
@@ -164,23 +172,23 @@ class PenalizedLTS(PenalizedModel):
     def _solve_path(
         self, make_grid: Callable[[Any], Floats], settings: Settings
     ) -> TrimmedPath:
-        problem = self._problem(settings)
+        problem = self._problem()
         solver = TrimmedPathSolver(problem, self.h, settings.seed, settings.n_jobs)
         grid = make_grid(solver)
         limits = (settings.tol, settings.max_iter, settings.max_selected)
         with Progress("Searching for outliers", grid.size, settings.progress) as bar:
             solutions, subsets, convex = solver.follow(grid, *limits, bar.tick)
-        if solutions.alphas.size == 0:
-            raise ValueError(f"the path ended before its first alpha: {solutions.stop}")
-        return TrimmedPath(
-            model=self,
-            problem=solver.problem,
-            solutions=solutions,
-            settings=settings,
+        return self._path(
+            solver.problem,
+            require_start(solutions),
+            settings,
             subsets=subsets,
             remote=solver.data.remote_rows(),
             convex_on_subsets=convex,
         )
+
+    def _path(self, *shared: Any, **own: Any) -> Any:
+        return super()._path(*shared, make_results=self._results_at, **own)
 
     def _fit_at(self, alpha: float, grid: Floats | None, settings: Settings) -> Any:
         self._require_one_gamma("a fit at a given alpha")
@@ -188,17 +196,28 @@ class PenalizedLTS(PenalizedModel):
         path = self._solve_path(lambda _: np.array([alpha]), exact)
         return self._reweight_at(path.raw(0), grid, settings)
 
+    def _results_at(self, path: TrimmedPath, alpha: float) -> PenalizedLTSResults:
+        """Return the reweighted fit at an alpha, searching again if off the grid."""
+        (steps,) = (path.alphas == alpha).nonzero()
+        if steps.size:
+            return self._reweight_at(path.raw(int(steps[0])), None, path.settings)
+        return self._fit_at(alpha, None, path.settings)
+
     def _reweight_at(
         self, raw: TrimmedResults, grid: Floats | None, settings: Settings
     ) -> PenalizedLTSResults:
         """Return the reweighted fit at the raw fit's own alpha."""
-        settings = replace(settings, max_selected=None)
         return self._reweight(
-            raw, lambda ols, _: ols._fit_at(raw.alpha, grid, settings)
+            raw, lambda ols, _: ols._fit_at(raw.alpha, grid, settings.unlimited())
         )
 
     def _tune(
-        self, criterion: Criterion, select: str, grid: Floats | None, settings: Settings
+        self,
+        problem: Problem,
+        criterion: Criterion,
+        select: str,
+        grid: Floats | None,
+        settings: Settings,
     ) -> Any:
         n_columns = self.design.matrix.shape[1]
         most = most_slopes(self.h, n_columns) + int(
@@ -209,10 +228,10 @@ class PenalizedLTS(PenalizedModel):
         scores = trimmed_criterion(path.solutions, self.h, n_columns)
 
         def tune(ols: PenalizedOLS, rows: Bools) -> Any:
-            if not isinstance(criterion, CrossValidation):
-                return ols._tune(criterion, select, grid, settings)
-            splits = restrict_splits(criterion.splits, rows)
-            return ols._tune(replace(criterion, splits=splits), select, grid, settings)
+            own = criterion
+            if isinstance(own, CrossValidation):
+                own = replace(own, splits=restrict_splits(own.splits, rows))
+            return ols._tune(ols._problem(), own, select, grid, settings)
 
         return self._reweight(path.raw(int(scores.argmin())), tune)
 
@@ -272,11 +291,11 @@ class PenalizedLTS(PenalizedModel):
             places = np.append(0, 1 + fit.support)[-widths.size :]
             factor[places] = np.fmax(factor[places], widths)
         return PenalizedLTSResults(
-            model=self,
+            model=cast(FittedModel, self),
             intercept=fit.intercept,
             slopes=fit.slopes,
             linear=linear,
-            converged=fit.converged and self._warn_of([solution], None),
+            converged=fit.converged and report_convergence([solution]),
             reweighted=replace(fit, error_factor=factor),
             raw=raw,
             scale=scale,
@@ -288,14 +307,15 @@ class PenalizedLTS(PenalizedModel):
     ) -> tuple[Any, Floats, float, Bools]:
         """Fit `rows` and flag by turns; return `_fit_rows` and the last rows fitted."""
         keep = max(self.h - int(np.count_nonzero(barred)), 1)
-        tried: list[Bools] = []
-        # A row on the edge can go in and out for ever, so any repeat ends the loop.
-        while len(tried) < MAX_ROUNDS and not any((rows == t).all() for t in tried):
-            tried.append(rows)
-            fit, linear, scale = self._fit_rows(rows, solve)
+
+        def test(found: tuple[Any, Floats, float], seen: Bools) -> Bools:
+            fit, linear, scale = found
             size = fit.nobs - fit.df_resid
-            rows = find_inliers(self.endog, linear, scale, rows, size, keep) & ~barred
-        return fit, linear, scale, tried[-1]
+            return find_inliers(self.endog, linear, scale, seen, size, keep) & ~barred
+
+        fit = partial(self._fit_rows, solve=solve)
+        found, rows = fit_and_flag(rows, fit, test, MAX_ROUNDS)
+        return *found, rows
 
     def _fit_rows(self, rows: Bools, solve: Solve) -> tuple[Any, Floats, float]:
         """Return a fit of some rows, its predictions for all, and the noise's SD."""

@@ -1,6 +1,6 @@
 """Penalised Cox regression."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -9,10 +9,13 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.data.leaks import refuse_recoded_status
 from robustsparse.data.messages import count, show
+from robustsparse.fitting import (
+    Settings,
+)
+from robustsparse.losses.base import Loss
 from robustsparse.losses.cox.loss import CoxLoss
 from robustsparse.losses.cox.survival import SurvivalTimes, merge_near_ties
-from robustsparse.models.likelihood import LikelihoodModel
-from robustsparse.models.options import Settings
+from robustsparse.models.penalized import PenalizedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.phreg import PenalizedPHRegResults
 from robustsparse.tuning.curves import Criterion
@@ -20,7 +23,7 @@ from robustsparse.tuning.discrimination import CONCORDANCE, PARTIAL_DEVIANCE
 from robustsparse.tuning.scoring import Scoring
 
 
-class PenalizedPHReg(LikelihoodModel):
+class PenalizedPHReg(PenalizedModel):
     """Cox's proportional hazards model with an MCP, SCAD or lasso penalty.
 
     The fit is that of `PenalizedGLM`, with minus the log partial likelihood over n
@@ -64,7 +67,6 @@ class PenalizedPHReg(LikelihoodModel):
         "deviance": PARTIAL_DEVIANCE,
         "concordance": CONCORDANCE,
     }
-    _ratio_name = "hazard ratio"
 
     def __init__(
         self,
@@ -134,21 +136,27 @@ class PenalizedPHReg(LikelihoodModel):
         )
         return CoxLoss(status, self._row_weights(), self._row_offset(), times)
 
-    def _mean(self, linear: Floats) -> Floats:
-        return np.exp(linear)
+    def _inverse_link(self) -> Callable[[Floats], Floats]:
+        return np.exp
 
     def _events(self) -> Bools:
         return self.design.per_row.get("status", np.ones(self.design.nobs)) > 0
 
     def _criterion(
-        self, select: str, cv: Any, repeats: int, scoring: Any, settings: Settings
+        self,
+        loss: Loss,
+        select: str,
+        cv: Any,
+        repeats: int,
+        scoring: Any,
+        settings: Settings,
     ) -> Criterion:
         if callable(scoring):
             raise ValueError(
                 f"scoring must be one of {list(self._scorings)}: a function of "
                 "observed and predicted values cannot allow for censoring"
             )
-        return super()._criterion(select, cv, repeats, scoring, settings)
+        return super()._criterion(loss, select, cv, repeats, scoring, settings)
 
     def _merge_near_ties(self) -> None:
         per_row = self.design.per_row

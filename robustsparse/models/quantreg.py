@@ -3,16 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from robustsparse.checks import require_share
 from robustsparse.inference.noise import Sparsity, estimate_noise
 from robustsparse.losses.quantile import QuantileLoss
-from robustsparse.models import options
 from robustsparse.models.heavy_tails import HeavyTailedModel
-from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
-from robustsparse.results.path import PenalizedPath
-from robustsparse.results.penalized import PenalizedResults
-from robustsparse.tuning.choice import Tuning
 from robustsparse.tuning.scoring import Scoring
 from robustsparse.tuning.tails import TailScoring
 
@@ -84,7 +80,7 @@ class PenalizedQuantReg(HeavyTailedModel):
         missing: str = "raise",
         missing_code: float | None = None,
     ) -> None:
-        options.require_share("q", q)
+        require_share("q", q)
         if groups is not None:
             raise ValueError(
                 "PenalizedQuantReg takes no groups: a group penalty makes the fit "
@@ -128,15 +124,3 @@ class PenalizedQuantReg(HeavyTailedModel):
             sparsity = estimate_noise(data).sparsity(self.q)
         weights, offset = self._row_weights(), self._row_offset()
         return QuantileLoss(self.endog, weights, offset, self.q, sparsity)
-
-    def _results(
-        self,
-        path: PenalizedPath,
-        solution: Solutions,
-        converged: bool,
-        tuning: Tuning | None = None,
-    ) -> PenalizedResults:
-        results = super()._results(path, solution, converged, tuning)
-        assert isinstance(results, PenalizedQuantRegResults)
-        _ = results.sparsity  # It is found now, before the caller can edit X.
-        return results

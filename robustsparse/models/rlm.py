@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from robustsparse.checks import read_positive
 from robustsparse.exceptions import warn
 from robustsparse.inference.noise import estimate_noise
 from robustsparse.losses.huber import HuberLoss
 from robustsparse.models.heavy_tails import HeavyTailedModel
-from robustsparse.models.options import read_positive
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedRLMResults
 from robustsparse.tuning.scoring import Scoring, absolute_errors

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from robustsparse.records import record
 from robustsparse.report.cells import Page, printable
@@ -79,6 +79,13 @@ class Summary:
 
 class Brief:
     """Gives a class a short repr, in text and HTML, from its `_headline`."""
+
+    # The members that other layers use, but that tab completion should not offer.
+    _internal: ClassVar[str] = ""
+
+    def __dir__(self) -> list[str]:
+        hidden = " ".join(vars(c).get("_internal", "") for c in type(self).__mro__)
+        return sorted(set(super().__dir__()) - set(hidden.split()))
 
     def _headline(self) -> Facts:
         """Return a few labelled values, which must cost nothing to get."""

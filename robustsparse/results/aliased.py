@@ -24,6 +24,8 @@ class FullRankResults(Results):
     problem: RobustProblem
     cov_type: str
 
+    _internal = "problem"
+
     @lazy
     def aliased(self) -> pd.Index:
         """The columns left out, as constant or as combinations of earlier ones."""

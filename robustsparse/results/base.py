@@ -3,13 +3,14 @@
 from dataclasses import replace
 from functools import singledispatch
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from robustsparse.archive import zipped
 from robustsparse.arrays import Bools, Floats
+from robustsparse.data import Design
 from robustsparse.data.messages import listing
 from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
@@ -17,6 +18,14 @@ from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts, Summary, Table
 from robustsparse.results.prediction import Prediction, error_quantiles
+
+
+class FittedModel(Protocol):
+    """What results may know of their model: its design, and its public options."""
+
+    design: Design
+
+    def __getattr__(self, option: str) -> Any: ...
 
 
 @record
@@ -38,7 +47,7 @@ class Results(Brief):
         Whether the solver met its stopping rule.
     """
 
-    model: Any
+    model: FittedModel
     intercept: float
     slopes: Floats
     linear: Floats

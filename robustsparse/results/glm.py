@@ -9,6 +9,7 @@ import pandas as pd
 
 from robustsparse.arrays import Floats
 from robustsparse.losses.families.family import Family
+from robustsparse.losses.registry import FAMILIES
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.likelihood import LikelihoodResults
@@ -96,6 +97,10 @@ class PenalizedGLMResults(LikelihoodResults):
     def resid_deviance(self) -> pd.Series:
         """The signed square roots of each row's deviance."""
         return self._residuals(Family.deviance_residuals)
+
+    @property
+    def _ratio_name(self) -> str:
+        return FAMILIES[self.model.family].ratio_name
 
     @property
     def _loss(self) -> Family:

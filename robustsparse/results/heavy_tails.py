@@ -1,6 +1,6 @@
 """The results of penalised Huber and quantile regression."""
 
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -88,6 +88,10 @@ class PenalizedQuantRegResults(PenalizedResults):
     @property
     def _loss(self) -> QuantileLoss:
         return cast(QuantileLoss, self.problem.loss)
+
+    def _checked(self) -> Self:
+        _ = self.sparsity  # It is found now, before the caller can edit X.
+        return self
 
     def _standard_resid(self) -> Floats:
         loss = self._loss

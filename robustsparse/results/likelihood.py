@@ -36,12 +36,12 @@ class LikelihoodResults(PenalizedResults):
 
     def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
         frame = super()._coefficient_frame(alpha)
-        frame.insert(1, self.model._ratio_name, self._ratios)
+        frame.insert(1, self._ratio_name, self._ratios)
         return frame
 
     def refit(self) -> Self:
         """Return the fit on the selected columns alone, with no penalty."""
-        return super().refit()._warn_if_diverging()
+        return super().refit()._checked()
 
     @lazy
     def diverging(self) -> pd.Index:
@@ -61,13 +61,17 @@ class LikelihoodResults(PenalizedResults):
         return self.selected[free[runaway_columns(loss, columns, linear, intercept)]]
 
     @property
+    def _ratio_name(self) -> str:
+        raise NotImplementedError
+
+    @property
     def _loss(self) -> SmoothLoss:
         return cast(SmoothLoss, self.problem.loss)
 
     @property
     def _ratios(self) -> pd.Series:
         values = _ratio(self.slopes[self.support])
-        return pd.Series(values, self.selected, name=self.model._ratio_name)
+        return pd.Series(values, self.selected, name=self._ratio_name)
 
     def _divergence_note(self) -> str:
         return (
@@ -77,7 +81,7 @@ class LikelihoodResults(PenalizedResults):
             "penalise these columns with a ridge part or the lasso."
         )
 
-    def _warn_if_diverging(self) -> Self:
+    def _checked(self) -> Self:
         if len(self.diverging):
             warn(self._divergence_note(), ConvergenceWarning)
         return self
@@ -93,7 +97,7 @@ class LikelihoodResults(PenalizedResults):
             )
         if not np.isnan(self._evidence.errors[0, 1:]).all():
             notes.append(
-                f"Intervals are for coef, the log {self.model._ratio_name}; ratios() "
+                f"Intervals are for coef, the log {self._ratio_name}; ratios() "
                 "has those of the ratio."
             )
         return [*notes, *super()._notes()]

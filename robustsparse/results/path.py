@@ -1,5 +1,6 @@
 """A penalised model's fits along a grid of alphas."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,19 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.fitting import Settings, polish
 from robustsparse.inference.mfdr import path_rates
 from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.convexity import is_convex
+from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
-from robustsparse.results.base import check_prediction
+from robustsparse.results.base import FittedModel, check_prediction
+from robustsparse.tuning.choice import Tuning
 
 
 @record
@@ -27,14 +31,16 @@ class PenalizedPath(Brief):
     ----------
     model
         The model that was fitted.
-    problem, solutions, settings
-        What the solver was asked, its answer, and how it ran.
     """
 
-    model: Any
+    model: FittedModel
     problem: Problem
     solutions: Solutions
-    settings: Any
+    settings: Settings
+    inverse_link: Callable[[Floats], Floats]
+    make_results: Callable[..., Any]
+
+    _internal = "problem solutions settings inverse_link make_results finish down_to"
 
     @property
     def alphas(self) -> Floats:
@@ -116,7 +122,7 @@ class PenalizedPath(Brief):
         """Return the results at `alpha`, solved from the nearest larger one."""
         alpha = check_alpha(alpha)
         require_unchanged(self.problem.matrix)
-        return self.model._finish(self, self._solver, alpha, ())
+        return self.finish(self._solver, alpha, ())
 
     def predict(
         self, new: Any = None, *, which: str = "mean", offset: Any = None
@@ -161,6 +167,22 @@ class PenalizedPath(Brief):
             ax=ax,
         )
 
+    def down_to(self, alpha: float) -> Floats:
+        """Return the grid above an alpha, and that alpha."""
+        return np.append(self.alphas[self.alphas > alpha], alpha)
+
+    def finish(
+        self,
+        solver: PathSolver,
+        alpha: float,
+        behind: Sequence[Solutions],
+        tuning: Tuning | None = None,
+    ) -> Any:
+        """Return the results at `alpha`, with warnings of the paths `behind` it."""
+        tol = self.settings.tol
+        solution, converged = polish(solver, self.solutions, alpha, tol, behind, tuning)
+        return self.make_results(self, solution, converged, tuning)
+
     def __len__(self) -> int:
         return self.alphas.size
 
@@ -177,7 +199,7 @@ class PenalizedPath(Brief):
         else:
             rows = self.model.design.recipe.read(new, per_row=shifts)
             linear = rows.linear(*self._on_data_scale) + rows.offset
-        values = linear if which == "linear" else self.model._mean(linear)
+        values = linear if which == "linear" else self.inverse_link(linear)
         if new is None:
             return self.model.design.label_rows(values.T, self._alpha_index)
         return pd.DataFrame(values.T, rows.index, self._alpha_index, copy=False)
@@ -213,8 +235,8 @@ class PenalizedPath(Brief):
         return pd.Index(self.alphas, name="alpha")
 
     @lazy
-    def _solver(self) -> Any:
-        return self.model._solver([self.problem], self.settings)
+    def _solver(self) -> PathSolver:
+        return self.settings.solver([self.problem])
 
 
 def describe_penalty(problem: Problem) -> str:

@@ -1,25 +1,373 @@
 """The results of a penalised model at one alpha."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.fitting import solve_folds, solve_unpenalized
+from robustsparse.inference import influence
+from robustsparse.inference.debiasing import weigh
+from robustsparse.inference.evidence import Evidence
+from robustsparse.inference.mfdr import local_rates
+from robustsparse.inference.quadratic import Point
+from robustsparse.inference.twins import find_twins
+from robustsparse.matrices import Matrix, as_matrix
 from robustsparse.matrices.edits import require_unchanged
+from robustsparse.path.convexity import is_convex
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
-from robustsparse.report.summary import Facts
+from robustsparse.report.summary import Facts, Table
+from robustsparse.results.base import Results, check_level, coefficient_frame
 from robustsparse.results.caveats import caveats
-from robustsparse.results.inferential import InferentialResults
-from robustsparse.results.path import describe_penalty
+from robustsparse.results.evidence import evidence_notes, evidence_tables, term_frame
+from robustsparse.results.influence import Influence
+from robustsparse.results.path import PenalizedPath, describe_penalty
+from robustsparse.results.stability import Stability, assess_stability
+from robustsparse.runtime.parallel import own_threads
 from robustsparse.tuning.choice import Tuning
 from robustsparse.tuning.held_out import Fold, map_held_out
 
+# Selected columns are copied at once if they have no more entries than this, or than
+# a sixteenth of a dense matrix.
+SMALL_COPY = 2**20
+
 
 @record
-class PenalizedResults(InferentialResults):
-    """A penalised fit, with its tuning, its plots and its summary."""
+class PenalizedResults(Results):
+    """A penalised fit: its selected columns, their tests, its tuning and its plots.
+
+    Columns that were not selected have NaN for every part of the inference but `mfdr`.
+
+    Attributes
+    ----------
+    path : PenalizedPath
+        The path that led to this fit.
+    """
+
+    path: PenalizedPath
+    solution: Solutions
+    tuning: Tuning | None  # None if alpha was given.
+    # The fit whose selected columns this one refits without a penalty.
+    refit_of: "PenalizedResults | None" = None
+    # What widens the standard errors, if rows were chosen by their residuals.
+    error_factor: float | Floats = 1.0
+
+    _internal = "solution tuning refit_of error_factor problem from_solution"
+
+    @classmethod
+    def from_solution(
+        cls,
+        path: PenalizedPath,
+        solution: Solutions,
+        converged: bool,
+        tuning: Tuning | None,
+    ) -> Self:
+        """Return the results for a solution of the path's problem."""
+        problem, matrix = path.problem, path.problem.matrix
+        index, coefs = solution.coefs.indices, solution.coefs.data
+        nobs, size = matrix.shape
+        affordable = max(SMALL_COPY, 0 if matrix.is_sparse else nobs * size // 16)
+        columns = matrix.raw_columns(index) if nobs * index.size <= affordable else None
+        if columns is None:
+            varying = matrix.multiply(solution.coefs)[0]
+        else:
+            slopes = coefs * matrix.scaling.factor[index]
+            varying = slopes @ (columns - matrix.center[index, None])
+        results = cls(
+            model=path.model,
+            **_on_data_scale(path, solution),
+            linear=solution.intercepts[0] + varying + problem.loss.offset,
+            converged=converged,
+            path=path,
+            solution=solution,
+            tuning=tuning,
+        )
+        if columns is not None:
+            # What the summary needs of X is read now, before the caller can edit it.
+            vars(results).update(
+                selected_columns=columns, _pulls=results._read_pulls(matrix)
+            )
+        return results._checked()
+
+    @property
+    def problem(self) -> Problem:
+        """The loss and the penalty, as the solver had them."""
+        return self.path.problem
+
+    @property
+    def alpha(self) -> float:
+        """The penalty's strength, on standardised columns."""
+        return float(self.solution.alphas[0])
+
+    @property
+    def gamma(self) -> float | None:
+        """The penalty's concavity; None for the lasso."""
+        return self.problem.penalty.gamma
+
+    @property
+    def objective(self) -> float:
+        """The loss plus the penalty."""
+        return float(self.solution.objective[0])
+
+    @property
+    def kkt(self) -> float:
+        """The largest violation of optimality, divided by the path's `alpha_max`."""
+        return float(self.solution.kkt[0])
+
+    @property
+    def support(self) -> Ints:
+        """The positions of the selected columns in `model.exog`."""
+        return self.solution.coefs.indices.astype(np.int64)
+
+    @lazy
+    def selected(self) -> pd.Index:
+        """The names of the columns with a non-zero slope."""
+        return self.model.design.names[self.support]
+
+    @lazy
+    def selected_terms(self) -> pd.Index:
+        """The names of the terms that have a selected column."""
+        design = self.model.design
+        return design.term_names[np.unique(design.term_of[self.support])]
+
+    @lazy
+    def selected_columns(self) -> Floats:
+        """The training data of the selected columns, with a row for each."""
+        return require_unchanged(self.problem.matrix).raw_columns(self.support)
+
+    @property
+    def gradient(self) -> Floats:
+        """Minus the loss's gradient, for each standardised column."""
+        return self._pulls[0]
+
+    @property
+    def twins(self) -> dict[Any, list[Any]]:
+        """For each selected column that has any, the others that duplicate it."""
+        names = self.model.design.names
+        return {names[j]: names[others].tolist() for j, others in self._pulls[1]}
+
+    @lazy
+    def convex(self) -> bool:
+        """Whether the objective is locally convex in the selected columns."""
+        concave = not self.problem.penalty.is_convex and self.alpha > 0
+        if not (concave and self.df_model):
+            return True
+        problem = self._on_selected_columns()
+        solution = replace(self.solution, coefs=self.solution.coefs[:, self.support])
+        return bool(is_convex(problem, solution)[0])
+
+    @property
+    def df_model(self) -> int:
+        """The number of non-zero slopes."""
+        return int(self.solution.coefs.nnz)
+
+    @property
+    def df_resid(self) -> int:
+        """The number of rows, less the non-zero slopes and any intercept."""
+        return self.nobs - self._n_params
+
+    @lazy
+    def llf(self) -> float:
+        """The log-likelihood, without the penalty."""
+        loss = self.problem.loss
+        return float(loss.llf(self.linear - loss.offset))
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, counting the non-zero slopes and any intercept."""
+        return 2 * self._n_params - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian criterion, counting the non-zero slopes and any intercept."""
+        return float(np.log(self.nobs) * self._n_params - 2 * self.llf)
+
+    def refit(self) -> Self:
+        """Return the fit on the selected columns alone, with no penalty."""
+        if self.df_resid < 0:
+            raise ValueError(
+                f"a refit of {self._n_params:,} parameters needs as many rows, but "
+                f"there are {self.nobs:,}; use a larger alpha"
+            )
+        if self.refit_of is not None or self.df_model == 0:
+            return replace(self, refit_of=self.refit_of or self)
+        problem = replace(
+            self._on_selected_columns(),
+            penalty_weights=np.zeros(self.df_model),
+            groups=None,
+        )
+        narrow, converged = solve_unpenalized(problem, self.path.settings)
+        coefs = sparse.csr_array(
+            (
+                narrow.coefs.data,
+                self.support[narrow.coefs.indices],
+                [0, narrow.coefs.nnz],
+            ),
+            shape=self.solution.coefs.shape,
+        )
+        solution = replace(narrow, coefs=coefs)
+        linear = problem.matrix.multiply(narrow.coefs)[0] + problem.loss.offset
+        results = replace(
+            self,
+            **_on_data_scale(self.path, solution),
+            linear=linear + narrow.intercepts[0],
+            converged=converged,
+            solution=solution,
+            refit_of=self,
+        )
+        vars(results)["selected_columns"] = self.selected_columns[narrow.coefs.indices]
+        return results
+
+    # Inference, which a refit shares with its original.
+
+    @lazy
+    def debiased(self) -> pd.Series:
+        """Estimates without the penalty, adjusted for the other columns."""
+        return self._by_param(self._evidence.estimates[0])
+
+    @lazy
+    def bse(self) -> pd.Series:
+        """The standard errors of `debiased`. They alone do not allow for selection."""
+        return self._by_param(self._evidence.errors[0])
+
+    @lazy
+    def tvalues(self) -> pd.Series:
+        """`debiased` over `bse`."""
+        return self._by_param(self._evidence.statistics[0])
+
+    @lazy
+    def pvalues(self) -> pd.Series:
+        """P-values for each column's own effect, which allow for the search.
+
+        Those of the intercept and of unpenalised columns have no search to allow for.
+        Columns that the data cannot tell apart are tested together in `signals`.
+        """
+        return self._by_param(self._evidence.pvalues())
+
+    @lazy
+    def signals(self) -> pd.DataFrame:
+        """The effects found at the 5% level, each with the columns that could have it.
+
+        The index is the likeliest column. `members` has it and its rivals, and `pvalue`
+        is for none of them having an effect.
+        """
+        names, signals = self.model.design.names, self._joint_evidence.signals or []
+        signals = sorted(signals, key=lambda signal: signal.pvalue)
+        members = [tuple(names[signal.members]) for signal in signals]
+        return pd.DataFrame(
+            {
+                "members": np.fromiter(members, object, len(members)),
+                "pvalue": np.array([signal.pvalue for signal in signals]),
+            },
+            names[[signal.members[0] for signal in signals]].rename("lead"),
+        )
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance of `debiased`, for the rows of the summary."""
+        evidence = self._joint_evidence
+        assert evidence.correlation is not None
+        places = np.arange(evidence.errors.shape[1], dtype=float)
+        places = self._arrange(places, evidence.columns)
+        known = ~np.isnan(places)
+        order, names = places[known].astype(np.int64), self.params.index[known]
+        errors = evidence.errors[0, order]
+        cov = evidence.correlation[np.ix_(order, order)] * errors * errors[:, None]
+        return pd.DataFrame(cov, names, names)
+
+    def wald_test_terms(self) -> pd.DataFrame:
+        """Test each selected term or group as a whole, such as a factor or a spline.
+
+        The test takes all of a term's columns, selected or not, so it does not depend
+        on their coding. The p-values allow for the search.
+
+        Returns
+        -------
+        DataFrame
+            The F `statistic`, `df_constraint`, `df_denom` and `pvalue` of each term.
+        """
+        names = self.model.design.term_names
+        if self.model.group_names is not None:
+            names = pd.Index(self.model.group_names, tupleize_cols=False)
+        return term_frame(self._joint_evidence.term_tests, names)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return intervals at level ``1 - alpha``, given that a column was selected.
+
+        They reach further towards zero the weaker the evidence, and always hold
+        `params`.
+        """
+        check_level(alpha)
+        lower, upper = map(self._arrange, self._evidence.limits(alpha))
+        params = self.params.to_numpy()
+        limits = np.column_stack([np.minimum(lower, params), np.maximum(upper, params)])
+        return pd.DataFrame(limits, self.params.index)
+
+    @lazy
+    def mfdr(self) -> pd.Series:
+        """Each penalised column's local marginal false discovery rate.
+
+        That is the estimated chance that it is independent of the response.
+        """
+        return self.model.design.layout.label(np.nan, self._local_rates)
+
+    def stability(
+        self,
+        n_subsamples: int = 100,
+        *,
+        threshold: float = 0.8,
+        max_selected: int | None = None,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Stability:
+        """Return how often half of the rows select each column, at this fit's alpha.
+
+        Parameters
+        ----------
+        n_subsamples : int
+            The number of halves, which come in complementary pairs.
+        threshold : float
+            The frequency from which a column is stable; above 0.5.
+        max_selected : int, optional
+            End each half's path before it has more slopes than this. The bound on
+            false selections falls with its square.
+        seed, n_jobs, progress
+            As in `fit`. The halves run on a joblib backend if one is chosen.
+
+        Returns
+        -------
+        Stability
+            With `frequency`, `selected` and `expected_false`.
+        """
+        settings = replace(
+            self.path.settings,
+            max_selected=max_selected,
+            seed=seed,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        alpha = float((self.refit_of or self).solution.alphas[0])
+        return assess_stability(self.path, alpha, n_subsamples, threshold, settings)
+
+    def get_influence(self) -> Influence:
+        """Return each row's leverage, studentised residual and Cook's distance."""
+        return self._influence
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the summary's numbers and `mfdr`, with intervals at ``1 - alpha``."""
+        frame = self._coefficient_frame(alpha)
+        rates = self.mfdr[self._reported()]
+        if self._evidence.n_searched and rates.notna().any():
+            frame.insert(frame.shape[1] - 2 * ("std err" in frame), "mfdr", rates)
+        return frame
+
+    # Tuning and plots.
 
     @lazy
     def cv(self) -> pd.DataFrame | None:
@@ -98,13 +446,23 @@ class PenalizedResults(InferentialResults):
 
     # Subclasses extend or replace what follows.
 
+    def _checked(self) -> Self:
+        """Do what must follow a fit at once, such as a warning."""
+        return self
+
+    def _mean(self, linear: Floats) -> Floats:
+        return self.path.inverse_link(linear)
+
     def _held_out_errors(self) -> tuple[Floats, Floats] | None:
         if self.problem.loss.is_likelihood:
             return None
         if self.tuning and self.tuning.n_folds:
             folds = self.tuning.folds
         else:
-            folds = self.model._folds_at(self.path, (self.refit_of or self).alpha)
+            alphas = self.path.down_to((self.refit_of or self).alpha)
+            folds = solve_folds(
+                self.problem, self.model.design, alphas, self.path.settings
+            )
         rows, counts, linear = self._predict_held_out(folds)
         loss = self.problem.loss
         return loss.response[rows] - loss.offset[rows] - linear, counts
@@ -164,8 +522,105 @@ class PenalizedResults(InferentialResults):
             converged,
         ]
 
+    def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
+        evidence, shown = self._evidence, self._reported()
+        statistic = "t" if np.isfinite(evidence.df).any() else "z"
+        frame = coefficient_frame(self, alpha, statistic)[shown]
+        if evidence.n_searched and self.debiased.notna().any():
+            frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
+        return frame
+
+    def _tables(self, alpha: float) -> list[Table]:
+        if not (shown := self._reported()).any():
+            return []
+        layout, frame = self.model.design.layout, self._coefficient_frame(alpha)
+        is_free = layout.arrange(1.0, self.problem.penalty_weights == 0)[shown] > 0
+        return evidence_tables(frame, is_free, self._evidence, layout.names)
+
     def _notes(self) -> list[str]:
-        return [*caveats(self), *super()._notes()]
+        names, cov_type = self.model.design.names, self.path.settings.cov_type
+        n_clusters = self.model.design.n_clusters
+        notes = evidence_notes(self._evidence, names, cov_type, n_clusters)
+        return [*caveats(self), *notes]
+
+    @lazy
+    def _evidence(self) -> Evidence:
+        return self.refit_of._evidence if self.refit_of else self._weigh()
+
+    @lazy
+    def _joint_evidence(self) -> Evidence:
+        """The evidence, weighed afresh if it was saved without its joint parts."""
+        if self._evidence.correlation is not None:
+            return self._evidence
+        return (self.refit_of or self)._weigh()
+
+    @property
+    def _shown_columns(self) -> Bools:
+        """The selected columns, and any without a penalty that came out as zero."""
+        is_free = (self.problem.penalty_weights == 0) | (
+            (self.refit_of or self).alpha == 0
+        )
+        return (self.slopes != 0) | (is_free & ~self.problem.matrix.constant)
+
+    def _reported(self) -> Bools:
+        return self.model.design.layout.arrange(1.0, self._shown_columns) != 0
+
+    def _weigh(self) -> Evidence:
+        problem, solution = self.problem, self.solution
+        with own_threads(self.path.settings.n_jobs):
+            require_unchanged(problem.matrix)
+            level = float(solution.intercepts[0]) * problem.intercept
+            (shown,) = self._shown_columns.nonzero()
+            point = Point(
+                level,
+                solution.coefs.toarray()[0, shown],
+                self.linear - problem.loss.offset,
+            )
+            return weigh(
+                problem,
+                self.alpha,
+                shown,
+                point,
+                self.model.design.term_of if problem.groups is None else problem.groups,
+                self.path.settings.cov_type,
+                self.error_factor,
+            )
+
+    @lazy
+    def _local_rates(self) -> Floats:
+        if self.refit_of is not None:
+            return self.refit_of._local_rates
+        problem = self.problem
+        require_unchanged(problem.matrix)
+        linear = self.linear - problem.loss.offset
+        robust = self.path.settings.cov_type != "nonrobust"
+        return local_rates(problem, self.solution, linear, self.gradient, robust)
+
+    @lazy
+    def _influence(self) -> Influence:
+        problem, loss = self.problem, self.problem.loss
+        linear, strength = self.linear - loss.offset, self.solution.alphas[0]
+        ridge = (
+            strength * (1 - problem.l1_ratio) * problem.penalty_weights[self.support]
+        )
+        hat = influence.leverages(problem, self.selected_columns, linear, ridge)
+        df = round(loss.nobs - hat.sum(), 6)
+        scaled = influence.scaled_residuals(problem, linear, df)
+        return Influence(
+            resid=self.resid,
+            resid_standardized=self._by_row(scaled),
+            hat_matrix_diag=self._by_row(hat),
+            df_resid=np.inf if loss.has_unit_dispersion else df,
+        )
+
+    def _arrange(self, values: Floats, columns: Ints | None = None) -> Floats:
+        """Spread values for the intercept and the selected slopes over `params`."""
+        slopes = np.full(self.slopes.size, np.nan)
+        slopes[self._evidence.columns if columns is None else columns] = values[1:]
+        return self.model.design.layout.arrange(values[0], slopes)
+
+    def _by_param(self, values: Floats) -> pd.Series:
+        return pd.Series(self._arrange(values), self.params.index)
 
     @property
     def _n_constant(self) -> int:
@@ -184,3 +639,38 @@ class PenalizedResults(InferentialResults):
             return tuning.label
         rule = "1 SE" if tuning.select == "cv1se" else "best"
         return f"CV, {tuning.n_folds} folds, {rule}"
+
+    @property
+    def _n_params(self) -> int:
+        return self.df_model + (self.model.design.intercept is not None)
+
+    def _on_selected_columns(self) -> Problem:
+        problem, index = self.problem, self.support
+        return replace(
+            problem,
+            matrix=as_matrix(self.selected_columns.T),
+            penalty_weights=problem.penalty_weights[index],
+            groups=None if problem.groups is None else problem.groups[index],
+        )
+
+    @lazy
+    def _pulls(self) -> tuple[Floats, list[tuple[int, Ints]]]:
+        return self._read_pulls(require_unchanged(self.problem.matrix))
+
+    def _read_pulls(self, matrix: Matrix) -> tuple[Floats, list[tuple[int, Ints]]]:
+        """Return the gradient and the selected columns' twins, from one pass."""
+        loss = self.problem.loss
+        probe = np.random.default_rng(0).random(self.linear.size) - 0.5
+        score = loss.score(self.linear - loss.offset)
+        gradient, signatures = matrix.correlate(np.array([score, probe]))
+        return gradient, find_twins(matrix, signatures, self.support)
+
+
+def _on_data_scale(path: PenalizedPath, solution: Solutions) -> dict[str, Any]:
+    """Return the `intercept` and the `slopes` of a solution."""
+    matrix, index = path.problem.matrix, solution.coefs.indices
+    slopes = np.zeros(matrix.shape[1])
+    slopes[index] = solution.coefs.data / matrix.scale[index]
+    intercept = solution.intercepts[0] - slopes[index] @ matrix.center[index]
+    fitted = path.problem.intercept
+    return {"intercept": float(intercept) if fitted else 0.0, "slopes": slopes}

@@ -1,6 +1,7 @@
 """The results of penalised least trimmed squares."""
 
-from typing import Any
+from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,21 +18,29 @@ from robustsparse.results.outlier_map import (
     RobustInfluence,
     standardize_resid,
 )
+from robustsparse.results.path import PenalizedPath
+from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.trimmed_path import TrimmedResults
 from robustsparse.robust.outliers.distances import robust_distances
 from robustsparse.robust.outliers.refit import CUTOFF, inverse_root, leverages
 
 OUTLIERS_LISTED = 20
 
-
-def _of_reweighted(name: str) -> Any:
-    """Return a property that is the reweighted fit's attribute or method."""
-    return property(
-        lambda self: getattr(self.reweighted, name),
-        doc=getattr(getattr(PenalizedOLSResults, name, None), "__doc__", None),
-    )
+Class = TypeVar("Class", bound=type)
 
 
+def _with_members_of_reweighted(cls: Class) -> Class:
+    """Give a class each public member of its `reweighted` fit that it lacks."""
+    inference = {"bse", "tvalues", "pvalues", "conf_int", "summary_frame"}
+    members = {"path", *dir(PenalizedOLSResults)} - set(dir(cls)) | inference
+    for name in members - set(PenalizedResults._internal.split()):
+        if not name.startswith("_"):
+            doc = getattr(PenalizedOLSResults, name, PenalizedPath).__doc__
+            setattr(cls, name, property(attrgetter(f"reweighted.{name}"), doc=doc))
+    return cls
+
+
+@_with_members_of_reweighted
 @record
 class PenalizedLTSResults(MappedResults):
     """Penalised least squares on the rows that a trimmed fit finds no fault with.
@@ -56,39 +65,15 @@ class PenalizedLTSResults(MappedResults):
     scale: float
     inliers: Bools
 
-    alpha = _of_reweighted("alpha")
-    gamma = _of_reweighted("gamma")
-    selected = _of_reweighted("selected")
-    selected_terms = _of_reweighted("selected_terms")
-    support = _of_reweighted("support")
-    twins = _of_reweighted("twins")
-    objective = _of_reweighted("objective")
-    kkt = _of_reweighted("kkt")
-    convex = _of_reweighted("convex")
-    df_model = _of_reweighted("df_model")
-    df_resid = _of_reweighted("df_resid")
-    llf = _of_reweighted("llf")
-    aic = _of_reweighted("aic")
-    bic = _of_reweighted("bic")
-    rsquared = _of_reweighted("rsquared")
-    rsquared_adj = _of_reweighted("rsquared_adj")
-    rsquared_cv = _of_reweighted("rsquared_cv")
-    path = _of_reweighted("path")
-    cv = _of_reweighted("cv")
-    mfdr = _of_reweighted("mfdr")
-    debiased = _of_reweighted("debiased")
-    bse = _of_reweighted("bse")
-    tvalues = _of_reweighted("tvalues")
-    pvalues = _of_reweighted("pvalues")
-    conf_int = _of_reweighted("conf_int")
-    signals = _of_reweighted("signals")
-    cov_params = _of_reweighted("cov_params")
-    wald_test_terms = _of_reweighted("wald_test_terms")
-    stability = _of_reweighted("stability")
-    refit = _of_reweighted("refit")
-    summary_frame = _of_reweighted("summary_frame")
-    plot_path = _of_reweighted("plot_path")
-    plot_cv = _of_reweighted("plot_cv")
+    @lazy
+    def cv_fittedvalues(self) -> pd.Series:
+        """Each row's prediction by its folds; an outlier's is the fit's own."""
+        values = self.linear.copy()
+        fit = self.reweighted
+        values[self.inliers] = fit.cv_fittedvalues.to_numpy()[
+            fit.model.design.given_row
+        ]
+        return self._by_row(values)
 
     @lazy
     def outliers(self) -> pd.Index:
@@ -109,16 +94,18 @@ class PenalizedLTSResults(MappedResults):
     def _influence(self) -> RobustInfluence:
         """Each row's place, with distances and leverage in the selected columns."""
         standardized, design = self.resid_standardized, self.model.design
-        columns = require_unchanged(design.matrix).raw_columns(self.support)
+        columns = require_unchanged(design.matrix).raw_columns(self.reweighted.support)
         fitted = self.reweighted.problem.matrix
         z = standardized_design(self.reweighted, columns)
         with np.errstate(over="ignore"):
             leverage = leverages(z, inverse_root(z[:, self.inliers]))
         # Distances need rows to spare, so of too many columns the strongest serve.
-        strengths = np.abs(self.slopes * fitted.scale)[self.support]
+        strengths = np.abs(self.slopes * fitted.scale)[self.reweighted.support]
         chosen = np.sort(np.argsort(-strengths, kind="stable")[: self.nobs // 4])
         distances = robust_distances(
-            columns[chosen], design.term_of[self.support[chosen]], self.inliers
+            columns[chosen],
+            design.term_of[self.reweighted.support[chosen]],
+            self.inliers,
         )
         return RobustInfluence(
             resid_standardized=standardized,
@@ -126,7 +113,7 @@ class PenalizedLTSResults(MappedResults):
             hat_matrix_diag=self._by_row(leverage),
             is_outlier=self._by_row(~self.inliers),
             distance_cutoff=distances.cutoff,
-            distance_columns=self.selected[chosen[distances.columns]],
+            distance_columns=self.reweighted.selected[chosen[distances.columns]],
         )
 
     def _held_out_errors(self) -> tuple[Floats, Floats]:

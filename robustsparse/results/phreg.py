@@ -169,6 +169,10 @@ class PenalizedPHRegResults(LikelihoodResults):
         ]
 
     @property
+    def _ratio_name(self) -> str:
+        return "hazard ratio"
+
+    @property
     def _loss(self) -> CoxLoss:
         return cast(CoxLoss, self.problem.loss)
 

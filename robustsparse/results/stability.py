@@ -1,14 +1,13 @@
 """How often half-samples select each column."""
 
-from functools import partial
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.exceptions import warn
+from robustsparse.fitting import Settings
 from robustsparse.inference import stability
 from robustsparse.inference.core import group_labels, searched
 from robustsparse.matrices.edits import require_unchanged
@@ -16,7 +15,7 @@ from robustsparse.records import lazy, record
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.path import PenalizedPath
 from robustsparse.runtime.progress import Progress
-from robustsparse.tuning.folds import deal
+from robustsparse.tuning.folds import deal, require_events
 
 LEAST_ROWS = 4
 
@@ -86,9 +85,9 @@ def assess_stability(
     alpha: float,
     n_subsamples: int,
     threshold: float,
-    settings: Any,
+    settings: Settings,
 ) -> Stability:
-    """Follow a path down to `alpha` on half-samples, with the model's own solver."""
+    """Follow a path down to `alpha` on half-samples, and count the selections."""
     if (
         not (isinstance(n_subsamples, Integral) and n_subsamples > 0)
         or n_subsamples % 2
@@ -108,14 +107,13 @@ def assess_stability(
             f"half-samples need at least {LEAST_ROWS} rows, but n = {nobs}"
         )
     rng = np.random.default_rng(settings.seed)
-    pairs = deal(2, n_subsamples // 2, model.design, model._fold_strata(), rng)
+    pairs = deal(2, n_subsamples // 2, model.design, problem.loss.classes, rng)
     halves = [split.train for split in pairs]
-    for half in halves:
-        model._check_training_rows(half > 0)
-    alphas = np.append(path.alphas[path.alphas > alpha], alpha)
+    require_events(pairs, model.design, problem.loss.classes)
+    alphas = path.down_to(alpha)
     with Progress("Fitting half-samples", n_subsamples, settings.progress) as bar:
         paths = stability.follow_halves(
-            problem, halves, alphas, partial(model._solver, settings=settings), bar.tick
+            problem, halves, alphas, settings.solver, bar.tick
         )
     if failed := sum(not solutions.converged.all() for solutions in paths):
         warn(

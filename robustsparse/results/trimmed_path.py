@@ -33,6 +33,8 @@ class TrimmedPath(PenalizedPath):
     remote: Bools
     convex_on_subsets: Bools
 
+    _internal = "convex_on_subsets"
+
     @property
     def convex(self) -> Bools:  # type: ignore[override]
         """Whether the objective is locally convex in each fit's selected columns."""
@@ -45,10 +47,7 @@ class TrimmedPath(PenalizedPath):
         """
         alpha = check_alpha(alpha)
         require_unchanged(self.model.design.matrix)
-        (steps,) = (self.alphas == alpha).nonzero()
-        if steps.size:
-            return self.model._reweight_at(self.raw(int(steps[0])), None, self.settings)
-        return self.model._fit_at(alpha, None, self.settings)
+        return self.make_results(self, alpha)
 
     def raw(self, step: int) -> "TrimmedResults":
         """Return the trimmed fit at a position on the grid.

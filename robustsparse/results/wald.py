@@ -30,6 +30,8 @@ class WaldResults(FullRankResults):
     errors: Errors
     row_weights: Floats
 
+    _internal = "errors row_weights"
+
     @lazy
     def bse(self) -> pd.Series:
         """Standard errors; NaN for an aliased column, and in an exact fit."""

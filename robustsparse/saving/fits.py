@@ -14,7 +14,7 @@ from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.results.mm import MMResults
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_lts import PenalizedLTSResults
-from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
+from robustsparse.results.trimmed_path import TrimmedResults
 from robustsparse.results.wald import WaldResults
 from robustsparse.robust.outliers.errors import Errors
 from robustsparse.saving import models, paths
@@ -69,12 +69,12 @@ class _Writer(NamedTuple):
                     "error_factor": fit.error_factor,
                     "loss_scale": getattr(fit, "scale", getattr(fit, "sparsity", None)),
                 }
-            case PenalizedResults():
+            case PenalizedResults(refit_of=PenalizedResults() as original):
                 solution = paths.describe_solutions(fit.solution)
                 return {
                     "kind": "refit",
                     "solution": solution,
-                    "of": self.fit(fit.refit_of),
+                    "of": self.fit(original),
                 }
             case TrimmedResults(path=path):
                 return {
@@ -154,9 +154,7 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
     match fields["kind"]:
         case "penalised":
             matrix, scale = model.design.matrix, fields["loss_scale"]
-            path = paths.rebuild_path(
-                fields["path"], model, model._path_class, matrix, scale
-            )
+            path = paths.rebuild_path(fields["path"], model, matrix, scale)
             return model._results_class, {
                 "path": path,
                 "solution": paths.rebuild_solutions(fields["solution"]),
@@ -173,7 +171,6 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
             path = paths.rebuild_path(
                 fields["path"],
                 model,
-                TrimmedPath,
                 models.rebuild_matrix(fields["columns"], model.design.nobs),
                 subsets=or_removed(fields["subsets"]),
                 remote=or_removed(fields["remote"]),

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from robustsparse.fitting import (
+    Settings,
+)
 from robustsparse.matrices import Matrix
-from robustsparse.models.options import Settings
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions, Stop
 from robustsparse.records import Removed
@@ -51,7 +53,7 @@ def describe_path(path: PenalizedPath, complete: bool) -> Fields:
 
 
 def rebuild_path(
-    fields: Fields, model: Any, cls: Any, matrix: Matrix, scale: Any = None, **own: Any
+    fields: Fields, model: Any, matrix: Matrix, scale: Any = None, **trimmed: Any
 ) -> Any:
     """Undo `describe_path`; `scale` is that of a loss which has one."""
     has_rows = not isinstance(model.design.endog, Removed)
@@ -67,13 +69,8 @@ def rebuild_path(
         standardize=model.standardize,
         clusters=model.design.per_row.get("clusters") if has_rows else None,
     )
-    solutions, settings = (
-        rebuild_solutions(fields["solutions"]),
-        Settings(**fields["settings"]),
-    )
-    path = cls(
-        model=model, problem=problem, solutions=solutions, settings=settings, **own
-    )
+    solutions = rebuild_solutions(fields["solutions"])
+    path = model._path(problem, solutions, Settings(**fields["settings"]), **trimmed)
     return with_tables(path, fields["tables"])
 
 

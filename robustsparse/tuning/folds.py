@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.data import Design
+from robustsparse.data import Design, messages
+from robustsparse.data.messages import show
 
 N_FOLDS = 10
 # A stratum of so few rows is a matched set, which says nothing once it is split.
@@ -174,3 +175,28 @@ def _from_positions(train: Any, test: Any, design: Design) -> Split:
         raise ValueError("cv gave a fold that trains on a test row, or repeats a row")
     given = design.given_row
     return Split(np.isin(given, train), np.flatnonzero(np.isin(given, test)))
+
+
+def require_events(
+    splits: Sequence[Split], design: Design, classes: Ints | None
+) -> None:
+    """Raise if a fold has no event to train on, or only one of two classes."""
+    if classes is None:
+        return
+    levels, remedy = (
+        design.endog_levels,
+        'Use other folds, select="bic" or a given alpha.',
+    )
+    for split in splits:
+        trained = classes[split.train > 0]
+        if levels and np.ptp(trained) == 0:
+            raise ValueError(
+                f"A fold has only one class to train on: {show(levels[0])} has "
+                f"{messages.count((classes == 0).sum(), 'row')} and {show(levels[1])} "
+                f"has {classes.sum():,}. {remedy}"
+            )
+        if not trained.any():
+            raise ValueError(
+                f"A fold has no event to train on: {classes.sum():,} of "
+                f"{classes.size:,} rows have one. {remedy}"
+            )

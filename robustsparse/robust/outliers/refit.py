@@ -1,5 +1,9 @@
 """Flag outliers, and fit the other rows by least squares."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
 import numpy as np
 from scipy.special import betaln, chdtr, ndtr, stdtrit
 
@@ -20,6 +24,8 @@ NARROWING = 0.4
 MASKED_SCALE = 0.8
 EVIDENCE = 2.0
 MAX_ROUNDS = 50
+
+Fit = TypeVar("Fit")
 
 
 @record
@@ -71,6 +77,28 @@ def cutoff_slopes(resid: Floats) -> Floats:
     return (ndtr(-gaps) - CUTOFF * density) * exact / blurred
 
 
+def within(sizes: Floats, limit: float, least: int) -> Bools:
+    """Mark the rows whose size is within a limit, and at least so many of them."""
+    return sizes <= max(limit, np.partition(sizes, least - 1)[least - 1])
+
+
+def fit_and_flag(
+    rows: Bools,
+    fit: Callable[[Bools], Fit],
+    test: Callable[[Fit, Bools], Bools],
+    max_rounds: int,
+) -> tuple[Fit, Bools]:
+    """Fit some rows and test them all, by turns; return the last fit and its rows."""
+    # A row on the edge can go in and out for ever, so any repeat is the end.
+    seen = set()
+    while True:
+        seen.add(np.packbits(rows).tobytes())
+        passed = test(result := fit(rows), rows)
+        if len(seen) == max_rounds or np.packbits(passed).tobytes() in seen:
+            return result, rows
+        rows = passed
+
+
 @serial_blas()
 def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refit:
     """Flag rows by the raw fit `coef` and its scale, then by refits of the rest.
@@ -87,22 +115,13 @@ def reweight(columns: Floats, coef: Floats, keep: int, raw_scale: float) -> Refi
     lengths = np.einsum("ji,ji->i", columns[:-1], columns[:-1])
 
     def settle(excess: Floats, largest_scale: float) -> Refit:
-        """Alternate between fitting rows and testing them, until the flags hold."""
-        seen = set()
-        for _ in range(MAX_ROUNDS):
-            inliers = excess <= 1
-            if np.count_nonzero(inliers) < least:
-                inliers = excess <= np.partition(excess, least - 1)[least - 1]
-            # A row on the edge can go in and out for ever, so any repeat is the end.
-            flags = np.packbits(inliers).tobytes()
-            if flags in seen:
-                break
-            seen.add(flags)
-            refit = fit_rows(columns, coef, inliers)
+        def test(refit: Refit, rows: Bools) -> Bools:
             if refit.scale > largest_scale:
-                break
-            excess = _excess(columns, lengths, refit)
-        return refit
+                return rows
+            return within(_excess(columns, lengths, refit), 1.0, least)
+
+        fit = partial(fit_rows, columns, coef)
+        return fit_and_flag(within(excess, 1.0, least), fit, test, MAX_ROUNDS)[0]
 
     wide = settle(excess, np.inf)
     largest_scale = MASKED_SCALE * wide.scale

@@ -6,7 +6,7 @@ from scipy.special import ndtr, stdtrit
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.path.solutions import Solutions
-from robustsparse.robust.outliers.refit import CUTOFF
+from robustsparse.robust.outliers.refit import CUTOFF, within
 from robustsparse.robust.outliers.scale import truncated_variance
 from robustsparse.tuning.criteria import log_choose
 
@@ -53,7 +53,7 @@ def find_inliers(
         seen, 1.0, np.sqrt(1 + size / df_resid)
     )
     limit = max(stdtrit(df_resid, ndtr(CUTOFF)) * scale, 10 * _rounding(response[seen]))
-    return sizes <= max(limit, np.partition(sizes, keep - 1)[keep - 1])
+    return within(sizes, limit, keep)
 
 
 def _rounding(response: Floats) -> float:

@@ -285,3 +285,17 @@ def test_a_fit_that_selects_nothing_has_only_vertical_outliers(sample):
 
     assert fit.selected.empty
     assert set(fit.get_influence().classes) == {"regular", "vertical outlier"}
+
+
+def test_results_have_the_members_of_their_reweighted_fit_for_all_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 6))
+    y = X[:, 0] + rng.normal(size=80) / 3 + 9 * (np.arange(80) < 8)
+
+    fit = rs.PenalizedLTS(y, X).fit()
+
+    assert {n for n in dir(fit.reweighted) if n[0] != "_"} <= set(dir(fit))
+    assert not {"problem", "solution", "refit_of"} & set(dir(fit.reweighted))
+    held_out = fit.cv_fittedvalues
+    assert held_out.drop(fit.outliers).equals(fit.reweighted.cv_fittedvalues)
+    assert held_out[fit.outliers].equals(fit.fittedvalues[fit.outliers])

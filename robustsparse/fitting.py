@@ -1,0 +1,152 @@
+"""Running the path engine with one fit's settings, for models and results alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from robustsparse.arrays import Floats
+from robustsparse.checks import require_count, require_share
+from robustsparse.data import Design
+from robustsparse.exceptions import warn
+from robustsparse.inference.sandwich import COV_TYPES
+from robustsparse.matrices import is_dask_array
+from robustsparse.path.convergence import report_convergence
+from robustsparse.path.engine import PathSolver
+from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import Solutions
+from robustsparse.runtime.parallel import backend_is_chosen, count_workers, own_threads
+from robustsparse.runtime.progress import Progress
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.folds import N_FOLDS, make_splits
+from robustsparse.tuning.held_out import Fold
+from robustsparse.tuning.spread import SpreadPathSolver
+
+TOL = 1e-5
+POLISH_TOL = 1e-8
+MAX_ITER = 100_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How one call of `fit` or `fit_path` runs."""
+
+    tol: float
+    max_iter: int
+    seed: int | None
+    n_jobs: int | None
+    progress: bool | None
+    max_selected: int | None = None
+    cov_type: str = "robust"
+
+    def __post_init__(self) -> None:
+        require_share("tol", self.tol)
+        require_count("max_iter", self.max_iter, 1)
+        for name in ("seed", "max_selected"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), 0)
+        count_workers(self.n_jobs)
+        check_cov_type(self.cov_type)
+        # A NumPy scalar of another width would compile the kernels again.
+        vars(self).update(tol=float(self.tol), max_iter=int(self.max_iter))
+
+    def unlimited(self) -> "Settings":
+        """Return these settings with no limit on the columns selected."""
+        return replace(self, max_selected=None)
+
+    def solver(self, problems: list[Problem]) -> PathSolver:
+        """Return what follows the paths of the full data and of any folds."""
+        has_folds = problems[-1].parent is not None
+        # A Dask array stays where it is, and the folds share each pass over it.
+        in_dask = has_folds and is_dask_array(problems[0].matrix.source)
+        spread = has_folds and backend_is_chosen() and not in_dask
+        return (SpreadPathSolver if spread else PathSolver)(
+            problems,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            max_selected=self.max_selected,
+            n_jobs=self.n_jobs,
+        )
+
+
+def check_cov_type(cov_type: Any) -> None:
+    """Raise unless this names a kind of standard error."""
+    if cov_type not in COV_TYPES:
+        raise ValueError(f"cov_type must be one of {list(COV_TYPES)}, not {cov_type!r}")
+
+
+def follow(solver: PathSolver, grid: Floats, settings: Settings) -> Solutions:
+    """Return the solutions of a solver's one problem along a grid."""
+    with Progress("Following the path", grid.size, settings.progress) as bar:
+        solver.advance(grid, bar.tick)
+    (solutions,) = solver.paths()
+    return require_start(solutions)
+
+
+def require_start(solutions: Solutions) -> Solutions:
+    """Return a path's solutions, unless there are none."""
+    if solutions.alphas.size == 0:
+        raise ValueError(f"the path ended before its first alpha: {solutions.stop}")
+    return solutions
+
+
+def polish(
+    solver: PathSolver,
+    path: Solutions,
+    alpha: float,
+    tol: float,
+    behind: Sequence[Solutions],
+    tuning: Tuning | None,
+) -> tuple[Solutions, bool]:
+    """Return the exact solution at `alpha`, from the nearest larger one of the `path`.
+
+    Also tell whether it converged, as did the paths `behind` it.
+    """
+    index = max(int(np.count_nonzero(path.alphas >= alpha)) - 1, 0)
+    # Near separation, coefficients err by far more than the residual: aim lower.
+    aim = min(tol, POLISH_TOL / 100)
+    solution = solver.solve(alpha, path, index, tuning.which if tuning else 0, aim)
+    if solution.alphas.size == 0:
+        # The path cannot go on to alpha, so its last fit stands in, unconverged.
+        solution = replace(path.at(index), stop=solution.stop)
+    # A polish that stalls has still converged if it meets the user's tolerance.
+    solution = replace(solution, converged=solution.converged | (solution.kkt <= tol))
+    # The end of a path only needs a note, if tuning turned back before it.
+    if behind and not (tuning and not tuning.at_edge):
+        warn_of_stop(path)
+    converged = report_convergence([*behind, solution])
+    reached = solution.alphas[0] == alpha
+    if not reached and not (behind and path.stop):
+        warn(f"The path ended early: {solution.stop}.", ConvergenceWarning)
+    return solution, bool(converged and reached)
+
+
+def warn_of_stop(path: Solutions) -> None:
+    """Warn if a path ended sooner than the user asked."""
+    if path.stop and path.stop.cause != "max_selected":
+        warn(f"The path ended early: {path.stop}.", ConvergenceWarning)
+
+
+def solve_unpenalized(problem: Problem, settings: Settings) -> tuple[Solutions, bool]:
+    """Return the solution of a problem with no penalty, and whether it converged."""
+    solution = follow(settings.unlimited().solver([problem]), np.zeros(1), settings)
+    warn_of_stop(solution)
+    return solution, report_convergence([solution])
+
+
+def solve_folds(
+    problem: Problem, design: Design, alphas: Floats, settings: Settings
+) -> list[Fold]:
+    """Return the solution of each of the default folds at the last of the `alphas`."""
+    splits = make_splits(N_FOLDS, 1, design, problem.loss.classes, settings.seed)
+    parts = [problem.on_rows(split.train) for split in splits]
+    with own_threads(settings.n_jobs):
+        solver = settings.unlimited().solver([problem, *parts])
+        solver.advance(alphas)
+    ends = [path.at(path.alphas.size - 1) for path in solver.paths()[1:]]
+    return [
+        Fold(part.loss, split.test, end.intercepts, end.coefs)
+        for part, split, end in zip(parts, splits, ends, strict=True)
+    ]
