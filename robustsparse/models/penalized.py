@@ -369,7 +369,7 @@ class PenalizedModel(Model, ABC):
         return bool(np.ptp(target) <= 4 * np.spacing(abs(target[0])))
 
     def _warn_if_constant_response(self) -> None:
-        if self._has_constant_response():
+        if self.design.nobs > 1 and self._has_constant_response():
             warn(
                 f"The response {self.endog_names} is constant, so there is nothing "
                 "for the columns to explain."

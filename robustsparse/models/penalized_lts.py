@@ -24,6 +24,7 @@ from robustsparse.path.problem import Problem
 from robustsparse.penalties import Penalty
 from robustsparse.results.base import FittedModel
 from robustsparse.results.ols import SQUARED_ERROR
+from robustsparse.results.outlier_map import standardize_resid
 from robustsparse.results.penalized_lts import PenalizedLTSResults, standardized_design
 from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
 from robustsparse.robust.outliers.errors import widening
@@ -286,7 +287,8 @@ class PenalizedLTS(PenalizedModel):
         if fit.path.settings.cov_type != "nonrobust" and scale and fit.df_model:
             # Where the noise is wider than that scale, it costs more.
             z = standardized_design(fit, self.design.matrix.raw_columns(fit.support))
-            widths = widening(z.clip(-CAP, CAP), inliers, (response - linear) / scale)
+            resid = standardize_resid(response - linear, scale, inliers)
+            widths = widening(z.clip(-CAP, CAP), inliers, resid)
             factor = np.full(fit.slopes.size + 1, factor)
             places = np.append(0, 1 + fit.support)[-widths.size :]
             factor[places] = np.fmax(factor[places], widths)
