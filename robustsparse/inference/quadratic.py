@@ -139,6 +139,10 @@ class Pool:
         coefs[places] = point.coefs
         return point._replace(coefs=coefs)
 
+    def at(self, level: float, coefs: Floats) -> Point:
+        """Return the fit with these coefficients."""
+        return Point(level, coefs, level + self.combine(coefs))
+
     def combine(self, coefs: Floats) -> Floats:
         """Return `coefs` times the columns."""
         if self.block is not None:

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.inference.quadratic import Point, Pool
-from robustsparse.inference.stepwise import Regression
+from robustsparse.inference.refit import newton_steps
 from robustsparse.losses.smooth import SmoothLoss
 
 # Along such a direction the loss decays like exp(-t), so however small the gradient has
@@ -14,7 +14,6 @@ RUNAWAY_STEP = 0.5
 # Further out both are rounding error. A whole sample with less information than this
 # about a move of 1 in the linear predictor has none.
 NO_INFORMATION = 1e-6
-MOST_STEPS, MOST_HALVINGS = 50, 30
 # Newton's method has arrived once no row's linear predictor moves by this much.
 SETTLED = 0.1
 # Over a wider range than this, a step may be short only for lack of curvature.
@@ -34,47 +33,18 @@ def find_separation(pool: Pool, point: Point, members: Ints) -> tuple[Ints, bool
     loss = pool.problem.loss
     if not isinstance(loss, SmoothLoss) or not loss.is_likelihood or not members.size:
         return members[:0], False
-    part, here = pool.take(members), point._replace(coefs=point.coefs[members])
-    merit = loss.llf(here.linear)
-    for _ in range(MOST_STEPS):
-        there = _newton_step(part, here)
-        if np.abs(there.linear - here.linear).max() < SETTLED:
-            if here.linear is point.linear and np.ptp(point.linear) < SATURATED:
-                return members[:0], False
+    part, start = pool.take(members), point._replace(coefs=point.coefs[members])
+    for count, step in enumerate(newton_steps(part, start, 0.0)):
+        if step.reach < SETTLED and not count and np.ptp(point.linear) < SATURATED:
+            return members[:0], False
+        if step.reach < SETTLED or not step.gain > LEAST_GAIN:
             break
-        for _ in range(MOST_HALVINGS):
-            with np.errstate(over="ignore", invalid="ignore"):
-                gain = loss.llf(there.linear) - merit
-            if gain > 0:
-                here, merit = there, merit + gain
-                break
-            there = _halfway(here, there)
-        if not gain > LEAST_GAIN:
-            break
+    linear = step.point.linear
     block = part.block.toarray() if sparse.issparse(part.block) else part.block
     columns = block + part.shift[:, None]
-    runaway = runaway_columns(loss, columns, here.linear, pool.problem.intercept)
-    complete = runaway.any() and 2 * abs(merit) < NO_DEVIANCE
+    runaway = runaway_columns(loss, columns, linear, pool.problem.intercept)
+    complete = runaway.any() and 2 * abs(loss.llf(linear)) < NO_DEVIANCE
     return members[runaway], bool(complete)
-
-
-def _newton_step(part: Pool, point: Point) -> Point:
-    quadratic = part.expand(point)
-    fit = Regression(quadratic, np.arange(part.index.size))
-    # A column whose curvature has vanished stays where it is.
-    coefs = point.coefs.copy()
-    coefs[fit.members] = 0.0
-    held = coefs / np.where(quadratic.units > 0, quadratic.units, np.inf)
-    solved = fit.inverse_root() @ (fit.effects - fit.factor @ held)
-    coefs[fit.members] = solved * quadratic.units[fit.members]
-    level = float(quadratic.level - quadratic.means @ coefs)
-    return Point(level, coefs, level + part.combine(coefs))
-
-
-def _halfway(a: Point, b: Point) -> Point:
-    return Point(
-        (a.level + b.level) / 2, (a.coefs + b.coefs) / 2, (a.linear + b.linear) / 2
-    )
 
 
 def runaway_columns(

@@ -79,11 +79,11 @@ def test_convex_region_matches_as_far_as_the_solution_is_unique(file, name):
 
 @pytest.mark.parametrize("name", hitters_cases("cv"))
 def test_cross_validation_matches(name):
-    case, model, _ = fitted("gaussian_hitters", name)
+    case, model, path = fitted("gaussian_hitters", name)
     stored, folds = case["cv"], np.arange(263) % 10
+    options = {"cv": folds, "alphas": path.alphas, "tol": 1e-9}
 
-    best = model.fit(cv=folds, tol=1e-9)
-    sparing = model.fit(cv=folds, select="cv1se", tol=1e-9)
+    best, sparing = model.fit(**options), model.fit(select="cv1se", **options)
 
     exact = name == "lasso"
     assert_allclose(best.cv["mean"], stored["error"], rtol=1e-6 if exact else 0.05)
