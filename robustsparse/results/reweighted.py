@@ -20,17 +20,50 @@ from robustsparse.results.wald import WaldResults
 from robustsparse.robust.outliers.errors import Errors
 
 
-class ReweightedOLSResults(OLSResults):
-    """statsmodels' OLS results, with errors that allow for the removal of outliers.
+class KeptRowsResults(OLSResults):
+    """statsmodels' OLS results, reading new data as the robust fit does.
 
-    They read new data as the robust fit does. Left to itself, statsmodels would take a
-    frame's columns by position.
+    Left to itself, statsmodels would take a frame's columns by position.
     """
 
     # These hold no training rows, so that statsmodels' `remove_data` removes them all.
     _layout: Layout
     _recipe: Recipe
     _fitted: Bools
+
+    def predict(self, exog: Any = None, transform: bool = True) -> Any:
+        """Predict new rows; with ``transform=False`` they are rows of the design."""
+        return super().predict(self._read(exog, transform), transform=False)
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        weights: Any = None,
+        row_labels: Any = None,
+    ) -> PredictionResults:
+        """Predict new rows with intervals, as `OLSResults.get_prediction` does."""
+        exog = self._read(exog, transform)
+        return super().get_prediction(exog, False, weights, row_labels)
+
+    def _padded(self) -> Floats:
+        """Return the coefficients, with zeros for the aliased columns."""
+        params = np.zeros(self._fitted.size)
+        params[self._fitted] = self.params
+        return params
+
+    def _read(self, new: Any, transform: bool) -> Any:
+        if new is None or not transform:
+            return new
+        rows, layout = self._recipe.read(new), self._layout
+        slopes = layout.split(self._padded())[1]
+        design = layout.arrange(1.0, rows.columns(np.arange(slopes.size), slopes).T)
+        return pd.DataFrame(design[:, self._fitted], rows.index)
+
+
+class ReweightedOLSResults(KeptRowsResults):
+    """statsmodels' OLS results, with errors that allow for the removal of outliers."""
+
     _kept: Bools
     _errors: Errors
     _term_names: pd.Index
@@ -71,24 +104,29 @@ class ReweightedOLSResults(OLSResults):
         kept = self._kept
         if len(options.get("groups", ())) == kept.size:
             options["groups"] = np.asarray(options["groups"])[kept]
-        plain = OLSResults(self.model, self.params, self.model.normalized_cov_params)
+        plain = KeptRowsResults(
+            self.model, self.params, self.model.normalized_cov_params
+        )
         results = plain.get_robustcov_results(cov_type, use_t, **options)
-        results.predict = self.predict
+        results._layout, results._recipe = self._layout, self._recipe
+        results._fitted = self._fitted
         return RegressionResultsWrapper(results)
 
-    def predict(self, exog: Any = None, transform: bool = True) -> Any:
-        """Predict new rows; with ``transform=False`` they are rows of the design."""
-        return super().predict(self._read(exog, transform), transform=False)
-
     def get_prediction(
-        self, exog: Any = None, transform: bool = True, row_labels: Any = None
+        self,
+        exog: Any = None,
+        transform: bool = True,
+        weights: Any = None,
+        row_labels: Any = None,
     ) -> PredictionResults:
         """Predict rows with intervals for their means, and for their observations.
 
         The latter come from the errors on all rows, each left out of the fit in turn.
+        Given the new rows' precisions as `weights`, they assume normal errors.
         """
-        exog = self._read(exog, transform)
-        usual = super().get_prediction(exog, False, row_labels=row_labels)
+        usual = super().get_prediction(exog, transform, weights, row_labels)
+        if weights is not None:
+            return usual
         prediction = _HeldOutPrediction(
             usual.predicted_mean,
             usual.var_pred_mean,
@@ -99,20 +137,6 @@ class ReweightedOLSResults(OLSResults):
         )
         prediction.quantiles = self._error_quantiles
         return prediction
-
-    def _padded(self) -> Floats:
-        """Return the coefficients, with zeros for the aliased columns."""
-        params = np.zeros(self._fitted.size)
-        params[self._fitted] = self.params
-        return params
-
-    def _read(self, new: Any, transform: bool) -> Any:
-        if new is None or not transform:
-            return new
-        rows, layout = self._recipe.read(new), self._layout
-        slopes = layout.split(self._padded())[1]
-        design = layout.arrange(1.0, rows.columns(np.arange(slopes.size), slopes).T)
-        return pd.DataFrame(design[:, self._fitted], rows.index)
 
 
 class _Labelled(RegressionResultsWrapper):

@@ -81,6 +81,8 @@ def test_get_robustcov_results_is_statsmodels_on_the_kept_rows(frame, cov_type):
         results = fit.reweighted.get_robustcov_results(cov_type, **groups(rows))
         assert_allclose(results.bse, expected.bse, rtol=1e-6)
         assert_allclose(results.predict(frame), plain.predict(frame))
+        predicted = results.get_prediction(frame.iloc[:, ::-1]).predicted_mean
+        assert_allclose(predicted, plain.predict(frame))
         assert cov_type in str(results.summary())
 
 
