@@ -130,7 +130,9 @@ def warn_of_stop(path: Solutions) -> None:
 
 
 def solve_unpenalized(problem: Problem, settings: Settings) -> tuple[Solutions, bool]:
-    """Return the solution of a problem with no penalty, and whether it converged."""
+    """Return the solution of a problem without its penalty, and if it converged."""
+    zeros = np.zeros(problem.penalty_weights.size)
+    problem = replace(problem, penalty_weights=zeros, groups=None)
     solution = follow(settings.unlimited().solver([problem]), np.zeros(1), settings)
     warn_of_stop(solution)
     return solution, report_convergence([solution])

@@ -1,6 +1,7 @@
 """The models as scikit-learn estimators."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -11,9 +12,7 @@ import scipy.special
 
 from robustsparse.arrays import Floats
 from robustsparse.data.frames import convert, convert_all
-from robustsparse.fitting import (
-    TOL,
-)
+from robustsparse.fitting import TOL
 from robustsparse.matrices import is_dask_array
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
@@ -44,15 +43,23 @@ _SMOOTH_OPTIONS = *_PENALTY_OPTIONS, "groups", "standardize", "missing_code"
 _TUNING_OPTIONS = "alpha", "select", "cv", "tol"
 
 
+@dataclass(eq=False, repr=False)
 class _LinearEstimator(BaseEstimator):
     """Checks input as scikit-learn does, and takes its attributes from a fit."""
+
+    _: KW_ONLY
+    missing_code: float | None = None
+    fit_intercept: bool = True
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def _options(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
     def _checks(self) -> dict[str, Any]:
-        sparse = ["csc", "csr"] if self.__sklearn_tags__().input_tags.sparse else False
-        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+        tags = self.__sklearn_tags__().input_tags
+        sparse = ["csc", "csr"] if tags.sparse else False
+        finite = "allow-nan" if tags.allow_nan else True
         return {"accept_sparse": sparse, "ensure_all_finite": finite}
 
     def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -78,7 +85,7 @@ class _LinearEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         settings = self._options(options)
         if "cv" in settings and model.design.n_zero_weight:
-            settings["cv"] = _among_fitted_rows(self.cv, model.design.index)
+            settings["cv"] = _among_fitted_rows(settings["cv"], model.design.index)
         self.results_ = results = model.fit(
             **settings, seed=seed, n_jobs=self.n_jobs, progress=False
         )
@@ -115,8 +122,28 @@ def _among_fitted_rows(cv: Any, fitted: pd.Index) -> Any:
     return [(train[train >= 0], test[test >= 0]) for train, test in pairs]
 
 
-class _SmoothEstimator(_LinearEstimator):
+@dataclass(eq=False, repr=False)
+class _PenalizedEstimator(_LinearEstimator):
+    """The parameters of a penalty and of its tuning."""
+
+    alpha: float | None = None
+    _: KW_ONLY
+    penalty: str = "mcp"
+    gamma: Any = None
+    l1_ratio: float = 1.0
+    unpenalized: Any = None
+    penalty_weights: Any = None
+    select: str = "cv"
+    cv: Any = 10
+    tol: float = TOL
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _SmoothEstimator(_PenalizedEstimator):
     """An estimator whose model takes row weights and every kind of design."""
+
+    groups: Any = None
+    standardize: bool = True
 
     def _model_options(self, sample_weight: Any, groups: Any) -> dict[str, Any]:
         weights = None if sample_weight is None else np.asarray(convert(sample_weight))
@@ -134,6 +161,7 @@ class _SmoothEstimator(_LinearEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
     """Regression with an MCP, SCAD or lasso penalty, which tunes itself.
 
@@ -168,34 +196,8 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         The model's own results, which have the summary and refer to the training data.
     """
 
-    def __init__(
-        self,
-        alpha: float | None = None,
-        *,
-        loss: str = "squared_error",
-        q: float = 0.5,
-        penalty: str = "mcp",
-        gamma: Any = None,
-        l1_ratio: float = 1.0,
-        unpenalized: Any = None,
-        penalty_weights: Any = None,
-        groups: Any = None,
-        standardize: bool = True,
-        missing_code: float | None = None,
-        fit_intercept: bool = True,
-        select: str = "cv",
-        cv: Any = 10,
-        tol: float = TOL,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha, self.loss, self.q = alpha, loss, q
-        self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
-        self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
-        self.groups, self.standardize = groups, standardize
-        self.missing_code, self.fit_intercept = missing_code, fit_intercept
-        self.select, self.cv, self.tol = select, cv, tol
-        self.random_state, self.n_jobs = random_state, n_jobs
+    loss: str = "squared_error"
+    q: float = 0.5
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
@@ -240,33 +242,6 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
     alpha_ : float
     results_ : PenalizedResults
     """
-
-    def __init__(
-        self,
-        alpha: float | None = None,
-        *,
-        penalty: str = "mcp",
-        gamma: Any = None,
-        l1_ratio: float = 1.0,
-        unpenalized: Any = None,
-        penalty_weights: Any = None,
-        groups: Any = None,
-        standardize: bool = True,
-        missing_code: float | None = None,
-        fit_intercept: bool = True,
-        select: str = "cv",
-        cv: Any = 10,
-        tol: float = TOL,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
-        self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
-        self.groups, self.standardize = groups, standardize
-        self.missing_code, self.fit_intercept = missing_code, fit_intercept
-        self.select, self.cv, self.tol = select, cv, tol
-        self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
@@ -317,7 +292,8 @@ class _HighBreakdownRegressor(RegressorMixin, _LinearEstimator):
         return self
 
 
-class PenalizedLTSRegressor(_HighBreakdownRegressor):
+@dataclass(eq=False, repr=False, kw_only=True)
+class PenalizedLTSRegressor(_HighBreakdownRegressor, _PenalizedEstimator):
     """Penalised regression of the `h` rows that fit best, then reweighted.
 
     `h` is as for `PenalizedLTS`, and the other parameters as for `PenalizedRegressor`.
@@ -332,30 +308,7 @@ class PenalizedLTSRegressor(_HighBreakdownRegressor):
     results_ : PenalizedLTSResults
     """
 
-    def __init__(
-        self,
-        alpha: float | None = None,
-        *,
-        h: int | float = 0.75,
-        penalty: str = "mcp",
-        gamma: Any = None,
-        l1_ratio: float = 1.0,
-        unpenalized: Any = None,
-        penalty_weights: Any = None,
-        missing_code: float | None = None,
-        fit_intercept: bool = True,
-        select: str = "cv",
-        cv: Any = 10,
-        tol: float = TOL,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha, self.h = alpha, h
-        self.penalty, self.gamma, self.l1_ratio = penalty, gamma, l1_ratio
-        self.unpenalized, self.penalty_weights = unpenalized, penalty_weights
-        self.missing_code, self.fit_intercept = missing_code, fit_intercept
-        self.select, self.cv, self.tol = select, cv, tol
-        self.random_state, self.n_jobs = random_state, n_jobs
+    h: int | float = 0.75
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the model."""
@@ -365,6 +318,7 @@ class PenalizedLTSRegressor(_HighBreakdownRegressor):
         return self._fit(model, _TUNING_OPTIONS)
 
 
+@dataclass(eq=False, repr=False)
 class LeastQuantileRegressor(_HighBreakdownRegressor):
     """The linear fit that minimises the `q`-th smallest absolute residual.
 
@@ -386,21 +340,11 @@ class LeastQuantileRegressor(_HighBreakdownRegressor):
     results_ : LeastQuantileResults
     """
 
-    def __init__(
-        self,
-        q: int | float | str | None = None,
-        *,
-        method: str = "auto",
-        time_limit: float | None = None,
-        gap: float = 0.0,
-        missing_code: float | None = None,
-        fit_intercept: bool = True,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.q, self.method, self.time_limit, self.gap = q, method, time_limit, gap
-        self.missing_code, self.fit_intercept = missing_code, fit_intercept
-        self.random_state, self.n_jobs = random_state, n_jobs
+    q: int | float | str | None = None
+    _: KW_ONLY
+    method: str = "auto"
+    time_limit: float | None = None
+    gap: float = 0.0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the model."""

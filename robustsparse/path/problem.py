@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+from scipy import sparse
+
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.losses.base import Loss
-from robustsparse.matrices import Matrix
+from robustsparse.matrices import Matrix, as_matrix
+from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import Penalty
 
 
@@ -37,3 +41,20 @@ class Problem:
         """
         loss = self.loss.on_rows(shares)
         return replace(self, loss=loss, parent=self.parent or self.loss)
+
+    def on_columns(self, index: Ints, values: Floats) -> "Problem":
+        """Return this problem on some columns, given their `values`, a row for each."""
+        return replace(
+            self,
+            matrix=as_matrix(values.T),
+            penalty_weights=self.penalty_weights[index],
+            groups=None if self.groups is None else self.groups[index],
+        )
+
+    def on_data_scale(self, solutions: Solutions) -> tuple[Floats, sparse.csr_array]:
+        """Return the intercepts and the slopes of some solutions."""
+        slopes = solutions.coefs.copy()
+        slopes.data /= self.matrix.scale[slopes.indices]
+        if not self.intercept:
+            return np.zeros(solutions.alphas.size), slopes
+        return solutions.intercepts - slopes @ self.matrix.center, slopes

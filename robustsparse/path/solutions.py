@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.matrices import Matrix
 
 FIELDS = ("alphas", "intercepts", "losses", "objective", "kkt", "converged")
 # An alpha at which only unpenalised columns can enter.
@@ -45,8 +46,7 @@ class Stop:
 class Solutions:
     """Solutions along a path, one per alpha.
 
-    The linear predictor, less any offset, is `intercepts + matrix.multiply(coefs)`.
-    `coefs` and `intercepts` are thus on the scale of the matrix's standardised columns,
+    `coefs` and `intercepts` are on the scale of the matrix's standardised columns,
     also for a problem without an intercept. `kkt` is relative to `alpha_max`. `stop`
     says why the path has fewer alphas than were asked for. `held_out` is the weighted
     sum of deviances on the rows that a fold lacks, where that needs no pass over them.
@@ -69,6 +69,10 @@ class Solutions:
     def n_selected(self) -> Ints:
         """The number of non-zero slopes at each alpha."""
         return np.diff(self.coefs.indptr).astype(np.int64)
+
+    def linear(self, matrix: Matrix) -> Floats:
+        """Return the linear predictor of all rows, less any offset, at each alpha."""
+        return matrix.multiply(self.coefs) + self.intercepts[:, None]
 
     def take(self, steps: slice | Ints) -> "Solutions":
         """Return some of the solutions."""

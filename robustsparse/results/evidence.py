@@ -106,6 +106,15 @@ def fragile_notes(names: pd.Index, n_clusters: int) -> list[str]:
     ]
 
 
+def signal_frame(evidence: Evidence, names: pd.Index) -> pd.DataFrame:
+    """Return the signals under the names of their leads, the clearest first."""
+    signals = sorted(evidence.signals or [], key=lambda signal: signal.pvalue)
+    members = np.fromiter((tuple(names[s.members]) for s in signals), object)
+    pvalues = np.array([signal.pvalue for signal in signals])
+    leads = names[[signal.members[0] for signal in signals]].rename("lead")
+    return pd.DataFrame({"members": members, "pvalue": pvalues}, leads)
+
+
 def term_frame(tests: list[TermTest] | None, term_names: pd.Index) -> pd.DataFrame:
     """Return the joint tests of terms, under the terms' names."""
     frame = pd.DataFrame(tests, columns=TermTest._fields)

@@ -20,12 +20,13 @@ class PenalizedOLSResults(PenalizedResults):
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
-        return self.nobs * self._spreads[0] * self._spreads[0]
+        rms = self._residual_and_total_rms[0]
+        return self.nobs * rms * rms
 
     @property
     def rsquared(self) -> float:
         """The share of variance explained; without an intercept, about zero."""
-        resid, total = self._spreads
+        resid, total = self._residual_and_total_rms
         return 1 - (resid / total) ** 2 if total else np.nan
 
     @property
@@ -38,13 +39,13 @@ class PenalizedOLSResults(PenalizedResults):
     @property
     def rsquared_cv(self) -> float:
         """R-squared on held-out rows; NaN unless squared error was cross-validated."""
-        tuning, total = self.tuning, self._spreads[1]
+        tuning, total = self.tuning, self._residual_and_total_rms[1]
         if tuning and tuning.label == SQUARED_ERROR and total and not self.refit_of:
             return 1 - tuning.score / total / total
         return np.nan
 
     @lazy
-    def _spreads(self) -> tuple[float, float]:
+    def _residual_and_total_rms(self) -> tuple[float, float]:
         """The root mean squares of the residuals, and of those with no columns."""
         loss = cast(GaussianLoss, self.problem.loss)
         root, target = np.sqrt(loss.weights), loss.split(self.problem.intercept)[1]

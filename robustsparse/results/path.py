@@ -189,20 +189,18 @@ class PenalizedPath(Brief):
     def _predict(self, new: Any, which: str, shifts: dict[str, Any]) -> pd.DataFrame:
         """Predict rows, given the per-row options that shift their linear predictor."""
         check_prediction(new, which, shifts)
+        link = np.asarray if which == "linear" else self.inverse_link
+        design, alphas = self.model.design, self._alpha_index
         if new is None:
-            matrix = require_unchanged(self.problem.matrix)
-            linear = (
-                matrix.multiply(self.solutions.coefs)
-                + self.solutions.intercepts[:, None]
-            )
-            linear += self.problem.loss.offset
-        else:
-            rows = self.model.design.recipe.read(new, per_row=shifts)
-            linear = rows.linear(*self._on_data_scale) + rows.offset
-        values = linear if which == "linear" else self.inverse_link(linear)
-        if new is None:
-            return self.model.design.label_rows(values.T, self._alpha_index)
-        return pd.DataFrame(values.T, rows.index, self._alpha_index, copy=False)
+            require_unchanged(design.matrix)
+            return design.label_rows(link(self._linear(self.solutions)).T, alphas)
+        rows = design.recipe.read(new, per_row=shifts)
+        linear = rows.linear(*self._on_data_scale) + rows.offset
+        return pd.DataFrame(link(linear).T, rows.index, alphas, copy=False)
+
+    def _linear(self, solutions: Solutions) -> Floats:
+        """Return the training rows' linear predictors, with any offset."""
+        return solutions.linear(self.problem.matrix) + self.problem.loss.offset
 
     def _headline(self) -> Facts:
         sizes = self.n_selected
@@ -224,11 +222,7 @@ class PenalizedPath(Brief):
 
     @lazy
     def _on_data_scale(self) -> tuple[Floats, sparse.csr_array]:
-        matrix, slopes = self.problem.matrix, self.solutions.coefs.copy()
-        slopes.data /= matrix.scale[slopes.indices]
-        if not self.problem.intercept:
-            return np.zeros(len(self)), slopes
-        return self.solutions.intercepts - slopes @ matrix.center, slopes
+        return self.problem.on_data_scale(self.solutions)
 
     @property
     def _alpha_index(self) -> pd.Index:

@@ -9,13 +9,10 @@ from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.fitting import solve_folds, solve_unpenalized
-from robustsparse.inference import influence
 from robustsparse.inference.debiasing import weigh
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
-from robustsparse.inference.twins import find_twins
-from robustsparse.matrices import Matrix, as_matrix
 from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.convexity import is_convex
 from robustsparse.path.problem import Problem
@@ -24,14 +21,27 @@ from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import Results, check_level, coefficient_frame
-from robustsparse.results.caveats import caveats
-from robustsparse.results.evidence import evidence_notes, evidence_tables, term_frame
-from robustsparse.results.influence import Influence
+from robustsparse.results.diagnostics import (
+    Influence,
+    gradient_and_twins,
+    measure_influence,
+)
+from robustsparse.results.evidence import (
+    evidence_notes,
+    evidence_tables,
+    signal_frame,
+    term_frame,
+)
 from robustsparse.results.path import PenalizedPath, describe_penalty
+from robustsparse.results.penalized_summary import (
+    caveats,
+    selected_share,
+    selection_facts,
+)
 from robustsparse.results.stability import Stability, assess_stability
 from robustsparse.runtime.parallel import own_threads
 from robustsparse.tuning.choice import Tuning
-from robustsparse.tuning.held_out import Fold, map_held_out
+from robustsparse.tuning.held_out import predict_held_out
 
 # Selected columns are copied at once if they have no more entries than this, or than
 # a sixteenth of a dense matrix.
@@ -81,7 +91,7 @@ class PenalizedResults(Results):
             varying = slopes @ (columns - matrix.center[index, None])
         results = cls(
             model=path.model,
-            **_on_data_scale(path, solution),
+            **_coefficients(problem, solution),
             linear=solution.intercepts[0] + varying + problem.loss.offset,
             converged=converged,
             path=path,
@@ -90,9 +100,8 @@ class PenalizedResults(Results):
         )
         if columns is not None:
             # What the summary needs of X is read now, before the caller can edit it.
-            vars(results).update(
-                selected_columns=columns, _pulls=results._read_pulls(matrix)
-            )
+            found = gradient_and_twins(problem, results.linear, results.support)
+            vars(results).update(selected_columns=columns, _gradient_and_twins=found)
         return results._checked()
 
     @property
@@ -144,21 +153,23 @@ class PenalizedResults(Results):
     @property
     def gradient(self) -> Floats:
         """Minus the loss's gradient, for each standardised column."""
-        return self._pulls[0]
+        return self._gradient_and_twins[0]
 
     @property
     def twins(self) -> dict[Any, list[Any]]:
         """For each selected column that has any, the others that duplicate it."""
         names = self.model.design.names
-        return {names[j]: names[others].tolist() for j, others in self._pulls[1]}
+        return {
+            names[j]: names[others].tolist()
+            for j, others in self._gradient_and_twins[1]
+        }
 
     @lazy
     def convex(self) -> bool:
         """Whether the objective is locally convex in the selected columns."""
-        concave = not self.problem.penalty.is_convex and self.alpha > 0
-        if not (concave and self.df_model):
+        if self.problem.penalty.is_convex or not (self.alpha and self.df_model):
             return True
-        problem = self._on_selected_columns()
+        problem = self.problem.on_columns(self.support, self.selected_columns)
         solution = replace(self.solution, coefs=self.solution.coefs[:, self.support])
         return bool(is_convex(problem, solution)[0])
 
@@ -197,26 +208,16 @@ class PenalizedResults(Results):
             )
         if self.refit_of is not None or self.df_model == 0:
             return replace(self, refit_of=self.refit_of or self)
-        problem = replace(
-            self._on_selected_columns(),
-            penalty_weights=np.zeros(self.df_model),
-            groups=None,
-        )
+        problem = self.problem.on_columns(self.support, self.selected_columns)
         narrow, converged = solve_unpenalized(problem, self.path.settings)
-        coefs = sparse.csr_array(
-            (
-                narrow.coefs.data,
-                self.support[narrow.coefs.indices],
-                [0, narrow.coefs.nnz],
-            ),
-            shape=self.solution.coefs.shape,
-        )
+        entries = narrow.coefs.data, self.support[narrow.coefs.indices]
+        shape = self.solution.coefs.shape
+        coefs = sparse.csr_array((*entries, narrow.coefs.indptr), shape)
         solution = replace(narrow, coefs=coefs)
-        linear = problem.matrix.multiply(narrow.coefs)[0] + problem.loss.offset
         results = replace(
             self,
-            **_on_data_scale(self.path, solution),
-            linear=linear + narrow.intercepts[0],
+            **_coefficients(self.problem, solution),
+            linear=narrow.linear(problem.matrix)[0] + problem.loss.offset,
             converged=converged,
             solution=solution,
             refit_of=self,
@@ -257,16 +258,7 @@ class PenalizedResults(Results):
         The index is the likeliest column. `members` has it and its rivals, and `pvalue`
         is for none of them having an effect.
         """
-        names, signals = self.model.design.names, self._joint_evidence.signals or []
-        signals = sorted(signals, key=lambda signal: signal.pvalue)
-        members = [tuple(names[signal.members]) for signal in signals]
-        return pd.DataFrame(
-            {
-                "members": np.fromiter(members, object, len(members)),
-                "pvalue": np.array([signal.pvalue for signal in signals]),
-            },
-            names[[signal.members[0] for signal in signals]].rename("lead"),
-        )
+        return signal_frame(self._joint_evidence, self.model.design.names)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of `debiased`, for the rows of the summary."""
@@ -372,21 +364,7 @@ class PenalizedResults(Results):
     @lazy
     def cv(self) -> pd.DataFrame | None:
         """The score of each alpha and gamma tried; None if alpha was given."""
-        if (tuning := self.tuning) is None:
-            return None
-        se = tuning.se
-        if tuning.owes_errors:
-            require_unchanged(self.problem.matrix)
-            se = tuning.standard_errors(self.problem)
-        return pd.DataFrame(
-            {
-                "alpha": tuning.alphas,
-                "gamma": tuning.gammas,
-                "mean": tuning.mean,
-                "se": se,
-                "n_selected": tuning.n_selected,
-            }
-        )
+        return self.tuning.frame(self.problem) if self.tuning else None
 
     @lazy
     def cv_fittedvalues(self) -> pd.Series:
@@ -394,7 +372,7 @@ class PenalizedResults(Results):
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
         design, loss = self.model.design, self.problem.loss
-        rows, counts, linear = self._predict_held_out(self.tuning.folds)
+        rows, counts, linear = predict_held_out(self.problem, self.tuning.folds)
         means, given = self._mean(linear + loss.offset[rows]), design.given_row[rows]
         tests = np.bincount(given, counts, design.firsts.size)
         totals = np.bincount(given, counts * means, design.firsts.size)
@@ -463,19 +441,9 @@ class PenalizedResults(Results):
             folds = solve_folds(
                 self.problem, self.model.design, alphas, self.path.settings
             )
-        rows, counts, linear = self._predict_held_out(folds)
+        rows, counts, linear = predict_held_out(self.problem, folds)
         loss = self.problem.loss
         return loss.response[rows] - loss.offset[rows] - linear, counts
-
-    def _predict_held_out(self, folds: list[Fold]) -> tuple[Any, ...]:
-        """Return the rows that some folds test, their counts and their predictions."""
-        matrix, loss = require_unchanged(self.problem.matrix), self.problem.loss
-
-        def held_out(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
-            return rows, (loss.counts - fold.training.counts)[rows], linear[0]
-
-        pieces = map_held_out(held_out, matrix, folds, None)
-        return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
     def _standard_resid(self) -> Floats:
         """Return residuals that have about unit variance if the model is right."""
@@ -496,31 +464,15 @@ class PenalizedResults(Results):
         return [
             ("Penalty", describe_penalty(self.problem)),
             ("Alpha", self.alpha),
-            ("Selected", self._selected_share()),
+            ("Selected", selected_share(self)),
             *super()._headline(),
         ]
 
     def _facts(self) -> Facts:
         *data, converged = super()._facts()
-        tuning, original = self.tuning, self.refit_of or self
-        scored = tuning and tuning.n_folds and not self.refit_of
-        return [
-            *data,
-            ("Selected columns", self._selected_share()),
-            ("Constant columns", self._n_constant or None),
-            ("Penalty", describe_penalty(self.problem)),
-            ("Alpha", original.alpha),
-            ("Gamma", self.gamma),
-            ("L1 ratio", None if self.model.l1_ratio == 1 else self.model.l1_ratio),
-            ("Tuned by", tuning and self._tuning_rule(tuning)),
-            *([(f"CV {tuning.label}", tuning.score)] if tuning and scored else []),
-            *self._fit_facts(),
-            (
-                "Locally convex",
-                self.convex if self.gamma and not self.refit_of else None,
-            ),
-            converged,
-        ]
+        convex = self.convex if self.gamma and not self.refit_of else None
+        fit = [*self._fit_facts(), ("Locally convex", convex)]
+        return [*data, *selection_facts(self), *fit, converged]
 
     def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
         evidence, shown = self._evidence, self._reported()
@@ -598,20 +550,7 @@ class PenalizedResults(Results):
 
     @lazy
     def _influence(self) -> Influence:
-        problem, loss = self.problem, self.problem.loss
-        linear, strength = self.linear - loss.offset, self.solution.alphas[0]
-        ridge = (
-            strength * (1 - problem.l1_ratio) * problem.penalty_weights[self.support]
-        )
-        hat = influence.leverages(problem, self.selected_columns, linear, ridge)
-        df = round(loss.nobs - hat.sum(), 6)
-        scaled = influence.scaled_residuals(problem, linear, df)
-        return Influence(
-            resid=self.resid,
-            resid_standardized=self._by_row(scaled),
-            hat_matrix_diag=self._by_row(hat),
-            df_resid=np.inf if loss.has_unit_dispersion else df,
-        )
+        return measure_influence(self)
 
     def _arrange(self, values: Floats, columns: Ints | None = None) -> Floats:
         """Spread values for the intercept and the selected slopes over `params`."""
@@ -623,54 +562,16 @@ class PenalizedResults(Results):
         return pd.Series(self._arrange(values), self.params.index)
 
     @property
-    def _n_constant(self) -> int:
-        """Count the constant columns left at zero, but for the user's intercept."""
-        idle = np.count_nonzero(self.problem.matrix.constant & (self.slopes == 0))
-        return int(idle) - (self.model.design.layout.intercept_column is not None)
-
-    def _selected_share(self) -> str:
-        layout = self.model.design.layout
-        size = layout.n_columns - (layout.intercept_column is not None)
-        return f"{self.df_model:,} of {size:,}"
-
-    @staticmethod
-    def _tuning_rule(tuning: Tuning) -> str:
-        if not tuning.n_folds:
-            return tuning.label
-        rule = "1 SE" if tuning.select == "cv1se" else "best"
-        return f"CV, {tuning.n_folds} folds, {rule}"
-
-    @property
     def _n_params(self) -> int:
         return self.df_model + (self.model.design.intercept is not None)
 
-    def _on_selected_columns(self) -> Problem:
-        problem, index = self.problem, self.support
-        return replace(
-            problem,
-            matrix=as_matrix(self.selected_columns.T),
-            penalty_weights=problem.penalty_weights[index],
-            groups=None if problem.groups is None else problem.groups[index],
-        )
-
     @lazy
-    def _pulls(self) -> tuple[Floats, list[tuple[int, Ints]]]:
-        return self._read_pulls(require_unchanged(self.problem.matrix))
-
-    def _read_pulls(self, matrix: Matrix) -> tuple[Floats, list[tuple[int, Ints]]]:
-        """Return the gradient and the selected columns' twins, from one pass."""
-        loss = self.problem.loss
-        probe = np.random.default_rng(0).random(self.linear.size) - 0.5
-        score = loss.score(self.linear - loss.offset)
-        gradient, signatures = matrix.correlate(np.array([score, probe]))
-        return gradient, find_twins(matrix, signatures, self.support)
+    def _gradient_and_twins(self) -> tuple[Floats, list[tuple[int, Ints]]]:
+        require_unchanged(self.problem.matrix)
+        return gradient_and_twins(self.problem, self.linear, self.support)
 
 
-def _on_data_scale(path: PenalizedPath, solution: Solutions) -> dict[str, Any]:
-    """Return the `intercept` and the `slopes` of a solution."""
-    matrix, index = path.problem.matrix, solution.coefs.indices
-    slopes = np.zeros(matrix.shape[1])
-    slopes[index] = solution.coefs.data / matrix.scale[index]
-    intercept = solution.intercepts[0] - slopes[index] @ matrix.center[index]
-    fitted = path.problem.intercept
-    return {"intercept": float(intercept) if fitted else 0.0, "slopes": slopes}
+def _coefficients(problem: Problem, solution: Solutions) -> dict[str, Any]:
+    """Return the `intercept` and the `slopes` of one solution."""
+    intercepts, slopes = problem.on_data_scale(solution)
+    return {"intercept": float(intercepts[0]), "slopes": slopes.toarray()[0]}

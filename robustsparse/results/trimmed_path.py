@@ -7,10 +7,11 @@ import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.matrices.edits import require_unchanged
+from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
-from robustsparse.results.base import Results, check_prediction
+from robustsparse.results.base import Results
 from robustsparse.results.path import PenalizedPath, describe_penalty
 from robustsparse.robust.outliers.scale import trimmed_consistency
 
@@ -62,7 +63,7 @@ class TrimmedPath(PenalizedPath):
             model=self.model,
             intercept=float(intercepts[step]),
             slopes=slopes[[step]].toarray()[0],
-            linear=self._linear([step])[0],
+            linear=self._linear(self.solutions.take(np.array([step])))[0],
             converged=bool(self.converged[step]),
             path=self,
             step=step,
@@ -74,25 +75,15 @@ class TrimmedPath(PenalizedPath):
         unknown = np.full(len(self), np.nan)
         return unknown, unknown
 
-    def _linear(self, steps: Any) -> Floats:
-        """Return the training rows' linear predictors, with any offset."""
-        coefs, tame = self.solutions.coefs[steps], self.problem.matrix
+    def _linear(self, solutions: Solutions) -> Floats:
+        # The problem's matrix has the scale of the coefficients, but no outlying cells.
+        coefs, clean = solutions.coefs, self.problem.matrix
         used = np.unique(coefs.indices)
-        columns = self.model.design.matrix.raw_columns(used) - tame.center[used, None]
-        slopes = coefs[:, used].toarray() / tame.scale[used]
+        columns = self.model.design.matrix.raw_columns(used) - clean.center[used, None]
+        slopes = coefs[:, used].toarray() / clean.scale[used]
         with np.errstate(over="ignore"):
             varying = slopes @ columns
-        return (
-            self.solutions.intercepts[steps, None] + varying + self.problem.loss.offset
-        )
-
-    def _predict(self, new: Any, which: str, shifts: dict[str, Any]) -> pd.DataFrame:
-        if new is not None:
-            return super()._predict(new, which, shifts)
-        check_prediction(new, which, shifts)
-        require_unchanged(self.model.design.matrix)
-        linear = self._linear(slice(None))
-        return self.model.design.label_rows(linear.T, self._alpha_index)
+        return solutions.intercepts[:, None] + varying + self.problem.loss.offset
 
 
 @record

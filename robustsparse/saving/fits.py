@@ -33,9 +33,8 @@ def _describe(fit: Results, remove_data: bool) -> Fields:
             "needs exog and is not yet computed, such as a first summary(), will raise "
             "an error. Restore exog, and save again."
         )
-    return _Writer(
-        not remove_data, remove_data or not models.has_predictors(matrix)
-    ).document(fit)
+    complete = remove_data or not models.has_predictors(matrix)
+    return _Writer(not remove_data, complete).document(fit)
 
 
 class _Writer(NamedTuple):
@@ -71,11 +70,7 @@ class _Writer(NamedTuple):
                 }
             case PenalizedResults(refit_of=PenalizedResults() as original):
                 solution = paths.describe_solutions(fit.solution)
-                return {
-                    "kind": "refit",
-                    "solution": solution,
-                    "of": self.fit(original),
-                }
+                return {"kind": "refit", "solution": solution, "of": self.fit(original)}
             case TrimmedResults(path=path):
                 return {
                     "kind": "trimmed",

@@ -168,24 +168,17 @@ def _fit(fit: Any) -> Fields:
         }
     if fit.cls == "PenalizedLTSResults":
         parts = {"raw": _fit(fit.raw), "reweighted": _document(fit.reweighted)}
-        return (
-            shared
-            | parts
-            | pick(fit, "scale inliers")
-            | {"kind": "trimmed and reweighted"}
-        )
+        parts |= pick(fit, "scale inliers")
+        return shared | parts | {"kind": "trimmed and reweighted"}
     shared["cov_type"] = "nonrobust"
     if hasattr(fit, "cov_root"):
-        return (
-            shared
-            | pick(fit, "scale df_resid cov_root")
-            | {
-                "kind": "mm" if fit.cls == "MMResults" else "reweighted",
-                "df": np.full(fit.cov_root.shape[1], float(fit.df_resid)),
-                "term_tests": None,
-                "weights": getattr(fit, "row_weights", None),
-            }
-        )
+        shared |= pick(fit, "scale df_resid cov_root")
+        return shared | {
+            "kind": "mm" if fit.cls == "MMResults" else "reweighted",
+            "df": np.full(fit.cov_root.shape[1], float(fit.df_resid)),
+            "term_tests": None,
+            "weights": getattr(fit, "row_weights", None),
+        }
     shared["residual_size"] = fit.level
     shared["refits"] = {
         name.lstrip("_"): _fit(getattr(fit, name))

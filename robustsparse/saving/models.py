@@ -1,7 +1,7 @@
 """The fields of a model: its options, its design, its recipe and its data."""
 
 import mmap
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,23 +24,16 @@ from robustsparse.records import Removed
 from robustsparse.robust.problem import RobustProblem
 from robustsparse.saving.fields import Fields, or_removed, pick
 
-
-class Kind(NamedTuple):
-    """A model's class, and the options that are its own."""
-
-    cls: Any
-    options: str = ""
-
-
-KINDS = {
-    "least squares": Kind(PenalizedOLS),
-    "generalised linear": Kind(PenalizedGLM, "family"),
-    "proportional hazards": Kind(PenalizedPHReg, "ties"),
-    "huber": Kind(PenalizedRLM, "t scale"),
-    "quantile": Kind(PenalizedQuantReg, "q"),
-    "sparse trimmed squares": Kind(PenalizedLTS, "h"),
-    "least trimmed squares": Kind(LeastTrimmedSquares, "h"),
-    "least quantile of squares": Kind(LeastQuantile, "q"),
+# Each kind's class, and the options that are its own.
+KINDS: dict[str, tuple[Any, str]] = {
+    "least squares": (PenalizedOLS, ""),
+    "generalised linear": (PenalizedGLM, "family"),
+    "proportional hazards": (PenalizedPHReg, "ties"),
+    "huber": (PenalizedRLM, "t scale"),
+    "quantile": (PenalizedQuantReg, "q"),
+    "sparse trimmed squares": (PenalizedLTS, "h"),
+    "least trimmed squares": (LeastTrimmedSquares, "h"),
+    "least quantile of squares": (LeastQuantile, "q"),
 }
 PENALTY_OPTIONS = "l1_ratio penalty_weights groups group_names standardize"
 LAYOUT = "n_columns labels intercept intercept_column term_labels term_widths"
@@ -58,8 +51,8 @@ def has_predictors(matrix: Matrix) -> bool:
 
 def describe_model(model: Any, with_data: bool) -> Fields:
     """Return the fields `model`, `design`, `recipe` and `data`."""
-    name, kind = next(item for item in KINDS.items() if isinstance(model, item[1].cls))
-    options, design = pick(model, kind.options), model.design
+    name = next(name for name, (cls, _) in KINDS.items() if isinstance(model, cls))
+    options, design = pick(model, KINDS[name][1]), model.design
     if isinstance(model, HighBreakdownModel):
         options["columns_fitted"] = model._problem.positions
     else:
@@ -85,7 +78,7 @@ def describe_columns(matrix: Matrix) -> Fields:
     """Return what is known of a matrix's columns without its rows."""
     stats = pick(matrix.stats, "center scale constant n_filled")
     return stats | {
-        "checksum": matrix.fingerprint,
+        "checksum": matrix.stats.fingerprint,
         "missing_code": matrix.missing_code,
     }
 
@@ -112,16 +105,16 @@ def _describe_data(model: Any) -> Fields:
 def rebuild_model(document: Fields) -> Any:
     """Undo `describe_model`."""
     options, design = dict(document["model"]), _rebuild_design(document)
-    kind = KINDS[options.pop("kind")]
+    cls, own = KINDS[options.pop("kind")]
     # The constructor would check the data again, which may not be there.
-    model = object.__new__(kind.cls)
+    model = object.__new__(cls)
     model.design = design
     if not isinstance(model, HighBreakdownModel):
         name, gammas = options.pop("penalty"), options.pop("gammas")
         model.penalties = [make_penalty(name, gamma) for gamma in gammas]
         vars(model).update(options)
         return model
-    keep, positions = options[kind.options], options["columns_fitted"]
+    keep, positions = options[own], options["columns_fitted"]
     if document["data"] is None:
         model._problem = RobustProblem(
             design=design,

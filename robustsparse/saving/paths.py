@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from robustsparse.fitting import (
-    Settings,
-)
+from robustsparse.fitting import Settings
 from robustsparse.matrices import Matrix
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions, Stop

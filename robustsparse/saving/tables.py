@@ -1,9 +1,8 @@
 """The numbers that results compute on first use, and that a file holds as they were."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields as fields_of
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.sandwich import TermTest
@@ -14,18 +13,6 @@ from robustsparse.report.summary import Summary, Table
 from robustsparse.saving.fields import Fields
 
 Holder = TypeVar("Holder")
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-class Stored(NamedTuple):
-    """The attribute behind a table, and how its value becomes plain data and back."""
-
-    attribute: str
-    to_plain: Callable[[Any], Any] = _same
-    from_plain: Callable[[Any], Any] = _same
 
 
 def _fields(record: Any) -> Fields:
@@ -64,18 +51,23 @@ PUBLIC = """
 nobs llf convex cv scale sparsity prsquared null_deviance pearson_chi2 diverging
 n_events concordance raw_scale outliers
 """
-TABLES = {name: Stored(name) for name in PUBLIC.split()} | {
-    "summary": Stored("_usual_summary", _describe_summary, _rebuild_summary),
-    "tests": Stored("_evidence", _describe_evidence, _rebuild_evidence),
-    "local_mfdr": Stored("_local_rates"),
-    "expected_false_and_mfdr": Stored("_false_discoveries"),
-    "gradient_and_twins": Stored("_pulls"),
-    "residual_and_total_rms": Stored("_spreads"),
-    "held_out_quantiles": Stored("_error_quantiles"),
-    "mean_by_stratum": Stored("_stratum_means"),
-    "baseline_hazard": Stored(
-        "_baseline", BaselineHazard._asdict, lambda fields: BaselineHazard(**fields)
-    ),
+# The attribute behind each table.
+TABLES = {name: name for name in PUBLIC.split()} | {
+    "summary": "_usual_summary",
+    "tests": "_evidence",
+    "local_mfdr": "_local_rates",
+    "expected_false_and_mfdr": "_false_discoveries",
+    "gradient_and_twins": "_gradient_and_twins",
+    "residual_and_total_rms": "_residual_and_total_rms",
+    "held_out_quantiles": "_error_quantiles",
+    "mean_by_stratum": "_stratum_means",
+    "baseline_hazard": "_baseline",
+}
+# How the tables that are not plain data become so, and how they come back.
+CONVERTERS: dict[str, Any] = {
+    "summary": (_describe_summary, _rebuild_summary),
+    "tests": (_describe_evidence, _rebuild_evidence),
+    "baseline_hazard": (BaselineHazard._asdict, lambda parts: BaselineHazard(**parts)),
 }
 
 
@@ -84,24 +76,24 @@ def is_at_hand(holder: Any, attribute: str, complete: bool) -> bool:
     if not isinstance(getattr(type(holder), attribute, None), lazy):
         return False
     if complete:
-        with suppress(
-            ValueError
-        ):  # What a fit cannot give, it will refuse once loaded.
+        with suppress(ValueError):  # What it cannot give, it will refuse once loaded.
             getattr(holder, attribute)
     return attribute in vars(holder)
 
 
 def describe_tables(holder: Any, complete: bool) -> Fields:
     """Return the tables computed so far, or if it is to be `complete`, all of them."""
-    return {
-        name: stored.to_plain(vars(holder)[stored.attribute])
-        for name, stored in TABLES.items()
-        if is_at_hand(holder, stored.attribute, complete)
-    }
+    tables = {}
+    for name, attribute in TABLES.items():
+        if is_at_hand(holder, attribute, complete):
+            value = vars(holder)[attribute]
+            tables[name] = CONVERTERS[name][0](value) if name in CONVERTERS else value
+    return tables
 
 
 def with_tables(holder: Holder, tables: Fields) -> Holder:
     """Undo `describe_tables`."""
     for name, plain in tables.items():
-        vars(holder)[TABLES[name].attribute] = TABLES[name].from_plain(plain)
+        value = CONVERTERS[name][1](plain) if name in CONVERTERS else plain
+        vars(holder)[TABLES[name]] = value
     return holder

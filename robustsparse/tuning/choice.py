@@ -1,8 +1,10 @@
 """What a search over alpha and gamma leaves behind."""
 
 import numpy as np
+import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
 from robustsparse.tuning.held_out import Fold
@@ -57,7 +59,7 @@ class Tuning:
 
     @property
     def owes_errors(self) -> bool:
-        """Whether cross-validation left its standard errors to `standard_errors`."""
+        """Whether cross-validation left its standard errors to `frame`."""
         return bool(self.n_folds and np.isnan(self.se[np.isfinite(self.mean)]).any())
 
     @lazy
@@ -66,9 +68,12 @@ class Tuning:
         step = slice(self.index, self.index + 1)
         return [fold.take(step) for fold in self.fold_paths[self.which]]
 
-    def standard_errors(self, problem: Problem) -> Floats:
-        """Return the standard error of the mean deviance, by a pass over the rows."""
-        scoring = RowScoring(self.label)
-        return np.concatenate(
-            [scoring.curve(problem, folds, None)[1] for folds in self.fold_paths]
-        )
+    def frame(self, problem: Problem) -> pd.DataFrame:
+        """Return the scores, with any standard errors that the search put off."""
+        se = self.se
+        if self.owes_errors:
+            require_unchanged(problem.matrix)
+            curve = RowScoring(self.label).curve
+            se = np.concatenate([curve(problem, f, None)[1] for f in self.fold_paths])
+        scores = {"mean": self.mean, "se": se, "n_selected": self.n_selected}
+        return pd.DataFrame({"alpha": self.alphas, "gamma": self.gammas, **scores})

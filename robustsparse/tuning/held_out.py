@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,9 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.base import Loss
 from robustsparse.matrices import Matrix
 from robustsparse.matrices.dense import DenseMatrix
+from robustsparse.matrices.edits import require_unchanged
 from robustsparse.matrices.tiling import strips
+from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import slice_rows
 from robustsparse.runtime.parallel import thread_map
 
@@ -87,6 +89,16 @@ def map_held_out(
     else:
         linears = _by_columns(matrix, folds)
     return [function(f, f.test, eta) for f, eta in zip(folds, linears, strict=True)]
+
+
+def predict_held_out(problem: Problem, folds: Sequence[Fold]) -> tuple[Any, ...]:
+    """Return the rows that some folds test, their counts and their predictions."""
+
+    def predict(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
+        return rows, (problem.loss.counts - fold.training.counts)[rows], linear[0]
+
+    pieces = map_held_out(predict, require_unchanged(problem.matrix), folds, None)
+    return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _by_rows(

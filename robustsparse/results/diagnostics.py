@@ -1,8 +1,14 @@
-"""Each row's leverage and influence in a penalised fit."""
+"""Diagnostics of a penalised fit: its rows' influence, and its columns' gradient."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustsparse.arrays import Floats, Ints
+from robustsparse.inference.influence import leverages, scaled_residuals
+from robustsparse.inference.twins import find_twins
+from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Brief, Facts
 
@@ -87,3 +93,28 @@ class Influence(Brief):
             ("Largest studentised residual", self.resid_studentized.abs().max()),
             ("Largest Cook's distance", self.cooks_distance.max()),
         ]
+
+
+def measure_influence(fit: Any) -> Influence:
+    """Return the diagnostics of a penalised fit's rows."""
+    problem, loss, design = fit.problem, fit.problem.loss, fit.model.design
+    linear = fit.linear - loss.offset
+    ridge = fit.alpha * (1 - problem.l1_ratio) * problem.penalty_weights[fit.support]
+    hat = leverages(problem, fit.selected_columns, linear, ridge)
+    df = round(loss.nobs - hat.sum(), 6)
+    return Influence(
+        resid=fit.resid,
+        resid_standardized=design.label_rows(scaled_residuals(problem, linear, df)),
+        hat_matrix_diag=design.label_rows(hat),
+        df_resid=np.inf if loss.has_unit_dispersion else df,
+    )
+
+
+def gradient_and_twins(
+    problem: Problem, linear: Floats, support: Ints
+) -> tuple[Floats, list[tuple[int, Ints]]]:
+    """Return the gradient and the selected columns' duplicates, from one pass."""
+    noise = np.random.default_rng(0).random(linear.size) - 0.5
+    score = problem.loss.score(linear - problem.loss.offset)
+    gradient, signatures = problem.matrix.correlate(np.array([score, noise]))
+    return gradient, find_twins(problem.matrix, signatures, support)

@@ -1,8 +1,12 @@
-"""What a reader of a penalised fit's summary should be told."""
+"""The facts and caveats in the summary of a penalised fit."""
 
 from typing import Any
 
+import numpy as np
+
 from robustsparse.data.messages import count, listing, show
+from robustsparse.report.summary import Facts
+from robustsparse.results.path import describe_penalty
 
 MOST_TWINS_NAMED = 5
 EDGE_NOTES = {
@@ -13,6 +17,33 @@ EDGE_NOTES = {
     "size": "The criterion chose the largest model allowed, of about n / log(n) "
     "columns. With so many columns, prefer cross-validation.",
 }
+
+
+def selected_share(fit: Any) -> str:
+    """Say how many of the columns are selected."""
+    layout = fit.model.design.layout
+    size = layout.n_columns - (layout.intercept_column is not None)
+    return f"{fit.df_model:,} of {size:,}"
+
+
+def selection_facts(fit: Any) -> Facts:
+    """Return the facts on the selection, the penalty and its tuning."""
+    tuning, l1_ratio = fit.tuning, fit.model.l1_ratio
+    idle = int(np.count_nonzero(fit.problem.matrix.constant & (fit.slopes == 0)))
+    idle -= fit.model.design.layout.intercept_column is not None
+    facts = [
+        ("Selected columns", selected_share(fit)),
+        ("Constant columns", idle or None),
+        ("Penalty", describe_penalty(fit.problem)),
+        ("Alpha", (fit.refit_of or fit).alpha),
+        ("Gamma", fit.gamma),
+        ("L1 ratio", None if l1_ratio == 1 else l1_ratio),
+    ]
+    if not (tuning and tuning.n_folds):
+        return [*facts, ("Tuned by", tuning and tuning.label)]
+    rule = "1 SE" if tuning.select == "cv1se" else "best"
+    facts.append(("Tuned by", f"CV, {tuning.n_folds} folds, {rule}"))
+    return facts if fit.refit_of else [*facts, (f"CV {tuning.label}", tuning.score)]
 
 
 def caveats(fit: Any) -> list[str]:
