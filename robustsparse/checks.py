@@ -24,3 +24,9 @@ def read_positive(name: str, value: Any) -> float:
     if not (is_number and 0 < value < np.inf):
         raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
+
+
+def check_level(alpha: float) -> None:
+    """Refuse an `alpha` for which no interval has the level ``1 - alpha``."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")

@@ -13,7 +13,6 @@ from robustsparse.data import Design
 from robustsparse.exceptions import warn
 from robustsparse.inference.sandwich import COV_TYPES
 from robustsparse.matrices import is_dask_array
-from robustsparse.path.convergence import report_convergence
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
@@ -27,6 +26,7 @@ from robustsparse.tuning.spread import SpreadPathSolver
 TOL = 1e-5
 POLISH_TOL = 1e-8
 MAX_ITER = 100_000
+ALPHAS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -152,3 +152,20 @@ def solve_folds(
         Fold(part.loss, split.test, end.intercepts, end.coefs)
         for part, split, end in zip(parts, splits, ends, strict=True)
     ]
+
+
+def report_convergence(paths: Sequence[Solutions]) -> bool:
+    """Tell whether every solution converged; if not, warn with the alphas affected."""
+    if all(solutions.converged.all() for solutions in paths):
+        return True
+    failed = np.unique(np.concatenate([t.alphas[~t.converged] for t in paths]))
+    listed = ", ".join(f"{alpha:.4g}" for alpha in failed[::-1][:ALPHAS_NAMED])
+    if failed.size > ALPHAS_NAMED:
+        listed += f" and {failed.size - ALPHAS_NAMED} smaller"
+    worst = max(solutions.kkt.max(initial=0) for solutions in paths)
+    warn(
+        f"The fit did not converge at alpha = {listed}; the largest optimality "
+        f"residual is {worst:.2g}. Raise max_iter or tol.",
+        ConvergenceWarning,
+    )
+    return False

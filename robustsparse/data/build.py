@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -24,11 +24,7 @@ from robustsparse.data.identifiers import (
 )
 from robustsparse.data.layout import Layout
 from robustsparse.data.messages import listing, show
-from robustsparse.data.per_row import (
-    RowOptions,
-    code_response,
-    split_totals,
-)
+from robustsparse.data.per_row import RowOptions, code_response, split_totals
 from robustsparse.data.recipe import Recipe
 from robustsparse.data.rows import GivenRows
 from robustsparse.data.table import ModelFrame, is_table
@@ -79,7 +75,8 @@ def build_design(
     given = {name: v for name, v in (per_row or {}).items() if v is not None}
     exog, endog, *values = convert_all([exog, endog, *given.values()])
     given = dict(zip(given, values, strict=True))
-    builder = _Builder(intercept, missing, missing_code, given, response)
+    code = None if missing_code is False else missing_code
+    builder = _Builder(intercept, missing, code, missing_code is False, given, response)
     if isinstance(endog, Formula):
         return builder.from_formula(endog, exog)
     if isinstance(endog, str):
@@ -93,29 +90,23 @@ def build_design(
     )
 
 
+@dataclass(eq=False, repr=False)
 class _Builder:
     """The steps from each kind of input to a design, and what they have found."""
 
-    rows: GivenRows
-    options: RowOptions
-    kept: Ints  # The positions of the rows to fit.
-    responses: list[tuple[str, Vector]]  # Each column of the left side, with its name.
+    intercept: Intercept
+    missing: str
+    missing_code: float | None
+    takes_codes: bool  # Whether -127 among dosages is meant.
+    given: dict[str, Any]
+    response: Response
+    rows: GivenRows = field(init=False)
+    options: RowOptions = field(init=False)
+    kept: Ints = field(init=False)  # The positions of the rows to fit.
+    responses: list[tuple[str, Vector]] = field(init=False)  # The left side, by name.
     formula: str | None = None
     flags: frozenset[int] = frozenset()
     empty_columns: tuple[Any, ...] = ()
-
-    def __init__(
-        self,
-        intercept: Intercept,
-        missing: str,
-        missing_code: float | None,
-        given: dict[str, Any],
-        response: Response,
-    ) -> None:
-        self.intercept, self.missing, self.given = intercept, missing, given
-        self.response = response
-        self.takes_codes = missing_code is False  # -127 among dosages is then meant.
-        self.missing_code = None if self.takes_codes else missing_code
 
     def from_array(self, endog: Any, exog: Any) -> Design:
         matrix = as_matrix(as_array(exog), self.missing_code)
@@ -268,8 +259,8 @@ class _Builder:
             coding.refuse_missing_code(self.missing_code)
         matrix = as_matrix(coding.build(block, values, kept), self.missing_code)
         names = coder.names
-        if not matrix.finite.all():
-            overflowed = [names[j] for j in np.flatnonzero(~matrix.finite)]
+        if not matrix.stats.finite.all():
+            overflowed = [names[j] for j in np.flatnonzero(~matrix.stats.finite)]
             raise ValueError(f"Infinity in column {listing(overflowed)} of the design.")
         if len(set(names)) < len(names):
             twins = [name for name, times in Counter(names).items() if times > 1]

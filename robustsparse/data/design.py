@@ -66,12 +66,6 @@ class Design:
     has_totals: bool = False
     empty_columns: tuple[Any, ...] = ()
 
-    def __repr__(self) -> str:
-        return (
-            f"<Design of {self.endog_name}: {self.nobs:,} rows, "
-            f"{self.layout.n_columns:,} columns>"
-        )
-
     @lazy
     def index(self) -> pd.Index:
         """The label of each fitted row; unlabelled rows keep their given position."""

@@ -103,7 +103,7 @@ class GivenRows:
 
     def inspect_matrix(self, matrix: Matrix, labels: list[Any] | None) -> None:
         """Inspect the columns that a matrix's statistics show not to be finite."""
-        if self.n and (suspects := np.flatnonzero(~matrix.finite)).size:
+        if self.n and (suspects := np.flatnonzero(~matrix.stats.finite)).size:
             names = Layout(matrix.shape[1], labels).name_list()
             self.inspect_columns(suspects, matrix.raw_columns, names)
 

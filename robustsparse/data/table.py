@@ -44,8 +44,6 @@ class ModelFrame:
         self.labels: list[Any] = self.frame.columns.tolist()
         self.position = {label: j for j, label in enumerate(self.labels)}
         self.dtypes = self.frame.dtypes.tolist()
-        self._columns: dict[Any, Any] = {}
-        self._inspected: set[Any] = set()
 
     def _as_frame(self, data: Any) -> pd.DataFrame:
         if isinstance(data, pd.DataFrame):
@@ -96,11 +94,7 @@ class ModelFrame:
 
     def column(self, name: Any) -> Any:
         """Return a column on all the rows as given."""
-        if name in self.outside:
-            return self.outside[name]
-        if name not in self._columns:
-            self._columns[name] = self.frame[name]
-        return self._columns[name]
+        return self.outside[name] if name in self.outside else self.frame[name]
 
     def holds_numbers(self, position: int, *, or_booleans: bool) -> bool:
         """Tell whether a column can be read as part of a block of numbers."""
@@ -113,12 +107,6 @@ class ModelFrame:
         self.require([self.labels[position]])
         kind = kind_of(self.column(self.labels[position]))
         return kind == "number" or (kind == "bool" and or_booleans)
-
-    def inspect(self, name: Any) -> None:
-        """Record the rows where a column is missing or infinite."""
-        if name not in self._inspected:
-            self._inspected.add(name)
-            self.rows.inspect(self.column(name), f"column {show(name)}")
 
     def block(self, names: Sequence[Any], *, fills_nan: bool) -> Any:
         """Return columns of numbers as one inspected array, on all the given rows."""

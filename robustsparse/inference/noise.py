@@ -19,7 +19,6 @@ from robustsparse.losses.quantile import (
     hall_sheather,
 )
 from robustsparse.matrices import Matrix
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.penalties import MCP
@@ -112,7 +111,7 @@ class Sparsity:
     @lazy
     def value(self) -> float:
         """One over the density."""
-        require_unchanged(self.data.matrix)
+        self.data.matrix.require_unchanged()
         return estimate_noise(self.data).sparsity(self.q)
 
 

@@ -33,15 +33,8 @@ def spreads(deviations: Floats, rank: int | None = None) -> Floats:
 
 def median_and_sd(values: Floats) -> tuple[float, float]:
     """Return the median, and the SD of normal values with this median deviation."""
-    middle = _median(values)
-    return middle, _median(np.abs(values - middle)) / NORMAL_MAD
-
-
-def _median(values: Floats) -> float:
-    """Return what `np.median` does of finite values, without its overhead."""
-    middle = [(values.size - 1) // 2, values.size // 2]
-    low, high = np.partition(values, middle)[middle].tolist()
-    return (low + high) / 2
+    middle = float(np.median(values))
+    return middle, float(np.median(np.abs(values - middle))) / NORMAL_MAD
 
 
 def weighted_quantile(

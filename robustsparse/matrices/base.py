@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -77,38 +77,31 @@ class Matrix(ABC):
         """Which columns are constant, up to rounding."""
         return self.stats.constant
 
-    @property
-    def finite(self) -> Bools:
-        """Which columns are free of NaN and infinity."""
-        return self.stats.finite
-
-    @property
-    def n_filled(self) -> int:
-        """The number of entries equal to `missing_code`."""
-        return self.stats.n_filled
-
-    @property
-    def fingerprint(self) -> int:
-        """A checksum of X as it was first read."""
-        return self.stats.fingerprint
-
     def changed(self) -> bool:
         """Tell, by one pass, whether X has been edited since it was first read."""
         self.passes += 1
-        return self.fingerprint != fingerprint(self.column_sums())
+        return self.stats.fingerprint != fingerprint(self.column_sums())
+
+    def require_unchanged(self) -> Self:
+        """Return this matrix, unless one pass shows that the caller has edited it."""
+        if self.changed():
+            raise ValueError(
+                "this needs the predictors again, but exog has changed since the model "
+                "was built; restore it, or build and fit the model again"
+            )
+        return self
 
     def adopt(self, scaling: Scaling) -> None:
         """Standardise as does a larger matrix of which this is a part."""
         vars(self)["scaling"] = scaling
 
-    def raw_columns(self, index: Ints, fill: Floats | None = None) -> Floats:
-        """Return X[:, index].T, with missing entries from `fill` or the means."""
+    def raw_columns(self, index: Ints) -> Floats:
+        """Return X[:, index].T, with missing entries at the means."""
         index = np.asarray(index, dtype=np.int64)
         self.gathers += 1
         block = self._gather(index)
         if self.missing_code is not None:
-            fill = self.scaling.center if fill is None else fill
-            replace_code(block, True, self.missing_code, fill[index])
+            replace_code(block, True, self.missing_code, self.scaling.center[index])
         return block
 
     def peek(self, height: int, index: Ints) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import dask
 import dask.array as da
@@ -50,8 +49,10 @@ class ChunkedMatrix(Matrix):
 
     def power_sums(self, weights: Floats) -> Floats:
         """Return weights @ Z and weights @ Z**2, stacked."""
-        sums = self._sum_chunks(_power_sums, weights, 2 * len(weights))
-        return sums.reshape(2, len(weights), -1)
+        axes = {"p": 2, "h": len(weights)}
+        return self._sum_chunks(
+            DenseMatrix.power_sums, self.source, weights, "phj", axes
+        )
 
     def labelled_gram(
         self, extra: Floats, weights: Floats | None, labels: Ints | None, count: int
@@ -65,16 +66,8 @@ class ChunkedMatrix(Matrix):
         source = self.source
         if source.numblocks[1] > 1:
             source = source.rechunk(("auto", -1))
-        grams = da.blockwise(
-            partial(_on_chunk, partial(_gram, count), self.missing_code),
-            "ilab",
-            *self._operands(source, per_row),
-            new_axes={"l": count, "a": size, "b": size},
-            adjust_chunks={"i": 1},
-            concatenate=True,
-            meta=np.empty((0, 0, 0, 0)),
-        )
-        return _compute(grams.sum(axis=0))
+        axes = {"l": count, "a": size, "b": size}
+        return self._sum_chunks(partial(_gram, count), source, per_row, "lab", axes)
 
     def _gather(self, index: Ints) -> Floats:
         if not index.size:
@@ -90,7 +83,8 @@ class ChunkedMatrix(Matrix):
         return _compute(da.concatenate(pieces, axis=1))
 
     def _correlate(self, vectors: Floats) -> Floats:
-        return self._sum_chunks(DenseMatrix.correlate, vectors, len(vectors))
+        axes = {"h": len(vectors)}
+        return self._sum_chunks(DenseMatrix.correlate, self.source, vectors, "hj", axes)
 
     def _combine(self, index: Ints, slopes: Floats, fill: Floats | None) -> Floats:
         if not index.size:
@@ -127,29 +121,28 @@ class ChunkedMatrix(Matrix):
         return pieces
 
     def _sum_chunks(
-        self, operation: Callable[..., Floats], per_row: Floats, height: int
+        self,
+        operation: Callable[..., Floats],
+        source: da.Array,
+        per_row: Floats,
+        axes: str,
+        new_axes: dict[str, int],
     ) -> Floats:
-        """Sum down the rows an operation that gives `height` values for each column."""
-        parts = da.blockwise(
-            partial(_on_chunk, operation, self.missing_code),
-            "ihj",
-            *self._operands(self.source, per_row),
-            new_axes={"h": height},
-            adjust_chunks={"i": 1},
-            concatenate=True,
-            meta=np.empty((0, 0, 0)),
-        )
-        return _compute(parts.sum(axis=0))
-
-    def _operands(self, source: da.Array, per_row: Floats) -> list[Any]:
-        """Pair X with its scaling and with `per_row`, each chunked to match."""
+        """Sum down the rows an operation on chunks, whose result has these `axes`."""
         scaling = np.array([self.scaling.center, self.scaling.factor])
         rows, columns = source.chunks
-        return [
+        parts = da.blockwise(
+            partial(_on_chunk, operation, self.missing_code),
+            f"i{axes}",
             *(source, "ij"),
             *(da.from_array(scaling, (-1, columns), name=False), "sj"),
             *(da.from_array(per_row, (-1, rows), name=False), "ki"),
-        ]
+            new_axes=new_axes,
+            adjust_chunks={"i": 1},
+            concatenate=True,
+            meta=np.empty((0,) * (1 + len(axes))),
+        )
+        return _compute(parts.sum(axis=0))
 
 
 def _compute(array: da.Array) -> np.ndarray:
@@ -179,10 +172,6 @@ def _column_sums(code: float | None, chunk: np.ndarray) -> Floats:
 
 def _merge(tables: Floats, axis: tuple[int], keepdims: bool) -> Floats:
     return merge_sums(tables)[None] if tables.size else tables[:1]
-
-
-def _power_sums(matrix: DenseMatrix, weights: Floats) -> Floats:
-    return np.concatenate(matrix.power_sums(weights))
 
 
 def _gram(count: int, matrix: DenseMatrix, per_row: Floats) -> Floats:

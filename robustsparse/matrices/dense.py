@@ -13,7 +13,6 @@ from robustsparse.matrices.column_stats import N_SUMS, ColumnSums, row_keys
 from robustsparse.matrices.tiles import replace_code, standardize, sum_deviations
 from robustsparse.matrices.tiling import TILE, count_tasks, run, strips, sum_over_rows
 
-EVERY = slice(None)
 # Some rows of an array bigger than this are read in place, and not copied out.
 LARGEST_COPY_BYTES = 2**27
 # Fewer rows than this leave syrk short of its full speed.
@@ -119,15 +118,13 @@ class DenseMatrix(Matrix):
                 total[0] += product(rows)
                 return
             for label in range(count):
-                total[label] += product(
-                    rows.start + np.flatnonzero(labels[rows] == label)
-                )
+                (own,) = (labels[rows] == label).nonzero()
+                total[label] += product(rows.start + own)
 
         work = n * size * (2 + size // 32)
-        row_strips = strips(
-            n, min(GRAM_ROWS * count, n // min(count_tasks(work), 2) + 1)
-        )
-        return sum_over_rows(add, row_strips, [EVERY], (count, size, size), work)
+        height = min(GRAM_ROWS * count, n // min(count_tasks(work), 2) + 1)
+        tiles = strips(n, height), [slice(None)]
+        return sum_over_rows(add, *tiles, (count, size, size), work)
 
     def rough_multiplier(self) -> Multiplier:
         """Multiply in single precision, where that repays converting the matrix."""
@@ -159,22 +156,18 @@ class DenseMatrix(Matrix):
         k, center = len(vectors), self.scaling.center
         work = n * p * (1 + k // 4)
 
-        def add_in_place(rows: slice, columns: slice, total: Floats) -> None:
+        def add(rows: slice, columns: slice, total: Floats) -> None:
             block = self.source[rows, columns]
-            if block.shape[0] == n:
+            if not self._in_place:
+                block = self._convert(block, center[columns])
+                total[:, columns] += vectors[:, rows] @ block
+            elif block.shape[0] == n:
                 _multiply(vectors, block, total[:, columns])
             else:
                 total += _multiply(vectors[:, rows], block, np.empty((k, p)))
 
-        def add_converted(rows: slice, columns: slice, total: Floats) -> None:
-            tile = self._convert(self.source[rows, columns], center[columns])
-            total[:, columns] += vectors[:, rows] @ tile
-
-        if self._in_place:
-            tiles = self._slabs(work, by_column=p >= n)
-            product = sum_over_rows(add_in_place, *tiles, (k, p), work)
-        else:
-            product = sum_over_rows(add_converted, *self.tiles(), (k, p), work)
+        tiles = self._slabs(work, by_column=p >= n) if self._in_place else self.tiles()
+        product = sum_over_rows(add, *tiles, (k, p), work)
         return self._standardize_product(product, vectors)
 
     def _combine(self, index: Ints, slopes: Floats, fill: Floats | None) -> Floats:

@@ -10,9 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from robustsparse.arrays import Floats
 from robustsparse.checks import require_count
 from robustsparse.exceptions import warn
-from robustsparse.fitting import (
-    check_cov_type,
-)
+from robustsparse.fitting import check_cov_type
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.robust.lqs.methods import METHODS, MethodOptions, solve

@@ -7,9 +7,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.checks import require_count
 from robustsparse.exceptions import warn
-from robustsparse.fitting import (
-    check_cov_type,
-)
+from robustsparse.fitting import check_cov_type
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.robust.lts import search as trimming

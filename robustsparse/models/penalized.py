@@ -17,13 +17,12 @@ from robustsparse.fitting import (
     TOL,
     Settings,
     follow,
+    report_convergence,
     warn_of_stop,
 )
 from robustsparse.losses.base import Loss
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.models import options
 from robustsparse.models.base import Model
-from robustsparse.path.convergence import report_convergence
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.grids import N_ALPHAS
 from robustsparse.path.problem import Problem
@@ -132,7 +131,7 @@ class PenalizedModel(Model, ABC):
         self._check_select(select)
         require_count("repeats", repeats, 1)
         with own_threads(n_jobs):
-            require_unchanged(self.design.matrix)
+            self.design.matrix.require_unchanged()
             if alpha is None:
                 problem = self._problem()
                 criterion = self._criterion(
@@ -191,7 +190,7 @@ class PenalizedModel(Model, ABC):
             return solver.grid(n_alphas, alpha_min_ratio) if grid is None else grid
 
         with own_threads(n_jobs):
-            require_unchanged(self.design.matrix)
+            self.design.matrix.require_unchanged()
             path = self._solve_path(make_grid, settings)
         warn_of_stop(path.solutions)
         report_convergence([path.solutions])

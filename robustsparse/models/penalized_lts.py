@@ -9,17 +9,12 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.exceptions import Held, hold_warnings, warn
-from robustsparse.fitting import (
-    POLISH_TOL,
-    Settings,
-    require_start,
-)
+from robustsparse.fitting import POLISH_TOL, Settings, report_convergence, require_start
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.matrices import is_dask_array
 from robustsparse.models.high_breakdown import count_kept
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.penalized import PenalizedModel
-from robustsparse.path.convergence import report_convergence
 from robustsparse.path.problem import Problem
 from robustsparse.penalties import Penalty
 from robustsparse.results.base import FittedModel

@@ -9,9 +9,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.data.leaks import refuse_recoded_status
 from robustsparse.data.messages import count, show
-from robustsparse.fitting import (
-    Settings,
-)
+from robustsparse.fitting import Settings
 from robustsparse.losses.base import Loss
 from robustsparse.losses.cox.loss import CoxLoss
 from robustsparse.losses.cox.survival import SurvivalTimes, merge_near_ties

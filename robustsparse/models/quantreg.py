@@ -9,8 +9,7 @@ from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.models.heavy_tails import HeavyTailedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedQuantRegResults
-from robustsparse.tuning.scoring import Scoring
-from robustsparse.tuning.tails import TailScoring
+from robustsparse.tuning.scoring import Scoring, TailScoring
 
 
 class PenalizedQuantReg(HeavyTailedModel):

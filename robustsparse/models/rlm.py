@@ -10,8 +10,7 @@ from robustsparse.losses.huber import HuberLoss
 from robustsparse.models.heavy_tails import HeavyTailedModel
 from robustsparse.penalties import Penalty
 from robustsparse.results.heavy_tails import PenalizedRLMResults
-from robustsparse.tuning.scoring import Scoring, absolute_errors
-from robustsparse.tuning.tails import TailScoring
+from robustsparse.tuning.scoring import Scoring, TailScoring, absolute_errors
 
 
 class PenalizedRLM(HeavyTailedModel):

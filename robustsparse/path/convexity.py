@@ -20,18 +20,15 @@ def is_convex(problem: Problem, solutions: Solutions) -> Bools:
     The test of Breheny and Huang (2011) takes the columns that are non-zero at a step
     or at the next, and the curvature and ridge of the next.
     """
-    last = solutions.alphas.size - 1
-    steps = range(last + 1)
-    shape = problem.penalty.shape
-    if not is_concave(shape) or not steps:
-        return np.ones(len(steps), bool)
-
+    count, shape = solutions.alphas.size, problem.penalty.shape
+    if not (is_concave(shape) and count):
+        return np.ones(count, bool)
     basis, loss = make_basis(problem), problem.loss
-    following = [min(step + 1, last) for step in steps]
+    following = np.minimum(np.arange(count) + 1, count - 1)
     either = abs(solutions.coefs) + abs(solutions.coefs[following])
     index = basis.arrange(np.unique(either.indices).astype(np.int64))
     if index.size == 0:
-        return np.ones(len(steps), bool)
+        return np.ones(count, bool)
     entered = either[:, index].toarray() != 0
     z = problem.matrix.columns(index)
     linear = (

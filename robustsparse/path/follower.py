@@ -87,12 +87,6 @@ class PathFollower:
         return max(tol * self.tolerance_unit, ROUNDING * self.score_scale)
 
     @property
-    def accepts_rough_products(self) -> bool:
-        """Whether `verify` can make up for errors in the full gradient's products."""
-        full = self.full_gradient
-        return bool(full and full.may_be_rough and self.alpha_max >= 0)
-
-    @property
     def next_alphas(self) -> Floats:
         """The alphas to solve before the next pass over the matrix."""
         if not self.needs_rows and self.max_selected is None:

@@ -54,24 +54,18 @@ class Rounds:
         batch = ColumnBatch(self.matrix, list(requests.values()))
         thread_map(lambda w: w.speculate(requests[w], batch), followers, self.n_jobs)
         self._correlate(followers)
-        few = self.matrix.shape[1] < THREAD_COLUMNS
-        return sum(
-            thread_map(PathFollower.verify, followers, 1 if few else self.n_jobs)
-        )
+        n_jobs = 1 if self.matrix.shape[1] < THREAD_COLUMNS else self.n_jobs
+        return sum(thread_map(PathFollower.verify, followers, n_jobs))
 
     def _correlate(self, followers: list[PathFollower]) -> None:
         """Give the followers' full gradients their products, from one pass."""
-        gradients = [
-            follower.full_gradient for follower in followers if follower.full_gradient
-        ]
+        gradients = [f.full_gradient for f in followers if f.full_gradient]
         if not gradients:
             return
         vectors = np.concatenate([full.vectors for full in gradients])
-        if all(
-            follower.accepts_rough_products
-            for follower in followers
-            if follower.full_gradient
-        ):
+        # Later checks make up for rough products, but nothing does for `alpha_max`.
+        has_begun = all(f.alpha_max >= 0 for f in followers if f.full_gradient)
+        if has_begun and all(full.may_be_rough for full in gradients):
             products, error = self._multiply_roughly(vectors)
         else:
             products, error = self.matrix.correlate(vectors), 0.0

@@ -132,22 +132,15 @@ class Recorder:
         table, counts, columns, values = (
             np.concatenate(parts, axis=-1) for parts in zip(*self._parts, strict=True)
         )
-        alphas, intercepts, losses, objective, kkt, converged = table[:, skip:]
+        fields = dict(zip(FIELDS, table[:, skip:], strict=True))
+        fields["converged"] = fields["converged"] == 1
         first = counts[:skip].sum()
         pointers = np.concatenate([[0], counts[skip:].cumsum()])
-        coefs = sparse.csr_array(
-            (values[first:], columns[first:], pointers),
-            shape=(alphas.size, self.n_columns),
-        )
+        shape = pointers.size - 1, self.n_columns
         return Solutions(
-            alphas,
-            intercepts,
-            coefs,
-            losses,
-            objective,
-            kkt,
-            converged == 1,
-            alpha_max,
-            stop,
+            **fields,
+            coefs=sparse.csr_array((values[first:], columns[first:], pointers), shape),
+            alpha_max=alpha_max,
+            stop=stop,
             set_aside=tuple(self.set_aside),
         )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from robustsparse.archive import zipped
 from robustsparse.arrays import Bools, Floats
+from robustsparse.checks import check_level
 from robustsparse.data import Design
 from robustsparse.data.messages import listing
 from robustsparse.data.recipe import NewRows
@@ -226,8 +227,8 @@ class Results(Brief):
             facts.append(("Rows with zero weight", design.n_zero_weight))
         if design.empty_columns:
             facts.append(("Empty columns left out", listing(design.empty_columns)))
-        if design.matrix.n_filled:
-            facts.append(("Missing cells filled", design.matrix.n_filled))
+        if design.matrix.stats.n_filled:
+            facts.append(("Missing cells filled", design.matrix.stats.n_filled))
         return [*facts, ("Converged", self.converged)]
 
     def _tables(self, alpha: float) -> list[Table]:
@@ -257,14 +258,11 @@ class Results(Brief):
     ) -> pd.Series:
         """Predict rows, given the per-row options that shift their linear predictor."""
         check_prediction(new, which, shifts)
+        link = np.asarray if which == "linear" else self._mean
         if new is None:
-            return self._by_row(
-                self.linear if which == "linear" else self._mean(self.linear)
-            )
+            return self._by_row(link(self.linear))
         rows, linear = self._read_new(new, shifts, selected_only)
-        return pd.Series(
-            linear if which == "linear" else self._mean(linear), rows.index
-        )
+        return pd.Series(link(linear), rows.index)
 
     def _read_new(
         self, new: Any, per_row: dict[str, Any], selected_only: bool
@@ -294,12 +292,6 @@ class Results(Brief):
 def as_document(fit: Any, remove_data: bool) -> dict[str, Any]:
     """Return the fields of a saved file. `robustsparse.saving` registers how."""
     raise TypeError(f"cannot save a {type(fit).__name__}")
-
-
-def check_level(alpha: float) -> None:
-    """Refuse an `alpha` for which no interval has the level ``1 - alpha``."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
 
 
 def check_prediction(new: Any, which: str, per_row: dict[str, Any]) -> None:

@@ -39,10 +39,6 @@ class PenalizedRLMResults(PenalizedResults):
     def _loss(self) -> HuberLoss:
         return cast(HuberLoss, self.problem.loss)
 
-    @property
-    def _n_downweighted(self) -> int:
-        return int(self._loss.counts @ (self.weights.to_numpy() < 1))
-
     def _standard_resid(self) -> Floats:
         return (self._loss.response - self.linear) / self.scale
 
@@ -50,7 +46,10 @@ class PenalizedRLMResults(PenalizedResults):
         return [
             ("Scale", self.scale),
             ("Huber threshold", self.threshold),
-            ("Rows downweighted", self._n_downweighted),
+            (
+                "Rows downweighted",
+                int(self._loss.counts @ (self.weights.to_numpy() < 1)),
+            ),
             *super()._fit_facts(),
         ]
 

@@ -12,14 +12,13 @@ from robustsparse.exceptions import warn
 from robustsparse.records import Removed, lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.aliased import FullRankResults
-from robustsparse.results.mm import MMResults
 from robustsparse.results.outlier_map import (
     MappedResults,
     RobustInfluence,
+    map_rows,
     standardize_resid,
 )
-from robustsparse.results.wald import WaldResults
-from robustsparse.robust.outliers.distances import robust_distances
+from robustsparse.results.wald import MMResults, WaldResults
 from robustsparse.robust.outliers.errors import wald_errors
 from robustsparse.robust.outliers.mm import fit_mm
 from robustsparse.robust.outliers.refit import (
@@ -196,18 +195,13 @@ class HighBreakdownResults(MappedResults, FullRankResults):
     @lazy
     def _influence(self) -> RobustInfluence:
         problem, refit = self.problem, self._refit
-        resid = problem.design.endog - self._reweighted.linear
-        standardized = standardize_resid(resid, self.scale, refit.inliers)
-        distances = robust_distances(problem.predictors, problem.terms, refit.inliers)
-        leverage = leverages(problem.whitened.columns[:-1], refit.root)
-        return RobustInfluence(
-            resid_standardized=self._by_row(standardized),
-            distances=self._by_row(distances.values),
-            hat_matrix_diag=self._by_row(leverage),
-            is_outlier=self._by_row(~refit.inliers),
-            distance_cutoff=distances.cutoff,
-            distance_columns=problem.design.names[problem.positions[distances.columns]],
+        design, inliers = problem.design, refit.inliers
+        resid = standardize_resid(
+            design.endog - self._reweighted.linear, self.scale, inliers
         )
+        leverage = leverages(problem.whitened.columns[:-1], refit.root)
+        predictors = problem.predictors, problem.positions
+        return map_rows(design, resid, inliers, leverage, *predictors)
 
     @property
     def _reweighted_linear(self) -> Floats:

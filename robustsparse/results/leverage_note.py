@@ -12,16 +12,15 @@ ROWS_LISTED = 8
 
 
 def leverage_notes(
-    fit: Results, fitted: Bools, predictors: Floats, positions: Ints, in_fit: Bools
+    fit: Results, fitted: Bools, predictors: Floats, positions: Ints
 ) -> list[str]:
     """Return the note for a fit of the rows `fitted`, if it needs one.
 
-    `predictors` are the design's columns at `positions`, and `in_fit` marks those of
-    them that have a slope.
+    `predictors` are the design's columns at `positions`.
     """
     design = fit.model.design
     response = design.endog - design.per_row.get("offset", 0.0)
-    has_intercept = design.intercept is not None
+    has_intercept, in_fit = design.intercept is not None, fit.slopes[positions] != 0
     group = deciding_group(predictors, response, fitted, in_fit, has_intercept)
     if group is None:
         return []

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.data import Design
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.base import Results
+from robustsparse.robust.outliers.distances import robust_distances
 from robustsparse.robust.outliers.refit import CUTOFF
 
 CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
@@ -76,9 +78,29 @@ def standardize_resid(resid: Floats, scale: float, inliers: Bools) -> Floats:
         return resid / scale
 
 
+def map_rows(
+    design: Design,
+    resid: Floats,
+    inliers: Bools,
+    leverage: Floats,
+    predictors: Floats,
+    positions: Ints,
+) -> RobustInfluence:
+    """Place each row, by its distance in the `predictors` at `positions`."""
+    distances = robust_distances(predictors, design.term_of[positions], inliers)
+    return RobustInfluence(
+        resid_standardized=design.label_rows(resid),
+        distances=design.label_rows(distances.values),
+        hat_matrix_diag=design.label_rows(leverage),
+        is_outlier=design.label_rows(~inliers),
+        distance_cutoff=distances.cutoff,
+        distance_columns=design.names[positions[distances.columns]],
+    )
+
+
 @record
 class MappedResults(Results):
-    """Results that flag outliers. A subclass supplies the last two attributes."""
+    """Results that flag outliers. A subclass supplies `_influence`."""
 
     def get_influence(self) -> RobustInfluence:
         """Return each row's standardised residual, robust distance and class."""
@@ -122,4 +144,4 @@ class MappedResults(Results):
 
     @property
     def _reweighted_linear(self) -> Floats:
-        raise NotImplementedError
+        return self.fittedvalues.to_numpy()

@@ -10,7 +10,6 @@ from scipy import sparse
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.fitting import Settings, polish
 from robustsparse.inference.mfdr import path_rates
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.convexity import is_convex
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
@@ -100,7 +99,7 @@ class PenalizedPath(Brief):
     def convex(self) -> Bools:
         """Whether the objective is locally convex from each alpha to the next."""
         if not self.problem.penalty.is_convex:
-            require_unchanged(self.problem.matrix)
+            self.problem.matrix.require_unchanged()
         return is_convex(self.problem, self.solutions)
 
     @property
@@ -121,7 +120,7 @@ class PenalizedPath(Brief):
     def at(self, alpha: float) -> Any:
         """Return the results at `alpha`, solved from the nearest larger one."""
         alpha = check_alpha(alpha)
-        require_unchanged(self.problem.matrix)
+        self.problem.matrix.require_unchanged()
         return self.finish(self._solver, alpha, ())
 
     def predict(
@@ -192,7 +191,7 @@ class PenalizedPath(Brief):
         link = np.asarray if which == "linear" else self.inverse_link
         design, alphas = self.model.design, self._alpha_index
         if new is None:
-            require_unchanged(design.matrix)
+            design.matrix.require_unchanged()
             return design.label_rows(link(self._linear(self.solutions)).T, alphas)
         rows = design.recipe.read(new, per_row=shifts)
         linear = rows.linear(*self._on_data_scale) + rows.offset
@@ -215,7 +214,7 @@ class PenalizedPath(Brief):
 
     @lazy
     def _false_discoveries(self) -> tuple[Floats, Floats]:
-        require_unchanged(self.problem.matrix)
+        self.problem.matrix.require_unchanged()
         return path_rates(
             self.problem, self.solutions, self.settings.cov_type != "nonrobust"
         )

@@ -8,19 +8,19 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.checks import check_level
 from robustsparse.fitting import solve_folds, solve_unpenalized
 from robustsparse.inference.debiasing import weigh
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.convexity import is_convex
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.records import lazy, record
 from robustsparse.report import plots
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import Results, check_level, coefficient_frame
+from robustsparse.results.base import Results, coefficient_frame
 from robustsparse.results.diagnostics import (
     Influence,
     gradient_and_twins,
@@ -148,7 +148,7 @@ class PenalizedResults(Results):
     @lazy
     def selected_columns(self) -> Floats:
         """The training data of the selected columns, with a row for each."""
-        return require_unchanged(self.problem.matrix).raw_columns(self.support)
+        return self.problem.matrix.require_unchanged().raw_columns(self.support)
 
     @property
     def gradient(self) -> Floats:
@@ -520,7 +520,7 @@ class PenalizedResults(Results):
     def _weigh(self) -> Evidence:
         problem, solution = self.problem, self.solution
         with own_threads(self.path.settings.n_jobs):
-            require_unchanged(problem.matrix)
+            problem.matrix.require_unchanged()
             level = float(solution.intercepts[0]) * problem.intercept
             (shown,) = self._shown_columns.nonzero()
             point = Point(
@@ -543,7 +543,7 @@ class PenalizedResults(Results):
         if self.refit_of is not None:
             return self.refit_of._local_rates
         problem = self.problem
-        require_unchanged(problem.matrix)
+        problem.matrix.require_unchanged()
         linear = self.linear - problem.loss.offset
         robust = self.path.settings.cov_type != "nonrobust"
         return local_rates(problem, self.solution, linear, self.gradient, robust)
@@ -567,7 +567,7 @@ class PenalizedResults(Results):
 
     @lazy
     def _gradient_and_twins(self) -> tuple[Floats, list[tuple[int, Ints]]]:
-        require_unchanged(self.problem.matrix)
+        self.problem.matrix.require_unchanged()
         return gradient_and_twins(self.problem, self.linear, self.support)
 
 

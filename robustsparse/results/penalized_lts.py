@@ -8,7 +8,6 @@ import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.data.messages import listing
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.leverage_note import leverage_notes
@@ -16,12 +15,12 @@ from robustsparse.results.ols import PenalizedOLSResults
 from robustsparse.results.outlier_map import (
     MappedResults,
     RobustInfluence,
+    map_rows,
     standardize_resid,
 )
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.trimmed_path import TrimmedResults
-from robustsparse.robust.outliers.distances import robust_distances
 from robustsparse.robust.outliers.refit import CUTOFF, inverse_root, leverages
 
 OUTLIERS_LISTED = 20
@@ -68,11 +67,9 @@ class PenalizedLTSResults(MappedResults):
     @lazy
     def cv_fittedvalues(self) -> pd.Series:
         """Each row's prediction by its folds; an outlier's is the fit's own."""
-        values = self.linear.copy()
-        fit = self.reweighted
-        values[self.inliers] = fit.cv_fittedvalues.to_numpy()[
-            fit.model.design.given_row
-        ]
+        values, fit = self.linear.copy(), self.reweighted
+        rows = fit.model.design.given_row
+        values[self.inliers] = fit.cv_fittedvalues.to_numpy()[rows]
         return self._by_row(values)
 
     @lazy
@@ -86,35 +83,20 @@ class PenalizedLTSResults(MappedResults):
         resid = self.model.design.endog - self.linear
         return self._by_row(standardize_resid(resid, self.scale, self.inliers))
 
-    @property
-    def _reweighted_linear(self) -> Floats:
-        return self.fittedvalues.to_numpy()
-
     @lazy
     def _influence(self) -> RobustInfluence:
         """Each row's place, with distances and leverage in the selected columns."""
-        standardized, design = self.resid_standardized, self.model.design
-        columns = require_unchanged(design.matrix).raw_columns(self.reweighted.support)
-        fitted = self.reweighted.problem.matrix
-        z = standardized_design(self.reweighted, columns)
+        fit, design = self.reweighted, self.model.design
+        columns = design.matrix.require_unchanged().raw_columns(fit.support)
+        z = standardized_design(fit, columns)
         with np.errstate(over="ignore"):
             leverage = leverages(z, inverse_root(z[:, self.inliers]))
         # Distances need rows to spare, so of too many columns the strongest serve.
-        strengths = np.abs(self.slopes * fitted.scale)[self.reweighted.support]
+        strengths = np.abs(self.slopes * fit.problem.matrix.scale)[fit.support]
         chosen = np.sort(np.argsort(-strengths, kind="stable")[: self.nobs // 4])
-        distances = robust_distances(
-            columns[chosen],
-            design.term_of[self.reweighted.support[chosen]],
-            self.inliers,
-        )
-        return RobustInfluence(
-            resid_standardized=standardized,
-            distances=self._by_row(distances.values),
-            hat_matrix_diag=self._by_row(leverage),
-            is_outlier=self._by_row(~self.inliers),
-            distance_cutoff=distances.cutoff,
-            distance_columns=self.reweighted.selected[chosen[distances.columns]],
-        )
+        resid = standardize_resid(design.endog - self.linear, self.scale, self.inliers)
+        predictors = columns[chosen], fit.support[chosen]
+        return map_rows(design, resid, self.inliers, leverage, *predictors)
 
     def _held_out_errors(self) -> tuple[Floats, Floats]:
         """Add the outliers, which the fit has not seen either, to its folds' errors."""
@@ -161,10 +143,10 @@ class PenalizedLTSResults(MappedResults):
         if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
             return []
         # A group of bad rows may be why a column was not selected, so all are checked.
-        matrix = require_unchanged(self.model.design.matrix)
+        matrix = self.model.design.matrix.require_unchanged()
         positions = np.flatnonzero(~matrix.constant)
-        predictors, in_fit = matrix.raw_columns(positions), self.slopes[positions] != 0
-        return leverage_notes(self, self.inliers, predictors, positions, in_fit)
+        predictors = matrix.raw_columns(positions)
+        return leverage_notes(self, self.inliers, predictors, positions)
 
 
 def standardized_design(fit: PenalizedOLSResults, columns: Floats) -> Floats:

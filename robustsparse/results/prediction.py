@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats
+from robustsparse.checks import check_level
 from robustsparse.records import record
 from robustsparse.report.summary import Brief, Facts
 
@@ -47,8 +48,7 @@ class Prediction(Brief):
         `obs_ci_lower` and `obs_ci_upper` hold a share ``1 - alpha`` of new
         observations, on average over rows like those of the fit.
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}")
+        check_level(alpha)
         frame = self.predicted_mean.to_frame("mean")
         if self.quantiles is not None:
             lower, upper = interval_ends(self.quantiles, alpha)

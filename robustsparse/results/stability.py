@@ -10,7 +10,6 @@ from robustsparse.exceptions import warn
 from robustsparse.fitting import Settings
 from robustsparse.inference import stability
 from robustsparse.inference.core import group_labels, searched
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Brief, Facts
 from robustsparse.results.path import PenalizedPath
@@ -101,7 +100,7 @@ def assess_stability(
             f"threshold must be above 0.5 and at most 1, not {threshold!r}"
         )
     model, problem = path.model, path.problem
-    nobs, size = problem.loss.nobs, require_unchanged(problem.matrix).shape[1]
+    nobs, size = problem.loss.nobs, problem.matrix.require_unchanged().shape[1]
     if nobs < LEAST_ROWS:
         raise ValueError(
             f"half-samples need at least {LEAST_ROWS} rows, but n = {nobs}"
@@ -121,11 +120,8 @@ def assess_stability(
             "Fit again with a larger max_iter or tol.",
             ConvergenceWarning,
         )
-    most, penalized, groups = (
-        settings.max_selected,
-        searched(problem),
-        group_labels(problem),
-    )
+    most = settings.max_selected
+    penalized, groups = searched(problem), group_labels(problem)
     chosen = [stability.last_selection(solutions, most) for solutions in paths]
     counts = np.bincount(np.concatenate(chosen), minlength=size)
     sizes = [np.unique(groups[index[penalized[index]]]).size for index in chosen]

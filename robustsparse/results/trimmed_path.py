@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
@@ -47,7 +46,7 @@ class TrimmedPath(PenalizedPath):
         Off the grid, the search runs again.
         """
         alpha = check_alpha(alpha)
-        require_unchanged(self.model.design.matrix)
+        self.model.design.matrix.require_unchanged()
         return self.make_results(self, alpha)
 
     def raw(self, step: int) -> "TrimmedResults":

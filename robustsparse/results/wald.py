@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats
+from robustsparse.checks import check_level
 from robustsparse.records import lazy, record
+from robustsparse.report.summary import Facts
 from robustsparse.results.aliased import FullRankResults
-from robustsparse.results.base import check_level
 from robustsparse.results.evidence import fragile_notes, term_frame, variance_note
 from robustsparse.results.leverage_note import leverage_notes
 from robustsparse.robust.outliers.errors import Errors
@@ -74,14 +75,8 @@ class WaldResults(FullRankResults):
         design, problem = self.model.design, self.problem
         notes = []
         if isinstance(self.row_weights, np.ndarray):
-            in_fit = np.ones(problem.positions.size, dtype=bool)
-            notes = leverage_notes(
-                self,
-                self.row_weights > 0,
-                problem.predictors,
-                problem.positions,
-                in_fit,
-            )
+            fitted = self.row_weights > 0
+            notes = leverage_notes(self, fitted, problem.predictors, problem.positions)
         fragile = self.params.index[self.bse.isna() & ~problem.is_aliased]
         return [
             *notes,
@@ -89,3 +84,33 @@ class WaldResults(FullRankResults):
             *fragile_notes(fragile, design.n_clusters),
             variance_note(self.cov_type, design.n_clusters),
         ]
+
+
+@record
+class MMResults(WaldResults):
+    """An MM fit: Tukey's bisquare at 95% efficiency, with the scale of an S estimate.
+
+    Where the reweighted fit keeps or drops each row, this one discounts rows
+    smoothly, which loses less on clean data.
+    """
+
+    @lazy
+    def weights(self) -> pd.Series:
+        """Each row's weight in the fit, from 1 down to 0 at 4.685 scales."""
+        return self._by_row(self.row_weights)
+
+    def _title(self) -> str:
+        return f"MM fit, started from {type(self.model).__name__}"
+
+    def _facts(self) -> Facts:
+        rejected = ("Rows with no weight", int((self.row_weights == 0).sum()))
+        return [*super()._facts(), ("Scale", self.scale), rejected]
+
+    def _notes(self) -> list[str]:
+        note = "The loss is Tukey's bisquare, at 95% efficiency."
+        if self.scale == 0:
+            note = (
+                "Exact fit: the rows off the fitted plane have no weight, and the "
+                "others leave no noise for standard errors or tests."
+            )
+        return [note, *super()._notes()]

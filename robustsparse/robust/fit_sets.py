@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Ints
 
 FitSet = TypeVar("FitSet", bound=Any)
 # Objectives that agree to within this share belong to one fit.
@@ -22,7 +22,7 @@ def join(parts: Sequence[FitSet]) -> FitSet:
     return parts[0]._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def best(fits: FitSet, count: int, keys: Floats | None = None) -> FitSet:
+def best(fits: FitSet, count: int) -> FitSet:
     """Return up to `count` different fits, by their `objectives`, least first.
 
     Fits are told apart by their `keys` or, without those, by their objectives. A fit
@@ -30,7 +30,7 @@ def best(fits: FitSet, count: int, keys: Floats | None = None) -> FitSet:
     """
     order = fits.objectives.argsort(kind="stable")
     ranked = fits.objectives[order]
-    if keys is not None:
+    if (keys := getattr(fits, "keys", None)) is not None:
         firsts = np.unique(keys[order[ranked < np.inf]], return_index=True)[1]
         order = order[np.sort(firsts)]
     elif count > 1:

@@ -265,9 +265,7 @@ def distinct(columns: Floats, keep: int, fits: Fits, count: int) -> Fits:
     """Return up to `count` of the fits, best first, leaving out near copies."""
     order, chosen = fits.objectives.argsort(kind="stable"), np.empty(count, np.int64)
     stride = max(1, columns.shape[1] // (20 * len(columns) + 200))
-    sample, covered = (
-        np.ascontiguousarray(columns[:, ::stride]),
-        (keep - 1) // stride + 1,
-    )
+    sample = np.ascontiguousarray(columns[:, ::stride])
+    covered = (keep - 1) // stride + 1
     found = drop_near_copies(sample, covered, fits.coefs[order], chosen)
     return take(fits, order[chosen[:found]])

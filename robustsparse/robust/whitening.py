@@ -7,10 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack, qr_delete, solve_triangular
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.linalg.medians import (
-    medians,
-    spreads,
-)
+from robustsparse.linalg.medians import medians, spreads
 from robustsparse.runtime.parallel import serial_blas, thread_map, threads_for_passes
 
 # Values are capped this many spreads from the centre, so that squares stay finite.

@@ -107,7 +107,9 @@ def threads_for_passes() -> int:
     """Return this thread's share of a `thread_map` or `own_threads`, or else BLAS's."""
     if _worker.tasks:
         return _worker.tasks[-1].map.share
-    return _worker.threads or _blas_threads()
+    # threadpoolctl does not see every BLAS, such as Apple's Accelerate.
+    threads = (lib.num_threads for lib in _blas().lib_controllers)
+    return _worker.threads or min(threads, default=_cores())
 
 
 @contextmanager
@@ -123,11 +125,6 @@ def own_threads(n_jobs: int | None) -> Iterator[None]:
             yield
     finally:
         _worker.threads = before
-
-
-def _blas_threads() -> int:
-    # threadpoolctl does not see every BLAS, such as Apple's Accelerate.
-    return min((lib.num_threads for lib in _blas().lib_controllers), default=_cores())
 
 
 class _Map:

@@ -4,18 +4,16 @@ from typing import Any, NamedTuple
 
 from robustsparse.exceptions import warn
 from robustsparse.inference.sandwich import TermTest
-from robustsparse.matrices.edits import is_edited
 from robustsparse.records import Removed
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import Results, as_document
 from robustsparse.results.high_breakdown import HighBreakdownResults
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
-from robustsparse.results.mm import MMResults
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_lts import PenalizedLTSResults
 from robustsparse.results.trimmed_path import TrimmedResults
-from robustsparse.results.wald import WaldResults
+from robustsparse.results.wald import MMResults, WaldResults
 from robustsparse.robust.outliers.errors import Errors
 from robustsparse.saving import models, paths
 from robustsparse.saving.fields import Fields, or_removed, pick, row_values
@@ -27,7 +25,10 @@ PROOF = "status lower_bound big_m method"
 @as_document.register
 def _describe(fit: Results, remove_data: bool) -> Fields:
     matrix = fit.model.design.matrix
-    if not isinstance(fit, FullRankResults) and is_edited(matrix):
+    is_needed = not (
+        isinstance(fit, FullRankResults) or isinstance(matrix.source, Removed)
+    )
+    if is_needed and "stats" in vars(matrix) and matrix.changed():
         warn(
             "exog has changed since the fit. The file has the estimates, but whatever "
             "needs exog and is not yet computed, such as a first summary(), will raise "

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
 from robustsparse.tuning.held_out import Fold
@@ -72,7 +71,7 @@ class Tuning:
         """Return the scores, with any standard errors that the search put off."""
         se = self.se
         if self.owes_errors:
-            require_unchanged(problem.matrix)
+            problem.matrix.require_unchanged()
             curve = RowScoring(self.label).curve
             se = np.concatenate([curve(problem, f, None)[1] for f in self.fold_paths])
         scores = {"mean": self.mean, "se": se, "n_selected": self.n_selected}

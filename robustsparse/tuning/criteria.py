@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.folds import Split
@@ -40,13 +41,9 @@ class InformationCriterion:
 
 def path_llf(problem: Problem, solutions: Solutions) -> Floats:
     """Return the log-likelihood at each alpha."""
-    step = max(1, BATCH // problem.matrix.shape[0])
-    llf: list[float] = []
-    for first in range(0, solutions.alphas.size, step):
-        rows = slice(first, first + step)
-        linears = problem.matrix.multiply(solutions.coefs[rows])
-        llf += map(problem.loss.llf, linears + solutions.intercepts[rows, None])
-    return np.array(llf)
+    batches = strips(solutions.alphas.size, BATCH // problem.matrix.shape[0])
+    linears = (solutions.take(steps).linear(problem.matrix) for steps in batches)
+    return np.array([problem.loss.llf(row) for linear in linears for row in linear])
 
 
 def information_criterion(name: str, problem: Problem, solutions: Solutions) -> Floats:

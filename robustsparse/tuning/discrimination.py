@@ -10,12 +10,6 @@ from robustsparse.tuning.held_out import Fold
 from robustsparse.tuning.scoring import FoldScoring, RowScoring
 
 
-def area_under_curve(events: Floats, linear: Floats, weights: Floats) -> Floats:
-    """Return the AUC of each row of `linear`; NaN if a class is absent."""
-    # It is the concordance when the events happen at once and the others never.
-    return SurvivalTimes(1 - events, events).concordance(linear, weights)
-
-
 def _misclassified(loss: Loss, linear: Floats) -> Floats:
     return 1.0 * ((linear + loss.offset > 0) != loss.response)
 
@@ -23,7 +17,9 @@ def _misclassified(loss: Loss, linear: Floats) -> Floats:
 def _auc(loss: Loss, fold: Fold, linear: Floats) -> tuple[Floats, float]:
     rows = fold.test
     events, weights = loss.response[rows], fold.test_weights(loss)
-    scores = area_under_curve(events, linear[:, rows] + loss.offset[rows], weights)
+    # It is the concordance when the events happen at once and the others never.
+    times = SurvivalTimes(1 - events, events)
+    scores = times.concordance(linear[:, rows] + loss.offset[rows], weights)
     return scores, (weights @ events) * (weights @ (1 - events)) / weights.sum()
 
 

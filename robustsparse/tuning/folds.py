@@ -126,19 +126,16 @@ def _share_counts(
 def _ask_splitter(splitter: Any, design: Design) -> Any:
     """Return a splitter's pairs; one of scikit-learn's that keeps groups gets them."""
     firsts, exog = design.firsts, design.matrix.source
-    data = (
-        exog if firsts.size == design.nobs else firsts[:, None],
-        design.endog[firsts],
-    )
+    rows = exog if firsts.size == design.nobs else firsts[:, None]
     routing = getattr(splitter, "get_metadata_routing", None)
     if not (routing and routing().consumes("split", ["groups"])):
-        return splitter.split(*data)
+        return splitter.split(rows, design.endog[firsts])
     groups = design.per_row.get("clusters", design.per_row.get("strata"))
     if groups is None:
         raise ValueError(
             f"{type(splitter).__name__} needs each row's group: give the model clusters"
         )
-    return splitter.split(*data, groups=groups[firsts])
+    return splitter.split(rows, design.endog[firsts], groups=groups[firsts])
 
 
 def _check_count(count: int, design: Design) -> int:
@@ -183,10 +180,8 @@ def require_events(
     """Raise if a fold has no event to train on, or only one of two classes."""
     if classes is None:
         return
-    levels, remedy = (
-        design.endog_levels,
-        'Use other folds, select="bic" or a given alpha.',
-    )
+    levels = design.endog_levels
+    remedy = 'Use other folds, select="bic" or a given alpha.'
     for split in splits:
         trained = classes[split.train > 0]
         if levels and np.ptp(trained) == 0:

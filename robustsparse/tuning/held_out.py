@@ -11,7 +11,6 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.base import Loss
 from robustsparse.matrices import Matrix
 from robustsparse.matrices.dense import DenseMatrix
-from robustsparse.matrices.edits import require_unchanged
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import slice_rows
@@ -37,10 +36,6 @@ class Fold:
     intercepts: Floats
     coefs: sparse.csr_array
 
-    def linear(self, matrix: Matrix) -> Floats:
-        """Return the linear predictor of all rows, less any offset, at each alpha."""
-        return matrix.multiply(self.coefs) + self.intercepts[:, None]
-
     def tested(self, whole: Loss, rows: Ints) -> Floats:
         """Return the share of some test rows' observations that was held out."""
         if whole.freq_weights is None:
@@ -58,15 +53,10 @@ class Fold:
 
     def blend(self, step: int, share: float) -> "Fold":
         """Return two fits: that at `step`, and one a `share` of the way to the last."""
-        coefs, mix = self.coefs, np.array([[1.0, 0.0], [1.0 - share, share]])
-        first, last = slice(*coefs.indptr[step:][:2]), slice(*coefs.indptr[-2:])
-        used = np.union1d(coefs.indices[first], coefs.indices[last])
-        ends = np.zeros((2, used.size))
-        for end, entries in zip(ends, (first, last), strict=True):
-            end[used.searchsorted(coefs.indices[entries])] = coefs.data[entries]
-        parts = (mix @ ends).ravel(), np.tile(used, 2), used.size * np.arange(3)
-        blended = sparse.csr_array(parts, shape=(2, coefs.shape[1]))
-        intercepts = mix @ self.intercepts[[step, -1]]
+        mix = np.zeros((2, self.intercepts.size))
+        mix[:, step] = 1.0, 1.0 - share
+        mix[1, -1] += share
+        intercepts, blended = mix @ self.intercepts, sparse.csr_array(mix) @ self.coefs
         return Fold(self.training, self.test, intercepts, blended)
 
 
@@ -97,7 +87,7 @@ def predict_held_out(problem: Problem, folds: Sequence[Fold]) -> tuple[Any, ...]
     def predict(fold: Fold, rows: Ints, linear: Floats) -> tuple[Any, ...]:
         return rows, (problem.loss.counts - fold.training.counts)[rows], linear[0]
 
-    pieces = map_held_out(predict, require_unchanged(problem.matrix), folds, None)
+    pieces = map_held_out(predict, problem.matrix.require_unchanged(), folds, None)
     return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
 
@@ -126,23 +116,10 @@ def _by_rows(
 
 def _by_columns(matrix: Matrix, folds: Sequence[Fold]) -> list[Floats]:
     """Gather each column that any fold uses once, for all of them."""
-    wanted = np.zeros(matrix.shape[1], bool)
-    for fold in folds:
-        wanted[fold.coefs.indices] = True
-    (used,) = wanted.nonzero()
-    place = wanted.cumsum() - 1
-    narrow = [
-        sparse.csr_array(
-            (f.coefs.data, place[f.coefs.indices], f.coefs.indptr),
-            shape=(f.intercepts.size, used.size),
-        )
-        for f in folds
-    ]
+    used = np.unique(np.concatenate([fold.coefs.indices for fold in folds]))
     linears = [np.repeat(f.intercepts[:, None], f.test.size, axis=1) for f in folds]
-    batches = strips(used.size, GATHER // matrix.shape[0])
-    for batch in batches:
+    for batch in strips(used.size, GATHER // matrix.shape[0]):
         columns = matrix.columns(used[batch])
-        for fold, coefs, linear in zip(folds, narrow, linears, strict=True):
-            part = coefs if len(batches) == 1 else coefs[:, batch]
-            linear += part @ columns.take(fold.test, axis=1)
+        for fold, linear in zip(folds, linears, strict=True):
+            linear += fold.coefs[:, used[batch]] @ columns.take(fold.test, axis=1)
     return linears

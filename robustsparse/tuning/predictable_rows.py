@@ -40,7 +40,7 @@ def predictable_rows(
     (free,) = ((problem.penalty_weights == 0) & ~matrix.constant).nonzero()
     if free.size == 0 or start.alphas.size == 0:
         return kept
-    linear = matrix.multiply(start.coefs)[0] + start.intercepts[0]
+    linear = start.linear(matrix)[0]
     curvature = loss.curvature(linear)
     leverages = _leverages(problem, free, curvature, splits)
     limit = MOST_LEVERAGE * max(1.0, float(np.median(np.concatenate(leverages))))

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.base import Loss
+from robustsparse.losses.huber import HuberLoss
+from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.problem import Problem
 from robustsparse.runtime.parallel import thread_map
 from robustsparse.tuning.held_out import Fold, map_held_out
@@ -95,12 +97,12 @@ class FoldScoring(Scoring):
         self, problem: Problem, folds: Sequence[Fold], n_jobs: int | None
     ) -> tuple[Floats, Floats]:
         """Return the mean score and its standard error at each of the folds' alphas."""
-        answers = thread_map(
-            lambda fold: self.score(problem.loss, fold, fold.linear(problem.matrix)),
-            folds,
-            n_jobs,
-        )
-        answers = [answer for answer in answers if answer[1] > 0]
+
+        def score(fold: Fold) -> tuple[Floats, float]:
+            linear = problem.matrix.multiply(fold.coefs) + fold.intercepts[:, None]
+            return self.score(problem.loss, fold, linear)
+
+        answers = [a for a in thread_map(score, folds, n_jobs) if a[1] > 0]
         if not answers:
             raise ValueError(
                 f"no fold has the rows that the {self.label} needs; use fewer folds"
@@ -148,3 +150,33 @@ def require_less_is_better(
             "scoring must be an error, of which less is better, but it is higher for "
             "good predictions than for bad ones; negate it"
         )
+
+
+# In scales, beyond the predictions of an alpha and of the first alpha.
+MARGIN = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TailScoring(RowScoring):
+    """A mean error whose standard error is not inflated by wild responses.
+
+    A response beyond two alphas' predictions adds the same to both scores however far
+    out it lies, so that distance says nothing of how well they are told apart. Left
+    in, it would make the one-standard-error rule select nothing.
+    """
+
+    def curve(
+        self, problem: Problem, folds: Sequence[Fold], n_jobs: int | None
+    ) -> tuple[Floats, Floats]:
+        """Return the mean score, and its error with the wild responses pulled in."""
+
+        def winsorized(loss: Loss, linear: Floats) -> Floats:
+            assert isinstance(loss, HuberLoss | QuantileLoss)
+            low = loss.offset + np.minimum(linear, linear[0]) - MARGIN * loss.scale
+            high = loss.offset + np.maximum(linear, linear[0]) + MARGIN * loss.scale
+            pulled_in = replace(loss, response=np.clip(loss.response, low, high))
+            return self.errors(pulled_in, linear)
+
+        mean, _ = super().curve(problem, folds, n_jobs)
+        _, se = RowScoring(self.label, errors=winsorized).curve(problem, folds, n_jobs)
+        return mean, se

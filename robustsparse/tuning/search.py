@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,15 +19,6 @@ from robustsparse.tuning.curves import Criterion, Curve, best_pair
 from robustsparse.tuning.stopping import StoppingRule
 
 
-class FinishedSearch(NamedTuple):
-    """A finished search, with the chosen gamma's path, and every problem's."""
-
-    tuning: Tuning
-    solver: PathSolver
-    path: Solutions
-    paths: list[Solutions]
-
-
 def search(
     wholes: Sequence[Problem],
     start: Callable[[list[Problem]], PathSolver],
@@ -36,10 +26,11 @@ def search(
     select: str,
     alphas: Floats | None,
     progress: bool | None,
-) -> FinishedSearch:
+) -> tuple[Tuning, PathSolver, Solutions, list[Solutions]]:
     """Solve `wholes`, which differ in gamma, with their folds, and choose a fit.
 
-    Without `alphas`, the grid goes on for as long as `stopping` says.
+    Without `alphas`, the grid goes on for as long as `StoppingRule` says. Returns the
+    choice, the solver, the chosen gamma's path, and the paths of all problems.
     """
     parts = [wholes[0].on_rows(split.train) for split in criterion.splits]
     problems = [*wholes]
@@ -67,7 +58,7 @@ def search(
         edge = _descend(solver, curves, bar.tick) if alphas is None else None
     paths = [path for curve in curves for path in curve.paths]
     tuning = _choose(curves, select, alphas, edge)
-    return FinishedSearch(tuning, solver, curves[tuning.which].path, paths)
+    return tuning, solver, curves[tuning.which].path, paths
 
 
 def _descend(solver: PathSolver, curves: Sequence[Curve], tick: Tick) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,23 +25,12 @@ class _FoldPath(NamedTuple):
 class SpreadPathSolver(PathSolver):
     """Follows the full data's paths here, and each fold's as a task of its own."""
 
-    def __init__(
-        self,
-        problems: Sequence[Problem],
-        *,
-        tol: float,
-        max_iter: int,
-        max_selected: int | None,
-        n_jobs: int | None,
-    ) -> None:
+    def __init__(self, problems: Sequence[Problem], **limits: Any) -> None:
         whole = [problem for problem in problems if problem.parent is None]
-        super().__init__(
-            whole, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=n_jobs
-        )
+        super().__init__(whole, **limits)
         self._folds = [_FoldPath(problem) for problem in problems[len(whole) :]]
-        self._start = partial(
-            PathSolver, tol=tol, max_iter=max_iter, max_selected=max_selected, n_jobs=1
-        )
+        limits["n_jobs"] = 1
+        self._start = partial(PathSolver, **limits)
 
     def advance(self, alphas: Floats, tick: Tick | None = None) -> None:
         """Solve more alphas. Workers keep no state, so each is sent its fold's path."""
@@ -60,13 +49,9 @@ class SpreadPathSolver(PathSolver):
     def paths(self, with_lead_in: bool = False) -> list[Solutions]:
         """Return each problem's solutions so far."""
         skip = 0 if with_lead_in else self._n_hidden or 0
-        return super().paths(with_lead_in) + [
-            solutions.take(
-                slice(min(skip, solutions.alphas.size), solutions.alphas.size)
-            )
-            for *_, solutions in self._folds
-            if solutions
-        ]
+        folds = [fold.solutions for fold in self._folds if fold.solutions]
+        shown = [path.take(np.arange(skip, path.alphas.size)) for path in folds]
+        return super().paths(with_lead_in) + shown
 
 
 def _follow(

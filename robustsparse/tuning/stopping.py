@@ -138,5 +138,4 @@ class StoppingRule:
     def _residuals(self) -> Floats:
         """The rows' scores at the last fit."""
         fit = self.curve.path.at(self.sizes.size - 1)
-        linear = self.problem.matrix.multiply(fit.coefs)[0] + fit.intercepts[0]
-        return self.problem.loss.score(linear)
+        return self.problem.loss.score(fit.linear(self.problem.matrix)[0])

@@ -164,7 +164,7 @@ def test_missing_calls_read_as_the_column_mean(name):
 
     matrix = as_matrix(coded, missing_code=-127)
 
-    assert matrix.n_filled == missing.sum()
+    assert matrix.stats.n_filled == missing.sum()
     check_operations(matrix, standardized(filled))
     coefs, fill = np.ones((1, P)), np.arange(P, dtype=float)
     expected = coefs @ np.where(missing, fill, x).T
@@ -174,7 +174,7 @@ def test_missing_calls_read_as_the_column_mean(name):
 def test_nan_can_be_the_missing_code():
     matrix = as_matrix(np.array([[np.nan, 1], [2, 5], [4, np.nan]]), np.nan)
     assert_array_equal(matrix.raw_columns([0, 1]), [[3, 2, 4], [1, 5, 3]])
-    assert matrix.finite.all()
+    assert matrix.stats.finite.all()
 
 
 def test_rows_of_a_big_array_are_read_in_place(monkeypatch):
@@ -188,7 +188,7 @@ def test_rows_of_a_big_array_are_read_in_place(monkeypatch):
 def test_non_finite_columns_are_found(kind):
     x = genotypes()
     x[0, 2], x[N - 1, 8], x[:, 9], x[300, 10] = np.nan, np.nan, np.inf, -np.inf
-    assert_array_equal(np.flatnonzero(~as_matrix(kind(x)).finite), [2, 8, 9, 10])
+    assert_array_equal(np.flatnonzero(~as_matrix(kind(x)).stats.finite), [2, 8, 9, 10])
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -287,7 +287,9 @@ def test_the_fingerprint_is_of_the_values_in_any_layout():
     X = np.random.default_rng(0).normal(size=(5001, 41))
     layouts = [np.asfortranarray(X), np.c_[X, X][:, :41], scipy.sparse.csr_array(X)]
 
-    assert {as_matrix(x).fingerprint for x in layouts} == {as_matrix(X).fingerprint}
+    assert {as_matrix(x).stats.fingerprint for x in layouts} == {
+        as_matrix(X).stats.fingerprint
+    }
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -2,10 +2,9 @@
 
 import ast
 import builtins
-import copy
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
@@ -221,11 +220,3 @@ class Expression:
             return transform.transform(*args, **kwargs)
 
         return call
-
-
-def snapshot(value: Any) -> Any:
-    """Copy a caller's container, so that later edits do not reach predictions."""
-    is_container = isinstance(value, list | set | Mapping) or hasattr(
-        value, "__array__"
-    )
-    return copy.copy(value) if is_container and not callable(value) else value

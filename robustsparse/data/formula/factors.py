@@ -72,8 +72,9 @@ class Factor:
         for name in self.inputs:
             # A gap elsewhere in a matrix does not concern X[:, 0] or df.x.
             in_part = f"{name}[" in self.name or f"{name}." in self.name
-            if not (in_part and table.column(name).ndim > 1):
-                table.inspect(name)
+            values = table.column(name)
+            if not (in_part and values.ndim > 1):
+                table.rows.inspect(values, f"column {show(name)}")
 
     def evaluate(self, table: ModelFrame, kept: Ints, *, learn: bool = False) -> Any:
         """Return its raw values on the complete rows `kept`."""

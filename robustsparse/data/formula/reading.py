@@ -1,5 +1,6 @@
 """Reading a formula against a table: its response, variables and terms."""
 
+import copy
 import keyword
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,13 +16,7 @@ from robustsparse.data.formula.dialect import (
     refuse_misreadings,
     syntax_equivalent,
 )
-from robustsparse.data.formula.expressions import (
-    PROVIDED,
-    Expression,
-    FreeName,
-    parse,
-    snapshot,
-)
+from robustsparse.data.formula.expressions import PROVIDED, Expression, FreeName, parse
 from robustsparse.data.formula.factors import Factor
 from robustsparse.data.formula.syntax import TermParser, split_formula
 from robustsparse.data.frames import convert
@@ -147,7 +142,7 @@ class ParsedFormula:
                 table.add(name, value)
                 expression.inputs[i] = name
             else:
-                expression.constants[i] = snapshot(value)
+                expression.constants[i] = _snapshot(value)
         elif mention.called and name not in PROVIDED:
             hint = equivalent(name)
             raise ValueError(f"The formula calls an unknown function, {name}.{hint}")
@@ -223,3 +218,9 @@ def _has_rows(value: Any, n: int) -> bool:
     sized = list | tuple | range | pd.Series | pd.DataFrame | pd.Index | pd.Categorical
     is_array = isinstance(value, np.ndarray) and value.ndim > 0
     return (is_array or isinstance(value, sized)) and len(value) == n
+
+
+def _snapshot(value: Any) -> Any:
+    """Copy a caller's container, so that later edits do not reach predictions."""
+    holds = isinstance(value, list | set | Mapping) or hasattr(value, "__array__")
+    return copy.copy(value) if holds and not callable(value) else value

@@ -10,7 +10,7 @@ A vector of this system is an array of two rows, indexed by `COLUMN` and `ROW`.
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.linalg.vectors import add_multiple, dot
+from robustsparse.linalg.vectors import add_multiple, add_rows, dot_rows
 from robustsparse.runtime.jit import bundle, leaf
 
 COLUMN, ROW = range(2)
@@ -25,6 +25,7 @@ class SimplexBasis(NamedTuple):
 
     size: Ints
     members: Ints
+    slots: Ints  # 0, 1, 2 and so on.
     inverse: Floats
     has_ridge: bool
 
@@ -37,50 +38,25 @@ def clear(vector: Floats) -> None:
 
 
 @leaf
-def combine_rows(
-    matrix: Floats, factors: Floats, count: int, out: Floats, size: int
-) -> None:
-    """Set `out` to a combination of a matrix's first rows, four at a time for speed."""
-    for i in range(size):
-        out[i] = 0.0
-    for j in range(0, count - 3, 4):
-        s, t, u, v = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
-        for i in range(size):
-            pair = s * matrix[j, i] + t * matrix[j + 1, i]
-            out[i] += pair + u * matrix[j + 2, i] + v * matrix[j + 3, i]
-    for j in range(count - count % 4, count):
-        add_multiple(factors[j], matrix[j], out, size)
-
-
-@leaf
-def _dot_rows(
-    matrix: Floats, vector: Floats, size: int, out: Floats, count: int
-) -> None:
-    """Set `out` to the products of a matrix's first rows with a vector, likewise."""
-    for j in range(0, count - 3, 4):
-        s = t = u = v = 0.0
-        for i in range(size):
-            x = vector[i]
-            s, t = s + x * matrix[j, i], t + x * matrix[j + 1, i]
-            u, v = u + x * matrix[j + 2, i], v + x * matrix[j + 3, i]
-        out[j], out[j + 1], out[j + 2], out[j + 3] = s, t, u, v
-    for j in range(count - count % 4, count):
-        out[j] = dot(matrix[j], vector, size)
+def combine_rows(matrix: Floats, chosen: Ints, factors: Floats, out: Floats) -> None:
+    """Set `out` to a combination of the chosen rows of a matrix."""
+    clear(out)
+    add_rows(matrix, chosen, factors, out, out.size)
 
 
 @leaf
 def multiply(basis: SimplexBasis, kind: int, right: Floats, out: Floats) -> None:
     """Set `out` to the inverse times a vector that has entries of one kind."""
-    n_columns, n_rows = basis.size[COLUMN], basis.size[ROW]
+    n_columns, pinned = basis.size[COLUMN], basis.slots[: basis.size[ROW]]
     clear(out[COLUMN])
     clear(out[ROW])
     if kind == COLUMN:
-        _dot_rows(basis.inverse[1], right, n_columns, out[ROW], n_rows)
+        dot_rows(basis.inverse[1], pinned, right, n_columns, out[ROW])
     else:
-        combine_rows(basis.inverse[1], right, n_rows, out[COLUMN], n_columns)
+        add_rows(basis.inverse[1], pinned, right, out[COLUMN], n_columns)
     if basis.has_ridge:
         size = basis.size[kind]
-        _dot_rows(basis.inverse[2 * kind], right, size, out[kind], size)
+        dot_rows(basis.inverse[2 * kind], basis.slots[:size], right, size, out[kind])
 
 
 @leaf

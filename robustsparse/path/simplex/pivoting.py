@@ -120,12 +120,12 @@ def _balance(
     `view.freed`.
     """
     newton, force = view.freed, view.spare[COLUMN]
-    width = view.size[COLUMN]
+    width, pinned = view.size[COLUMN], basis.slots[: basis.size[ROW]]
     _forces(terms, basis, force)
     multiply(basis, COLUMN, force, newton)
     for slot in range(basis.size[ROW]):
         rows.score[basis.members[ROW, slot]] += newton[ROW, slot]
-    combine_rows(view.pinned, newton[ROW], basis.size[ROW], view.across, width)
+    combine_rows(view.pinned, pinned, newton[ROW], view.across[:width])
     for at in range(width):
         terms.gradient[view.working[at]] += view.across[at]
 
@@ -181,10 +181,10 @@ def remove_jitter(
     rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View
 ) -> None:
     """Set `terms.exact`; a column that only the jitter made active gets zero."""
-    jitters, shifts = view.spare[ROW], view.spare[COLUMN]
+    jitters, shifts = view.spare[ROW], view.spare[COLUMN, : basis.size[COLUMN]]
     for slot in range(basis.size[ROW]):
         jitters[slot] = rows.jitter[basis.members[ROW, slot]]
-    combine_rows(basis.inverse[1], jitters, basis.size[ROW], shifts, basis.size[COLUMN])
+    combine_rows(basis.inverse[1], basis.slots[: basis.size[ROW]], jitters, shifts)
     clear(terms.exact)
     for slot in range(basis.size[COLUMN]):
         j = basis.members[COLUMN, slot]

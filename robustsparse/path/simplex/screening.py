@@ -141,14 +141,14 @@ def _refit(columns: Columns, state: SimplexState) -> None:
     """Undo the pinned rows' drift by iterative refinement, and recompute the fit."""
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
     active = basis.members[COLUMN, : basis.size[COLUMN]]
-    drifts, values = view.spare[ROW], view.spare[COLUMN]
+    drifts, values = view.spare[ROW], view.spare[COLUMN, : active.size]
     for slot in range(basis.size[ROW]):
         i = basis.members[ROW, slot]
         read_row(columns, i, active, active.size, values)
         drifts[slot] = rows.target[i]
         for place in range(active.size):
             drifts[slot] -= terms.coef[active[place]] * values[place]
-    combine_rows(basis.inverse[1], drifts, basis.size[ROW], values, active.size)
+    combine_rows(basis.inverse[1], basis.slots[: basis.size[ROW]], drifts, values)
     count = 0
     for place in range(active.size):
         j = active[place]

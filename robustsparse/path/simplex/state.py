@@ -105,9 +105,8 @@ class Edge(NamedTuple):
 def gather(columns: Columns, basis: SimplexBasis, out: Floats) -> None:
     """Fill `out` with the pinned rows' values in the active columns."""
     for slot in range(out.shape[0]):
-        for place in range(out.shape[1]):
-            j = basis.members[COLUMN, place]
-            out[slot, place] = entry(columns, j, basis.members[ROW, slot])
+        i = basis.members[ROW, slot]
+        read_row(columns, i, basis.members[COLUMN], out.shape[1], out[slot])
 
 
 @leaf

@@ -105,7 +105,7 @@ def _search(
     move, count = view.freed[COLUMN], view.size[ROW]
     change, gap, speed = view.change, view.gap, view.speed
     resid, side = view.resid, view.side
-    combine_rows(view.active, move, width, change, count)
+    combine_rows(view.active, basis.slots[:width], move, change[:count])
     for at in range(count):
         distance = side[at] * resid[at]
         gap[at] = distance if distance > 0.0 else 0.0

@@ -179,6 +179,7 @@ class SimplexStepper:
         self.basis = SimplexBasis(
             size=np.zeros(2, np.int64),
             members=np.zeros((2, capacity), np.int64),
+            slots=np.arange(capacity),
             inverse=np.zeros((3, capacity, capacity)),
             has_ridge=bool(self.terms.l2.any()),
         )

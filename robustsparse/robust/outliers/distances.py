@@ -1,15 +1,14 @@
 """Robust distances of the rows of a design, by the minimum covariance determinant."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtr, chdtri, fdtri
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.linalg.medians import (
-    medians,
-    spreads,
-)
+from robustsparse.linalg.medians import medians, spreads
+from robustsparse.robust.outliers.refit import leverages
 from robustsparse.robust.whitening import CAP, triangle_of
 from robustsparse.runtime.parallel import serial_blas
 
@@ -28,7 +27,7 @@ class Distances(NamedTuple):
     columns: Ints
 
 
-class _Flat(Exception):
+class _Singular(Exception):
     """Half of the rows lie on a plane, so distances across it would be infinite."""
 
     def __init__(self, normal: Floats) -> None:
@@ -66,16 +65,13 @@ def robust_distances(
     while used.size:
         sample = columns.compress(trusted, axis=1)
         try:
-            squares = _reweighted(sample, _smallest_determinant(sample)).squares(
-                columns
-            )
-        except _Flat as flat:
-            used = np.delete(used, flat.column)
-            columns = np.delete(columns, flat.column, axis=0)
+            ellipsoid = _reweighted(sample, _smallest_determinant(sample))
+        except _Singular as singular:
+            used = np.delete(used, singular.column)
+            columns = np.delete(columns, singular.column, axis=0)
         else:
-            return Distances(
-                np.sqrt(squares), np.sqrt(chdtri(used.size, FALSE_RATE)), used
-            )
+            cutoff = np.sqrt(chdtri(used.size, FALSE_RATE))
+            return Distances(np.sqrt(ellipsoid.squares(columns)), cutoff, used)
     return Distances(np.zeros(nobs), 1.0, used)
 
 
@@ -137,10 +133,10 @@ def _smallest_determinant(columns: Floats) -> Floats:
         centre = drawn.mean(axis=1, keepdims=True)
         root = np.linalg.pinv(drawn - centre)
         starts.append(((root @ (sample - centre)) ** 2).sum(axis=0))
-    tried = sorted((_concentrate(sample, s, 2) for s in starts), key=_volume)[:5]
-    best = min(
-        (_concentrate(sample, t.squares(sample), MAX_STEPS) for t in tried), key=_volume
-    )
+    volume = attrgetter("volume")
+    tried = sorted((_concentrate(sample, s, 2) for s in starts), key=volume)[:5]
+    ends = (_concentrate(sample, t.squares(sample), MAX_STEPS) for t in tried)
+    best = min(ends, key=volume)
     return _concentrate(columns, best.squares(columns), 3).squares(columns)
 
 
@@ -158,17 +154,12 @@ class _Ellipsoid(NamedTuple):
         _, sizes, axes = np.linalg.svd(triangle / np.sqrt(rows.shape[1] - 1))
         # Far outliers among the rows can drown the short axes, but not prove them flat.
         if sizes[-1] < 1e-7 and sizes[0] < 1e4:
-            raise _Flat(axes[-1])
+            raise _Singular(axes[-1])
         sizes = np.maximum(sizes, 1e-11 * sizes[0])
         return cls(centre, axes / sizes[:, None], float(np.log(sizes).sum()))
 
     def squares(self, columns: Floats) -> Floats:
-        rotated = self.root @ (columns - self.centre)
-        return np.einsum("ji,ji->i", rotated, rotated)
-
-
-def _volume(ellipsoid: _Ellipsoid) -> float:
-    return ellipsoid.volume
+        return leverages(columns - self.centre, self.root)
 
 
 def _half(columns: Floats) -> int:

@@ -1,7 +1,6 @@
 """The path of penalised least trimmed squares."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,18 +33,11 @@ SEARCH_TOL, SEARCH_ITER = 1e-4, 400
 LEAD_IN_STEP = 0.75
 
 
-class TrimmedSolutions(NamedTuple):
-    """Solutions, the rows that each covers, and whether the objective is convex."""
-
-    solutions: Solutions
-    subsets: Bools
-    convex: Bools
-
-
 class TrimmedPathSolver:
     """Minimises half the mean of the `keep` least squared residuals, plus a penalty.
 
-    `problem` is the given one with the matrix whose scale the paths are on.
+    `problem` is the given one with the matrix whose scale the paths are on. It follows
+    one path only.
     """
 
     def __init__(
@@ -94,8 +86,8 @@ class TrimmedPathSolver:
         max_iter: int,
         max_selected: int | None,
         tick: Callable[[int], object],
-    ) -> TrimmedSolutions:
-        """Return the best fits found at descending alphas. Call it once."""
+    ) -> tuple[Solutions, Bools, Bools]:
+        """Return the best fits at descending alphas, their rows and their convexity."""
         hidden = steps_between(self.alpha_max, alphas[0], LEAD_IN_STEP, self.alpha_max)
         # In the data's robust units, the gradient that `kkt` calls 1, but at most 1.
         unit = (
@@ -136,7 +128,7 @@ class TrimmedPathSolver:
 
     def _record(
         self, alphas: Floats, fits: Starts, tol: float, stop: Stop | None
-    ) -> TrimmedSolutions:
+    ) -> tuple[Solutions, Bools, Bools]:
         """Check each fit against every column, and return to the data's units."""
         data, ones = self.data, int(self.problem.intercept)
         dense = data.block.columns.dense
@@ -156,19 +148,12 @@ class TrimmedPathSolver:
         losses = (resids**2).sum(axis=1) / (2 * self.whole.keep)
         converged = (kkt <= tol) & (fits.stages == SETTLED)
         recorder = Recorder(self.problem.matrix.shape[1])
-        square = data.unit * data.unit
-        fields = [
-            alphas,
-            intercepts,
-            square * losses,
-            square * fits.objectives,
-            kkt,
-            converged,
-        ]
+        losses, objective = data.unit * data.unit * np.array([losses, fits.objectives])
+        fields = [alphas, intercepts, losses, objective, kkt, converged]
         recorder.add(fields, data.unit * slopes, data.index)
         convex = list(map(self._is_convex, alphas, coefs, subsets))
         solutions = recorder.solutions(0, self.alpha_max, stop)
-        return TrimmedSolutions(solutions, subsets, np.array(convex, bool))
+        return solutions, subsets, np.array(convex, bool)
 
     def _is_convex(self, alpha: float, coef: Floats, subset: Bools) -> bool:
         """Tell whether the objective is convex in the selected columns, on its rows."""

@@ -12,6 +12,7 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.linalg.medians import median_and_sd
 from robustsparse.robust.fit_sets import take
+from robustsparse.robust.outliers.refit import within
 from robustsparse.robust.sparse_lts.concentration import (
     SEED,
     TRIAL,
@@ -32,10 +33,9 @@ def ordinary_rows(concentrator: Concentrator) -> list[Bools]:
     data, keep = concentrator.data, concentrator.keep
     sizes = np.abs(data.block.columns.dense)
 
-    def usual(values: Floats, least: int = keep) -> Bools:
+    def usual(values: Floats) -> Bools:
         middle, spread = median_and_sd(values)
-        limit = middle + 3 * spread
-        return values <= max(limit, np.partition(values, least - 1)[least - 1])
+        return within(values, middle + 3 * spread, keep)
 
     by_response = usual(np.abs(data.response))
     by_length = usual(np.minimum(sizes, 5).sum(axis=0))
@@ -71,10 +71,8 @@ class SubsetSearch:
         The first `skip` alphas only lead in, with no random effort.
         """
         count = max(len(schedule) - skip, 1)
-        starts, turns = (
-            max(4, RANDOM_STARTS // count),
-            max(2, PERTURBATION_TURNS // count),
-        )
+        starts = max(4, RANDOM_STARTS // count)
+        turns = max(2, PERTURBATION_TURNS // count)
         fits = []
         for step, options in enumerate(schedule):
             wanted = step >= skip

@@ -103,10 +103,10 @@ class Concentrator:
 
     def sift(self, trials: Starts, options: FitOptions, count: int) -> Starts:
         """Run the trials, and take the `count` most promising to their end."""
-        chosen = _best(self.run(trials, options), count)
+        chosen = best(self.run(trials, options), count)
         moving = chosen.stages == TRIAL
         chosen.stages[moving], chosen.owed[moving] = CHOSEN, TO_THE_END
-        return _best(self.run(chosen, options), count) if moving.any() else chosen
+        return best(self.run(chosen, options), count) if moving.any() else chosen
 
     def perturb(self, pool: Starts, options: FitOptions, turns: int) -> Starts:
         """Return the best of the pool, after `turns` of perturbing its best."""
@@ -119,7 +119,7 @@ class Concentrator:
         jobs = [(take(pool, filled), own) for own in draws]
         for starts, _ in jobs:
             starts.objectives[size:] = np.inf
-        return _best(self._distribute(thread_map, jobs, options, steps), CARRIED)
+        return best(self._distribute(thread_map, jobs, options, steps), CARRIED)
 
     def _distribute(
         self,
@@ -136,10 +136,6 @@ class Concentrator:
         )
         self.workers[: len(done)] = [worker for worker, _ in done]
         return join([starts for _, starts in done])
-
-
-def _best(starts: Starts, count: int) -> Starts:
-    return best(starts, count, starts.keys)
 
 
 def _run_worker(
