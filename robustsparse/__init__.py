@@ -10,7 +10,8 @@ from robustsparse.models.phreg import PenalizedPHReg
 from robustsparse.models.quantreg import PenalizedQuantReg
 from robustsparse.models.rlm import PenalizedRLM
 from robustsparse.penalties import MCP, SCAD, Lasso
-from robustsparse.report.plots import plot_bounds, plot_penalties
+from robustsparse.report.plots.bounds import plot_bounds
+from robustsparse.report.plots.penalties import plot_penalties
 from robustsparse.results.compare import compare
 from robustsparse.saving import load
 from robustsparse.version import __version__

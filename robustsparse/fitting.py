@@ -19,9 +19,9 @@ from robustsparse.path.solutions import Solutions
 from robustsparse.runtime.parallel import backend_is_chosen, count_workers, own_threads
 from robustsparse.runtime.progress import Progress
 from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.distributed import DistributedPathSolver
 from robustsparse.tuning.folds import N_FOLDS, make_splits
 from robustsparse.tuning.held_out import Fold
-from robustsparse.tuning.spread import SpreadPathSolver
 
 TOL = 1e-5
 POLISH_TOL = 1e-8
@@ -62,7 +62,7 @@ class Settings:
         # A Dask array stays where it is, and the folds share each pass over it.
         in_dask = has_folds and is_dask_array(problems[0].matrix.source)
         spread = has_folds and backend_is_chosen() and not in_dask
-        return (SpreadPathSolver if spread else PathSolver)(
+        return (DistributedPathSolver if spread else PathSolver)(
             problems,
             tol=self.tol,
             max_iter=self.max_iter,

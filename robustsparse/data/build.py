@@ -105,7 +105,7 @@ class _Builder:
     kept: Ints = field(init=False)  # The positions of the rows to fit.
     responses: list[tuple[str, Vector]] = field(init=False)  # The left side, by name.
     formula: str | None = None
-    flags: frozenset[int] = frozenset()
+    booleans: frozenset[int] = frozenset()
     empty_columns: tuple[Any, ...] = ()
 
     def from_array(self, endog: Any, exog: Any) -> Design:
@@ -146,11 +146,11 @@ class _Builder:
             self.intercept = bool(self.intercept and parsed.intercept)
 
         keys: Any = dict.fromkeys(key for term in parsed.terms for key in term)
-        flags = self._lone_booleans(parsed.terms, table)
+        booleans = self._lone_booleans(parsed.terms, table)
         plain = [
             k
             for k in keys
-            if isinstance(k, int) and table.holds_numbers(k, or_booleans=k in flags)
+            if isinstance(k, int) and table.holds_numbers(k, or_booleans=k in booleans)
         ]
         number: dict[Any, int] = {key: i for i, key in enumerate(plain)}
         others = [key for key in keys if key not in number]
@@ -177,7 +177,8 @@ class _Builder:
             warn_of_counters(block, coding.plain, implicit, self.kept)
         terms = [tuple([number[key] for key in term]) for term in parsed.terms]
         spellings = [parsed.spelling(key) for key in number]
-        self.flags, self.formula = frozenset(number[key] for key in flags), formula.text
+        self.booleans = frozenset(number[key] for key in booleans)
+        self.formula = formula.text
         return self._code(coding, terms, spellings, table, block, implicit)
 
     def _lone_booleans(self, terms: list[Any], table: ModelFrame) -> set[int]:
@@ -252,7 +253,7 @@ class _Builder:
                 refuse_identifier(factor, len(kept), counted)
         # A label such as a tuple is spelled out.
         spellings = [s if isinstance(s, str | int) else str(s) for s in spellings]
-        coder = TermCoder(coding, spellings, contrasts, len(kept), self.flags)
+        coder = TermCoder(coding, spellings, contrasts, len(kept), self.booleans)
         terms = coder.in_patsy_order(terms) if self.formula else terms
         coder.add_terms(terms, intercept=bool(self.intercept))
         if self.missing_code is not None:

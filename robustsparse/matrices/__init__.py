@@ -23,8 +23,6 @@ def as_matrix(exog: Any, missing_code: float | None = None) -> Matrix:
     missing_code
         The value that marks a missing entry, which then reads as its column's mean.
     """
-    if isinstance(exog, Matrix):
-        return exog
     if scipy.sparse.issparse(exog):
         return SparseMatrix(exog, missing_code)
     if is_dask_array(exog):

@@ -174,8 +174,8 @@ class Matrix(ABC):
         used, block = _columns_in_use(coefs)
         center, factor = self.scaling.center, self.scaling.factor
         plain = factor[used] > 0
-        if self.scaling.delicate.size:
-            plain &= ~np.isin(used, self.scaling.delicate)
+        if self.scaling.ill_scaled.size:
+            plain &= ~np.isin(used, self.scaling.ill_scaled)
         slopes = block[:, plain] * factor[used[plain]]
         product = self._combine(used[plain], slopes, center)
         product -= (slopes @ center[used[plain]])[:, None]
@@ -184,9 +184,7 @@ class Matrix(ABC):
         return product
 
     def raw_multiply(self, coefs: Any, fill: Floats | None = None) -> Floats:
-        """Return coefs @ X.T, with missing entries from `fill` or the means."""
-        if fill is None and self.missing_code is not None:
-            fill = self.center
+        """Return coefs @ X.T, with any missing entries from `fill`."""
         return self._combine(*_columns_in_use(coefs), fill)
 
     @abstractmethod
@@ -226,7 +224,7 @@ class Matrix(ABC):
         """Turn vectors @ X into vectors @ Z, in place."""
         scaling = self.scaling
         center_products(product, vectors.sum(axis=1), scaling.center, scaling.factor)
-        for index in batches(scaling.delicate, self.shape[0]):
+        for index in batches(scaling.ill_scaled, self.shape[0]):
             product[:, index] = vectors @ self.columns(index).T
         return product
 

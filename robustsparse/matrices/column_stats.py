@@ -59,7 +59,7 @@ class Scaling:
         return np.where(np.abs(offset) > 1, 0.0, offset)
 
     @lazy
-    def delicate(self) -> Ints:
+    def ill_scaled(self) -> Ints:
         """The columns that lose digits unless standardised before they are summed."""
         far = np.abs(self.center * self.factor) > 1e3
         extreme = (self.factor > 1e100) | ((self.factor < 1e-100) & (self.factor > 0))

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from robustsparse.arrays import Floats
 from robustsparse.data import Design, Formula, build_design
-from robustsparse.report.summary import Brief, Facts
+from robustsparse.data.build import Intercept, Response
+from robustsparse.report.summary import Facts, ShortRepr
 
 
-class Model(Brief):
+class Model(ShortRepr):
     """The data of a regression model.
 
     A subclass declares its own options, passes `endog` and `exog` on untouched,
@@ -21,10 +22,29 @@ class Model(Brief):
 
     _internal = "design"
 
-    def __init__(self, endog: Any, exog: Any, **options: Any) -> None:
-        # A design has been read and checked by another model.
-        is_read = isinstance(endog, Design)
-        self.design = endog if is_read else build_design(endog, exog, **options)
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        intercept: Intercept = True,
+        missing: str = "raise",
+        missing_code: float | None = None,
+        per_row: Mapping[str, Any] | None = None,
+        response: Response = "numeric",
+    ) -> None:
+        if isinstance(endog, Design):  # Another model has read and checked the data.
+            self.design = endog
+            return
+        self.design = build_design(
+            endog,
+            exog,
+            intercept=intercept,
+            missing=missing,
+            missing_code=missing_code,
+            per_row=per_row,
+            response=response,
+        )
 
     @classmethod
     def from_formula(

@@ -22,7 +22,7 @@ from robustsparse.results.ols import SQUARED_ERROR
 from robustsparse.results.outlier_map import standardize_resid
 from robustsparse.results.penalized_lts import PenalizedLTSResults, standardized_design
 from robustsparse.results.trimmed_path import TrimmedPath, TrimmedResults
-from robustsparse.robust.outliers.errors import widening
+from robustsparse.robust.outliers.errors import error_inflation
 from robustsparse.robust.outliers.refit import CUTOFF, fit_and_flag
 from robustsparse.robust.outliers.scale import truncated_variance
 from robustsparse.robust.outliers.sparse_flags import (
@@ -43,7 +43,7 @@ from robustsparse.tuning.folds import restrict_splits
 RAW_ALPHAS = 30
 MAX_ROUNDS = 6
 # Remote rows get this multiple of the usual cutoff, as their fit must extrapolate.
-VETTING = 2.0
+REMOTE_CUTOFF_FACTOR = 2.0
 # Robust scaling has this many copies of the design at its peak.
 WORKING_COPIES = 5
 
@@ -271,11 +271,13 @@ class PenalizedLTS(PenalizedModel):
         # raw fit. So remote rows must also be near a fit that has not seen them.
         central = found & ~remote
         if (found & remote).any() and 3 * np.count_nonzero(central) > found.size:
-            fit, linear, scale, core = self._settle(central, remote, solve)
-            size, wide = fit.nobs - fit.df_resid, VETTING * scale
+            fit, linear, scale, core = self._refit_until_stable(central, remote, solve)
+            size, wide = fit.nobs - fit.df_resid, REMOTE_CUTOFF_FACTOR * scale
             vetted = find_inliers(response, linear, wide, core, size, self.h)
             found = core | (vetted & remote)
-        fit, linear, scale, inliers = self._settle(found, np.zeros_like(found), solve)
+        fit, linear, scale, inliers = self._refit_until_stable(
+            found, np.zeros_like(found), solve
+        )
         solution = raw.path.solutions.at(raw.step)
         # Cutting the tails shrinks the residuals, and costs as much efficiency.
         factor: Any = 1 / truncated_variance(CUTOFF)
@@ -283,7 +285,7 @@ class PenalizedLTS(PenalizedModel):
             # Where the noise is wider than that scale, it costs more.
             z = standardized_design(fit, self.design.matrix.raw_columns(fit.support))
             resid = standardize_resid(response - linear, scale, inliers)
-            widths = widening(z.clip(-CAP, CAP), inliers, resid)
+            widths = error_inflation(z.clip(-CAP, CAP), inliers, resid)
             factor = np.full(fit.slopes.size + 1, factor)
             places = np.append(0, 1 + fit.support)[-widths.size :]
             factor[places] = np.fmax(factor[places], widths)
@@ -299,7 +301,7 @@ class PenalizedLTS(PenalizedModel):
             inliers=inliers,
         )
 
-    def _settle(
+    def _refit_until_stable(
         self, rows: Bools, barred: Bools, solve: Solve
     ) -> tuple[Any, Floats, float, Bools]:
         """Fit `rows` and flag by turns; return `_fit_rows` and the last rows fitted."""

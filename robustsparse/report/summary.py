@@ -10,7 +10,7 @@ from robustsparse.report.formats import csv, html, latex, markdown, text
 from robustsparse.report.numbers import STAR_LEGEND, Number, format_value
 from robustsparse.report.tables import Table
 
-__all__ = ["Brief", "Facts", "Summary", "Table"]
+__all__ = ["Facts", "ShortRepr", "Summary", "Table"]
 
 Facts = list[tuple[str, Any]]
 
@@ -77,7 +77,7 @@ class Summary:
         )
 
 
-class Brief:
+class ShortRepr:
     """Gives a class a short repr, in text and HTML, from its `_headline`."""
 
     # The members that other layers use, but that tab completion should not offer.

@@ -16,8 +16,8 @@ from robustsparse.data.messages import listing
 from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import lazy, record
-from robustsparse.report import plots
-from robustsparse.report.summary import Brief, Facts, Summary, Table
+from robustsparse.report.plots.coefficients import plot_coefficients
+from robustsparse.report.summary import Facts, ShortRepr, Summary, Table
 from robustsparse.results.prediction import Prediction, error_quantiles
 
 
@@ -30,7 +30,7 @@ class FittedModel(Protocol):
 
 
 @record
-class Results(Brief):
+class Results(ShortRepr):
     """A fitted model.
 
     Attributes
@@ -171,7 +171,7 @@ class Results(Brief):
         label = self._coefficient_label()
         if not np.isnan(intervals).all():
             label += f", with {100 * (1 - alpha):g}% interval"
-        return plots.plot_coefficients(
+        return plot_coefficients(
             self.params[shown], intervals, max_rows=max_rows, xlabel=label, ax=ax
         )
 

@@ -10,11 +10,11 @@ from robustsparse.inference.influence import leverages, scaled_residuals
 from robustsparse.inference.twins import find_twins
 from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
-from robustsparse.report.summary import Brief, Facts
+from robustsparse.report.summary import Facts, ShortRepr
 
 
 @record
-class Influence(Brief):
+class Influence(ShortRepr):
     """Regression diagnostics, with the selected columns taken as given.
 
     A row with leverage 1 is fitted exactly, and its other measures are NaN.

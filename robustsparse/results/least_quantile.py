@@ -7,8 +7,8 @@ import pandas as pd
 
 from robustsparse.arrays import Floats
 from robustsparse.records import lazy, record
-from robustsparse.report import plots
 from robustsparse.report.numbers import format_value
+from robustsparse.report.plots.bounds import plot_bounds
 from robustsparse.report.summary import Facts
 from robustsparse.results.high_breakdown import HighBreakdownResults
 
@@ -74,7 +74,7 @@ class LeastQuantileResults(HighBreakdownResults):
         ax : Axes, optional
             To compare runs, draw each on the same axes with a `label` of its own.
         """
-        return plots.plot_bounds({label: self.history}, ax=ax)
+        return plot_bounds({label: self.history}, ax=ax)
 
     def _headline(self) -> Facts:
         return [*super()._headline(), ("Status", self.status)]

@@ -8,8 +8,8 @@ import pandas as pd
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data import Design
 from robustsparse.records import lazy, record
-from robustsparse.report import plots
-from robustsparse.report.summary import Brief, Facts
+from robustsparse.report.plots.residuals import ResidualPlots
+from robustsparse.report.summary import Facts, ShortRepr
 from robustsparse.results.base import Results
 from robustsparse.robust.outliers.distances import robust_distances
 from robustsparse.robust.outliers.refit import CUTOFF
@@ -18,7 +18,7 @@ CLASSES = ["regular", "vertical outlier", "good leverage", "bad leverage"]
 
 
 @record
-class RobustInfluence(Brief):
+class RobustInfluence(ShortRepr):
     """How unusual each row is, in its response and in its predictors.
 
     Attributes
@@ -114,9 +114,10 @@ class MappedResults(Results):
         ax : Axes or sequence of Axes, optional
             Fewer than four get the first of the views.
         """
-        return plots.plot_diagnostics(
-            self._reweighted_linear, **self._map_arguments(), ax=ax
-        )
+        rows = self._influence
+        last = rows.distances.to_numpy(), "Robust distance", rows.distance_cutoff
+        plots = self._plots("Standardised residual")
+        return plots.diagnostics(ax, self._reweighted_linear, last)
 
     def plot_outlier_map(self, *, ax: Any = None) -> Any:
         """Draw residuals against robust distances, and return the figure.
@@ -125,18 +126,14 @@ class MappedResults(Results):
         ----------
         ax : Axes, optional
         """
-        return plots.plot_outlier_map(**self._map_arguments(), ax=ax)
+        rows, plots = self._influence, self._plots("Standardised robust residual")
+        return plots.outlier_map(ax, rows.distances.to_numpy(), rows.distance_cutoff)
 
-    def _map_arguments(self) -> dict[str, Any]:
-        influence = self._influence
-        return {
-            "resid": influence.resid_standardized.to_numpy(),
-            "labels": influence.distances.index,
-            "distances": influence.distances.to_numpy(),
-            "distance_cutoff": influence.distance_cutoff,
-            "resid_cutoff": CUTOFF,
-            "outliers": influence.is_outlier.to_numpy(),
-        }
+    def _plots(self, name: str) -> ResidualPlots:
+        resid, outliers = self._influence.resid_standardized, self._influence.is_outlier
+        return ResidualPlots(
+            resid.to_numpy(), resid.index, name, CUTOFF, outliers.to_numpy()
+        )
 
     @lazy
     def _influence(self) -> RobustInfluence:

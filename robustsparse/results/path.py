@@ -16,14 +16,14 @@ from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
-from robustsparse.report import plots
-from robustsparse.report.summary import Brief, Facts
+from robustsparse.report.plots.paths import plot_path
+from robustsparse.report.summary import Facts, ShortRepr
 from robustsparse.results.base import FittedModel, check_prediction
 from robustsparse.tuning.choice import Tuning
 
 
 @record
-class PenalizedPath(Brief):
+class PenalizedPath(ShortRepr):
     """The fits of a penalised model at descending alphas.
 
     Attributes
@@ -156,7 +156,7 @@ class PenalizedPath(Brief):
             How many of the largest coefficients to name.
         ax : Axes, optional
         """
-        return plots.plot_path(
+        return plot_path(
             self.alphas,
             self.solutions.coefs,
             self.model.design.names,

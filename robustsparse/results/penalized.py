@@ -18,7 +18,8 @@ from robustsparse.path.convexity import is_convex
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.records import lazy, record
-from robustsparse.report import plots
+from robustsparse.report.plots.paths import plot_cv
+from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import Results, coefficient_frame
 from robustsparse.results.diagnostics import (
@@ -400,7 +401,7 @@ class PenalizedResults(Results):
         if (tuning := self.tuning) is None:
             raise ValueError("alpha was given, so there is no tuning score to draw")
         label = f"Cross-validated {tuning.label}" if tuning.n_folds else tuning.label
-        return plots.plot_cv(
+        return plot_cv(
             self.cv,
             chosen=float(tuning.alphas[tuning.chosen]),
             chosen_gamma=self.gamma,
@@ -416,11 +417,9 @@ class PenalizedResults(Results):
         ax : Axes or sequence of Axes, optional
             Fewer than four get the first of the views.
         """
-        fitted, labels = self.fittedvalues.to_numpy(), self.fittedvalues.index
-        leverage = self.get_influence().hat_matrix_diag.to_numpy()
-        return plots.plot_diagnostics(
-            fitted, self._standard_resid(), labels, leverage=leverage, ax=ax
-        )
+        leverage = self.get_influence().hat_matrix_diag.to_numpy(), "Leverage"
+        plots = ResidualPlots(self._standard_resid(), self.resid.index)
+        return plots.diagnostics(ax, self.fittedvalues.to_numpy(), leverage)
 
     # Subclasses extend or replace what follows.
 

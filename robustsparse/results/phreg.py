@@ -10,7 +10,8 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.cox.loss import BaselineHazard, CoxLoss
 from robustsparse.losses.cox.survival import raise_to_ties
 from robustsparse.records import lazy, record
-from robustsparse.report import plots
+from robustsparse.report.plots.residuals import ResidualPlots
+from robustsparse.report.plots.survival import plot_survival
 from robustsparse.report.summary import Facts
 from robustsparse.results.base import check_prediction
 from robustsparse.results.likelihood import LikelihoodResults
@@ -126,7 +127,7 @@ class PenalizedPHRegResults(LikelihoodResults):
             curves = self.predict_survival(
                 new, strata=strata, offset=offset, selected_only=selected_only
             )
-        return plots.plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
+        return plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
         """Draw four views of the deviance residuals, and return the figure.
@@ -136,17 +137,9 @@ class PenalizedPHRegResults(LikelihoodResults):
         ax : Axes or sequence of Axes, optional
             Fewer than four get the first of the views.
         """
-        return plots.plot_diagnostics(
-            self._by_row(self.linear).to_numpy(),
-            self._standard_resid(),
-            self.resid.index,
-            xlabel="Linear predictor",
-            ylabel="Deviance residual",
-            ax=ax,
-        )
-
-    def _standard_resid(self) -> Floats:
-        return self.resid_deviance.to_numpy()
+        resid, linear = self.resid_deviance, self._by_row(self.linear).to_numpy()
+        plots = ResidualPlots(resid.to_numpy(), resid.index, "Deviance residual")
+        return plots.diagnostics(ax, linear, xlabel="Linear predictor")
 
     def _facts(self) -> Facts:
         response, rows, *others = super()._facts()

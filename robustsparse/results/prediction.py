@@ -6,7 +6,7 @@ import pandas as pd
 from robustsparse.arrays import Floats
 from robustsparse.checks import check_level
 from robustsparse.records import record
-from robustsparse.report.summary import Brief, Facts
+from robustsparse.report.summary import Facts, ShortRepr
 
 # The shares at which the errors' distribution is kept. They crowd into its tails.
 SHARES = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2
@@ -29,7 +29,7 @@ def interval_ends(quantiles: Floats, alpha: float) -> Floats:
 
 
 @record
-class Prediction(Brief):
+class Prediction(ShortRepr):
     """Predicted means, and how far from them new observations should fall.
 
     Attributes

@@ -11,16 +11,16 @@ from robustsparse.fitting import Settings
 from robustsparse.inference import stability
 from robustsparse.inference.core import group_labels, searched
 from robustsparse.records import lazy, record
-from robustsparse.report.summary import Brief, Facts
+from robustsparse.report.summary import Facts, ShortRepr
 from robustsparse.results.path import PenalizedPath
 from robustsparse.runtime.progress import Progress
-from robustsparse.tuning.folds import deal, require_events
+from robustsparse.tuning.folds import random_splits, require_events
 
 LEAST_ROWS = 4
 
 
 @record
-class Stability(Brief):
+class Stability(ShortRepr):
     """The columns that half-samples of the rows select.
 
     Attributes
@@ -106,7 +106,7 @@ def assess_stability(
             f"half-samples need at least {LEAST_ROWS} rows, but n = {nobs}"
         )
     rng = np.random.default_rng(settings.seed)
-    pairs = deal(2, n_subsamples // 2, model.design, problem.loss.classes, rng)
+    pairs = random_splits(2, n_subsamples // 2, model.design, problem.loss.classes, rng)
     halves = [split.train for split in pairs]
     require_events(pairs, model.design, problem.loss.classes)
     alphas = path.down_to(alpha)

@@ -24,8 +24,8 @@ from robustsparse.robust.fit_sets import best, join, take
 from robustsparse.runtime.parallel import (
     checkpoint,
     count_workers,
+    distributed_map,
     serial_blas,
-    spread_map,
 )
 
 STARTS_PER_SAMPLE = 125
@@ -89,7 +89,7 @@ def concentrate(
     if len(coefs) <= batch:
         return run(coefs)
     batches = [coefs[first : first + batch] for first in range(0, len(coefs), batch)]
-    return join(spread_map(run, batches, n_jobs))
+    return join(distributed_map(run, batches, n_jobs))
 
 
 def _run_batch(
@@ -184,7 +184,7 @@ def find_basins(
     # Workers take whole samples, and any left over share a sample's starts.
     share = partial(explore, max(1, count_workers(n_jobs) // n_samples))
     while left := min(n_samples - len(found), SAMPLES_AT_ONCE):
-        found += spread_map(share, [draw() for _ in range(left)], n_jobs)
+        found += distributed_map(share, [draw() for _ in range(left)], n_jobs)
     fits = join(found)
     while size < nobs:
         size = nobs if 2 * GROWTH * size > nobs else GROWTH * size

@@ -89,7 +89,7 @@ def backend_is_chosen() -> bool:
     return not isinstance(backend, joblib.parallel.ThreadingBackend)
 
 
-def spread_map(
+def distributed_map(
     function: Callable[[Item], Value], items: Iterable[Item], n_jobs: int | None
 ) -> list[Value]:
     """Like `thread_map`, but on the user's joblib backend if one is chosen.

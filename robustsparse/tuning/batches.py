@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from robustsparse.path.grids import N_ALPHAS
 from robustsparse.path.problem import Problem
-from robustsparse.tuning.stopping import GROWTH, StoppingRule
+from robustsparse.tuning.stopping_rule import GROWTH, StoppingRule
 
 SHORTEST, FIRST, LONGEST = 3, 17, 33
 # With fewer rows or columns than this, even the largest least squares fits cost less

@@ -57,7 +57,7 @@ class Tuning:
         return float(self.mean[self.chosen])
 
     @property
-    def owes_errors(self) -> bool:
+    def lacks_standard_errors(self) -> bool:
         """Whether cross-validation left its standard errors to `frame`."""
         return bool(self.n_folds and np.isnan(self.se[np.isfinite(self.mean)]).any())
 
@@ -70,7 +70,7 @@ class Tuning:
     def frame(self, problem: Problem) -> pd.DataFrame:
         """Return the scores, with any standard errors that the search put off."""
         se = self.se
-        if self.owes_errors:
+        if self.lacks_standard_errors:
             problem.matrix.require_unchanged()
             curve = RowScoring(self.label).curve
             se = np.concatenate([curve(problem, f, None)[1] for f in self.fold_paths])

@@ -15,7 +15,7 @@ N_FOLDS = 10
 # A stratum of so few rows is a matched set, which says nothing once it is split.
 MATCHED_SET = 20
 # Among more observations than this, chance alone makes the folds even enough.
-MOST_DEALT = 2**22
+MOST_STRATIFIED = 2**22
 
 
 class Split(NamedTuple):
@@ -34,7 +34,9 @@ def make_splits(
     """Return the folds that `cv` asks for; random ones share out each class."""
     if isinstance(cv, Integral):
         count = _check_count(int(cv), design)
-        return deal(count, repeats, design, classes, np.random.default_rng(seed))
+        return random_splits(
+            count, repeats, design, classes, np.random.default_rng(seed)
+        )
     if repeats != 1:
         raise ValueError(
             f"repeats={repeats} needs cv to be a number of folds; given folds would "
@@ -64,7 +66,7 @@ def restrict_splits(splits: Sequence[Split], rows: Bools) -> list[Split]:
     return [part for part in parts if part.test.size and part.train.any()]
 
 
-def deal(
+def random_splits(
     count: int,
     repeats: int,
     design: Design,
@@ -83,12 +85,12 @@ def deal(
         if units is not None:
             of_unit = np.zeros(units.max() + 1, np.int64)
             np.maximum.at(of_unit, units, classes)
-            splits += _by_label(_in_turn(count, of_unit, rng)[units])
+            splits += _by_label(_stratified_folds(count, of_unit, rng)[units])
         elif counts is not None:
             tested = _share_counts(count, counts.astype(np.int64), classes, rng)
             splits += [Split(1 - part / counts, part.nonzero()[0]) for part in tested]
         else:
-            splits += _by_label(_in_turn(count, classes, rng))
+            splits += _by_label(_stratified_folds(count, classes, rng))
     return splits
 
 
@@ -103,7 +105,7 @@ def _units(design: Design) -> Ints | None:
     return None if clusters is None else np.unique(clusters, return_inverse=True)[1]
 
 
-def _in_turn(count: int, classes: Ints, rng: np.random.Generator) -> Ints:
+def _stratified_folds(count: int, classes: Ints, rng: np.random.Generator) -> Ints:
     """Deal shuffled items to the folds in turn, one class after another."""
     order = rng.permutation(classes.size)
     order = order[np.argsort(classes[order], kind="stable")]
@@ -116,10 +118,10 @@ def _share_counts(
     count: int, counts: Ints, classes: Ints, rng: np.random.Generator
 ) -> Ints:
     """Return how many of each row's observations each fold tests."""
-    if counts.sum() > MOST_DEALT:
+    if counts.sum() > MOST_STRATIFIED:
         return rng.multinomial(counts, np.full(count, 1 / count)).T
     rows = np.arange(counts.size).repeat(counts)
-    cells = _in_turn(count, classes[rows], rng) * counts.size + rows
+    cells = _stratified_folds(count, classes[rows], rng) * counts.size + rows
     return np.bincount(cells, minlength=count * counts.size).reshape(count, -1)
 
 

@@ -16,7 +16,7 @@ from robustsparse.tuning.batches import first_batch, next_batch
 from robustsparse.tuning.choice import Tuning
 from robustsparse.tuning.cross_validation import CrossValidation, take_folds
 from robustsparse.tuning.curves import Criterion, Curve, best_pair
-from robustsparse.tuning.stopping import StoppingRule
+from robustsparse.tuning.stopping_rule import StoppingRule
 
 
 def search(

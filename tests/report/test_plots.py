@@ -10,7 +10,11 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import robustsparse as rs
-from robustsparse.report import plots
+from robustsparse.report.plots.bounds import plot_bounds
+from robustsparse.report.plots.coefficients import plot_coefficients
+from robustsparse.report.plots.paths import plot_cv, plot_path
+from robustsparse.report.plots.residuals import ResidualPlots
+from robustsparse.report.plots.survival import plot_survival
 
 NAMES = ["$a^$", r"$\nosuchcommand$", "_hidden"]
 ALPHAS = np.geomspace(1, 0.01, 20)
@@ -22,21 +26,21 @@ CV = pd.DataFrame(
     {"alpha": ALPHAS, "gamma": np.nan, "mean": RAMP, "se": 0.1, "n_selected": range(20)}
 )
 PLOTS = {
-    "path": lambda ax: plots.plot_path(ALPHAS, np.outer(RAMP, [1, 2, 3]), NAMES, ax=ax),
-    "coefficients": lambda ax: plots.plot_coefficients(
+    "path": lambda ax: plot_path(ALPHAS, np.outer(RAMP, [1, 2, 3]), NAMES, ax=ax),
+    "coefficients": lambda ax: plot_coefficients(
         pd.Series([1.0, 2, 3], NAMES), [[0, 2], [-np.inf, 3], [np.nan] * 2], ax=ax
     ),
-    "diagnostics": lambda ax: plots.plot_diagnostics(
-        [1, 2, 3], [5, -5, 9], NAMES, ax=ax
+    "diagnostics": lambda ax: ResidualPlots([5, -5, 9], NAMES).diagnostics(
+        ax, [1, 2, 3]
     ),
-    "map": lambda ax: plots.plot_outlier_map(
-        [1, 2, 5], [5, -5, 9], NAMES, distance_cutoff=3, ax=ax
+    "map": lambda ax: ResidualPlots([5, -5, 9], NAMES, cutoff=2.5).outlier_map(
+        ax, np.array([1, 2, 5]), 3
     ),
     "bounds": lambda ax: rs.plot_bounds(dict.fromkeys(NAMES, HISTORY), ax=ax),
-    "survival": lambda ax: plots.plot_survival(
+    "survival": lambda ax: plot_survival(
         pd.DataFrame(np.outer(1 - RAMP, [1, 0.9, 0.8]), 1 + RAMP, NAMES), ax=ax
     ),
-    "cv": lambda ax: plots.plot_cv(CV, chosen=0.1, ax=ax),
+    "cv": lambda ax: plot_cv(CV, chosen=0.1, ax=ax),
     "penalties": lambda ax: rs.plot_penalties(ax=ax),
 }
 
@@ -75,7 +79,7 @@ def test_wide_path_names_the_largest_without_overlap(pyplot):
     coefs = scipy.sparse.lil_array((20, 20_000))
     coefs[:, 100:400] = np.outer(RAMP, np.linspace(1, 1.3, 300))
 
-    figure = plots.plot_path(ALPHAS, coefs, range(20_000), convex=RAMP < 0.5)
+    figure = plot_path(ALPHAS, coefs, range(20_000), convex=RAMP < 0.5)
     figure.canvas.draw()
 
     (ax,) = figure.axes
@@ -90,7 +94,7 @@ def test_wide_path_names_the_largest_without_overlap(pyplot):
 @pytest.mark.parametrize("alphas", [[1.0], [1.0, 0.1, 0.0], [0.0]], ids=str)
 @pytest.mark.parametrize("size", [0.0, 1.0])
 def test_degenerate_paths_draw(alphas, size, ax):
-    plots.plot_path(alphas, np.full((len(alphas), 2), size), "ab", ax=ax).canvas.draw()
+    plot_path(alphas, np.full((len(alphas), 2), size), "ab", ax=ax).canvas.draw()
 
     assert len(ax.texts) == 2 * size
 
@@ -98,7 +102,7 @@ def test_degenerate_paths_draw(alphas, size, ax):
 def test_cv_has_a_curve_for_each_gamma(ax):
     table = pd.concat([CV.assign(gamma=g, mean=g * RAMP) for g in (2.0, 8.0)])
 
-    plots.plot_cv(table, chosen_gamma=8.0, ax=ax)
+    plot_cv(table, chosen_gamma=8.0, ax=ax)
 
     curves = {line.get_label(): line.get_ydata() for line in ax.lines}
     assert_array_equal(curves["γ = 2"], 2 * RAMP)
@@ -108,7 +112,7 @@ def test_cv_has_a_curve_for_each_gamma(ax):
 def test_many_coefficients_are_cut_to_the_largest_with_a_note(ax):
     estimates = pd.Series(np.arange(20_000.0))
 
-    plots.plot_coefficients(estimates, np.full((20_000, 2), np.nan), ax=ax)
+    plot_coefficients(estimates, np.full((20_000, 2), np.nan), ax=ax)
 
     assert ax.get_yticklabels()[0].get_text() == "19970"
     assert "30 largest of 20,000" in ax.get_title("left")
@@ -118,7 +122,7 @@ def test_a_million_rows_share_markers_but_keep_their_outliers(ax):
     fitted, resid = np.random.default_rng(0).normal(size=(2, 10**6))
     resid[123_456] = 9.0
 
-    plots.plot_diagnostics(fitted, resid, pd.RangeIndex(10**6), ax=ax)
+    ResidualPlots(resid, pd.RangeIndex(10**6)).diagnostics(ax, fitted)
 
     points = np.vstack([dots.get_offsets() for dots in ax.collections])
     assert len(points) < 25_000
@@ -130,7 +134,9 @@ def test_a_million_rows_share_markers_but_keep_their_outliers(ax):
 def test_wild_residuals_leave_room_for_the_regular_ones(wild, pyplot):
     resid = np.r_[np.linspace(-2, 2, 30), wild, -wild]
 
-    figure = plots.plot_diagnostics(np.arange(32), resid, range(32), resid_cutoff=2.5)
+    figure = ResidualPlots(resid, range(32), cutoff=2.5).diagnostics(
+        None, np.arange(32)
+    )
     figure.canvas.draw()
 
     ax = figure.axes[0]
@@ -142,7 +148,7 @@ def test_wild_residuals_leave_room_for_the_regular_ones(wild, pyplot):
 def test_outlier_map_counts_each_class(ax):
     distances, resid = [1, 1, 1, 1, 5, 5, 1, 1, 1, 5], [0] * 6 + [3, -3, 4, -9]
 
-    plots.plot_outlier_map(distances, resid, range(10), distance_cutoff=3, ax=ax)
+    ResidualPlots(resid, range(10), cutoff=2.5).outlier_map(ax, np.array(distances), 3)
 
     assert [text.get_text() for text in ax.get_legend().get_texts()] == [
         "Regular (4)",
@@ -174,6 +180,6 @@ def test_penalty_panels_follow_the_closed_forms(pyplot):
 def test_the_legend_leaves_clear_the_point_where_bounds_meet(ax):
     history = {"seconds": [0, 1, 2], "objective": [1, 1, 1], "lower_bound": [0, 0, 1]}
 
-    plots.plot_bounds(pd.DataFrame(history), ax=ax).canvas.draw()
+    plot_bounds(pd.DataFrame(history), ax=ax).canvas.draw()
 
     assert ax.get_legend().get_window_extent().y0 > ax.transData.transform((2, 1))[1]

@@ -17,9 +17,9 @@ from robustsparse.runtime import parallel
 from robustsparse.runtime.parallel import (
     checkpoint,
     count_workers,
+    distributed_map,
     own_threads,
     serial_blas,
-    spread_map,
     thread_map,
     threads_for_passes,
 )
@@ -100,7 +100,7 @@ def test_joblibs_n_jobs_holds_unless_the_call_has_its_own(backend):
         return os.getpid(), threading.get_ident()
 
     with joblib.parallel_config(backend, n_jobs=1):
-        assert set(spread_map(whereabouts, range(20), None)) == {whereabouts(0)}
+        assert set(distributed_map(whereabouts, range(20), None)) == {whereabouts(0)}
         assert (count_workers(None), count_workers(3)) == (1, 3)
 
 

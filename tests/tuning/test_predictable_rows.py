@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import robustsparse as rs
-from tests.tuning.test_stopping import CONTINUOUS, LOSSES, simulate
+from tests.tuning.test_stopping_rule import CONTINUOUS, LOSSES, simulate
 
 
 def columns_and_effects(rng):

@@ -50,7 +50,7 @@ def test_each_fold_is_a_separate_fit_on_its_own_rows(kind, monkeypatch):
 
     fit = model.fit(cv=KFold(3), tol=1e-10)
 
-    assert fit.tuning.owes_errors == (kind == "by products")
+    assert fit.tuning.lacks_standard_errors == (kind == "by products")
     splits = list(KFold(3).split(X))
     _, predicted = held_out_predictions(y, X, splits, fit.cv["alpha"], weights)
     errors = (y - predicted.T) ** 2 * (1 if weights is None else weights)

@@ -18,7 +18,7 @@ Term = tuple[int, ...]  # The numbers of its variables.
 class TermCoder:
     """Adds terms to a coding, and collects the names of their columns.
 
-    `flags` are the plain columns of booleans that are named and placed as factors.
+    `booleans` are the plain columns that are named and placed as factors.
     """
 
     def __init__(
@@ -27,9 +27,9 @@ class TermCoder:
         spellings: list[Any],
         contrasts: list[Any],
         n_rows: int,
-        flags: Set[int],
+        booleans: Set[int],
     ) -> None:
-        self._flags = flags
+        self._booleans = booleans
         self.coding, self._spellings, self._n_rows = coding, spellings, n_rows
         n_plain = len(coding.plain)
         self._categorical = {
@@ -46,11 +46,11 @@ class TermCoder:
 
     def in_patsy_order(self, terms: Sequence[Term]) -> Sequence[Term]:
         """Group terms by their numeric variables, those with none coming first."""
-        if not (self._categorical or self._flags):
+        if not (self._categorical or self._booleans):
             return terms
         groups: dict[frozenset[int], list[Term]] = {frozenset(): []}
         for term in terms:
-            numeric = frozenset() if term[0] in self._flags else self._numeric(term)
+            numeric = frozenset() if term[0] in self._booleans else self._numeric(term)
             groups.setdefault(numeric, []).append(term)
         return [term for group in groups.values() for term in sorted(group, key=len)]
 
@@ -70,7 +70,9 @@ class TermCoder:
             if len(term) == 1 and term[0] < n_plain:
                 name = self._spellings[term[0]]
                 self.coding.sources.append(term[0])
-                self.names.append(f"{name}[T.True]" if term[0] in self._flags else name)
+                self.names.append(
+                    f"{name}[T.True]" if term[0] in self._booleans else name
+                )
             else:
                 name = ":".join(str(self._spellings[variable]) for variable in term)
                 for full_rank in self._pick_codes(term):

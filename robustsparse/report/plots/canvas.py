@@ -11,6 +11,11 @@ from robustsparse.report.cells import printable
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED = COLORS[:2]
 GUIDE = {"color": "0.35", "linewidth": 0.8, "linestyle": "--", "zorder": 1}
+ABOVE: dict[str, Any] = {
+    "loc": "lower left",
+    "bbox_to_anchor": (0, 1),
+    "borderaxespad": 0,
+}
 LONGEST_NAME = 36
 
 # Matplotlib's own font has no Hangul or Han; these come with Linux, macOS, Windows.

@@ -20,7 +20,6 @@ def plot_path(
     convex: Bools | None = None,
     chosen: float | None = None,
     max_labels: int = 10,
-    ylabel: str = "Standardised coefficient",
     ax: Any = None,
 ) -> Any:
     """Draw each coefficient against alpha, and name the largest.
@@ -37,7 +36,6 @@ def plot_path(
     chosen : float, optional
         An alpha to mark. The coefficients named are the largest there.
     max_labels : int
-    ylabel : str
     ax : Axes, optional
     """
     (ax,) = canvas.panels(ax)
@@ -68,8 +66,8 @@ def plot_path(
     _mark(ax, chosen)
     ax.autoscale_view()
     _name_ends(ax, lines, [names[j] for j in active[named]])
-    ax.set_ylabel(ylabel)
-    _legend_above(ax)
+    ax.set_ylabel("Standardised coefficient")
+    canvas.legend(ax, **canvas.ABOVE, ncols=2)
     return canvas.figure_of(ax)
 
 
@@ -148,10 +146,6 @@ def _shade(ax: Any, alphas: Floats, shaded: Bools) -> None:
         label = "Not locally convex" if start == edges[0] else None
         span = alphas[max(start - 1, 0)], alphas[stop - 1]
         ax.axvspan(*span, color="0.92", linewidth=0, zorder=0, label=label)
-
-
-def _legend_above(ax: Any) -> None:
-    canvas.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
 
 
 def _name_ends(ax: Any, lines: list, names: list) -> None:

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import ndtri
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.records import record
 from robustsparse.report.plots import canvas
 
 MAX_POINTS = 5000  # Beyond this, rows that share a spot share a marker.
@@ -17,110 +16,65 @@ CELLS = 150
 FARTHEST = 1e100  # Where an infinite residual, as of an exact fit, is drawn.
 
 
-def plot_diagnostics(
-    fitted: Floats,
-    resid: Floats,
-    labels: Sequence[Any] | pd.Index,
-    *,
-    leverage: Floats | None = None,
-    distances: Floats | None = None,
-    distance_cutoff: float | None = None,
-    resid_cutoff: float | None = None,
-    outliers: Bools | None = None,
-    xlabel: str = "Fitted value",
-    ylabel: str = "Standardised residual",
-    ax: Any = None,
-) -> Any:
-    """Draw the usual four views of the residuals, and name the extreme rows.
-
-    They are: against the fitted values; against normal quantiles; their spread;
-    and against `distances` (the outlier map), `leverage` or else the row's place.
-
-    Parameters
-    ----------
-    fitted, resid : ndarray
-        The residuals are standardised.
-    labels : sequence
-        The rows' labels.
-    leverage, distances : ndarray, optional
-    distance_cutoff, resid_cutoff : float, optional
-        Where to draw the lines that part regular rows from the rest.
-    outliers : ndarray of bool, optional
-        Rows to draw in another colour; by default, those beyond `resid_cutoff`.
-    xlabel, ylabel : str
-    ax : Axes or sequence of Axes, optional
-        Fewer than four get the first of the views.
-    """
-    axes = canvas.panels(ax, 4, size=(4.2, 3.3))
-    rows = _rows(resid, labels, resid_cutoff, outliers, ylabel)
-    if distances is not None:
-        last = distances, "Robust distance", distance_cutoff
-    elif leverage is not None:
-        last = leverage, "Leverage", None
-    else:
-        last = np.arange(1.0, len(rows.resid) + 1), "Row number", None
-    views = [
-        lambda ax: rows.against(ax, fitted, xlabel),
-        rows.against_normal,
-        lambda ax: rows.spread(ax, fitted, xlabel),
-        lambda ax: rows.against(ax, *last),
-    ]
-    for draw, each in zip(views, axes, strict=False):
-        draw(each)
-    return canvas.figure_of(axes[0])
-
-
-def plot_outlier_map(
-    distances: Floats,
-    resid: Floats,
-    labels: Sequence[Any] | pd.Index,
-    *,
-    distance_cutoff: float,
-    resid_cutoff: float = 2.5,
-    outliers: Bools | None = None,
-    ax: Any = None,
-) -> Any:
-    """Draw robust residuals against robust distances, and count each class of row.
-
-    The parameters are those of `plot_diagnostics`.
-    """
-    (ax,) = canvas.panels(ax)
-    rows = _rows(resid, labels, resid_cutoff, outliers, "Standardised robust residual")
-    far, bad = np.asarray(distances) > distance_cutoff, rows.outliers
-    classes = {
-        "Regular": (~far & ~bad, canvas.BLUE, "o"),
-        "Good leverage": (far & ~bad, canvas.COLORS[2], "s"),
-        "Vertical outlier": (~far & bad, canvas.COLORS[4], "D"),
-        "Bad leverage": (far & bad, canvas.RED, "^"),
-    }
-    groups = {f"{name} ({c[0].sum():,})": c for name, c in classes.items()}
-    rows.against(ax, distances, "Robust distance", distance_cutoff, groups)
-    canvas.legend(
-        ax,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=4,
-        borderaxespad=0,
-        columnspacing=0.8,
-        handletextpad=0,
-    )
-    return canvas.figure_of(ax)
-
-
 Groups = dict[str, tuple[Bools, str, str]]  # By label: the rows, colour and marker.
 
 
-@record
-class _Rows:
-    """Standardised residuals, and the views of them."""
+class ResidualPlots:
+    """The views of standardised residuals, which name the extreme rows by `labels`.
 
-    resid: Floats
-    labels: Sequence[Any] | pd.Index
-    cutoff: float | None
-    outliers: Bools
-    name: str
+    Lines at `cutoff` part the regular rows from the rest. The `outliers` get another
+    colour; by default they are the rows beyond those lines.
+    """
 
-    def against(
+    def __init__(
+        self,
+        resid: Floats,
+        labels: Sequence[Any] | pd.Index,
+        name: str = "Standardised residual",
+        cutoff: float | None = None,
+        outliers: Bools | None = None,
+    ) -> None:
+        self.resid = np.clip(np.asarray(resid, dtype=float), -FARTHEST, FARTHEST)
+        self.labels, self.name, self.cutoff = labels, name, cutoff
+        beyond = np.abs(self.resid) > (cutoff or np.inf)
+        self.outliers = beyond if outliers is None else outliers
+
+    def diagnostics(
+        self, ax: Any, fitted: Floats, last: Any = None, xlabel: str = "Fitted value"
+    ) -> Any:
+        """Draw the usual four views, or as many as `ax` has axes.
+
+        They are: against the fitted values; against normal quantiles; their spread; and
+        against `last`, which is values, their name and any cutoff, or the row's place.
+        """
+        axes = canvas.panels(ax, 4, size=(4.2, 3.3))
+        last = last or (np.arange(1.0, len(self.resid) + 1), "Row number")
+        views = [
+            lambda ax: self._against(ax, fitted, xlabel),
+            self._against_normal,
+            lambda ax: self._scale_location(ax, fitted, xlabel),
+            lambda ax: self._against(ax, *last),
+        ]
+        for draw, each in zip(views, axes, strict=False):
+            draw(each)
+        return canvas.figure_of(axes[0])
+
+    def outlier_map(self, ax: Any, distances: Floats, distance_cutoff: float) -> Any:
+        """Draw the residuals against robust distances, and count each class of row."""
+        (ax,) = canvas.panels(ax)
+        far, bad = distances > distance_cutoff, self.outliers
+        classes = {
+            "Regular": (~far & ~bad, canvas.BLUE, "o"),
+            "Good leverage": (far & ~bad, canvas.COLORS[2], "s"),
+            "Vertical outlier": (~far & bad, canvas.COLORS[4], "D"),
+            "Bad leverage": (far & bad, canvas.RED, "^"),
+        }
+        groups = {f"{name} ({c[0].sum():,})": c for name, c in classes.items()}
+        self._against(ax, distances, "Robust distance", distance_cutoff, groups)
+        canvas.legend(ax, **canvas.ABOVE, ncols=4, columnspacing=0.8, handletextpad=0)
+        return canvas.figure_of(ax)
+
+    def _against(
         self,
         ax: Any,
         x: Floats,
@@ -137,7 +91,7 @@ class _Rows:
         ax.set(xlabel=xlabel, ylabel=self.name)
         self._draw(ax, x, self.resid, groups)
 
-    def against_normal(self, ax: Any) -> None:
+    def _against_normal(self, ax: Any) -> None:
         known = int(np.count_nonzero(~np.isnan(self.resid)))
         quantiles = np.full(len(self.resid), np.nan)
         ranked = np.argsort(self.resid)[:known]
@@ -147,7 +101,7 @@ class _Rows:
         ax.set(xlabel="Normal quantile", ylabel=self.name)
         self._draw(ax, quantiles, self.resid)
 
-    def spread(self, ax: Any, fitted: Floats, xlabel: str) -> None:
+    def _scale_location(self, ax: Any, fitted: Floats, xlabel: str) -> None:
         ax.set(xlabel=xlabel, ylabel=f"√|{self.name}|")
         self._draw(ax, fitted, np.sqrt(np.abs(self.resid)))
 
@@ -216,16 +170,6 @@ class _Rows:
                 fontsize="x-small",
                 **properties,
             )
-
-
-def _rows(
-    resid: Floats, labels: Any, cutoff: float | None, outliers: Any, name: str
-) -> _Rows:
-    resid = np.clip(np.asarray(resid, dtype=float), -FARTHEST, FARTHEST)
-    if outliers is None:
-        outliers = np.abs(resid) > (cutoff or np.inf)
-    flagged = np.asarray(outliers, dtype=bool)
-    return _Rows(resid=resid, labels=labels, cutoff=cutoff, outliers=flagged, name=name)
 
 
 def _fit_scale(ax: Any, axis: str, values: Floats, known: Bools) -> Floats:

@@ -103,7 +103,7 @@ def wald_errors(problem: RobustProblem, fit: Refit, cov_type: str) -> Errors:
     return Errors(root, df, tests)
 
 
-def widening(design: Floats, inliers: Bools, resid: Floats) -> Floats:
+def error_inflation(design: Floats, inliers: Bools, resid: Floats) -> Floats:
     """Return how much the choice of the inliers widens each error of their OLS fit.
 
     `resid` is in units of the noise's standard deviation.

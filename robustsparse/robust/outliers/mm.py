@@ -28,7 +28,7 @@ class MMFit(Refit):
 
     def psi_slopes(self, resid: Floats) -> Floats:
         """Return the derivative of each row's weighted residual."""
-        return _bisquare_slopes(_closeness(resid, FIT_CUTOFF * self.scale))
+        return _bisquare_slopes(_root_weights(resid, FIT_CUTOFF * self.scale))
 
 
 @serial_blas()
@@ -41,22 +41,22 @@ def fit_mm(columns: Floats, coef: Floats, refit: Refit) -> MMFit:
         coef, scale = refit.coef, ceiling
     resid = columns[-1] - coef @ columns[:-1]
     for _ in range(MAX_STEPS):
-        closeness = _closeness(resid, FIT_CUTOFF * scale)
-        coef = coef + _step(columns, resid, closeness)
+        roots = _root_weights(resid, FIT_CUTOFF * scale)
+        coef = coef + _step(columns, resid, roots)
         previous, resid = resid, columns[-1] - coef @ columns[:-1]
-        moved = np.abs(closeness * (resid - previous)).max()
+        moved = np.abs(roots * (resid - previous)).max()
         # The residuals of a steep fit carry more rounding than the tolerance allows.
         if settled := moved <= TOLERANCE * scale + 1e-14 * np.abs(coef).sum():
             break
-    closeness = _closeness(resid, FIT_CUTOFF * scale)
+    roots = _root_weights(resid, FIT_CUTOFF * scale)
     # The floor gives a level whose rows all lost their weight a huge error, not NaN.
-    weighted = np.hstack([columns[:-1] * closeness, 1e-9 * np.eye(coef.size)])
+    weighted = np.hstack([columns[:-1] * roots, 1e-9 * np.eye(coef.size)])
     return MMFit(
         coef=coef,
-        weights=closeness**2,
+        weights=roots**2,
         root=np.linalg.inv(triangle_of(weighted)).T.astype(float),
         scale=scale,
-        error_scale=_error_scale(resid, closeness, coef.size),
+        error_scale=_error_scale(resid, roots, coef.size),
         df_resid=resid.size - coef.size,
         converged=bool(scale_settled and settled),
     )
@@ -67,7 +67,7 @@ def _least_scale(columns: Floats, coef: Floats) -> tuple[Floats, float, bool]:
     resid = columns[-1] - coef @ columns[:-1]
     scale = m_scale(resid, len(coef))
     for _ in range(MAX_STEPS):
-        coef = coef + _step(columns, resid, _closeness(resid, SCALE_CUTOFF * scale))
+        coef = coef + _step(columns, resid, _root_weights(resid, SCALE_CUTOFF * scale))
         resid = columns[-1] - coef @ columns[:-1]
         previous, scale = scale, m_scale(resid, len(coef), scale)
         if previous - scale <= TOLERANCE * scale:
@@ -83,9 +83,9 @@ def m_scale(resid: Floats, width: int, start: float | None = None) -> float:
         start = float(np.partition(np.abs(resid), rank)[rank])
     scale = max(start, LEAST_SCALE)
     for _ in range(MAX_STEPS):
-        closeness = _closeness(resid, SCALE_CUTOFF * scale)
-        squares = closeness * closeness
-        cubes = squares @ closeness
+        roots = _root_weights(resid, SCALE_CUTOFF * scale)
+        squares = roots * roots
+        cubes = squares @ roots
         slope = 6 * (squares.sum() - cubes)
         # Newton's method on the log of the scale, kept from overshooting.
         change = np.clip((resid.size - cubes - target) / (slope + 1e-9), -0.3, 0.3)
@@ -95,29 +95,29 @@ def m_scale(resid: Floats, width: int, start: float | None = None) -> float:
     return max(scale, LEAST_SCALE)
 
 
-def _closeness(resid: Floats, cutoff: float) -> Floats:
+def _root_weights(resid: Floats, cutoff: float) -> Floats:
     """Return the root of the bisquare's weight."""
     return 1 - (np.minimum(np.abs(resid), cutoff) / cutoff) ** 2
 
 
-def _step(columns: Floats, resid: Floats, closeness: Floats) -> Floats:
+def _step(columns: Floats, resid: Floats, roots: Floats) -> Floats:
     """Return the weighted least-squares fit of the residuals."""
-    weighted = columns[:-1] * closeness
+    weighted = columns[:-1] * roots
     gram = weighted @ weighted.T
-    return np.linalg.lstsq(gram, weighted @ (closeness * resid), 1e-14)[0].astype(float)
+    return np.linalg.lstsq(gram, weighted @ (roots * resid), 1e-14)[0].astype(float)
 
 
-def _bisquare_slopes(closeness: Floats) -> Floats:
-    return closeness * (5 * closeness - 4)
+def _bisquare_slopes(roots: Floats) -> Floats:
+    return roots * (5 * roots - 4)
 
 
-def _error_scale(resid: Floats, closeness: Floats, width: int) -> float:
+def _error_scale(resid: Floats, roots: Floats, width: int) -> float:
     """Return the factor of Huber's covariance, with rows counted by their weights.
 
     The weights keep bad leverage points from passing for information (Yohai, Stahel
     and Zamar, 1991).
     """
-    nobs, weights, slopes = resid.size, closeness**2, _bisquare_slopes(closeness)
+    nobs, weights, slopes = resid.size, roots**2, _bisquare_slopes(roots)
     scores = weights * resid
     spread = np.sqrt(scores @ scores / (nobs - width)) / slopes.mean()
     spread *= 1 + width / nobs * slopes.var() / slopes.mean() ** 2

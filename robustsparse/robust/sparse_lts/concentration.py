@@ -22,7 +22,7 @@ from robustsparse.robust.sparse_lts.subset_fits import (
     find_residuals,
     load,
     solve,
-    weigh,
+    weight_rows,
 )
 from robustsparse.runtime.jit import bundle, kernel, leaf
 
@@ -42,7 +42,7 @@ WORK_LIMIT = 5e8
 class Starts(NamedTuple):
     """Coefficients and the rows to fit next, with a row of each array for a start.
 
-    `keys` tell subsets apart, and `owed` counts the steps left to take. A start that
+    `keys` tell subsets apart, and `steps_left` is the work to do. A start that
     was dropped, or has taken no step, has an infinite objective.
     """
 
@@ -51,7 +51,7 @@ class Starts(NamedTuple):
     objectives: Floats
     keys: Floats
     stages: Ints
-    owed: Ints
+    steps_left: Ints
 
 
 @leaf
@@ -85,10 +85,10 @@ def concentrate(
         return -np.inf
     find_residuals(fit)
     edge, first, still = 1.0, True, False
-    while starts.owed[k] > 0 and (budget > 0.0 or still):
+    while starts.steps_left[k] > 0 and (budget > 0.0 or still):
         penalty = np.inf
         if starts.stages[k] != GUESS:
-            weigh(fit, subset)
+            weight_rows(fit, subset)
             for i in range(subset.size):
                 rows.scores[i] = rows.weights[i] * rows.resid[i]
             # A pass over every column is the dearest part, and seldom finds any later.
@@ -98,7 +98,7 @@ def concentrate(
                     options.tolerance, NEWCOMERS + q.counts.entered // 8, True,
                 )  # fmt: skip
                 if still and found == 0:
-                    starts.stages[k], starts.owed[k] = SETTLED, 0
+                    starts.stages[k], starts.steps_left[k] = SETTLED, 0
                     break
                 if budget <= 0.0:
                     break
@@ -125,9 +125,9 @@ def concentrate(
         # Rounding can trade tied rows for ever, and gain nothing.
         still = key == starts.keys[k] or value >= starts.objectives[k]
         starts.objectives[k], starts.keys[k] = value, key
-        starts.owed[k] -= 1
+        starts.steps_left[k] -= 1
         if is_known(starts, key, value):
-            starts.objectives[k], starts.owed[k] = np.inf, 0
+            starts.objectives[k], starts.steps_left[k] = np.inf, 0
     return budget
 
 
@@ -154,7 +154,7 @@ def choose(starts: Starts) -> bool:
             starts.objectives[k] = np.inf
     if chosen >= 0:
         starts.objectives[chosen] = least
-        starts.stages[chosen], starts.owed[chosen] = CHOSEN, TO_THE_END
+        starts.stages[chosen], starts.steps_left[chosen] = CHOSEN, TO_THE_END
     return chosen >= 0
 
 
@@ -174,7 +174,7 @@ def replace_with_perturbed(
     q, rows = fit.q, fit.rows
     subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
     find_residuals(fit)
-    weigh(fit, subset)
+    weight_rows(fit, subset)
     refresh_gradient(q, fit.block, fit.screen, rows, 0.0, q.counts.filled)
     forget_factor(q)
     used = whiten_used(fit, white)
@@ -188,7 +188,7 @@ def replace_with_perturbed(
         for j in range(starts.coefs.shape[1]):
             starts.coefs[k, j] = starts.coefs[parent, j]
         starts.objectives[k], starts.keys[k] = np.inf, np.inf
-        starts.stages[k], starts.owed[k] = TRIAL, TRIAL_STEPS
+        starts.stages[k], starts.steps_left[k] = TRIAL, TRIAL_STEPS
 
 
 @kernel
@@ -209,7 +209,7 @@ def explore(
         # Seeds go first, as they have a working set of their own.
         for visit in range(2 * order.size):
             k = visit % order.size
-            while starts.owed[k] > 0 and (visit > k or starts.stages[k] == SEED):
+            while starts.steps_left[k] > 0 and (visit > k or starts.stages[k] == SEED):
                 if budget <= 0.0:
                     return turn, False, budget == -np.inf
                 budget = concentrate(fit, options, starts, k, budget)

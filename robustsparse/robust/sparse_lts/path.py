@@ -23,7 +23,7 @@ from robustsparse.robust.sparse_lts.concentration import (
 from robustsparse.robust.sparse_lts.scaling import scale_robustly
 from robustsparse.robust.sparse_lts.search import SubsetSearch
 from robustsparse.robust.sparse_lts.subset_fits import FitOptions
-from robustsparse.robust.sparse_lts.workers import Concentrator, begin
+from robustsparse.robust.sparse_lts.workers import Concentrator, new_starts
 
 # With more rows than this, and than ten a column, the search runs on a sample.
 SAMPLE_ROWS = 1500
@@ -66,7 +66,7 @@ class TrimmedPathSolver:
         search.visit(null, 20, 2)
         dense, entry_alphas = self.sample.data.block.columns.dense, [0.0]
         (firsts,) = self.data.block.groups.width.nonzero()
-        likely = join([search.pool, search.guides])
+        likely = join([search.pool, search.pilots])
         for coef, subset in zip(likely.coefs, likely.subsets, strict=True):
             resid = (self.sample.data.response - coef @ dense) * subset
             sizes = group_sizes(dense @ resid, firsts) / subset.sum()
@@ -99,17 +99,17 @@ class TrimmedPathSolver:
         ]
         ones = int(self.problem.intercept)
 
-        def crowded(fit: Starts) -> bool:
+        def is_too_large(fit: Starts) -> bool:
             size = int(np.count_nonzero(fit.coefs[0, ones:]))
             return max_selected is not None and size > max_selected
 
-        found = self.search.follow(schedule, hidden.size, crowded, tick)
+        found = self.search.follow(schedule, hidden.size, is_too_large, tick)
         none = np.zeros((0, self.data.response.size), bool)
-        fits = [begin(self.search.pool.coefs[:0], none)]
+        fits = [new_starts(self.search.pool.coefs[:0], none)]
         for options, fit in zip(schedule[hidden.size :], found, strict=False):
             exact = options._replace(tolerance=0.9 * tol * unit, max_iter=max_iter)
             fit = self._finish(fit, fits[-1], exact)
-            if crowded(fit):
+            if is_too_large(fit):
                 break
             fits.append(fit)
         stop, count = None, len(fits) - 1
@@ -120,11 +120,11 @@ class TrimmedPathSolver:
     def _finish(self, fit: Starts, last: Starts, options: FitOptions) -> Starts:
         """Settle a fit on all rows. One from a sample must beat the `last` alpha's."""
         if self.sample is self.whole:
-            return self.whole.run(begin(fit.coefs, fit.subsets), options)
-        guess = begin(fit.coefs, np.empty((1, last.subsets.shape[1]), bool), GUESS)
-        starts = join([guess, begin(last.coefs, last.subsets, TRIAL)])
-        starts.owed[:] = TRIAL_STEPS
-        return self.whole.sift(starts, options, 1)
+            return self.whole.run(new_starts(fit.coefs, fit.subsets), options)
+        guess = new_starts(fit.coefs, np.empty((1, last.subsets.shape[1]), bool), GUESS)
+        starts = join([guess, new_starts(last.coefs, last.subsets, TRIAL)])
+        starts.steps_left[:] = TRIAL_STEPS
+        return self.whole.run_best(starts, options, 1)
 
     def _record(
         self, alphas: Floats, fits: Starts, tol: float, stop: Stop | None

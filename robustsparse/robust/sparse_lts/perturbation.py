@@ -16,7 +16,7 @@ from robustsparse.runtime.jit import leaf
 
 # The most that a perturbation moves coefficients (in standard errors) and residuals
 # (in their root mean square), and the highest power of the allowance for leverage.
-SHAKE, BLUR, POWER = 4.0, 1.0, 3.0
+COEF_NOISE, RESID_NOISE, POWER = 4.0, 1.0, 3.0
 # The uniform numbers that decide one perturbation.
 DRAWS = 4
 RIDGE = 1e-6
@@ -78,13 +78,14 @@ def perturb(
     """
     sample, resid = fit.sample, fit.rows.resid
     factors, sizes, nobs = fit.factors, fit.sizes, resid.size
-    shake, blur = SHAKE * draws[0] * spread, BLUR * draws[1] * draws[1] * spread
+    coef_sd = COEF_NOISE * draws[0] * spread
+    resid_sd = RESID_NOISE * draws[1] * draws[1] * spread
     power = POWER * draws[2]
     noise = sample.noise[int(draws[3] * (sample.noise.size - nobs - used)) :]
     for i in range(nobs):
-        sizes[i] = resid[i] + blur * noise[i]
+        sizes[i] = resid[i] + resid_sd * noise[i]
     for k in range(used):
-        factors[k] = shake * noise[nobs + k]
+        factors[k] = coef_sd * noise[nobs + k]
     add_rows(white, fit.updates.lines[:used], factors, sizes, nobs)
     for i in range(nobs):
         sizes[i] = abs(sizes[i]) * exp(power * growth[i])

@@ -14,7 +14,7 @@ from robustsparse.path.problem import Problem
 from robustsparse.penalties.regularizer import Groups
 
 # Cells this many robust SDs from their column's median do not count in its scale.
-WILD_CELL = 3.0
+OUTLYING_CELL = 3.0
 # A row is remote if its length is this many robust SDs above the median length.
 REMOTE_ROW = 4.0
 # Predictors are drawn in to this many scales; beyond it, gradients lose their digits.
@@ -24,7 +24,7 @@ FARTHEST_RESPONSE = 1e60
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled:
+class RobustlyScaled:
     """A problem's data in robust units.
 
     The block has a column of ones first if there is an intercept, and then the basis's
@@ -48,32 +48,32 @@ class Scaled:
         middle, spread = median_and_sd(lengths)
         return lengths > max(middle + REMOTE_ROW * spread, 1.5 * middle)
 
-    def on_rows(self, rows: Ints) -> "Scaled":
+    def on_rows(self, rows: Ints) -> "RobustlyScaled":
         """Return some rows, in the same units."""
         dense = self.block.columns.dense.take(rows, axis=1)
         block = self.block._replace(columns=NO_COLUMNS._replace(dense=dense))
         return replace(self, block=block, response=self.response[rows])
 
 
-def scale_robustly(problem: Problem) -> Scaled:
+def scale_robustly(problem: Problem) -> RobustlyScaled:
     """Standardise each column as if its wild cells were at its median."""
     nobs, size = problem.matrix.shape
     raw = problem.matrix.raw_columns(np.arange(size))
     # The upper median would let a column's sign decide which cells are wild.
     middle = np.median(raw, axis=1, keepdims=True)
     deviations = raw - middle
-    limit = WILD_CELL / NORMAL_MAD * spreads(deviations)[:, None]
-    tame = as_matrix(np.where(np.abs(deviations) > limit, middle, raw).T)
+    limit = OUTLYING_CELL / NORMAL_MAD * spreads(deviations)[:, None]
+    cleaned = as_matrix(np.where(np.abs(deviations) > limit, middle, raw).T)
     del deviations
-    problem = replace(problem, matrix=tame)
+    problem = replace(problem, matrix=cleaned)
     basis = make_basis(problem)
     index = basis.arrange(basis.usable.nonzero()[0])
 
     z = raw[index]
-    z -= tame.center[index, None]
-    reach = FARTHEST * tame.scale[index, None]
+    z -= cleaned.center[index, None]
+    reach = FARTHEST * cleaned.scale[index, None]
     z.clip(-reach, reach, out=z)
-    z *= tame.scaling.factor[index, None]
+    z *= cleaned.scaling.factor[index, None]
     ones = int(problem.intercept)
     dense = np.vstack([np.ones((ones, nobs)), basis.columns(z, index)])
 
@@ -90,4 +90,4 @@ def scale_robustly(problem: Problem) -> Scaled:
         np.concatenate([np.zeros(ones), l2_weight]),
     )
     block = Block(NO_COLUMNS._replace(dense=dense), groups, True)
-    return Scaled(problem, basis, index, block, response, level, unit)
+    return RobustlyScaled(problem, basis, index, block, response, level, unit)

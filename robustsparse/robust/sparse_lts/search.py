@@ -20,7 +20,7 @@ from robustsparse.robust.sparse_lts.concentration import (
     Starts,
 )
 from robustsparse.robust.sparse_lts.subset_fits import FitOptions
-from robustsparse.robust.sparse_lts.workers import CARRIED, Concentrator, begin
+from robustsparse.robust.sparse_lts.workers import CARRIED, Concentrator, new_starts
 
 # Random starts, and turns of perturbation, shared out over a path's alphas.
 RANDOM_STARTS = 240
@@ -49,24 +49,24 @@ def ordinary_rows(concentrator: Concentrator) -> list[Bools]:
 class SubsetSearch:
     """Follows descending alphas, keeping the best fit found at each.
 
-    `guides` are fits of rows that look ordinary, and `pool` has the best trimmed fits.
+    `pilots` are fits of rows that look ordinary, and `pool` has the best trimmed fits.
     """
 
     def __init__(self, concentrator: Concentrator) -> None:
         self.concentrator = concentrator
         subsets = np.array(ordinary_rows(concentrator))
         coefs = np.zeros((len(subsets), len(concentrator.data.block.columns.dense)))
-        self.guides = begin(coefs, subsets)
-        self.pool = take(self.guides, [])
+        self.pilots = new_starts(coefs, subsets)
+        self.pool = take(self.pilots, [])
 
     def follow(
         self,
         schedule: list[FitOptions],
         skip: int,
-        crowded: Callable[[Starts], bool],
+        is_too_large: Callable[[Starts], bool],
         tick: Callable[[int], object],
     ) -> list[Starts]:
-        """Return the best fit at each alpha, up to the first that is `crowded`.
+        """Return the best fit at each alpha, up to the first that `is_too_large`.
 
         The first `skip` alphas only lead in, with no random effort.
         """
@@ -78,7 +78,7 @@ class SubsetSearch:
             wanted = step >= skip
             fits.append(self.visit(options, starts * wanted, min(turns, 40) * wanted))
             tick(wanted)
-            if crowded(fits[-1]):
+            if is_too_large(fits[-1]):
                 break
         schedule, first = schedule[skip:], fits[skip:]
         fits = first.copy()
@@ -91,30 +91,30 @@ class SubsetSearch:
 
     def visit(self, options: FitOptions, n_starts: int, n_turns: int) -> Starts:
         """Search at one alpha, from all that the alphas before have found."""
-        concentrator, pool, guides = self.concentrator, self.pool, self.guides
-        guided = concentrator.run(
-            begin(guides.coefs, guides.subsets.copy(), steps=1), options
+        concentrator, pool, pilots = self.concentrator, self.pool, self.pilots
+        piloted = concentrator.run(
+            new_starts(pilots.coefs, pilots.subsets.copy(), steps=1), options
         )
-        self.guides = begin(guided.coefs, guides.subsets)
+        self.pilots = new_starts(piloted.coefs, pilots.subsets)
 
-        nobs = guides.subsets.shape[1]
+        nobs = pilots.subsets.shape[1]
         seeds = np.zeros((n_starts, nobs), bool)
         rows = concentrator.rng.integers(nobs, size=(SEED_ROWS, n_starts))
         seeds[np.arange(n_starts), rows] = True
         # Rows that a fit has passed through are no guide to it, so only they go on.
-        coefs = [pool.coefs, guided.coefs, guided.coefs[:1].repeat(n_starts, axis=0)]
-        subsets = [pool.subsets, guided.subsets, seeds]
-        starts = begin(
+        coefs = [pool.coefs, piloted.coefs, piloted.coefs[:1].repeat(n_starts, axis=0)]
+        subsets = [pool.subsets, piloted.subsets, seeds]
+        starts = new_starts(
             np.concatenate(coefs), np.concatenate(subsets), TRIAL, TRIAL_STEPS
         )
         starts.stages[len(starts.keys) - n_starts :] = SEED
 
-        self.pool = concentrator.sift(starts, options, CARRIED)
+        self.pool = concentrator.run_best(starts, options, CARRIED)
         if n_turns:
             self.pool = concentrator.perturb(self.pool, options, n_turns)
         return take(self.pool, [0])
 
     def _better(self, fit: Starts, rival: Starts, options: FitOptions) -> Starts:
-        start = begin(rival.coefs.copy(), rival.subsets.copy())
+        start = new_starts(rival.coefs.copy(), rival.subsets.copy())
         moved = self.concentrator.run(start, options)
         return moved if moved.objectives[0] < fit.objectives[0] * (1 - 1e-12) else fit

@@ -111,7 +111,7 @@ def find_residuals(fit: SubsetFit) -> None:
 
 
 @leaf
-def weigh(fit: SubsetFit, subset: Bools) -> None:
+def weight_rows(fit: SubsetFit, subset: Bools) -> None:
     """Share the rows' weights equally over `subset`, and update the Gram matrix."""
     q, column, dense, updates = fit.q, fit.screen.column, fit.sample.dense, fit.updates
     count, before, size = 0, 0, q.counts.filled

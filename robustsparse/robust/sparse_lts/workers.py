@@ -18,10 +18,10 @@ from robustsparse.robust.sparse_lts.concentration import (
     explore,
 )
 from robustsparse.robust.sparse_lts.perturbation import DRAWS
-from robustsparse.robust.sparse_lts.scaling import Scaled
+from robustsparse.robust.sparse_lts.scaling import RobustlyScaled
 from robustsparse.robust.sparse_lts.subset_fits import FitOptions, Sample, SubsetFit
 from robustsparse.robust.subset_gram import BATCH, GramUpdates
-from robustsparse.runtime.parallel import checkpoint, spread_map, thread_map
+from robustsparse.runtime.parallel import checkpoint, distributed_map, thread_map
 
 # Starts go to a fixed number of workers, so that threads change no result.
 # A matrix of fewer cells than this has one worker.
@@ -33,7 +33,7 @@ CARRIED, PERTURBED = 4, 4
 NO_DRAWS = np.empty((0, 0, DRAWS))
 
 
-def begin(
+def new_starts(
     coefs: Floats, subsets: Bools, stage: int = CHOSEN, steps: int = TO_THE_END
 ) -> Starts:
     """Return starts that owe some steps. They share the arrays, and overwrite them."""
@@ -79,7 +79,11 @@ class Concentrator:
     """Runs starts on one data set."""
 
     def __init__(
-        self, data: Scaled, keep: int, rng: np.random.Generator, n_jobs: int | None
+        self,
+        data: RobustlyScaled,
+        keep: int,
+        rng: np.random.Generator,
+        n_jobs: int | None,
     ) -> None:
         self.data, self.keep, self.rng, self.n_jobs = data, keep, rng, n_jobs
         dense = data.block.columns.dense
@@ -96,16 +100,16 @@ class Concentrator:
             return starts
         portions = [np.arange(k, size, workers) for k in range(workers)]
         jobs = [(take(starts, portion), NO_DRAWS) for portion in portions]
-        apply = spread_map if size >= CLUSTER_STARTS else thread_map
-        steps = int(starts.owed.clip(max=4).sum())
+        apply = distributed_map if size >= CLUSTER_STARTS else thread_map
+        steps = int(starts.steps_left.clip(max=4).sum())
         ends = self._distribute(apply, jobs, options, steps)
         return take(ends, np.concatenate(portions).argsort())
 
-    def sift(self, trials: Starts, options: FitOptions, count: int) -> Starts:
+    def run_best(self, trials: Starts, options: FitOptions, count: int) -> Starts:
         """Run the trials, and take the `count` most promising to their end."""
         chosen = best(self.run(trials, options), count)
         moving = chosen.stages == TRIAL
-        chosen.stages[moving], chosen.owed[moving] = CHOSEN, TO_THE_END
+        chosen.stages[moving], chosen.steps_left[moving] = CHOSEN, TO_THE_END
         return best(self.run(chosen, options), count) if moving.any() else chosen
 
     def perturb(self, pool: Starts, options: FitOptions, turns: int) -> Starts:

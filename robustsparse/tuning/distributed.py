@@ -11,7 +11,7 @@ from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.path.rounds import Tick
 from robustsparse.path.solutions import Recorder, Solutions
-from robustsparse.runtime.parallel import spread_map
+from robustsparse.runtime.parallel import distributed_map
 
 
 class _FoldPath(NamedTuple):
@@ -22,7 +22,7 @@ class _FoldPath(NamedTuple):
     solutions: Solutions | None = None
 
 
-class SpreadPathSolver(PathSolver):
+class DistributedPathSolver(PathSolver):
     """Follows the full data's paths here, and each fold's as a task of its own."""
 
     def __init__(self, problems: Sequence[Problem], **limits: Any) -> None:
@@ -38,7 +38,7 @@ class SpreadPathSolver(PathSolver):
         lead_in = self.lead_in(alphas[0]) if self._n_hidden is None else alphas[:0]
         super().advance(alphas, tick)
         task = partial(_follow, self._start, np.concatenate([lead_in, alphas]))
-        paths = spread_map(task, self._folds, self.n_jobs)
+        paths = distributed_map(task, self._folds, self.n_jobs)
         self._folds = [
             _FoldPath(fold.problem, *path)
             for fold, path in zip(self._folds, paths, strict=True)
