@@ -13,6 +13,7 @@ import scipy.special
 from robustsparse.arrays import Floats
 from robustsparse.data.frames import convert, convert_all
 from robustsparse.fitting import TOL
+from robustsparse.losses.registry import FAMILIES
 from robustsparse.matrices import is_dask_array
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
@@ -38,6 +39,7 @@ __all__ = [
     "PenalizedRegressor",
 ]
 
+_LOG_LINKED = [name for name, family in FAMILIES.items() if not family.is_binary]
 _PENALTY_OPTIONS = "penalty", "gamma", "l1_ratio", "unpenalized", "penalty_weights"
 _SMOOTH_OPTIONS = *_PENALTY_OPTIONS, "groups", "standardize", "missing_code"
 _TUNING_OPTIONS = "alpha", "select", "cv", "tol"
@@ -169,8 +171,9 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
     ----------
     alpha : float, optional
         The penalty's strength, on standardised columns. By default `select` finds it.
-    loss : {"squared_error", "huber", "quantile", "poisson"}
-        Fit `PenalizedOLS`, `PenalizedRLM`, `PenalizedQuantReg` or `PenalizedGLM`.
+    loss : {"squared_error", "huber", "quantile"} or family
+        Fit `PenalizedOLS`, `PenalizedRLM` or `PenalizedQuantReg`; or `PenalizedGLM`,
+        for "poisson", "negativebinomial", "gamma" or "tweedie".
     q : float
         The quantile, for the quantile loss.
     penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, standardize
@@ -207,7 +210,7 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
             "squared_error": PenalizedOLS,
             "huber": PenalizedRLM,
             "quantile": partial(PenalizedQuantReg, q=self.q),
-            "poisson": partial(PenalizedGLM, family="poisson"),
+            **{name: partial(PenalizedGLM, family=name) for name in _LOG_LINKED},
         }
         if self.loss not in list(models):
             raise ValueError(f"loss must be one of {list(models)}, not {self.loss!r}")
@@ -218,12 +221,12 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
     def predict(self, X: Any) -> Floats:
         """Return each row's fitted mean, or quantile."""
         linear = self._linear(X)
-        return np.exp(linear) if self.loss == "poisson" else linear
+        return np.exp(linear) if self.loss in _LOG_LINKED else linear
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.loss != "quantile"
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = self.loss in _LOG_LINKED
         return tags
 
 

@@ -174,7 +174,10 @@ def variance(
     unscaled += np.outer(contrasts.levels, contrasts.levels / quadratic.mass)
     dispersion = quadratic.least_dispersion
     if not (loss.has_unit_dispersion and cov_type == "nonrobust"):
-        noise = noise_length(loss, *base.pool.derivatives(base.point))
+        score, curvature = base.pool.derivatives(base.point)
+        noise = noise_length(loss, score, curvature)
+        if loss.is_likelihood and cov_type == "nonrobust":  # Pearson's, as is usual.
+            noise = np.hypot.reduce(score / np.sqrt(np.maximum(curvature, 1e-300)))
         dispersion = max(dispersion, noise**2 / max(base.fit.df, 1))
     classical = dispersion * unscaled
     df = np.full(

@@ -66,7 +66,8 @@ def runaway_columns(
     moves, directions = turn.T @ moves, turn.T @ basis
 
     reach = np.abs(moves).max(axis=1)
-    flat = curvatures * linear.size < NO_INFORMATION * reach**2
+    unit = 1.0 if loss.has_unit_dispersion else loss.score_scale
+    flat = curvatures * linear.size < NO_INFORMATION * unit * reach**2
     flat |= np.abs(moves @ loss.score(linear)) * reach > RUNAWAY_STEP * curvatures
     shares = np.abs(directions[flat, :count]) * spreads / reach[flat, None]
     return (shares > 0.01).any(axis=0)

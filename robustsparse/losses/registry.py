@@ -14,12 +14,21 @@ from robustsparse.losses.cox.loss import CoxLoss
 from robustsparse.losses.derivatives import Derivatives, Response
 from robustsparse.losses.families.binomial import Binomial
 from robustsparse.losses.families.family import Family
+from robustsparse.losses.families.gamma import Gamma
+from robustsparse.losses.families.negative_binomial import NegativeBinomial
 from robustsparse.losses.families.poisson import Poisson
+from robustsparse.losses.families.tweedie import Tweedie
 from robustsparse.losses.huber import HuberLoss
 from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.runtime.jit import leaf
 
-FAMILIES: dict[str, type[Family]] = {"binomial": Binomial, "poisson": Poisson}
+FAMILIES: dict[str, type[Family]] = {
+    "binomial": Binomial,
+    "poisson": Poisson,
+    "negativebinomial": NegativeBinomial,
+    "gamma": Gamma,
+    "tweedie": Tweedie,
+}
 SMOOTH_LOSSES: list[type[SmoothLoss]] = [HuberLoss, CoxLoss, *FAMILIES.values()]
 
 

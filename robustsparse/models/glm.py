@@ -1,15 +1,19 @@
-"""Penalised logistic and Poisson regression."""
+"""Penalised generalised linear models."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.data.messages import count, show
+from robustsparse.fitting import Settings
+from robustsparse.inference.dispersion import estimate_parameter
 from robustsparse.losses.families.family import Family
 from robustsparse.losses.registry import FAMILIES
 from robustsparse.models.penalized import PenalizedModel
+from robustsparse.path.problem import Problem
 from robustsparse.penalties import Penalty
 from robustsparse.results.glm import PenalizedGLMPath, PenalizedGLMResults
 from robustsparse.tuning.discrimination import AUC, MISCLASSIFICATION
@@ -17,7 +21,7 @@ from robustsparse.tuning.scoring import RowScoring, Scoring
 
 
 class PenalizedGLM(PenalizedModel):
-    """Logistic or Poisson regression with an MCP, SCAD or lasso penalty.
+    """A generalised linear model with an MCP, SCAD or lasso penalty.
 
     With b the coefficients of the standardised columns, the fit is stationary for::
 
@@ -25,20 +29,22 @@ class PenalizedGLM(PenalizedModel):
 
     where l1 and l2 are as in `PenalizedOLS`, and v_j is the loss's curvature along
     column j at the fit itself, held fixed. So gamma means what it does for least
-    squares, and the fit is the fixed point of R's ncvreg.
+    squares, and the fit is the fixed point of R's ncvreg. The gamma family has v = 1.
 
     Parameters
     ----------
     endog : array_like
-        Counts, or two classes. The event is 1, True, the later category of a
+        Counts, amounts, or two classes. The event is 1, True, the later category of a
         categorical, or else the label that sorts last. For binomial totals, two
         columns that count the events and the other outcomes.
     exog : array_like
         The predictors: a frame, or a dense, sparse, memory-mapped or Dask array.
-    family : {"binomial", "poisson"} or statsmodels family
-        The link is the logit or the logarithm.
+    family : str or statsmodels family
+        "binomial", with the logit link; or "poisson", "negativebinomial", "gamma" or
+        "tweedie", with the log link. The negative binomial's dispersion is estimated,
+        and the Tweedie's variance power is 1.5. A statsmodels object fixes either.
     exposure : array_like, optional
-        For counts, what each row's rate is multiplied by.
+        With the log link, what each row's mean is multiplied by.
     penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
         As in `PenalizedOLS`.
     weights, freq_weights, clusters, offset
@@ -81,7 +87,7 @@ class PenalizedGLM(PenalizedModel):
         missing: str = "raise",
         missing_code: float | None = None,
     ) -> None:
-        self.family = _read_family(family)
+        self.family, self.family_parameter = _read_family(family)
         binary = self._family.is_binary
         if binary and exposure is not None:
             raise ValueError('exposure is for counts; pass family="poisson", or offset')
@@ -128,7 +134,15 @@ class PenalizedGLM(PenalizedModel):
         offset = self._row_offset() + np.log(exposure)
         if np.ptp(offset) == 0:
             self._warn_if_constant_response()
-        return self._family(self.endog, self._row_weights(), offset)
+        loss = self._family(self.endog, self._row_weights(), offset)
+        return replace(loss, parameter=scale or self.family_parameter or loss.parameter)
+
+    def _prepared(self, settings: Settings, alpha: float | None = None) -> Problem:
+        problem = self._problem()
+        if self._family.estimates_parameter and self.family_parameter is None:
+            loss = estimate_parameter(problem, in_full=alpha == 0)
+            return replace(problem, loss=loss)
+        return problem
 
     def _inverse_link(self) -> Callable[[Floats], Floats]:
         return self._family.mean
@@ -141,16 +155,20 @@ class PenalizedGLM(PenalizedModel):
         )
 
 
-def _read_family(family: Any) -> str:
-    """Return the name of a family that is given by name or as statsmodels' object."""
+def _read_family(family: Any) -> tuple[str, float | None]:
+    """Return a family's name, and any parameter that statsmodels' object fixes."""
     if isinstance(family, str) and family.lower() in FAMILIES:
-        return family.lower()
+        return family.lower(), None
     known = {kind.in_statsmodels: name for name, kind in FAMILIES.items()}
     shown, with_link = repr(family), "{} with the {} link".format
     if hasattr(family, "link") and not isinstance(family, type):
         names = type(family).__name__, type(family.link).__name__
         if names in known:
-            return known[names]
+            kind, parameter = FAMILIES[known[names]], None
+            if kind.parameter_in_statsmodels:
+                parameter = float(getattr(family, kind.parameter_in_statsmodels))
+                kind.check_parameter(parameter)
+            return known[names], parameter
         shown = with_link(*names)
     objects = " or ".join(with_link(*names) for names in known)
     raise ValueError(

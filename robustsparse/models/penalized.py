@@ -133,7 +133,7 @@ class PenalizedModel(Model, ABC):
         with own_threads(n_jobs):
             self.design.matrix.require_unchanged()
             if alpha is None:
-                problem = self._problem()
+                problem = self._prepared(settings)
                 criterion = self._criterion(
                     problem.loss, select, cv, repeats, scoring, settings
                 )
@@ -205,6 +205,10 @@ class PenalizedModel(Model, ABC):
         A loss that needs the errors' `scale` estimates it, unless it is given.
         """
 
+    def _prepared(self, settings: Settings, alpha: float | None = None) -> Problem:
+        """Return the problem with whatever must be estimated before its path."""
+        return self._problem()
+
     def _inverse_link(self) -> Callable[[Floats], Floats]:
         return np.asarray
 
@@ -274,7 +278,7 @@ class PenalizedModel(Model, ABC):
         self, alpha: float, grid: Floats | None, settings: Settings
     ) -> PenalizedResults:
         self._require_one_gamma("a fit at a given alpha")
-        problem = self._problem()
+        problem = self._prepared(settings, alpha)
         solver = settings.solver([problem])
         above = solver.lead_in(alpha) if grid is None else grid
         grid = np.append(above[above > alpha * (1 + 1e-9)], alpha)
@@ -284,7 +288,7 @@ class PenalizedModel(Model, ABC):
     def _solve_path(
         self, make_grid: Callable[[Any], Floats], settings: Settings
     ) -> PenalizedPath:
-        problem = self._problem()
+        problem = self._prepared(settings)
         solver = settings.solver([problem])
         solutions = follow(solver, make_grid(solver), settings)
         return self._path(problem, solutions, settings)

@@ -138,7 +138,11 @@ class Results(ShortRepr):
                 "get_prediction gives the mean response; which is for predict"
             )
         mean = self.predict(new, **options)
-        return Prediction(predicted_mean=mean, quantiles=self._error_quantiles)
+        return Prediction(
+            predicted_mean=mean,
+            quantiles=self._error_quantiles,
+            are_ratios=self._errors_are_ratios,
+        )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
@@ -247,6 +251,10 @@ class Results(ShortRepr):
             tables=self._tables(0.05),
             notes=self._notes(),
         )
+
+    @property
+    def _errors_are_ratios(self) -> bool:
+        return False
 
     @lazy
     def _error_quantiles(self) -> Floats | None:

@@ -1,4 +1,4 @@
-"""The results of penalised logistic and Poisson regression."""
+"""The results of penalised generalised linear models."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,7 +37,7 @@ class PenalizedGLMPath(PenalizedPath):
 
 @record
 class PenalizedGLMResults(LikelihoodResults):
-    """A penalised logistic or Poisson fit. Weights count as if their mean were one."""
+    """A penalised GLM fit. Weights count as if their mean were one."""
 
     def predict(
         self,
@@ -48,7 +48,7 @@ class PenalizedGLMResults(LikelihoodResults):
         exposure: Any = None,
         selected_only: bool = False,
     ) -> pd.Series:
-        """Predict the probability of the event, or the expected count.
+        """Predict the probability of the event, or the expected response.
 
         Parameters
         ----------
@@ -84,6 +84,21 @@ class PenalizedGLMResults(LikelihoodResults):
         return float(self._by_given_row[2] @ self.resid_pearson**2)
 
     @lazy
+    def scale(self) -> float:
+        """For amounts, Pearson's estimate of the variance's multiplier; else 1."""
+        if self._family.has_unit_dispersion:
+            return 1.0
+        return self.pearson_chi2 / self.df_resid if self.df_resid > 0 else np.nan
+
+    @lazy
+    def family_parameter(self) -> float | None:
+        """The negative binomial's dispersion, or the Tweedie's variance power.
+
+        They are statsmodels' `alpha` and `var_power`. Other families have None.
+        """
+        return self._loss.parameter if self._family.parameter_name else None
+
+    @lazy
     def resid(self) -> pd.Series:
         """The response less its fitted mean; totals count as their share of events."""
         return self._by_given_row[0] - self.fittedvalues
@@ -100,7 +115,15 @@ class PenalizedGLMResults(LikelihoodResults):
 
     @property
     def _ratio_name(self) -> str:
-        return FAMILIES[self.model.family].ratio_name
+        return self._family.ratio_name
+
+    @property
+    def _family(self) -> type[Family]:
+        return FAMILIES[self.model.family]
+
+    @property
+    def _errors_are_ratios(self) -> bool:
+        return self._family.is_scale_family
 
     @property
     def _loss(self) -> Family:
@@ -127,18 +150,21 @@ class PenalizedGLMResults(LikelihoodResults):
         return events / weights, weights * self.nobs, np.ones(weights.size)
 
     def _standard_resid(self) -> Floats:
-        return self.resid_deviance.to_numpy()
+        return self.resid_deviance.to_numpy() / (np.sqrt(self.scale) or 1.0)
 
     def _facts(self) -> Facts:
         response, *others = super()._facts()
         facts: Facts = [response, ("Family", self.model.family)]
+        if name := self._loss.parameter_name:
+            facts.append((name.capitalize(), self.family_parameter))
         if levels := self.model.design.endog_levels:
             facts.append(("Event", f"{levels[1]} (against {levels[0]})"))
         return [*facts, *others]
 
     def _fit_facts(self) -> Facts:
         deviances = [("Deviance", self.deviance), ("Null deviance", self.null_deviance)]
-        return [*deviances, *super()._fit_facts()]
+        scale = None if self._loss.has_unit_dispersion else self.scale
+        return [*deviances, ("Scale", scale), *super()._fit_facts()]
 
     def _notes(self) -> list[str]:
         notes = super()._notes()

@@ -1,4 +1,4 @@
-"""What the results of the binomial, Poisson and Cox models share."""
+"""What the results of the generalised linear and Cox models share."""
 
 from dataclasses import replace
 from typing import Self, cast
@@ -25,7 +25,7 @@ class LikelihoodResults(PenalizedResults):
     """A penalised fit whose coefficients are logarithms of ratios."""
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the selected columns' odds, rate or hazard ratios per unit.
+        """Return the selected columns' odds, rate, mean or hazard ratios per unit.
 
         Their intervals are at level ``1 - alpha``.
         """

@@ -431,7 +431,7 @@ class PenalizedResults(Results):
         return self.path.inverse_link(linear)
 
     def _held_out_errors(self) -> tuple[Floats, Floats] | None:
-        if self.problem.loss.is_likelihood:
+        if self.problem.loss.is_likelihood and not self._errors_are_ratios:
             return None
         if self.tuning and self.tuning.n_folds:
             folds = self.tuning.folds
@@ -442,6 +442,8 @@ class PenalizedResults(Results):
             )
         rows, counts, linear = predict_held_out(self.problem, folds)
         loss = self.problem.loss
+        if self._errors_are_ratios:
+            return loss.response[rows] / self._mean(linear + loss.offset[rows]), counts
         return loss.response[rows] - loss.offset[rows] - linear, counts
 
     def _standard_resid(self) -> Floats:

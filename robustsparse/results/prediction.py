@@ -37,10 +37,13 @@ class Prediction(ShortRepr):
     predicted_mean : Series
     quantiles : ndarray or None
         Those of the held-out errors; None unless the response is continuous.
+    are_ratios : bool
+        Whether the errors multiply the mean, and are not added to it.
     """
 
     predicted_mean: pd.Series
     quantiles: Floats | None
+    are_ratios: bool = False
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return `mean`, and for a continuous response the interval of an observation.
@@ -52,8 +55,9 @@ class Prediction(ShortRepr):
         frame = self.predicted_mean.to_frame("mean")
         if self.quantiles is not None:
             lower, upper = interval_ends(self.quantiles, alpha)
-            frame["obs_ci_lower"] = frame["mean"].to_numpy() + lower
-            frame["obs_ci_upper"] = frame["mean"].to_numpy() + upper
+            apply = np.multiply if self.are_ratios else np.add
+            frame["obs_ci_lower"] = apply(frame["mean"].to_numpy(), lower)
+            frame["obs_ci_upper"] = apply(frame["mean"].to_numpy(), upper)
         return frame
 
     def _headline(self) -> Facts:

@@ -67,7 +67,7 @@ class _Writer(NamedTuple):
                     "tuning": tuning
                     and paths.describe_tuning(tuning, fit.problem, self.with_data),
                     "error_factor": fit.error_factor,
-                    "loss_scale": getattr(fit, "scale", getattr(fit, "sparsity", None)),
+                    "loss_scale": _loss_scale(fit),
                 }
             case PenalizedResults(refit_of=PenalizedResults() as original):
                 solution = paths.describe_solutions(fit.solution)
@@ -123,6 +123,14 @@ class _Writer(NamedTuple):
                 if is_at_hand(fit, attribute, self.complete)
             },
         }
+
+
+def _loss_scale(fit: PenalizedResults) -> float | None:
+    """Return the one number, if any, that the loss needs besides the data."""
+    names = "family_parameter", "scale", "sparsity"
+    return next(
+        (getattr(fit, name) for name in names if hasattr(type(fit), name)), None
+    )
 
 
 def rebuild(document: Fields) -> Any:

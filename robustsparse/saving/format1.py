@@ -78,6 +78,8 @@ def _document(fit: Any) -> Fields:
     model, design = fit.model, fit.model.design
     kind, own = MODELS[model.cls]
     options = {name: getattr(model, attribute) for name, attribute in own.items()}
+    if model.cls == "PenalizedGLM":
+        options["family_parameter"] = None
     predictors = _predictors(design.matrix)
     if hasattr(model, "whitened"):
         options["columns_fitted"] = model._positions

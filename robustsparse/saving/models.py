@@ -27,7 +27,7 @@ from robustsparse.saving.fields import Fields, or_removed, pick
 # Each kind's class, and the options that are its own.
 KINDS: dict[str, tuple[Any, str]] = {
     "least squares": (PenalizedOLS, ""),
-    "generalised linear": (PenalizedGLM, "family"),
+    "generalised linear": (PenalizedGLM, "family family_parameter"),
     "proportional hazards": (PenalizedPHReg, "ties"),
     "huber": (PenalizedRLM, "t scale"),
     "quantile": (PenalizedQuantReg, "q"),

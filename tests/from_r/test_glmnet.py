@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import robustsparse as rs
@@ -38,6 +39,10 @@ PATHS = {
     "efron": partial(cox, ties="efron"),
     "weights": partial(gaussian, weights=cycle(BOSTON, 3)),
     "offset": partial(poisson, offset=cycle(VISITS, 3) / 4),
+    "gamma": partial(rs.PenalizedGLM, *BOSTON, family="gamma", penalty="lasso"),
+    "negative_binomial": partial(
+        poisson, family=sm.families.NegativeBinomial(alpha=0.5)
+    ),
     "unstandardized": partial(gaussian, standardize=False),
     "no_intercept": without_intercept(gaussian),
     "binomial_no_intercept": without_intercept(binomial),

@@ -74,7 +74,10 @@ def assert_derivatives(loss, linear, definition):
 @pytest.mark.parametrize("family", registry.FAMILIES.values(), ids=registry.FAMILIES)
 def test_every_family_matches_statsmodels(family):
     distribution, link = family.in_statsmodels
-    theirs = getattr(sm.families, distribution)(getattr(sm.families.links, link)())
+    own = family.parameter_in_statsmodels
+    theirs = getattr(sm.families, distribution)(
+        getattr(sm.families.links, link)(), **({own: family.parameter} if own else {})
+    )
     data, weights = survival_data(0)
     y = data["status" if family.is_binary else "time"]
     linear, offset = np.random.default_rng(1).normal(size=(2, N))

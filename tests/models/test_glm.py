@@ -167,7 +167,7 @@ def test_wide_tuning_finds_the_signal_without_a_warning():
         ([0, 0, 0, 0], {"family": "poisson"}, "always zero"),
         ([0, 1, 0, 1], {"exposure": [1] * 4}, "exposure is for counts"),
         ([0, 1, 0, 1], {"family": "poisson", "exposure": [0] * 4}, "exposure"),
-        ([0, 1, 0, 1], {"family": "gamma"}, "family must be"),
+        ([0, 1, 0, 1], {"family": "gaussian"}, "family must be"),
         (
             [0, 1, 0, 1],
             {"family": sm.families.Binomial(sm.families.links.Probit())},

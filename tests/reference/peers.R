@@ -22,7 +22,7 @@ classics <- function(names) {
 }
 
 peer_glmnet <- function() {
-  glmnet.control(thresh = 1e-20, maxit = 1e7)
+  glmnet.control(thresh = 1e-20, maxit = 1e7, epsnr = 1e-15, mxitnr = 1000)
   lambda <- c(0.3, 0.05, 0.01)
   fit <- function(data, ...) glmnet(data$x, data$y, lambda = lambda, ...)
   path <- function(...) by_alpha(coef(fit(...)))
@@ -48,6 +48,8 @@ peer_glmnet <- function() {
       efron = path(veterans, family = "cox", cox.ties = "efron"),
       weights = path(boston, weights = cycle(boston, 3)),
       offset = path(visits, family = "poisson", offset = cycle(visits, 3) / 4),
+      gamma = path(boston, family = Gamma("log")),
+      negative_binomial = path(visits, family = MASS::negative.binomial(2)),
       unstandardized = path(boston, standardize = FALSE),
       no_intercept = path(boston, intercept = FALSE),
       binomial_no_intercept = path(births, family = "binomial", intercept = FALSE),

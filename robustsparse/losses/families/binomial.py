@@ -59,9 +59,9 @@ class Binomial(Family):
         """Return the probability, given a linear predictor with its offset."""
         return expit(linear)
 
-    def variance(self, linear: Floats) -> Floats:
-        """Return p (1 - p), with all its digits near either end."""
-        return expit(linear) * expit(-linear)
+    def deviation(self, linear: Floats) -> Floats:
+        """Return the square root of p (1 - p), with all its digits near either end."""
+        return np.sqrt(expit(linear) * expit(-linear))
 
     def least_loss(self) -> float:
         """Return the loss under which the classes count as separated."""

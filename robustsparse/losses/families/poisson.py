@@ -1,41 +1,22 @@
 """The Poisson family, with the log link."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Floats
 from robustsparse.linalg.elementary import exp
 from robustsparse.losses.derivatives import Derivatives, Response
-from robustsparse.losses.families.family import Family
-from robustsparse.losses.smooth import SATURATED_SHARE
+from robustsparse.losses.families.family import CountFamily
 from robustsparse.runtime.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)
-class Poisson(Family):
+class Poisson(CountFamily):
     """Half the mean deviance of counts."""
 
     in_statsmodels = "Poisson", "Log"
-    ratio_name = "rate ratio"
-    has_unit_dispersion = True
-    can_overdisperse = True
-    saturation = (
-        "the fit is saturated: the deviance fell under "
-        f"{SATURATED_SHARE:.0%} of the null deviance"
-    )
-
-    @staticmethod
-    def check_response(y: Floats, name: str, locate: Callable[[Bools], str]) -> None:
-        """Refuse negative counts, and counts that are all zero."""
-        if (y < 0).any():
-            raise ValueError(
-                f"A count cannot be negative, but {name} is in {locate(y < 0)}."
-            )
-        if not y.any():
-            raise ValueError(f"There is no rate to estimate: {name} is always zero.")
 
     @staticmethod
     @kernel
@@ -52,40 +33,14 @@ class Poisson(Family):
             total += weights[i] * (mean - endog[i] * log_mean)
         return total
 
-    @staticmethod
-    def mean(linear: Floats) -> Floats:
-        """Return the expected count, given a linear predictor with its offset."""
-        return np.exp(linear)
-
-    def variance(self, linear: Floats) -> Floats:
-        """Return the mean."""
-        return self.mean(linear)
-
-    @property
-    def score_scale(self) -> float:
-        """The mean count."""
-        return float(self.weights @ self.response) or 1.0
-
-    def origin(self) -> float:
-        """Return the logarithm of the overall rate."""
-        largest = self.offset.max()
-        exposure = self.weights @ np.exp(self.offset - largest)
-        return float(np.log(self.score_scale / exposure) - largest)
+    def deviation(self, linear: Floats) -> Floats:
+        """Return the square root of the mean."""
+        return np.exp(linear / 2)
 
     def floor(self) -> float:
         """Return the value of `derivatives` where each mean is its count."""
         counts = self.response
         return float(self.weights @ (counts - xlogy(counts, counts)))
-
-    def least_loss(self) -> float:
-        """Return the loss under which a path ends.
-
-        Only a zero count can draw coefficients to infinity. A true model of large
-        counts can leave under 2% of the null deviance, but still leaves about 1 a row.
-        """
-        if self.response[self.weights > 0].all():
-            return -np.inf
-        return SATURATED_SHARE * min(self.value_at_origin(), 0.5)
 
     def unit_deviance(self, linear: Floats) -> Floats:
         """Return unit deviances."""
@@ -118,8 +73,9 @@ class Poisson(Family):
 
     @staticmethod
     def overdispersion_note(ratio: float, has_totals: bool) -> str:
-        """Return a warning against the information criteria."""
+        """Return a warning against the criteria, and the better family."""
         return (
             f"The counts vary {ratio:.3g} times as much as a Poisson's, so the "
-            "information criteria overstate the evidence for a column."
+            "information criteria overstate the evidence for a column. "
+            'family="negativebinomial" allows for that.'
         )
