@@ -51,18 +51,13 @@ class PathSolver:
             ]
         Rounds(self.matrix).run(self.followers)
         self._n_hidden: int | None = None
+        n_columns = int(np.count_nonzero(self.followers[0].basis.usable))
+        self.default_ratio = default_ratio(problems[0].loss.nobs, n_columns)
 
     @property
     def alpha_max(self) -> float:
         """The least alpha at which the first problem selects no penalised column."""
         return self.followers[0].alpha_max
-
-    @property
-    def default_ratio(self) -> float:
-        """The last alpha of the default grid, as a share of the first."""
-        first = self.followers[0]
-        n_columns = int(np.count_nonzero(first.basis.usable))
-        return default_ratio(first.problem.loss.nobs, n_columns)
 
     def grid(self, n_alphas: int = N_ALPHAS, ratio: float | None = None) -> Floats:
         """Return a grid from `alpha_max` down to `ratio` times it."""

@@ -34,8 +34,22 @@ class InformationCriterion:
     def curve(
         self, problems: Sequence[Problem], paths: Sequence[Solutions], steps: slice
     ) -> tuple[Floats, Floats]:
-        """Return the criterion, which has no standard error."""
-        values = information_criterion(self.name, problems[0], paths[0].take(steps))
+        """Return the criterion, counting parameters as statsmodels does, and no error.
+
+        GCV is defined for squared error only. Sizes beyond `largest_size` get NaN.
+        """
+        name, problem, solutions = self.name, problems[0], paths[0].take(steps)
+        nobs, slopes = problem.loss.nobs, solutions.n_selected
+        count = slopes + (problem.intercept and problem.loss.has_intercept)
+        if name == "gcv":
+            values = 2 * solutions.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
+        else:
+            price = 2.0 if name == "aic" else np.log(nobs)
+            values = price * count - 2 * path_llf(problem, solutions)
+        if name == "ebic":
+            size = np.maximum(np.count_nonzero(~problem.matrix.constant), slopes)
+            values += 2 * log_choose(size, slopes)
+        values = np.where(slopes <= largest_size(problem), values, np.nan)
         return values, np.full(values.size, np.nan)
 
 
@@ -44,24 +58,6 @@ def path_llf(problem: Problem, solutions: Solutions) -> Floats:
     batches = strips(solutions.alphas.size, BATCH // problem.matrix.shape[0])
     linears = (solutions.take(steps).linear(problem.matrix) for steps in batches)
     return np.array([problem.loss.llf(row) for linear in linears for row in linear])
-
-
-def information_criterion(name: str, problem: Problem, solutions: Solutions) -> Floats:
-    """Return a criterion at each alpha, counting parameters as statsmodels does.
-
-    GCV is defined for squared error only. Sizes beyond `largest_size` get NaN.
-    """
-    nobs, slopes = problem.loss.nobs, solutions.n_selected
-    count = slopes + (problem.intercept and problem.loss.has_intercept)
-    if name == "gcv":
-        values = 2 * solutions.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
-    else:
-        price = 2.0 if name == "aic" else np.log(nobs)
-        values = price * count - 2 * path_llf(problem, solutions)
-    if name == "ebic":
-        size = np.maximum(np.count_nonzero(~problem.matrix.constant), slopes)
-        values += 2 * log_choose(size, slopes)
-    return np.where(slopes <= largest_size(problem), values, np.nan)
 
 
 def log_choose(n_columns: int | Ints, size: Ints) -> Floats:
