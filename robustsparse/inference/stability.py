@@ -36,8 +36,8 @@ def last_selection(solutions: Solutions, max_selected: int | None) -> Ints:
     """Return the columns at a path's end, or just before it first has too many."""
     allowed = solutions.n_selected <= (np.inf if max_selected is None else max_selected)
     count = int(np.append(allowed, False).argmin())
-    bounds = solutions.coefs.indptr
-    return solutions.coefs.indices[bounds[max(count - 1, 0)] : bounds[count]].astype(
+    bounds = solutions.sizes.indptr
+    return solutions.sizes.indices[bounds[max(count - 1, 0)] : bounds[count]].astype(
         int
     )
 

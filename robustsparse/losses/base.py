@@ -57,6 +57,16 @@ class Loss(ABC):
         return replace(self, **{n: a[rows] for n, a in arrays.items() if a is not None})
 
     @property
+    def predictor_shape(self) -> tuple[int, ...]:
+        """The shape of one row's linear predictor: empty, unless each class has one."""
+        return ()
+
+    @property
+    def n_contrasts(self) -> int:
+        """The free coefficients of a column: one, or one less than the classes."""
+        return self.predictor_shape[0] - 1 if self.predictor_shape else 1
+
+    @property
     def counts(self) -> Floats:
         """The number of observations in each row; zero if it is held out."""
         if self.freq_weights is None:

@@ -139,10 +139,10 @@ class PenalizedModel(Model, ABC):
                 )
                 return self._tune(problem, criterion, select, grid, settings)
             results = self._fit_at(check_alpha(alpha), grid, settings.unlimited())
-        if max_selected is not None and results.df_model > max_selected:
+        if max_selected is not None and results.support.size > max_selected:
             raise ValueError(
-                f"alpha={alpha} selects {results.df_model:,} columns, which is over "
-                f"max_selected={max_selected}; raise either, or let alpha be tuned"
+                f"alpha={alpha} selects {results.support.size:,} columns, which is "
+                f"over max_selected={max_selected}; raise either, or let alpha be tuned"
             )
         return results
 
@@ -228,7 +228,7 @@ class PenalizedModel(Model, ABC):
             return InformationCriterion(select)
         if callable(scoring):
             if self.design.intercept is not None:  # Else it may not predict a mean.
-                require_less_is_better(scoring, self.endog)
+                require_less_is_better(scoring, loss)
             measure: Scoring = from_callable(scoring, self._inverse_link())
         elif scoring is None or scoring in list(self._scorings):
             measure = self._scorings[scoring or next(iter(self._scorings))]

@@ -1,5 +1,7 @@
 """The coordinates in which a problem is penalised."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -190,17 +192,18 @@ class Basis:
     def to_matrix_scale(self, coefs: Floats, index: Ints) -> tuple[Floats, Floats]:
         """Return the constants and the coefs on Z that equal `coefs` on U[:, index]."""
         if self.rotation is not None:
-            coefs = coefs @ self.rotation[index][:, index].T
+            rows = coefs.reshape(math.prod(coefs.shape[:-1]), index.size)
+            coefs = (rows @ self.rotation[index][:, index].T).reshape(coefs.shape)
         if self.plain:
-            return np.zeros(len(coefs)), coefs
+            return np.zeros(coefs.shape[:-1]), coefs
         coefs = coefs * self.factor[index]
         return -coefs @ self.shift[index], coefs
 
-    def from_matrix_scale(self, coef: Floats) -> tuple[float, Floats]:
+    def from_matrix_scale(self, coef: Floats) -> tuple[Floats, Floats]:
         """Return the constant and the p coefficients on U that equal `coef` on Z."""
         scaled = coef * self.spread
         rotated = scaled if self.rotation is None else scaled @ self._inverse
-        return float(coef @ self.shift), rotated
+        return coef @ self.shift, rotated
 
     def _standardize(self, z: Floats, index: Ints) -> Floats:
         if not self.plain:

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,8 @@ class PathFollower:
             if products is None
             else GramStepper(products, self.candidates.block, self.setup)
         )
-        self.intercept, self.coef = 0.0, np.zeros(basis.usable.size)
+        self.intercept: Any = 0.0
+        self.coef = np.zeros((*self.loss.predictor_shape, basis.usable.size))
         self.entry_alphas: Floats | None = None
         self._thresholds = np.where(basis.l1_weight > 0, basis.l1_weight, np.inf)
         self.full_gradient: FullGradient | None = None
@@ -66,7 +68,7 @@ class PathFollower:
 
         self.alpha_max = self.kkt_unit = self.tolerance_unit = np.nan
         self.pending = np.array([NULL_ALPHA])
-        self.recorder = Recorder(self.coef.size)
+        self.recorder = Recorder(self.coef.shape)
         self.stop: Stop | None = None
 
     @property
@@ -100,14 +102,14 @@ class PathFollower:
 
     def fork(self, start: Solutions, tol: float, alpha: float) -> "PathFollower":
         """Return a new follower from one solution, bound for `alpha`."""
-        follower, coef = copy.copy(self), np.zeros(self.coef.size)
-        coef[start.coefs.indices] = start.coefs.data
+        follower, coef = copy.copy(self), np.zeros(self.coef.shape)
+        coef.flat[start.coefs.indices] = start.coefs.data
         constant, follower.coef = self.basis.from_matrix_scale(coef)
-        level = float(start.intercepts[0]) + constant
+        level = start.intercepts[0] + constant
         follower.intercept = level if self.problem.intercept else 0.0
         follower.tol, follower.max_selected = tol, None
         follower.stop = follower.entry_alphas = None
-        follower.recorder, follower.loss = Recorder(coef.size), self.problem.loss
+        follower.recorder, follower.loss = Recorder(coef.shape), self.problem.loss
         # With no penalty, the fit is the plain one of all rows.
         follower._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
         follower.unload()
@@ -128,7 +130,8 @@ class PathFollower:
         if self.candidates.block.complete:
             return self.candidates.index[:0]
         basis, candidates = self.basis, self.candidates
-        most = self.n_candidates + np.count_nonzero(self.coef[candidates.index])
+        is_active = _is_active(self.coef, 1)
+        most = self.n_candidates + np.count_nonzero(is_active[candidates.index])
         # Stale candidates go only after progress, so that rolling back always ends.
         if self.advanced and candidates.index.size > 3 * most:
             self.unload()
@@ -142,19 +145,22 @@ class PathFollower:
             if np.count_nonzero(wanted) > most:
                 wanted = entries >= np.partition(entries.compress(wanted), -most)[-most]
         if self.candidates.index.size == 0:
-            wanted |= basis.whole_groups(self.coef != 0) | (basis.l1_weight == 0)
+            wanted |= basis.whole_groups(is_active) | (basis.l1_weight == 0)
         return basis.arrange((wanted & ~held).nonzero()[0])
 
     def speculate(self, index: Ints, batch: ColumnBatch) -> None:
         """Solve a segment, and prepare its `full_gradient` if that needs a pass."""
         if index.size:
             self.candidates.add(index, batch)
-        start = Start(self.intercept, self.coef[self.candidates.index])
+        start = Start(self.intercept, self.coef.take(self.candidates.index, axis=-1))
         alphas = self.next_alphas.copy()
         # The margin keeps rounding from failing what the stepper accepted.
         self.segment = segment = self.stepper.advance(
             self.candidates.block, start, alphas, 0.9 * self.tolerance
         )
+        self._prepare_gradient(segment, alphas[: len(segment.coefs)])
+
+    def _prepare_gradient(self, segment: Segment, alphas: Floats) -> None:
         scores, block = segment.scores, self.candidates.block
         if scores is None or segment.gradient is not None or len(scores) == 0:
             return
@@ -162,9 +168,7 @@ class PathFollower:
             self.segment = replace(segment, gradient=scores @ block.columns.dense.T)
         else:
             weights = self.problem.loss.weights if self.problem.intercept else None
-            self.full_gradient = FullGradient(
-                self.basis, scores, alphas[: len(scores)], weights
-            )
+            self.full_gradient = FullGradient(self.basis, scores, alphas, weights)
 
     def verify(self) -> int:
         """Accept solutions up to the first that missed a column; count them."""
@@ -183,9 +187,7 @@ class PathFollower:
             self._begin(segment, full)
             return 0
 
-        found, columns, coefs = check_segment(
-            segment, full, alphas, self.candidates, self.setup
-        )
+        found, columns, coefs = self._check(segment, full, alphas)
         failed = found.missed > self.tolerance
         count = int(failed.argmax()) if failed.any() else alphas.size
         if full and not self.candidates.block.complete:
@@ -197,6 +199,14 @@ class PathFollower:
         if count == alphas.size:
             self._follow_up(segment)
         return count
+
+    def _check(
+        self, segment: Segment, full: FullGradient | None, alphas: Floats
+    ) -> tuple[Violations, Ints, Floats]:
+        return check_segment(segment, full, alphas, self.candidates, self.setup)
+
+    def _null_gradient(self, null: Segment) -> Floats | None:
+        return null.gradient
 
     def _follow_up(self, segment: Segment) -> None:
         """Act on what the stepper met after its last solution."""
@@ -218,8 +228,8 @@ class PathFollower:
         """Find `alpha_max` and the tolerance's unit from the unpenalised fit."""
         basis, index = self.basis, self.candidates.index
         if full is None:
-            gradient = np.zeros((1, self.coef.size))
-            gradient[:, index] = null.gradient
+            gradient = np.zeros((1, basis.usable.size))
+            gradient[:, index] = self._null_gradient(null)
             entry_alphas = self._note_entry_alphas(basis.peaks(gradient))
         else:
             entry_alphas = self._note_entry_alphas(full.peaks(0))
@@ -230,7 +240,7 @@ class PathFollower:
             self.alpha_max = 0.0
             self.kkt_unit = strongest = self.score_scale
         self.tolerance_unit = min(self.kkt_unit / basis.largest_unit, strongest)
-        self.intercept, self.coef[index] = float(null.intercepts[0]), null.coefs[0]
+        self.intercept, self.coef[..., index] = null.intercepts[0], null.coefs[0]
         self.pending, self.stop = self.pending[:0], null.stop
 
     def _note_entry_alphas(self, peaks: Floats) -> Floats:
@@ -248,7 +258,7 @@ class PathFollower:
     ) -> int:
         constants, coefs = self.basis.to_matrix_scale(coefs, columns)
         if self.max_selected is not None:
-            crowded = np.count_nonzero(coefs[:count], axis=1) > self.max_selected
+            crowded = _is_active(coefs[:count], 2).sum(axis=1) > self.max_selected
             if crowded.any():
                 count = int(crowded.argmax())
                 self.stop = Stop.too_many(alphas[count], self.max_selected)
@@ -260,7 +270,12 @@ class PathFollower:
             objective = losses + found.penalty
             fields = [alphas, intercepts, losses, objective, kkt, converged]
             self.recorder.add(fields, coefs[:count], columns)
-            self.intercept = float(segment.intercepts[count - 1])
-            self.coef[self.candidates.index] = segment.coefs[count - 1]
+            self.intercept = segment.intercepts[count - 1]
+            self.coef[..., self.candidates.index] = segment.coefs[count - 1]
             self.pending = self.pending[count:]
         return count
+
+
+def _is_active(coefs: Floats, ndim: int) -> Any:
+    """Mark the non-zero columns, in `ndim` dimensions; any more are the classes'."""
+    return (coefs != 0).any(axis=-2) if coefs.ndim > ndim else coefs != 0

@@ -8,7 +8,7 @@ from scipy import sparse
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.losses.base import Loss
 from robustsparse.matrices import Matrix, as_matrix
-from robustsparse.path.solutions import Solutions
+from robustsparse.path.solutions import Solutions, by_predictor
 from robustsparse.penalties import Penalty
 
 
@@ -53,8 +53,9 @@ class Problem:
 
     def on_data_scale(self, solutions: Solutions) -> tuple[Floats, sparse.csr_array]:
         """Return the intercepts and the slopes of some solutions."""
-        slopes = solutions.coefs.copy()
-        slopes.data /= self.matrix.scale[slopes.indices]
+        slopes, levels = solutions.coefs.copy(), solutions.intercepts
+        slopes.data /= self.matrix.scale.take(slopes.indices, mode="wrap")
         if not self.intercept:
-            return np.zeros(solutions.alphas.size), slopes
-        return solutions.intercepts - slopes @ self.matrix.center, slopes
+            return np.zeros(levels.shape), slopes
+        moves = by_predictor(slopes, levels) @ self.matrix.center
+        return levels - moves.reshape(levels.shape), slopes

@@ -1,5 +1,6 @@
 """What the path engine answers: solutions along a path, kept sparse."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.matrices import Matrix
+from robustsparse.records import lazy
 
 FIELDS = ("alphas", "intercepts", "losses", "objective", "kkt", "converged")
 # An alpha at which only unpenalised columns can enter.
@@ -51,6 +53,9 @@ class Solutions:
     says why the path has fewer alphas than were asked for. `held_out` is the weighted
     sum of deviances on the rows that a fold lacks, where that needs no pass over them.
     `set_aside` pairs each wild row that was left out with the first alpha without it.
+
+    If each class has a linear predictor, `intercepts` has a column for each, and a row
+    of `coefs` holds all the slopes of one class after those of another.
     """
 
     alphas: Floats
@@ -67,12 +72,22 @@ class Solutions:
 
     @property
     def n_selected(self) -> Ints:
-        """The number of non-zero slopes at each alpha."""
-        return np.diff(self.coefs.indptr).astype(np.int64)
+        """The number of columns with a non-zero slope at each alpha."""
+        return np.diff(self.sizes.indptr).astype(np.int64)
+
+    @lazy
+    def sizes(self) -> sparse.csr_array:
+        """Each column's slope, or the length of its slopes for all classes."""
+        if self.intercepts.ndim == 1:
+            return self.coefs
+        entries, (count, n_classes) = self.coefs.tocoo(), self.intercepts.shape
+        size = self.coefs.shape[1] // n_classes
+        places = entries.row, entries.col % size
+        return sparse.csr_array((entries.data**2, places), (count, size)).sqrt()
 
     def linear(self, matrix: Matrix) -> Floats:
         """Return the linear predictor of all rows, less any offset, at each alpha."""
-        return matrix.multiply(self.coefs) + self.intercepts[:, None]
+        return predict_rows(matrix, self.intercepts, self.coefs)
 
     def take(self, steps: slice | Ints) -> "Solutions":
         """Return some of the solutions."""
@@ -96,6 +111,22 @@ class Solutions:
         return self.take(slice(step, step + 1))
 
 
+def by_predictor(coefs: sparse.csr_array, intercepts: Floats) -> sparse.csr_array:
+    """Return slopes with a row for each intercept: for each class, at each alpha."""
+    if intercepts.ndim == 1:
+        return coefs
+    entries, n_classes = coefs.tocoo(), intercepts.shape[1]
+    size = coefs.shape[1] // n_classes
+    places = entries.row * n_classes + entries.col // size, entries.col % size
+    return sparse.csr_array((entries.data, places), (intercepts.size, size))
+
+
+def predict_rows(matrix: Matrix, intercepts: Floats, coefs: sparse.csr_array) -> Floats:
+    """Return the linear predictors of solutions, with the rows on the last axis."""
+    varying = matrix.multiply(by_predictor(coefs, intercepts))
+    return varying.reshape(*intercepts.shape, matrix.shape[0]) + intercepts[..., None]
+
+
 def slice_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
     """Return a run of rows, in a third of the time that indexing takes."""
     if steps.stop - steps.start == coefs.shape[0]:
@@ -109,16 +140,21 @@ def slice_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
 
 
 class Recorder:
-    """Collects segments of solutions with `n_columns` slopes into a `Solutions`."""
+    """Collects segments of solutions, with slopes of a `shape`, into a `Solutions`."""
 
-    def __init__(self, n_columns: int) -> None:
-        self.n_columns = n_columns
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
         self.set_aside: list[tuple[int, float]] = []
         no_ints = np.empty(0, np.int64)
-        self._parts = [(np.empty((len(FIELDS), 0)), no_ints, no_ints, np.empty(0))]
+        height = len(FIELDS) - 1 + math.prod(shape[:-1])
+        self._parts = [(np.empty((height, 0)), no_ints, no_ints, np.empty(0))]
 
     def add(self, fields: list[np.ndarray], coefs: Floats, index: Ints) -> None:
         """Record solutions: their `FIELDS`, and their slopes on the columns `index`."""
+        if coefs.ndim > 2:
+            index = (np.arange(self.shape[0])[:, None] * self.shape[1] + index).ravel()
+            coefs = coefs.reshape(len(coefs), index.size)
+            fields = [fields[0], *fields[1].T, *fields[2:]]
         (used,) = (coefs != 0).any(axis=0).nonzero()
         used = used[index[used].argsort()]
         coefs = coefs.take(used, axis=1)
@@ -132,11 +168,14 @@ class Recorder:
         table, counts, columns, values = (
             np.concatenate(parts, axis=-1) for parts in zip(*self._parts, strict=True)
         )
-        fields = dict(zip(FIELDS, table[:, skip:], strict=True))
+        rows = list(table[:, skip:])
+        if self.shape[1:]:
+            rows[1:-4] = [np.stack(rows[1:-4], axis=1)]
+        fields = dict(zip(FIELDS, rows, strict=True))
         fields["converged"] = fields["converged"] == 1
         first = counts[:skip].sum()
         pointers = np.concatenate([[0], counts[skip:].cumsum()])
-        shape = pointers.size - 1, self.n_columns
+        shape = pointers.size - 1, math.prod(self.shape)
         return Solutions(
             **fields,
             coefs=sparse.csr_array((values[first:], columns[first:], pointers), shape),

@@ -41,6 +41,7 @@ class InformationCriterion:
         name, problem, solutions = self.name, problems[0], paths[0].take(steps)
         nobs, slopes = problem.loss.nobs, solutions.n_selected
         count = slopes + (problem.intercept and problem.loss.has_intercept)
+        count *= problem.loss.n_contrasts
         if name == "gcv":
             values = 2 * solutions.losses / (np.maximum(nobs - count, 1) / nobs) ** 2
         else:

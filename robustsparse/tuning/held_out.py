@@ -13,7 +13,7 @@ from robustsparse.matrices import Matrix
 from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
-from robustsparse.path.solutions import slice_rows
+from robustsparse.path.solutions import by_predictor, slice_rows
 from robustsparse.runtime.parallel import thread_map
 
 Value = TypeVar("Value")
@@ -51,9 +51,14 @@ class Fold:
         coefs = slice_rows(self.coefs, steps)
         return Fold(self.training, self.test, self.intercepts[steps], coefs)
 
+    def by_predictor(self) -> "Fold":
+        """Return the fold with a solution for each class, at each alpha in turn."""
+        coefs = by_predictor(self.coefs, self.intercepts)
+        return Fold(self.training, self.test, self.intercepts.ravel(), coefs)
+
     def blend(self, step: int, share: float) -> "Fold":
         """Return two fits: that at `step`, and one a `share` of the way to the last."""
-        mix = np.zeros((2, self.intercepts.size))
+        mix = np.zeros((2, len(self.intercepts)))
         mix[:, step] = 1.0, 1.0 - share
         mix[1, -1] += share
         intercepts, blended = mix @ self.intercepts, sparse.csr_array(mix) @ self.coefs
@@ -68,8 +73,17 @@ def map_held_out(
 ) -> list[Value]:
     """Return `function(fold, rows, linear)` for pieces of each fold's test rows.
 
-    `linear` has a row per alpha, leaves out any offset, and may be overwritten.
+    `linear` has a row per alpha, leaves out any offset, and may be overwritten. Any
+    classes are on its second axis.
     """
+    if folds and folds[0].intercepts.ndim > 1:
+        whole = {fold.by_predictor(): fold for fold in folds}
+
+        def by_class(flat: Fold, rows: Ints, linear: Floats) -> Value:
+            fold = whole[flat]
+            return function(fold, rows, linear.reshape(*fold.intercepts.shape, -1))
+
+        return map_held_out(by_class, matrix, list(whole), n_jobs)
     nobs, size = matrix.shape
     if matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS):
         return _by_rows(function, matrix, folds, n_jobs)
@@ -88,7 +102,7 @@ def predict_held_out(problem: Problem, folds: Sequence[Fold]) -> tuple[Any, ...]
         return rows, (problem.loss.counts - fold.training.counts)[rows], linear[0]
 
     pieces = map_held_out(predict, problem.matrix.require_unchanged(), folds, None)
-    return tuple(map(np.concatenate, zip(*pieces, strict=True)))
+    return tuple(np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
 
 
 def _by_rows(

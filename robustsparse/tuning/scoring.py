@@ -12,6 +12,7 @@ from robustsparse.losses.base import Loss
 from robustsparse.losses.huber import HuberLoss
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.problem import Problem
+from robustsparse.path.solutions import predict_rows
 from robustsparse.runtime.parallel import thread_map
 from robustsparse.tuning.held_out import Fold, map_held_out
 
@@ -99,7 +100,7 @@ class FoldScoring(Scoring):
         """Return the mean score and its standard error at each of the folds' alphas."""
 
         def score(fold: Fold) -> tuple[Floats, float]:
-            linear = problem.matrix.multiply(fold.coefs) + fold.intercepts[:, None]
+            linear = predict_rows(problem.matrix, fold.intercepts, fold.coefs)
             return self.score(problem.loss, fold, linear)
 
         answers = [a for a in thread_map(score, folds, n_jobs) if a[1] > 0]
@@ -132,7 +133,7 @@ def from_callable(
         # The function takes no weights, so it gets every observation.
         counts = (loss.counts - fold.training.counts)[fold.test]
         rows = fold.test.repeat(counts.astype(np.int64))
-        predicted = (mean(row[rows] + loss.offset[rows]) for row in linear)
+        predicted = (mean(row[..., rows] + loss.offset[rows]).T for row in linear)
         scores = [float(error(loss.response[rows], row)) for row in predicted]
         return np.array(scores), fold.test_weights(loss).sum()
 
@@ -140,11 +141,13 @@ def from_callable(
 
 
 def require_less_is_better(
-    error: Callable[[Floats, Floats], float], response: Floats
+    error: Callable[[Floats, Floats], float], loss: Loss
 ) -> None:
     """Refuse a score such as R-squared, whose minimum would pick the worst fit."""
-    observed = np.sort(response)
-    close = (observed + observed.mean()) / 2
+    observed = exact = np.sort(loss.response)
+    if loss.predictor_shape:
+        exact = np.eye(loss.predictor_shape[0])[observed.astype(np.int64)]
+    close = (exact + exact.mean(axis=0)) / 2
     if error(observed, close) > error(observed, close[::-1]):
         raise ValueError(
             "scoring must be an error, of which less is better, but it is higher for "

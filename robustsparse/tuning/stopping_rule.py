@@ -65,7 +65,7 @@ class StoppingRule:
     def noise(self) -> float:
         """The standard deviation of a null column's gradient, at the last fit."""
         counts = np.maximum(self.problem.loss.counts, 1)
-        return float(dnrm2(self._residuals / np.sqrt(counts)))
+        return float(dnrm2((self._residuals / np.sqrt(counts)).ravel()))
 
     @lazy
     def has_stalled(self) -> bool:
@@ -125,14 +125,18 @@ class StoppingRule:
         clear = self._largest_null_gradient
         if self.thresholds.max() <= clear:
             return False
-        gradient = self.problem.matrix.correlate(self._residuals[None])[0]
-        sizes = np.abs(gradient[self.penalized])
+        gradient = self.problem.matrix.correlate(np.atleast_2d(self._residuals))
+        sizes = np.hypot.reduce(gradient[:, self.penalized], initial=0)
         return bool(((clear < sizes) & (sizes < self.thresholds)).any())
 
     @property
     def _largest_null_gradient(self) -> float:
         """About the largest gradient that the columns would have with no effects."""
-        return float(self.noise * np.sqrt(2 * np.log(self.thresholds.size + 1)))
+        width, tail = (
+            self.problem.loss.n_contrasts,
+            2 * np.log(self.thresholds.size + 1),
+        )
+        return float(self.noise * (np.sqrt(width - 1) + np.sqrt(tail)) / np.sqrt(width))
 
     @lazy
     def _residuals(self) -> Floats:

@@ -147,7 +147,7 @@ class TrimmedPathSolver:
         intercepts = data.level + data.unit * (constants + coefs[:, :ones].sum(axis=1))
         losses = (resids**2).sum(axis=1) / (2 * self.whole.keep)
         converged = (kkt <= tol) & (fits.stages == SETTLED)
-        recorder = Recorder(self.problem.matrix.shape[1])
+        recorder = Recorder(self.problem.matrix.shape[1:])
         losses, objective = data.unit * data.unit * np.array([losses, fits.objectives])
         fields = [alphas, intercepts, losses, objective, kkt, converged]
         recorder.add(fields, data.unit * slopes, data.index)
