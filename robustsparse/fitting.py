@@ -13,6 +13,7 @@ from robustsparse.data import Design
 from robustsparse.exceptions import warn
 from robustsparse.inference.sandwich import COV_TYPES
 from robustsparse.matrices import is_dask_array
+from robustsparse.matrices.tiling import batches
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
@@ -138,10 +139,30 @@ def solve_unpenalized(problem: Problem, settings: Settings) -> tuple[Solutions, 
     return solution, report_convergence([solution])
 
 
+def fold_design(problem: Problem, design: Design) -> Design:
+    """Return the design, less its clusters if most have an unpenalised dummy.
+
+    No fold could predict such a cluster without some of its rows.
+    """
+    free, clusters = np.flatnonzero(problem.penalty_weights == 0), problem.clusters
+    if clusters is None or 2 * free.size < design.n_clusters:
+        return design
+    covered = set()
+    for batch in batches(free, design.nobs):
+        for column in problem.matrix.raw_columns(batch):
+            if (own := np.unique(clusters[column != 0])).size == 1:
+                covered.add(own[0])
+    if 2 * len(covered) < design.n_clusters:
+        return design
+    per_row = {name: x for name, x in design.per_row.items() if name != "clusters"}
+    return replace(design, per_row=per_row)
+
+
 def solve_folds(
     problem: Problem, design: Design, alphas: Floats, settings: Settings
 ) -> list[Fold]:
     """Return the solution of each of the default folds at the last of the `alphas`."""
+    design = fold_design(problem, design)
     splits = make_splits(N_FOLDS, 1, design, problem.loss.classes, settings.seed)
     parts = [problem.on_rows(split.train) for split in splits]
     with own_threads(settings.n_jobs):

@@ -131,6 +131,12 @@ class RowOptions:
     ) -> None:
         self._rows = rows
         split = {o: split_option(o, v, rows, table) for o, v in given.items()}
+        if len(split.get("clusters", ())) > 1:
+            raise ValueError(
+                "clusters takes one variable, as there is no two-way clustering. Give "
+                "the one whose rows depend on each other most. If it takes several "
+                "columns to name a cluster, pass data.groupby(columns).ngroup()."
+            )
         self.columns = {option: _named(parts) for option, parts in split.items()}
         self.names = {option: [*map(name_of, parts)] for option, parts in split.items()}
         self._values = {o: read_option(o, v, rows, table) for o, v in split.items()}

@@ -103,12 +103,13 @@ class _Table:
         self.estimates[0] += quadratic.level / problem.loss.score_scale
         exists = np.asarray(abs(contrasts.weights).sum(axis=1) > 0)
         exists[0] = np.isfinite(quadratic.mass)
-        exists &= self._defined()
         self.place = {j: k for k, j in enumerate(self.targets.tolist(), 1)}
         sets = [rows[exists[rows]] for rows in map(self._places, self.terms)]
         self.joint = [k for k, places in enumerate(sets) if places.size > 1]
         joint = [sets[k] for k in self.joint]
         self.variance: Variance = variance(base, contrasts, joint, cov_type)
+        self.joint_estimates = self.estimates.copy()
+        exists &= self._defined()
         self.estimates[~exists] = np.nan
         known = exists & (base.fit.df > 0) & (not self.obstacles.tied)
         places = np.concatenate([[0], 1 + self.targets, 1 + self.leads])
@@ -204,11 +205,13 @@ class _Table:
     def _defined(self) -> np.ndarray:
         """Tell which estimates exist, in spite of separation and of aliased columns."""
         separating, separated, _ = self.obstacles
-        undefined = list(separating)
-        if not self.n_searched:  # Nothing chose among the columns of a relation.
-            undefined += self.aliases
-        defined = ~np.isin(np.append(self.targets, self.leads), undefined)
-        return np.append(not undefined, defined & (not separated))
+        # No penalty chose among the unpenalised columns of a relation.
+        undefined = [*separating, *(j for j in self.aliases if not self.searched[j])]
+        defined = ~np.isin(self.targets, undefined) & (not separated)
+        # Under separation a prior keeps the leads finite, and so weakens their tests.
+        return np.concatenate(
+            [[not undefined], defined, np.ones(self.leads.size, bool)]
+        )
 
     def _tests(self, index: Ints) -> tuple[Ints, Floats]:
         """Return the two estimates that each column must pass, and their corrections.
@@ -290,7 +293,8 @@ class _Table:
                 )
                 self.stand_ins[lead] = found[1]
             others = self.stand_ins[lead]
-            if not others.size:  # Nothing rivals it, so its own test stands.
+            # If nothing rivals it, its own test stands, unless separation leaves none.
+            if not (others.size or np.isnan(self.estimates[self.place[lead]])):
                 return []
         others = others[~np.isin(others, members)]
         signal = self._signal(np.append(members, others), row, pvalue)
@@ -298,8 +302,19 @@ class _Table:
 
     def _signal(self, members: Ints, row: int, pvalue: float) -> Signal:
         unit = self.unit / self.problem.matrix.scale[members[0]]
+        if self.obstacles.separating.size:
+            unit = unit if row <= self.targets.size else np.nan
         estimate, error = self.estimates[row] * unit, self.errors[row] * unit
         return Signal(members, estimate, error, float(pvalue), members[:0], False)
+
+    def _is_testable(self, term: Ints) -> bool:
+        """Tell whether a term's effect exists, even if its columns are aliased."""
+        separating, separated, tied = self.obstacles
+        rivals = [self.aliases.get(j, term) for j in term.tolist()]
+        is_alone = self.n_searched or np.isin(np.concatenate(rivals), term).all()
+        return bool(
+            is_alone and not (tied or separated or np.isin(term, separating).any())
+        )
 
     def _term_tests(self) -> list[TermTest]:
         """Return the test of each selected term, corrected for the terms searched."""
@@ -307,7 +322,7 @@ class _Table:
         singles = self._pvalues(*self._tests(self.targets))
         widths, tests = np.bincount(self.term_of[core.usable(self.problem)]), {}
         chosen = set(self.term_of[self.support].tolist())
-        estimates = self.estimates / self.factors
+        estimates = self.joint_estimates / self.factors
         for k, term in enumerate(self.terms):
             if (label := int(self.term_of[term[0]])) not in chosen:
                 continue
@@ -316,7 +331,7 @@ class _Table:
             if widths[label] == 1 and not np.isnan(self.errors[row]):
                 test = self.variance.single_test(label, estimates, row)
                 test = test._replace(pvalue=singles[row - 1])
-            elif k in self.joint and not self.obstacles.tied:
+            elif k in self.joint and self._is_testable(term):
                 test = self.variance.joint_test(label, estimates, self.joint.index(k))
                 factor = n_terms if self.searched[term].any() else 1
                 test = test._replace(pvalue=np.minimum(test.pvalue * factor, 1.0))

@@ -88,10 +88,14 @@ class Evidence:
             effect = both - tried
             passing = ndtr(effect - threshold) + ndtr(-effect - threshold)
             margin = np.where(ndtr(-tried) > alpha / 2 * passing, tried, margin)
-        lower, upper = (
-            self.estimates - margin[0] * errors,
-            self.estimates + margin[1] * errors,
-        )
+        ends = np.array([1.0, -1.0])[:, None, None] * self.estimates
+        lower = ends - margin * errors
+        if self.signals is not None:  # Tests that were saved without them keep theirs.
+            # With few degrees of freedom the strict level inflates the errors vastly.
+            # That serves to tell whether zero is in, so past zero a milder one holds.
+            mild = self.errors * stdtrit(self.df, alpha / 2) / ndtri(alpha / 2)
+            lower = np.maximum(lower, np.minimum(ends, 0) - margin * mild)
+        lower, upper = lower[0], -lower[1]
         return lower.min(axis=0), upper.max(axis=0)
 
 

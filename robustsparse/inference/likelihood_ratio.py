@@ -30,7 +30,8 @@ def wald_excess(estimators: Estimators, estimates: Floats, rows: Ints) -> Floats
         effect = pool.combine(coefs) - quadratic.means @ coefs
         if not loss.is_likelihood:
             implied = pool.derivatives(point)[1] @ effect**2
-            found = max(loss.score(point.linear - effect) @ effect, 1e-3 * implied)
+            change = loss.score(point.linear - effect) - pool.derivatives(point)[0]
+            found = max(change @ effect, 1e-3 * implied)
             excess[row] = max(implied / found, 1.0)
             continue
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):

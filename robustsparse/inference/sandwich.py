@@ -33,6 +33,8 @@ SLIGHT = 1e-2
 HEAVY = 0.1
 # An estimate rests on two rows if its variance is this many times greater without them.
 FRAGILE = 1e4
+# It rests on single clusters if their own effects hold this share of its variance.
+ONE_CLUSTER = 0.01
 
 
 class Contrasts(NamedTuple):
@@ -226,7 +228,9 @@ def variance(
         df[:] = joint_df[:] = min(np.unique(problem.clusters).size - 1, df[0])
         if cov_type == "robust":
             df, joint_df = map(np.minimum, (df, joint_df), meat.cluster_df())
-        variances = np.where(df >= 1, variances, np.nan)
+        meat.within_one[contrasts.n_adjusted :] = 0.0
+        is_known = (df >= 1) & ((meat.within_one < ONE_CLUSTER) | (cov_type == "HC3"))
+        variances = np.where(is_known, variances, np.nan)
     unknown = UNKNOWN * dispersion * meat.exact
     errors, rest = np.sqrt(variances), (sets, cov_type, problem.clusters is not None)
     return Variance(classical, sandwich, unknown, errors, df, joint_df, *rest)
@@ -253,6 +257,8 @@ class _Meat:
         self._norms = np.maximum(unscaled.diagonal(), np.finfo(float).tiny)
         self._heavy: list[tuple[Floats, ...]] = []
         self._sets = [(s, _whitener(unscaled[s[:, None], s])) for s in sets]
+        # The share of each estimate that lies along clusters' own fitted effects.
+        self.within_one = np.zeros(len(unscaled))
         self._spread, self._joint_spread = np.zeros(len(unscaled)), np.zeros(len(sets))
 
         score, curvature = pool.derivatives(point)
@@ -290,8 +296,10 @@ class _Meat:
                 self._spread += np.square(shares, out=shares) @ (1 / counts[rows])
             else:
                 shape = -1, *units.shape
-                adjusted = _cluster_resid(basis.reshape(shape), resid[units], power)
-                self._note_shares(directions.reshape(shape))
+                blocks = basis.reshape(shape), directions.reshape(shape)
+                adjusted, within = _cluster_resid(*blocks, resid[units], power)
+                self.within_one += within / self._norms
+                self._note_shares(blocks[1])
             if coupled:
                 parts = directions * (adjusted - resid[rows])
                 parts += contrasts.weights @ coupled[1][:, rows]
@@ -378,8 +386,13 @@ def _correction(leverage: Floats, power: float) -> Floats:
     return (leverage <= EXACT) * np.maximum(1 - leverage, 1 - EXACT) ** -power
 
 
-def _cluster_resid(basis: Floats, resid: Floats, power: float) -> Floats:
-    """Multiply each cluster's residuals by a power of its block of I - H."""
+def _cluster_resid(
+    basis: Floats, directions: Floats, resid: Floats, power: float
+) -> tuple[Floats, Floats]:
+    """Multiply each cluster's residuals by a power of its block of I - H.
+
+    Also return the squared length of each direction where that block leaves none.
+    """
     if np.einsum("jgi,jgi->g", basis, basis).max() < SLIGHT:
         # Two terms of the binomial series are then exact to six digits.
         adjusted = term = resid
@@ -387,7 +400,7 @@ def _cluster_resid(basis: Floats, resid: Floats, power: float) -> Floats:
             products = np.einsum("jgi,gi->jg", basis, term)
             term = factor * np.einsum("jgi,jg->gi", basis, products)
             adjusted = adjusted + term
-        return adjusted.ravel()
+        return adjusted.ravel(), np.zeros(len(directions))
     axes = basis.transpose(1, 2, 0)
     if axes.shape[1] <= axes.shape[2]:
         leverage, axes = np.linalg.eigh(axes @ axes.transpose(0, 2, 1))
@@ -395,4 +408,6 @@ def _cluster_resid(basis: Floats, resid: Floats, power: float) -> Floats:
         leverage, turn = np.linalg.eigh(axes.transpose(0, 2, 1) @ axes)
         axes = axes @ turn / np.sqrt(np.maximum(leverage, 1e-14))[:, None]
     moves = (_correction(leverage, power) - 1) * np.einsum("gik,gi->gk", axes, resid)
-    return (resid + np.einsum("gik,gk->gi", axes, moves)).ravel()
+    cluster, axis = (leverage > EXACT).nonzero()
+    lost = np.einsum("jgi,gi->jg", directions[:, cluster], axes[cluster, :, axis])
+    return (resid + np.einsum("gik,gk->gi", axes, moves)).ravel(), np.vecdot(lost, lost)

@@ -100,8 +100,8 @@ class QuantileLoss(Loss):
         return self.weights * ratios * narrow / (widths[0] * np.sqrt(2 * np.pi))
 
     def informative_rows(self, linear: Floats) -> float:
-        """Return the number of observations on the quantile's thinner side."""
-        return self.nobs * min(self.q, 1 - self.q)
+        """Return twice the number of observations on the quantile's thinner side."""
+        return 2 * self.nobs * min(self.q, 1 - self.q)
 
     def working_weights(self, linear: Floats) -> Floats:
         """Return the weights times the errors' density, the same for every row."""

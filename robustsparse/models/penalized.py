@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from robustsparse.fitting import (
     MAX_ITER,
     TOL,
     Settings,
+    fold_design,
     follow,
     report_convergence,
     warn_of_stop,
@@ -135,7 +136,7 @@ class PenalizedModel(Model, ABC):
             if alpha is None:
                 problem = self._prepared(settings)
                 criterion = self._criterion(
-                    problem.loss, select, cv, repeats, scoring, settings
+                    problem, select, cv, repeats, scoring, settings
                 )
                 return self._tune(problem, criterion, select, grid, settings)
             results = self._fit_at(check_alpha(alpha), grid, settings.unlimited())
@@ -214,7 +215,7 @@ class PenalizedModel(Model, ABC):
 
     def _criterion(
         self,
-        loss: Loss,
+        problem: Problem,
         select: str,
         cv: Any,
         repeats: int,
@@ -237,8 +238,13 @@ class PenalizedModel(Model, ABC):
                 f"scoring must be one of {list(self._scorings)} or a function, not "
                 f"{scoring!r}"
             )
-        splits = make_splits(cv, repeats, self.design, loss.classes, settings.seed)
-        require_events(splits, self.design, loss.classes)
+        design = (
+            fold_design(problem, self.design)
+            if isinstance(cv, Integral)
+            else self.design
+        )
+        splits = make_splits(cv, repeats, design, problem.loss.classes, settings.seed)
+        require_events(splits, design, problem.loss.classes)
         return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
 
     def _check_select(self, select: str) -> None:

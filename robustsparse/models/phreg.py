@@ -10,10 +10,10 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.data.leaks import refuse_recoded_status
 from robustsparse.data.messages import count, show
 from robustsparse.fitting import Settings
-from robustsparse.losses.base import Loss
 from robustsparse.losses.cox.loss import CoxLoss
 from robustsparse.losses.cox.survival import SurvivalTimes, merge_near_ties
 from robustsparse.models.penalized import PenalizedModel
+from robustsparse.path.problem import Problem
 from robustsparse.penalties import Penalty
 from robustsparse.results.phreg import PenalizedPHRegResults
 from robustsparse.tuning.curves import Criterion
@@ -142,7 +142,7 @@ class PenalizedPHReg(PenalizedModel):
 
     def _criterion(
         self,
-        loss: Loss,
+        problem: Problem,
         select: str,
         cv: Any,
         repeats: int,
@@ -154,7 +154,7 @@ class PenalizedPHReg(PenalizedModel):
                 f"scoring must be one of {list(self._scorings)}: a function of "
                 "observed and predicted values cannot allow for censoring"
             )
-        return super()._criterion(loss, select, cv, repeats, scoring, settings)
+        return super()._criterion(problem, select, cv, repeats, scoring, settings)
 
     def _merge_near_ties(self) -> None:
         per_row = self.design.per_row

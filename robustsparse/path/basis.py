@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dpstrf
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.path.problem import Problem
@@ -49,6 +50,8 @@ class Basis:
         )
 
         weight = problem.penalty_weights
+        if not problem.loss.is_quadratic:
+            self._drop_aliased(problem, np.flatnonzero((weight == 0) & self.usable))
         self.units = np.ones(size)
         if not problem.standardize:
             self.units = np.where(self.usable, spread * matrix.scale, 1.0)
@@ -62,6 +65,20 @@ class Basis:
         # Left unstandardised, a column of spread s feels the penalty divided by s.
         self.l1_weight = weight * (problem.l1_ratio * np.sqrt(rank)) / self.units
         self.l2_weight = weight * (1.0 - problem.l1_ratio) / self.units / self.units
+
+    def _drop_aliased(self, problem: Problem, free: Ints) -> None:
+        """Leave out the unpenalised columns that follow from the others.
+
+        No penalty holds such a combination, so the error of an approximate Hessian
+        could send it anywhere.
+        """
+        if free.size < 2:
+            return
+        gram = self._group_grams(problem, free[None], None)[0]
+        order, rank = dpstrf(gram, tol=10 * RANK_TOLERANCE)[1:3]
+        if rank < free.size:
+            self.usable[free[order[rank:] - 1]] = self.plain = False
+            self.spread, self.factor = self.usable * [self.spread, self.factor]
 
     def _orthonormalize(
         self, problem: Problem, labels: Ints, products: Floats | None

@@ -75,7 +75,9 @@ class Table:
         """Return the positions of the rows that print, and a note of any left out."""
         ranks = pvalues.astype(float)
         ranks[list(self.pinned)] = -1.0
-        room = self.max_rows and max(self.max_rows, len(self.pinned))
+        room = self.max_rows and max(
+            self.max_rows, len(self.pinned) + self.max_rows // 2
+        )
         shown = np.sort(np.argsort(ranks, kind="stable")[:room])
         if len(shown) == len(pvalues):
             return shown, ""

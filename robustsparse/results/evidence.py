@@ -11,13 +11,13 @@ from robustsparse.report.summary import Table
 
 MEMBERS_LISTED, NOTES_OF_A_KIND = 4, 3
 VARIANCES = {
-    "robust": "robust to unequal variance (the larger of HC2 and the classical error)",
-    "HC3": "the plain sandwich (HC3)",
+    "robust": "robust to unequal variance (at least HC2 and the classical error)",
+    "HC3": "the plain sandwich",
     "nonrobust": "classical: they assume independent rows with the model's variance",
 }
 CLUSTERED = {
-    "robust": "clustered on {} (the larger of CR2 and the classical error)",
-    "HC3": "clustered on {} (CR3)",
+    "robust": "clustered on {} (at least CR2 and the classical error)",
+    "HC3": "the plain sandwich, clustered on {}",
 }
 
 
@@ -28,15 +28,18 @@ def evidence_tables(
 
     `is_free` marks the frame's rows that are not penalised.
     """
-    tests = [name for name in frame if name.startswith("P>|")]
-    if evidence.signals is None or not tests:
+    if evidence.signals is None:
         return [Table(frame=frame)]
-    (test,) = tests
+    test = next((name for name in frame if name.startswith("P>|")), "P>|z|")
     header = f"adj. {test}" if evidence.n_searched else test
     signals = sorted(evidence.signals, key=lambda signal: signal.pvalue)
-    shared = [signal for signal in signals if signal.members.size > 1]
+    # A column that separates rows has no test but that of its signal.
+    shared = [s for s in signals if s.members.size > 1 or np.isnan(s.estimate)]
     labels = [f"set {k}" for k in range(1, len(shared) + 1)]
-    starred, see = frame[test].to_numpy() < 0.05, dict[int, str]()
+    starred, see = (
+        frame.reindex(columns=[test])[test].to_numpy() < 0.05,
+        dict[int, str](),
+    )
     for label, signal in reversed(list(zip(labels, shared, strict=True))):
         (rows,) = (
             frame.index.isin(names[signal.members]) & ~starred & ~is_free
@@ -46,7 +49,7 @@ def evidence_tables(
     table = Table(
         frame=frame.rename(columns={test: header}),
         pinned=np.flatnonzero(is_free | leads).tolist(),
-        see=see,
+        see=see if test in frame else {},
     )
     if not shared:
         return [table]
@@ -59,8 +62,9 @@ def evidence_tables(
             listing(names[s.members[1:]], MEMBERS_LISTED, spell=str) for s in shared
         ],
     }
-    title = "Sets with an effect, whose columns the data cannot tell apart"
-    return [table, Table(frame=pd.DataFrame(sets, labels), title=title, max_rows=None)]
+    title = "Sets with an effect that the data cannot assign; coef is the lead's alone"
+    listed = pd.DataFrame(sets, labels).dropna(axis=1, how="all")
+    return [table, Table(frame=listed, title=title, max_rows=None)]
 
 
 def evidence_notes(
@@ -145,20 +149,24 @@ def _aliases(evidence: Evidence, names: pd.Index) -> list[str]:
     notes, told = [], set[int]()
     for signal in evidence.signals or ():
         if signal.stand_ins.size:
-            how = "exactly" if signal.aliased else "nearly"
+            lead, others = (
+                show(names[signal.members[0]]),
+                listing(names[signal.stand_ins]),
+            )
             notes.append(
-                f"{show(names[signal.members[0]])} is {how} aliased with "
-                f"{listing(names[signal.stand_ins])}, so the effect may be theirs."
+                f"{lead} is exactly aliased with {others}, so the effect may be theirs."
+                if signal.aliased
+                else f"The effect of {lead} may belong to {others}, which predict it."
             )
         told.update(signal.members.tolist())
     if len(notes) > NOTES_OF_A_KIND:
         notes[NOTES_OF_A_KIND:] = [
             "Other sets are of the same kind; signals has them all."
         ]
-    if others := [j for j in evidence.aliases if j not in told]:
-        partners = listing(names[evidence.aliases[others[0]]])
+    if rest := [j for j in evidence.aliases if j not in told]:
+        partners = listing(names[evidence.aliases[rest[0]]])
         notes.append(
-            f"Aliased columns have no test of their own: {listing(names[others])}. The "
-            f"first is an exact combination of {partners}."
+            f"Aliased columns have no test of their own: {listing(names[rest])}. The "
+            f"first follows from {partners}, up to a constant."
         )
     return notes

@@ -6,8 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.families.family import Family
 from robustsparse.losses.registry import FAMILIES
 from robustsparse.records import lazy, record
@@ -148,6 +149,16 @@ class PenalizedGLMResults(LikelihoodResults):
         weights = np.bincount(design.given_row, loss.weights).astype(float)
         events = np.bincount(design.given_row, loss.weights * loss.response)
         return events / weights, weights * self.nobs, np.ones(weights.size)
+
+    @property
+    def _clusters(self) -> Ints | None:
+        """The given clusters; or else the rows, if they are overdispersed totals."""
+        design, clusters = self.model.design, self.problem.clusters
+        if clusters is None and design.has_totals:
+            df = design.firsts.size - self._n_params
+            if df > 0 and chdtrc(df, self.pearson_chi2) < 0.05:
+                return design.given_row
+        return clusters
 
     def _standard_resid(self) -> Floats:
         return self.resid_deviance.to_numpy() / (np.sqrt(self.scale) or 1.0)

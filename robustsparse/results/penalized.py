@@ -492,9 +492,15 @@ class PenalizedResults(Results):
 
     def _notes(self) -> list[str]:
         names, cov_type = self.model.design.names, self.path.settings.cov_type
-        n_clusters = self.model.design.n_clusters
+        clusters = (self.refit_of or self)._clusters
+        n_clusters = 0 if clusters is None else np.unique(clusters).size
         notes = evidence_notes(self._evidence, names, cov_type, n_clusters)
         return [*caveats(self), *notes]
+
+    @property
+    def _clusters(self) -> Ints | None:
+        """The sets of rows that the standard errors take as dependent."""
+        return self.problem.clusters
 
     @lazy
     def _evidence(self) -> Evidence:
@@ -519,7 +525,10 @@ class PenalizedResults(Results):
         return self.model.design.layout.arrange(1.0, self._shown_columns) != 0
 
     def _weigh(self) -> Evidence:
-        problem, solution = self.problem, self.solution
+        problem, solution = (
+            replace(self.problem, clusters=self._clusters),
+            self.solution,
+        )
         with own_threads(self.path.settings.n_jobs):
             problem.matrix.require_unchanged()
             level = float(solution.intercepts[0]) * problem.intercept

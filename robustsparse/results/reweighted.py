@@ -12,7 +12,7 @@ from statsmodels.regression.linear_model import (
     RegressionResultsWrapper,
 )
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data import Layout, Recipe
 from robustsparse.results.evidence import term_frame
 from robustsparse.results.prediction import interval_ends
@@ -64,7 +64,8 @@ class KeptRowsResults(OLSResults):
 class ReweightedOLSResults(KeptRowsResults):
     """statsmodels' OLS results, with errors that allow for the removal of outliers."""
 
-    _kept: Bools
+    _kept: Ints
+    _n_given: int
     _errors: Errors
     _term_names: pd.Index
     _error_quantiles: Any
@@ -99,11 +100,10 @@ class ReweightedOLSResults(KeptRowsResults):
         """Return statsmodels' own results for the kept rows, with this covariance.
 
         Its errors take those rows as given, so they do not allow for the removal of
-        outliers. `groups` may have a value for each kept row, or for all rows.
+        outliers. `groups` may have a value for each kept row, or for each row given.
         """
-        kept = self._kept
-        if len(options.get("groups", ())) == kept.size:
-            options["groups"] = np.asarray(options["groups"])[kept]
+        if len(options.get("groups", ())) == self._n_given:
+            options["groups"] = np.asarray(options["groups"])[self._kept]
         plain = KeptRowsResults(
             self.model, self.params, self.model.normalized_cov_params
         )
@@ -148,9 +148,12 @@ populate_wrapper(_Labelled, ReweightedOLSResults)
 
 class _HeldOutPrediction(PredictionResults):
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        of_mean = super().conf_int(alpha=alpha)
         if not obs:
-            return super().conf_int(alpha=alpha)
-        return self.predicted_mean[:, None] + interval_ends(self.quantiles, alpha)
+            return of_mean
+        # Far from the data, the mean itself is less certain than the usual error.
+        ends = self.predicted_mean[:, None] + interval_ends(self.quantiles, alpha)
+        return np.sort(np.hstack([ends, of_mean]))[:, [0, -1]]
 
 
 def as_statsmodels(fit: WaldResults, root: Floats) -> RegressionResultsWrapper:
@@ -177,7 +180,8 @@ def as_statsmodels(fit: WaldResults, root: Floats) -> RegressionResultsWrapper:
         model, fit.params.to_numpy()[fitted], model.normalized_cov_params, use_t=True
     )
     results._layout, results._recipe = design.layout, design.recipe
-    results._fitted, results._kept = fitted, rows
+    results._kept, results._n_given = design.kept[rows], design.n_given
+    results._fitted = fitted
     results._errors, results._term_names = fit.errors, design.term_names
     results._error_quantiles, results.cov_type = fit._error_quantiles, fit.cov_type
     results.cov_params_default = fit.cov_params().to_numpy()[np.ix_(fitted, fitted)]

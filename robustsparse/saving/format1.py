@@ -152,9 +152,11 @@ def _fit(fit: Any) -> Fields:
         shared["solution"] = _solutions(fit.solution)
         if fit.refit_of is not None:
             return shared | {"kind": "refit", "of": _fit(fit.refit_of)}
+        has_tests = "_evidence" in vars(fit)
         return shared | {
             "kind": "penalised",
-            "path": _path(fit.path),
+            # Tests that the file lacks are computed afresh, by today's default.
+            "path": _path(fit.path, "nonrobust" if has_tests else "robust"),
             "tuning": fit.tuning and _tuning(fit.tuning),
             "error_factor": fit.error_factor,
             "loss_scale": _loss_scale(fit.path.problem.loss),
@@ -163,7 +165,7 @@ def _fit(fit: Any) -> Fields:
         return shared | {
             "kind": "trimmed",
             "step": fit.step,
-            "path": _path(fit.path),
+            "path": _path(fit.path, "nonrobust"),
             "columns": _columns(fit.path.problem.matrix, None),
             "convex": fit.path.convex_on_subsets,
             **pick(fit.path, "subsets remote"),
@@ -203,13 +205,13 @@ def _loss_scale(loss: Any) -> float | None:
     return getattr(scale, "value", scale)
 
 
-def _path(path: Any) -> Fields:
+def _path(path: Any, cov_type: str) -> Fields:
     settings = pick(path.settings, "tol max_iter seed n_jobs progress max_selected")
     return {
         "gamma": getattr(path.problem.penalty, "gamma", None),
         "centered": path.problem.intercept,
         "solutions": _solutions(path.trace),
-        "settings": settings | {"cov_type": "nonrobust"},
+        "settings": settings | {"cov_type": cov_type},
         "tables": _tables(path),
     }
 

@@ -85,7 +85,8 @@ def describe_tables(holder: Any, complete: bool) -> Fields:
     """Return the tables computed so far, or if it is to be `complete`, all of them."""
     tables = {}
     for name, attribute in TABLES.items():
-        if is_at_hand(holder, attribute, complete):
+        # A later release might compute the tests otherwise, so they are always stored.
+        if is_at_hand(holder, attribute, complete or name == "tests"):
             value = vars(holder)[attribute]
             tables[name] = CONVERTERS[name][0](value) if name in CONVERTERS else value
     return tables

@@ -263,9 +263,14 @@ def test_a_gap_is_traced_to_its_column(totals):
 
     assert rs.PenalizedGLM(counts, totals.a, missing="drop").design.n_dropped == 2
     with pytest.raises(ValueError, match="in column 'site': 1 row"):
-        rs.PenalizedOLS.from_formula(
-            "y ~ a", data, clusters=["case", "site"], missing="raise"
+        rs.PenalizedPHReg.from_formula(
+            "np.exp(y) ~ a", data, strata=["case", "site"], missing="raise"
         )
+
+
+def test_two_way_clusters_are_refused():
+    with pytest.raises(ValueError, match="no two-way clustering"):
+        rs.PenalizedOLS.from_formula("y ~ a", make_frame(), clusters=["case", "site"])
 
 
 def test_a_short_table_of_counts_may_have_a_level_per_row():

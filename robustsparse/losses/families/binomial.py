@@ -105,5 +105,5 @@ class Binomial(Family):
             return None
         return (
             f"The totals vary {ratio:.3g} times as much as independent trials would. "
-            "To allow for that, give each row its own label in clusters."
+            "The default errors allow for that, as if the rows were clusters."
         )
