@@ -75,7 +75,7 @@ def draw(scenario, rng):
     groups = np.arange(p) // GROUP_WIDTH if scenario.grouped else None
     options, shared = {"penalty": scenario.penalty, "groups": groups}, 0.0
     if twist == "skewed":
-        columns = np.exp(columns)
+        columns = np.exp(columns) - np.exp(0.5)
     elif twist == "rare":
         columns = rng.binomial(2, 0.01, (p, n)) / np.sqrt(0.02)
     elif twist == "tied":
@@ -122,18 +122,18 @@ def respond(scenario, X, linear, spread, rng, options):
     return model(y.round() if twist == "tied" else y, X, **options)
 
 
-def confounded(n, p, rng, *, effect=0.0, strength=1.0, **options):
+def confounded(n, p, rng, *, effect=0.0, on_treatment=0.3, on_response=0.15, **options):
     """Return a model whose first column is a treatment, among ten weak confounders.
 
-    With no `strength`, they affect the response but not the treatment. Also return the
-    model of the treatment and those ten alone.
+    Also return the true model: the treatment, and those ten if they matter.
     """
     X = rng.normal(size=(n, p))
     hidden = X[:, :10].sum(axis=1) * (300 / n) ** 0.5
-    treatment = 0.3 * strength * hidden + rng.normal(size=n)
-    y = effect * treatment + 0.15 * hidden + rng.normal(size=n)
+    treatment = on_treatment * hidden + rng.normal(size=n)
+    y = effect * treatment + on_response * hidden + rng.normal(size=n)
     X = np.column_stack([treatment, X])
-    return rs.PenalizedOLS(y, X, **options), rs.PenalizedOLS(y, X[:, :11])
+    true = X[:, : 11 if on_response else 1]
+    return rs.PenalizedOLS(y, X, **options), rs.PenalizedOLS(y, true)
 
 
 def tuned(model):

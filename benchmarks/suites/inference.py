@@ -107,21 +107,23 @@ def treatment_tests(n, p, rng):
         return fit.pvalues["x1"] < 0.05
 
     free = {"unpenalized": ["x1"]}
-    model, oracle = confounded(n, p, rng, effect=3 / np.sqrt(n), strength=0, **free)
-    return [
-        is_starred(tuned(confounded(n, p, rng, **free)[0])),
-        is_starred(tuned(confounded(n, p, rng)[0])),
-        is_starred(tuned(model)),
-        is_starred(oracle.fit(0, cov_type="nonrobust")),
-    ]
+    starred = [is_starred(tuned(confounded(n, p, rng, **o)[0])) for o in (free, {})]
+    real = {"effect": 3 / np.sqrt(n), "on_treatment": 0}
+    for on_response in (0, 0.15):
+        model, true = confounded(n, p, rng, on_response=on_response, **real, **free)
+        starred += map(is_starred, [tuned(model), true.fit(0, cov_type="nonrobust")])
+    return starred
 
 
 def confounded_rows():
-    labels = "Null, unpenalised", "Null, penalised", "Power", "Power of the true model"
     for n, p in CONFOUNDED:
-        rates = replicate(treatment_tests, n, p).mean(axis=0)
-        yield {"n × p": f"{n} × {p}"} | {
-            label: f"{rate:.1%}" for label, rate in zip(labels, rates, strict=True)
+        rates = [f"{r:.1%}" for r in replicate(treatment_tests, n, p).mean(axis=0)]
+        yield {
+            "n × p": f"{n} × {p}",
+            "Confounded, unpenalised": rates[0],
+            "Confounded, penalised": rates[1],
+            "Real, among unrelated controls": "{} ({})".format(*rates[2:4]),
+            "Real, among weak predictors": "{} ({})".format(*rates[4:]),
         }
 
 
@@ -151,7 +153,7 @@ TABLES = {
     "Normal columns: stars at the 5% level, and 95% intervals": normal_rows,
     "Broken assumptions: tables that star any noise column": twisted_rows,
     "Designs with no effect at all": null_rows,
-    "A treatment among ten weak confounders: how often it is starred": confounded_rows,
+    "How often a treatment is starred, with the true model's power in brackets": confounded_rows,
     "Coverage of 95% intervals after a high-breakdown fit": refit_rows,
 }
 

@@ -23,6 +23,8 @@ FALSE_CONTROLS = 1.0
 MOST_CONTROLS, SHARE_OF_ROWS = 40, 0.25
 # Each pass over the matrix brings a term this many candidates, for this many terms.
 MOST_PASSES, N_CANDIDATES, TERMS_AT_ONCE = 5, 16, 64
+# A column could be mistaken for a term that explains this share of it.
+RIVAL_SHARE = 0.2
 # A control is named as a stand-in if it explains this share of what the others leave.
 NAMED_SHARE, MOST_NAMED = 0.15, 4
 
@@ -34,7 +36,7 @@ class Adjustment:
     `directions` has a vector for each, whose product with the working response is its
     estimate. `aliases` lists the others in an exact linear relation with a column, and
     `stand_ins` the few controls that predict it best. `n_correlated` counts the columns
-    that are clearly correlated with its term, itself among them.
+    that could be mistaken for its term, itself among them.
     """
 
     directions: dict[int, Floats] = field(default_factory=dict)
@@ -94,7 +96,8 @@ def _adjust_batch(
         )
         again = []
         for (k, controls), share, part in zip(growing, shares, parts, strict=True):
-            count = int(np.count_nonzero(share * fit.df > _price(len(part), size)))
+            least = max(_price(len(part), size) / fit.df, RIVAL_SHARE)
+            count = int(np.count_nonzero(share > least))
             for j in terms[k].tolist():
                 found.n_correlated.setdefault(j, count)
             best = largest(share, N_CANDIDATES)

@@ -228,7 +228,7 @@ class _Table:
             _, own, lead = np.intersect1d(index, self.leads[leads], return_indices=True)
             rows[1, own] = 1 + self.targets.size + leads[lead]
             heirs = sum(
-                self.n_correlated.get(j, 0) + 1 for j in self.leads[leads].tolist()
+                max(self.n_correlated.get(j, 0), 1) for j in self.leads[leads].tolist()
             )
             n_tests[0, own] = min(heirs, self.n_searched)
         n_tests[0, np.isin(index, list(self.aliases))] = np.inf
