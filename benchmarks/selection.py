@@ -75,7 +75,7 @@ def draw(scenario, rng):
     groups = np.arange(p) // GROUP_WIDTH if scenario.grouped else None
     options, shared = {"penalty": scenario.penalty, "groups": groups}, 0.0
     if twist == "skewed":
-        columns = np.exp(columns) - np.exp(0.5)
+        columns = (np.exp(columns - 0.5) - 1) / np.sqrt(np.e - 1)
     elif twist == "rare":
         columns = rng.binomial(2, 0.01, (p, n)) / np.sqrt(0.02)
     elif twist == "tied":

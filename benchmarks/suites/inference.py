@@ -153,7 +153,7 @@ TABLES = {
     "Normal columns: stars at the 5% level, and 95% intervals": normal_rows,
     "Broken assumptions: tables that star any noise column": twisted_rows,
     "Designs with no effect at all": null_rows,
-    "How often a treatment is starred, with the true model's power in brackets": confounded_rows,
+    "Stars on a treatment; the true model's power is in brackets": confounded_rows,
     "Coverage of 95% intervals after a high-breakdown fit": refit_rows,
 }
 

@@ -229,7 +229,7 @@ class PenalizedModel(Model, ABC):
             return InformationCriterion(select)
         if callable(scoring):
             if self.design.intercept is not None:  # Else it may not predict a mean.
-                require_less_is_better(scoring, loss)
+                require_less_is_better(scoring, problem.loss)
             measure: Scoring = from_callable(scoring, self._inverse_link())
         elif scoring is None or scoring in list(self._scorings):
             measure = self._scorings[scoring or next(iter(self._scorings))]
