@@ -145,6 +145,7 @@ class _SmoothEstimator(_PenalizedEstimator):
     """An estimator whose model takes row weights and every kind of design."""
 
     groups: Any = None
+    bounds: Any = None
     standardize: bool = True
 
     def _model_options(self, sample_weight: Any, groups: Any) -> dict[str, Any]:
@@ -155,7 +156,8 @@ class _SmoothEstimator(_PenalizedEstimator):
             "clusters": clusters,
             "intercept": self.fit_intercept,
         }
-        return self._options(_SMOOTH_OPTIONS) | per_fit
+        bounds = {} if self.bounds is None else {"bounds": self.bounds}
+        return self._options(_SMOOTH_OPTIONS) | per_fit | bounds
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -176,7 +178,7 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         for "poisson", "negativebinomial", "gamma" or "tweedie".
     q : float
         The quantile, for the quantile loss.
-    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, standardize
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, bounds, standardize
         As for `PenalizedOLS`.
     missing_code : float or False, optional
         A value of X that stands for its column's training mean; as for `PenalizedOLS`.
@@ -214,6 +216,8 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         }
         if self.loss not in list(models):
             raise ValueError(f"loss must be one of {list(models)}, not {self.loss!r}")
+        if self.loss == "quantile" and self.bounds is not None:
+            raise ValueError('bounds need a smooth loss, such as loss="huber"')
         X, y = self._read(X, y)
         model = models[self.loss](y, X, **self._model_options(sample_weight, groups))
         return self._fit(model, _TUNING_OPTIONS)

@@ -169,7 +169,9 @@ class _Table:
         else:
             start = core.find_core(problem, support, point, effect)
         self.base, self.obstacles = base_model.solve(
-            start, is_solved=not self.n_searched, robust=self.cov_type != "nonrobust"
+            start,
+            is_solved=not self.n_searched and problem.bounds is None,
+            robust=self.cov_type != "nonrobust",
         )
         pool, _, fit = self.base
         self.sparse_fit = fit if not self.is_full else Regression(fit.quadratic)

@@ -1,11 +1,11 @@
 """Tests and intervals for a penalised fit's coefficients, allowing for the search."""
 
-from dataclasses import field
+from dataclasses import field, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.inference.sandwich import TermTest
 from robustsparse.inference.signals import Signal
 from robustsparse.records import record
@@ -63,6 +63,11 @@ class Evidence:
         """Each estimate over its standard error."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.estimates / self.errors
+
+    def withholding(self, marks: Bools) -> "Evidence":
+        """Return the evidence with no error, test or interval for some columns."""
+        errors = np.where(np.append(False, marks), np.nan, self.errors)
+        return replace(self, errors=errors)
 
     def pvalues(self) -> Floats:
         """Return each coefficient's p-value."""

@@ -45,7 +45,7 @@ class PenalizedGLM(PenalizedModel):
         and the Tweedie's variance power is 1.5. A statsmodels object fixes either.
     exposure : array_like, optional
         With the log link, what each row's mean is multiplied by.
-    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, bounds
         As in `PenalizedOLS`.
     weights, freq_weights, clusters, offset
         As in `PenalizedOLS`.
@@ -78,6 +78,7 @@ class PenalizedGLM(PenalizedModel):
         unpenalized: Any = None,
         penalty_weights: Any = None,
         groups: Any = None,
+        bounds: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         clusters: Any = None,
@@ -115,6 +116,7 @@ class PenalizedGLM(PenalizedModel):
             unpenalized=unpenalized,
             penalty_weights=penalty_weights,
             groups=groups,
+            bounds=bounds,
             standardize=standardize,
         )
 

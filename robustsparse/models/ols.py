@@ -40,6 +40,9 @@ class PenalizedOLS(PenalizedModel):
         A multiplier of alpha for each column, or by the name of a column or term.
     groups : "terms", array_like or mapping, optional
         Select each term, or the columns that share a label, as a whole.
+    bounds : (lower, upper) or mapping, optional
+        Limits on every penalised slope, or such pairs by the name of a column or term.
+        They are on the data's scale and must allow zero. None is no limit.
     weights : array_like, optional
         The rows' relative precisions. A row with weight zero is left out.
     freq_weights : array_like, optional
@@ -89,6 +92,7 @@ class PenalizedOLS(PenalizedModel):
         unpenalized: Any = None,
         penalty_weights: Any = None,
         groups: Any = None,
+        bounds: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         clusters: Any = None,
@@ -118,6 +122,7 @@ class PenalizedOLS(PenalizedModel):
             unpenalized=unpenalized,
             penalty_weights=penalty_weights,
             groups=groups,
+            bounds=bounds,
             standardize=standardize,
         )
 

@@ -1,6 +1,7 @@
 """Checks of the options that models share."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,49 @@ def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floa
     if unpenalized is not None:
         values[layout.locate(unpenalized, "unpenalized")] = 0.0
     return values
+
+
+def read_bounds(
+    layout: Layout, bounds: Any, weights: Floats, groups: Ints | None
+) -> Floats | None:
+    """Return a row of lower and a row of upper limits, unless no slope has one."""
+    if bounds is None:
+        return None
+    limits = np.tile([[-np.inf], [np.inf]], layout.n_columns)
+    if isinstance(bounds, Mapping):
+        for k, side in enumerate(limits):
+            ends = {name: _read_limits(pair, name)[k] for name, pair in bounds.items()}
+            side[:] = _per_column(layout, ends, "bounds", fill=side[0])
+    else:
+        limits[:, weights > 0] = np.array(_read_limits(bounds, None))[:, None]
+    is_bounded = np.isfinite(limits).any(axis=0)
+    if groups is not None:
+        sizes = np.bincount(groups, weights > 0)[groups]
+        if (grouped := is_bounded & (weights > 0) & (sizes > 1)).any():
+            raise ValueError(
+                f"{show(layout.names[grouped.argmax()])} has bounds, but is penalised "
+                "in a group, whose columns are mixed before they are fitted. Give "
+                "bounds by name, to columns that stand alone."
+            )
+    return limits if is_bounded.any() else None
+
+
+def _read_limits(pair: Any, name: Any) -> tuple[float, float]:
+    whose = "bounds" if name is None else f"the bounds of {show(name)}"
+    ends = list(pair) if isinstance(pair, tuple | list | np.ndarray) else []
+    if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
+        raise TypeError(
+            f"{whose} must be (lower, upper), each a number or None, not {pair!r}. To "
+            "give columns their own bounds, map their names to such pairs."
+        )
+    lower = -np.inf if ends[0] is None else float(ends[0])
+    upper = np.inf if ends[1] is None else float(ends[1])
+    if not lower <= 0 <= upper:
+        raise ValueError(
+            f"{whose} must have lower <= 0 <= upper, as a path starts from zero, not "
+            f"{pair!r}. Put the part of an effect that is certain in offset."
+        )
+    return lower, upper
 
 
 def read_groups(layout: Layout, groups: Any) -> tuple[Ints | None, list[Any] | None]:

@@ -63,6 +63,7 @@ class PenalizedModel(Model, ABC):
     groups: Ints | None
     group_names: list[Any] | None
     standardize: bool
+    bounds: Floats | None
 
     def fit(
         self,
@@ -326,6 +327,7 @@ class PenalizedModel(Model, ABC):
             intercept=self.design.intercept is not None or not loss.has_intercept,
             standardize=self.standardize,
             clusters=self.design.per_row.get("clusters"),
+            bounds=self.bounds,
         )
 
     def _set_penalty(
@@ -338,6 +340,7 @@ class PenalizedModel(Model, ABC):
         penalty_weights: Any,
         groups: Any,
         standardize: bool,
+        bounds: Any = None,
     ) -> None:
         """Check and store the options that every penalised model has."""
         if not (isinstance(l1_ratio, Real) and 0 < l1_ratio <= 1):
@@ -352,6 +355,9 @@ class PenalizedModel(Model, ABC):
         self.groups, self.group_names = options.read_groups(layout, groups)
         self.penalty_weights = options.read_penalty_weights(
             layout, penalty_weights, unpenalized
+        )
+        self.bounds = options.read_bounds(
+            layout, bounds, self.penalty_weights, self.groups
         )
 
     def _counted(self, loss: Loss) -> Loss:

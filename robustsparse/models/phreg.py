@@ -44,7 +44,7 @@ class PenalizedPHReg(PenalizedModel):
     ties : {"breslow", "efron"}
         The rule for events at the same time. Times that differ only by rounding are
         the same.
-    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups, bounds
         As in `PenalizedOLS`.
     weights, freq_weights, clusters, offset, standardize, missing, missing_code
         As in `PenalizedOLS`.
@@ -81,6 +81,7 @@ class PenalizedPHReg(PenalizedModel):
         unpenalized: Any = None,
         penalty_weights: Any = None,
         groups: Any = None,
+        bounds: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         clusters: Any = None,
@@ -120,6 +121,7 @@ class PenalizedPHReg(PenalizedModel):
             unpenalized=unpenalized,
             penalty_weights=penalty_weights,
             groups=groups,
+            bounds=bounds,
             standardize=standardize,
         )
 

@@ -35,7 +35,7 @@ class PenalizedRLM(HeavyTailedModel):
     scale : float, optional
         The errors' scale, fixed along the path and in every fold. By default it is the
         normalised median absolute residual of a sparse median regression.
-    penalty, gamma, l1_ratio, unpenalized, penalty_weights, standardize
+    penalty, gamma, l1_ratio, unpenalized, penalty_weights, bounds, standardize
         The penalty, as in `PenalizedOLS`.
     groups : "terms", array_like or mapping, optional
         Select each term, or the columns that share a label, as a whole.
@@ -73,6 +73,7 @@ class PenalizedRLM(HeavyTailedModel):
         unpenalized: Any = None,
         penalty_weights: Any = None,
         groups: Any = None,
+        bounds: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         clusters: Any = None,
@@ -104,6 +105,7 @@ class PenalizedRLM(HeavyTailedModel):
             unpenalized=unpenalized,
             penalty_weights=penalty_weights,
             groups=groups,
+            bounds=bounds,
             standardize=standardize,
         )
 

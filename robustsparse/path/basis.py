@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg.lapack import dpstrf
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.problem import Problem
+from robustsparse.path.problem import Problem, snap
 from robustsparse.penalties.regularizer import Groups
 
 # A direction with less than this share of its group's largest variance is no direction.
@@ -65,6 +65,13 @@ class Basis:
         # Left unstandardised, a column of spread s feels the penalty divided by s.
         self.l1_weight = weight * (problem.l1_ratio * np.sqrt(rank)) / self.units
         self.l2_weight = weight * (1.0 - problem.l1_ratio) / self.units / self.units
+        self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
+        # The range of the gradients that can move each column from zero, if not all.
+        self._open: Floats | None = None
+        if problem.bounds is not None:
+            scales = np.where(self.usable, spread * matrix.scale, 1.0)
+            self.lower, self.upper = problem.bounds * scales
+            self._open = np.where(problem.bounds, [[-np.inf], [np.inf]], 0.0)
 
     def _drop_aliased(self, problem: Problem, free: Ints) -> None:
         """Leave out the unpenalised columns that follow from the others.
@@ -149,8 +156,9 @@ class Basis:
         return (np.bincount(self._group, chosen) > 0)[self._group]
 
     def groups(self, index: Ints | slice = slice(None)) -> Groups:
-        """Return the widths and weights of some columns."""
-        return Groups(self.width[index], self.l1_weight[index], self.l2_weight[index])
+        """Return the widths, weights and bounds of some columns."""
+        parts = self.l1_weight, self.l2_weight, self.lower, self.upper
+        return Groups(self.width[index], *(part[index] for part in parts))
 
     def columns(self, z: Floats, index: Ints) -> Floats:
         """Return U[:, index].T from Z[:, index].T, which may be overwritten."""
@@ -193,7 +201,12 @@ class Basis:
         return products if self.rotation is None else products @ self.rotation
 
     def norms(self, vectors: Floats, index: Ints | slice = slice(None)) -> Floats:
-        """Return, at `index` of (k, p) vectors, the length of each entry's group."""
+        """Return, at `index` of (k, p) gradients, the length of each entry's group.
+
+        One that pulls a column from zero against a bound counts as zero.
+        """
+        if self._open is not None:
+            vectors = vectors.clip(*self._open)
         if self.leader is None:
             return np.abs(vectors[:, index])
         unit = np.abs(vectors).max() or 1.0
@@ -203,7 +216,7 @@ class Basis:
     def peaks(self, vectors: Floats) -> Floats:
         """Return the largest of each column's `norms`."""
         if self.leader is None and len(vectors) > 1:  # Spares a copy of the vectors.
-            return np.maximum(vectors.max(axis=0), -vectors.min(axis=0))
+            vectors = np.array([vectors.max(axis=0), vectors.min(axis=0)])
         return self.norms(vectors).max(axis=0)
 
     def to_matrix_scale(self, coefs: Floats, index: Ints) -> tuple[Floats, Floats]:
@@ -220,7 +233,7 @@ class Basis:
         """Return the constant and the p coefficients on U that equal `coef` on Z."""
         scaled = coef * self.spread
         rotated = scaled if self.rotation is None else scaled @ self._inverse
-        return coef @ self.shift, rotated
+        return coef @ self.shift, snap(rotated, self.lower, self.upper)
 
     def _standardize(self, z: Floats, index: Ints) -> Floats:
         if not self.plain:

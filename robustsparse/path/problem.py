@@ -20,6 +20,7 @@ class Problem:
     column's group as an integer; a group has its penalised columns' mean weight.
     `intercept` centres the columns, so it is also true for a loss that ignores shifts.
     `clusters` numbers the sets of dependent rows, which only inference looks at.
+    `bounds` has two rows, the slopes' lower and upper limits on the data's scale.
     """
 
     matrix: Matrix
@@ -32,6 +33,7 @@ class Problem:
     standardize: bool = True
     parent: Loss | None = None
     clusters: Ints | None = None
+    bounds: Floats | None = None
 
     def on_rows(self, shares: Bools | Floats) -> "Problem":
         """Return this problem on a share of each row, standardised afresh.
@@ -49,13 +51,22 @@ class Problem:
             matrix=as_matrix(values.T),
             penalty_weights=self.penalty_weights[index],
             groups=None if self.groups is None else self.groups[index],
+            bounds=None if self.bounds is None else self.bounds[:, index],
         )
 
     def on_data_scale(self, solutions: Solutions) -> tuple[Floats, sparse.csr_array]:
         """Return the intercepts and the slopes of some solutions."""
         slopes, levels = solutions.coefs.copy(), solutions.intercepts
         slopes.data /= self.matrix.scale.take(slopes.indices, mode="wrap")
+        if self.bounds is not None:
+            slopes.data = snap(slopes.data, *self.bounds[:, slopes.indices])
         if not self.intercept:
             return np.zeros(levels.shape), slopes
         moves = by_predictor(slopes, levels) @ self.matrix.center
         return levels - moves.reshape(levels.shape), slopes
+
+
+def snap(coefs: Floats, lower: Floats, upper: Floats) -> Floats:
+    """Return coefficients to the bounds from which a change of scale has moved them."""
+    nudged = coefs * (1 + 1e-14)
+    return np.where(nudged > upper, upper, np.where(nudged < lower, lower, coefs))

@@ -18,12 +18,15 @@ class Groups(NamedTuple):
     """Runs of columns that are penalised together; most have one column.
 
     Each array has a value per column. `width` is a group's number of columns at its
-    first column, and 0 at the others. The weights multiply alpha.
+    first column, and 0 at the others. The weights multiply alpha. A coefficient stays
+    between `lower` and `upper`, which hold zero, and are infinite in a wider group.
     """
 
     width: Ints
     l1_weight: Floats
     l2_weight: Floats
+    lower: Floats
+    upper: Floats
 
 
 class Regularizer(NamedTuple):
@@ -53,6 +56,30 @@ def copy_column(source: Groups, j: int, target: Groups, slot: int) -> None:
     target.width[slot] = source.width[j]
     target.l1_weight[slot] = source.l1_weight[j]
     target.l2_weight[slot] = source.l2_weight[j]
+    target.lower[slot], target.upper[slot] = source.lower[j], source.upper[j]
+
+
+@scalar
+def within_bounds(groups: Groups, j: int, coef: float) -> float:
+    """Return the nearest value that a coefficient may have."""
+    coef = groups.lower[j] if coef < groups.lower[j] else coef
+    return groups.upper[j] if coef > groups.upper[j] else coef
+
+
+@scalar
+def is_at_bound(groups: Groups, j: int, coef: float) -> bool:
+    """Tell whether a coefficient is at one of its bounds."""
+    return (coef <= groups.lower[j]) | (coef >= groups.upper[j])
+
+
+@scalar
+def is_blocked(groups: Groups, j: Any, coef: Any, pull: Any) -> Any:
+    """Tell whether a bound keeps a coefficient from going where it is pulled.
+
+    From Python, the arguments may be arrays.
+    """
+    below = (pull < 0.0) & (coef <= groups.lower[j])
+    return below | ((pull > 0.0) & (coef >= groups.upper[j]))
 
 
 @leaf
@@ -102,11 +129,14 @@ def violation(
     size = norm(coef, first, width)
     if size == 0.0:
         length = norm(gradient, first, width)
+        if width == 1 and is_blocked(groups, first, 0.0, gradient[first]):
+            length = 0.0
         return excess_at_zero(groups, first, penalty.alpha, length)
     here = piece_at(penalty, first, size, curvature)
     slope = here.slope + here.ridge * size
     if width == 1:
-        return abs(gradient[first] - math.copysign(slope, coef[first]))
+        pull = gradient[first] - math.copysign(slope, coef[first])
+        return 0.0 if is_blocked(groups, first, coef[first], pull) else abs(pull)
     return _distance(gradient, coef, slope / size, first, width)
 
 

@@ -51,7 +51,9 @@ class LikelihoodResults(PenalizedResults):
             return self.selected[:0]
         # Where a penalty holds a coefficient back, the gradient is far from zero.
         slack = 1e-6 * (self.path.alpha_max or loss.score_scale)
-        (free,) = (np.abs(self.gradient[self.support]) <= slack).nonzero()
+        (free,) = ((np.abs(self.gradient) <= slack) & ~self._is_at_bound)[
+            self.support
+        ].nonzero()
         if free.size == 0:
             return self.selected[:0]
         index = self.support[free, None]

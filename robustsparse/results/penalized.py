@@ -147,6 +147,11 @@ class PenalizedResults(Results):
         return design.term_names[np.unique(design.term_of[self.support])]
 
     @lazy
+    def at_bounds(self) -> pd.Index:
+        """The names of the reported columns whose slope is at one of its bounds."""
+        return self.model.design.names[self._is_at_bound & self._shown_columns]
+
+    @lazy
     def selected_columns(self) -> Floats:
         """The training data of the selected columns, with a row for each."""
         return self.problem.matrix.require_unchanged().raw_columns(self.support)
@@ -479,7 +484,8 @@ class PenalizedResults(Results):
         evidence, shown = self._evidence, self._reported()
         statistic = "t" if np.isfinite(evidence.df).any() else "z"
         frame = coefficient_frame(self, alpha, statistic)[shown]
-        if evidence.n_searched and self.debiased.notna().any():
+        differs = evidence.n_searched or self.problem.bounds is not None
+        if differs and self.debiased.notna().any():
             frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
         return frame
 
@@ -538,7 +544,7 @@ class PenalizedResults(Results):
                 solution.coefs.toarray()[0, shown],
                 self.linear - problem.loss.offset,
             )
-            return weigh(
+            evidence = weigh(
                 problem,
                 self.alpha,
                 shown,
@@ -547,6 +553,13 @@ class PenalizedResults(Results):
                 self.path.settings.cov_type,
                 self.error_factor,
             )
+        return evidence.withholding(self._is_at_bound[shown])
+
+    @property
+    def _is_at_bound(self) -> Bools:
+        if (bounds := self.problem.bounds) is None:
+            return np.zeros(self.slopes.size, bool)
+        return (self.slopes == bounds[0]) | (self.slopes == bounds[1])
 
     @lazy
     def _local_rates(self) -> Floats:

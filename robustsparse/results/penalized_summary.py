@@ -62,6 +62,16 @@ def caveats(fit: Any) -> list[str]:
             "The objective is not locally convex here, so other selections may fit "
             "as well. A larger gamma or a ridge part steadies the fit."
         )
+    if fit.problem.bounds is not None:
+        notes.append(
+            "The slopes have bounds. The debiased estimates, their tests and their "
+            "intervals are those of a model without them."
+        )
+    if held := fit.at_bounds.tolist():
+        notes.append(
+            "A slope that is held at its bound is no estimate, and has no test or "
+            f"interval: {listing(held)}."
+        )
     if wild := fit.solution.set_aside:
         notes.append(
             f"The fit leaves out {count(len(wild), 'wild response')}, which so many "

@@ -88,6 +88,7 @@ def _document(fit: Any) -> Fields:
             predictors[:, model._positions] = model.predictors.T
     else:
         options |= pick(model, "l1_ratio penalty_weights groups standardize")
+        options["bounds"] = None
         options["penalty"] = model.penalties[0].cls.lower()
         options["gammas"] = [getattr(p, "gamma", None) for p in model.penalties]
         options["group_names"] = _group_names(model.groups, design.layout)

@@ -35,7 +35,7 @@ KINDS: dict[str, tuple[Any, str]] = {
     "least trimmed squares": (LeastTrimmedSquares, "h"),
     "least quantile of squares": (LeastQuantile, "q"),
 }
-PENALTY_OPTIONS = "l1_ratio penalty_weights groups group_names standardize"
+PENALTY_OPTIONS = "l1_ratio penalty_weights groups group_names standardize bounds"
 LAYOUT = "n_columns labels intercept intercept_column term_labels term_widths"
 COUNTS = "n_given nobs n_dropped n_zero_weight"
 

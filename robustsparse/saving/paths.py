@@ -66,6 +66,7 @@ def rebuild_path(
         intercept=fields["centered"],
         standardize=model.standardize,
         clusters=model.design.per_row.get("clusters") if has_rows else None,
+        bounds=model.bounds,
     )
     solutions = rebuild_solutions(fields["solutions"])
     path = model._path(problem, solutions, Settings(**fields["settings"]), **trimmed)

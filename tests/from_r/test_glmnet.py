@@ -43,6 +43,10 @@ PATHS = {
     "negative_binomial": partial(
         poisson, family=sm.families.NegativeBinomial(alpha=0.5)
     ),
+    "non_negative": partial(gaussian, bounds=(0, None)),
+    "limits": partial(gaussian, bounds=(-0.5, 1)),
+    "binomial_limits": partial(binomial, bounds=(0, 0.6)),
+    "cox_limits": partial(cox, bounds=(-0.02, None)),
     "unstandardized": partial(gaussian, standardize=False),
     "no_intercept": without_intercept(gaussian),
     "binomial_no_intercept": without_intercept(binomial),

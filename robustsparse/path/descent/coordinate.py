@@ -7,10 +7,12 @@ from robustsparse.path.descent.subproblem import TIE, Subproblem
 from robustsparse.penalties.regularizer import (
     Regularizer,
     excess_at_zero,
+    is_blocked,
     norm,
     piece_at,
     shrink,
     violation,
+    within_bounds,
 )
 from robustsparse.runtime.jit import leaf
 
@@ -46,6 +48,7 @@ def update(q: Subproblem, first: int, penalty: Regularizer, spare: Floats) -> No
             size = beyond
     for j in range(first, first + width):
         updated = size * (spare[j] / signal) if size > 0.0 else 0.0
+        updated = within_bounds(q.groups, j, updated)
         add_multiple(q.coef[j] - updated, q.gram[j], q.gradient, q.counts.slots)
         q.coef[j] = updated
 
@@ -119,7 +122,11 @@ def admit(q: Subproblem, penalty: Regularizer, tolerance: float) -> float:
             width = q.groups.width[first]
             length = norm(q.gradient, first, width)
             excess = excess_at_zero(q.groups, first, penalty.alpha, length)
-            if excess > bar and norm(q.coef, first, width) == 0.0:
+            if (
+                excess > bar
+                and norm(q.coef, first, width) == 0.0
+                and not is_blocked(q.groups, first, 0.0, q.gradient[first])
+            ):
                 chosen, worst, bar = first, excess, excess + TIE * length
         if chosen < 0:
             break

@@ -11,7 +11,10 @@ from robustsparse.path.blocks import Block, add_columns, correlate_each
 from robustsparse.path.descent.coordinate import admission_limit, descend
 from robustsparse.path.descent.screening import Screen, activate, fill_gram, scan
 from robustsparse.path.descent.subproblem import Subproblem
-from robustsparse.penalties.regularizer import Regularizer
+from robustsparse.penalties.regularizer import (
+    Regularizer,
+    within_bounds,
+)
 from robustsparse.penalties.thresholds import Shape, is_concave
 from robustsparse.runtime.jit import bundle, kernel, leaf
 
@@ -80,9 +83,11 @@ def extrapolate(q: Subproblem, before: Floats, ratio: float) -> None:
         q.gradient[j] += ratio * (gradient - before[1, j])
         before[0, j], before[1, j] = coef, gradient
     for j in range(size):
-        if q.coef[j] != 0.0 and not before[0, j] / q.coef[j] > 0.0:
-            add_multiple(q.coef[j], q.gram[j], q.gradient, size)
-            q.coef[j] = 0.0
+        kept = within_bounds(q.groups, j, q.coef[j])
+        kept = kept if kept != 0.0 and before[0, j] / kept > 0.0 else 0.0
+        if kept != q.coef[j]:
+            add_multiple(q.coef[j] - kept, q.gram[j], q.gradient, size)
+            q.coef[j] = kept
 
 
 @kernel

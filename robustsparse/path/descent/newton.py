@@ -2,7 +2,8 @@
 
 Given each coefficient's sign and penalty piece the objective is quadratic. A step goes
 to its minimum, or to the first knot on the way, so the objective never rises. A group
-of several columns is replaced by a quadratic that lies above its penalty.
+of several columns is replaced by a quadratic that lies above its penalty. A
+coefficient at a bound takes no part; only a sweep can release it.
 """
 
 import math
@@ -12,7 +13,13 @@ import numpy as np
 from robustsparse.linalg.cholesky import delete_row, solve_lower, solve_upper
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot
 from robustsparse.path.descent.subproblem import Subproblem
-from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
+from robustsparse.penalties.regularizer import (
+    Regularizer,
+    is_at_bound,
+    norm,
+    piece_at,
+    within_bounds,
+)
 from robustsparse.runtime.jit import leaf
 
 SINGULAR = 1e-13
@@ -40,6 +47,11 @@ def linearize(q: Subproblem, penalty: Regularizer) -> int:
         shift = piece.ridge - piece.concavity * q.curvature[first]
         if width > 1:
             lower, upper, shift = -np.inf, np.inf, stiffness
+        own, other = q.groups.upper[first], -q.groups.lower[first]
+        if q.coef[first] < 0.0:
+            own, other = other, own
+        # A step must end a little past a bound too, and is then cut back to it.
+        lower, upper = max(lower, -other * (1.0 + 2e-12)), min(upper, own)
         for j in range(first, first + width):
             newton.shift[j] = shift
             newton.downhill[j] = q.gradient[j] - stiffness * q.coef[j]
@@ -50,12 +62,13 @@ def linearize(q: Subproblem, penalty: Regularizer) -> int:
 
 @leaf
 def prune_factor(q: Subproblem) -> None:
-    """Remove the members that are now zero or on another piece."""
+    """Remove the members that are now zero, at a bound or on another piece."""
     newton, factor, members = q.newton, q.newton.factor, q.newton.members
     for i in range(q.counts.factored - 1, -1, -1):
         j, size = members[i], q.counts.factored
         drift = abs(newton.shift[j] - newton.factored_shift[j])
-        if q.coef[j] == 0.0 or drift > 1e-2 * factor[i, i] * factor[i, i]:
+        is_held = (q.coef[j] == 0.0) | is_at_bound(q.groups, j, q.coef[j])
+        if is_held or drift > 1e-2 * factor[i, i] * factor[i, i]:
             delete_row(factor, i, size, newton.direction, newton.spare)
             for k in range(i, size - 1):
                 members[k] = members[k + 1]
@@ -79,6 +92,8 @@ def find_direction(q: Subproblem, tolerance: float) -> int:
         first = q.order[position]
         for j in range(first, first + q.groups.width[first]):
             if newton.factored_shift[j] < np.inf or size > q.counts.factored:
+                continue
+            if is_at_bound(q.groups, j, q.coef[j]):
                 continue
             row = factor[size]
             for i in range(size):
@@ -139,7 +154,8 @@ def newton_step(q: Subproblem, tolerance: float) -> bool:
 
     before = q.coef[blocker]
     for i in range(rows):
-        q.coef[members[i]] += length * direction[i]
+        j = members[i]
+        q.coef[j] = within_bounds(q.groups, j, q.coef[j] + length * direction[i])
     add_multiple(-length, change, q.gradient, size)
     if blocked and abs(q.coef[blocker]) <= 1e-14 * abs(before):
         q.coef[blocker] = 0.0

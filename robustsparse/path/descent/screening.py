@@ -6,7 +6,12 @@ from typing import NamedTuple
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block, Columns, add_column, correlate_each
 from robustsparse.path.descent.subproblem import TIE, Subproblem
-from robustsparse.penalties.regularizer import copy_column, excess_at_zero, norm
+from robustsparse.penalties.regularizer import (
+    copy_column,
+    excess_at_zero,
+    is_blocked,
+    norm,
+)
 from robustsparse.runtime.jit import bundle, leaf
 
 # A gradient can move as far as the scores do, but seldom moves more than this share of
@@ -65,11 +70,11 @@ def scan(
     found, read = 0, 0
     while read < count:
         j = waiting[read]
-        size = norm(gradient, read, width[j])
+        size, pull = norm(gradient, read, width[j]), gradient[read]
         read += width[j]
         last[j] = size - drift * math.sqrt(width[j])
         excess = excess_at_zero(groups, j, alpha, size)
-        if excess > tolerance:
+        if excess > tolerance and not is_blocked(groups, j, 0.0, pull):
             place = found
             while place > 0 and gradient[place - 1] < excess - TIE * size:
                 waiting[place], gradient[place] = (

@@ -10,9 +10,11 @@ from robustsparse.path.descent.workspace import group_sizes, largest_first
 from robustsparse.penalties.regularizer import (
     Regularizer,
     excess_at_zero,
+    is_blocked,
     norm,
     shrink,
     violation,
+    within_bounds,
 )
 from robustsparse.penalties.thresholds import Shape
 from robustsparse.runtime.jit import kernel
@@ -69,6 +71,7 @@ def follow_by_sweeps(
                 steps += 1
             scores = weights * resid
             gradient = stored @ scores - scores.sum() * columns.shift
+            gradient[is_blocked(groups, slice(None), 0.0, gradient)] = 0.0
             nonzero = group_sizes(coef, firsts) != 0
             excess = excess_at_zero(
                 groups, firsts, alpha, group_sizes(gradient, firsts)
@@ -123,6 +126,7 @@ def sweep_residuals(
         size = shrink(penalty, first, signal, 1.0, 1.0)
         for j in range(first, first + width):
             updated = size * (spare[j] / signal) if size > 0.0 else 0.0
+            updated = within_bounds(block.groups, j, updated)
             shift = add_column(block.columns, j, coef[j] - updated, resid)
             total += (coef[j] - updated) * means[j] - shift
             constant += shift

@@ -35,12 +35,13 @@ class Workspace:
         self._slot = np.empty(0, np.int64)
 
     def _allocate(self, capacity: int, gram: Floats | None = None) -> None:
-        gradient, coef, curvature, l1, l2, *vectors = np.zeros((13, capacity))
+        gradient, coef, curvature, *vectors = np.zeros((15, capacity))
+        groups, vectors = vectors[:4], vectors[4:]
         width, order, members, self.column = np.zeros((4, capacity), np.int64)
         gram = np.empty((capacity, capacity)) if gram is None else gram
         self.newton = Newton(np.empty((capacity, capacity)), members, *vectors)
         curvature[:], self.newton.factored_shift[:] = 1.0, np.inf
-        arrays = gram, gradient, coef, curvature, order, Groups(width, l1, l2)
+        arrays = gram, gradient, coef, curvature, order, Groups(width, *groups)
         self.subproblem = Subproblem(
             *arrays, self.newton, self.counts, DescentState.new()
         )

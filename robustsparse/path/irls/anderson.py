@@ -14,7 +14,12 @@ import numpy as np
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple, dot
 from robustsparse.path.descent.subproblem import Subproblem
-from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
+from robustsparse.penalties.regularizer import (
+    Regularizer,
+    is_at_bound,
+    norm,
+    piece_at,
+)
 from robustsparse.runtime.jit import bundle, leaf
 
 DEPTH = 4
@@ -66,6 +71,8 @@ def stationarity(
             along = q.coef[j] * inverse
             turn = (coef[j] - size * along) * inverse
             out[count] = (gradient[j] - slope * (along + turn) - ridge * coef[j]) / unit
+            if is_at_bound(q.groups, j, q.coef[j]):
+                out[count] = 0.0
             count += 1
     return count
 

@@ -83,11 +83,13 @@ def scale_robustly(problem: Problem) -> RobustlyScaled:
     farthest = FARTHEST_RESPONSE * unit
     response = (target[0] - level).clip(-farthest, farthest) / unit
 
-    width, l1_weight, l2_weight = basis.groups(index)
+    width, l1_weight, l2_weight, _, _ = basis.groups(index)
     groups = Groups(
         np.concatenate([np.ones(ones, np.int64), width]),
         np.concatenate([np.zeros(ones), l1_weight / unit]),
         np.concatenate([np.zeros(ones), l2_weight]),
+        np.full(len(dense), -np.inf),
+        np.full(len(dense), np.inf),
     )
     block = Block(NO_COLUMNS._replace(dense=dense), groups, True)
     return RobustlyScaled(problem, basis, index, block, response, level, unit)
