@@ -1,6 +1,7 @@
 """Regression with too many predictors, bad rows, or both."""
 
 from robustsparse.exceptions import DataWarning, DesignTooLargeError
+from robustsparse.genomics.plink import read_plink
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
@@ -35,4 +36,5 @@ __all__ = [
     "load",
     "plot_bounds",
     "plot_penalties",
+    "read_plink",
 ]

@@ -61,7 +61,8 @@ class Settings:
         """Return what follows the paths of the full data and of any folds."""
         has_folds = problems[-1].parent is not None
         # A Dask array stays where it is, and the folds share each pass over it.
-        in_dask = has_folds and is_dask_array(problems[0].matrix.source)
+        source = problems[0].matrix.source
+        in_dask = has_folds and is_dask_array(getattr(source, "genotypes", source))
         spread = has_folds and backend_is_chosen() and not in_dask
         return (DistributedPathSolver if spread else PathSolver)(
             problems,

@@ -19,6 +19,7 @@ LAYERS = [
     ["penalties"],
     ["matrices"],
     ["data"],
+    ["genomics"],
     ["losses"],
     ["path"],
     ["tuning"],

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Ints
+from robustsparse.arrays import Bools, Ints
 from robustsparse.data.design import Design
 from robustsparse.data.dosages import find_dosages
 from robustsparse.data.formula.coding import Coding
@@ -45,6 +45,7 @@ def build_design(
     missing_code: float | None = None,
     per_row: Mapping[str, Any] | None = None,
     response: Response = "numeric",
+    genotyped: Bools | None = None,
 ) -> Design:
     """Check a model's data and return it as numbers and names.
 
@@ -65,6 +66,9 @@ def build_design(
     response : {"numeric", "binary"}
         A binary response has two classes, of which the later is the event; or it is
         two columns, which count events and other outcomes.
+    genotyped : ndarray of bool, optional
+        The rows that have genotypes, if the caller will add those as further columns.
+        The other rows are left out.
     """
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
@@ -77,6 +81,7 @@ def build_design(
     given = dict(zip(given, values, strict=True))
     code = None if missing_code is False else missing_code
     builder = _Builder(intercept, missing, code, missing_code is False, given, response)
+    builder.genotyped = genotyped
     if isinstance(endog, Formula):
         return builder.from_formula(endog, exog)
     if isinstance(endog, str):
@@ -104,6 +109,7 @@ class _Builder:
     options: RowOptions = field(init=False)
     kept: Ints = field(init=False)  # The positions of the rows to fit.
     responses: list[tuple[str, Vector]] = field(init=False)  # The left side, by name.
+    genotyped: Bools | None = None
     formula: str | None = None
     booleans: frozenset[int] = frozenset()
     empty_columns: tuple[Any, ...] = ()
@@ -138,7 +144,7 @@ class _Builder:
         table = ModelFrame(data)
         if formula.subset is not None:
             table.rows.select(formula.subset)
-        self.rows, self.options = table.rows, RowOptions(self.given, table.rows, table)
+        self._read_options(table.rows, table)
         # A Series such as data.status == 2 still has the name of its column.
         reserved = [name for names in self.options.names.values() for name in names]
         parsed = ParsedFormula(formula, table, [*reserved, *self.empty_columns])
@@ -193,6 +199,11 @@ class _Builder:
         }
         return (booleans - crossed).intersection(term[0] for term in terms)
 
+    def _read_options(self, rows: GivenRows, table: ModelFrame | None) -> None:
+        if self.genotyped is not None:
+            rows.wanted &= self.genotyped
+        self.rows, self.options = rows, RowOptions(self.given, rows, table)
+
     def _read_endog(self, endog: Any, rows: GivenRows) -> None:
         columns = [endog]
         if self.response == "binary" and np.shape(endog)[1:] == (2,):
@@ -202,7 +213,7 @@ class _Builder:
                 [c for _, c in endog.items()] if labelled else [*np.transpose(endog)]
             )
         columns = [rows.pair(column, "endog") for column in columns]
-        self.rows, self.options = rows, RowOptions(self.given, rows, None)
+        self._read_options(rows, None)
         self.responses = []
         for k, values in enumerate(columns, start=1):
             name = getattr(values, "name", None)
@@ -295,7 +306,7 @@ class _Builder:
             return replace(layout, intercept=name, intercept_column=column)
         if self.intercept and self.intercept != "absorbed":
             return replace(layout, intercept="Intercept")
-        if layout.n_columns == 0:
+        if layout.n_columns == 0 and self.genotyped is None:
             raise ValueError(
                 "The model has no intercept and no predictors: there is nothing to fit."
             )

@@ -155,6 +155,8 @@ class Recipe:
             or None for the column that the fit used.
         """
         asked = per_row or {}
+        if asked.get("genotypes") is not None:
+            raise ValueError("The model was fitted without genotypes.")
         new, *given = convert_all([new, *asked.values()])
         new = self._series_as_frame(new) if isinstance(new, pd.Series) else new
         table = ModelFrame(new) if is_table(new) else None

@@ -3,11 +3,14 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from robustsparse.arrays import Floats
 from robustsparse.data import Design, Formula, build_design
 from robustsparse.data.build import Intercept, Response
+from robustsparse.genomics.design import build_genotype_design
+from robustsparse.genomics.genotypes import Genotypes
 from robustsparse.report.summary import Facts, ShortRepr
 
 
@@ -21,6 +24,7 @@ class Model(ShortRepr):
     design: Design
 
     _internal = "design"
+    _reads_genotypes: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -36,7 +40,19 @@ class Model(ShortRepr):
         if isinstance(endog, Design):  # Another model has read and checked the data.
             self.design = endog
             return
-        self.design = build_design(
+        genotypes = endog.genotypes if isinstance(endog, Formula) else None
+        if isinstance(exog, Genotypes) and not isinstance(endog, Formula):
+            genotypes, exog = exog, None
+        build: Any = build_design
+        if genotypes is not None:
+            if not self._reads_genotypes:
+                raise TypeError(
+                    f"{type(self).__name__} cannot read genotypes where they lie. Use "
+                    "a model with a smooth loss, such as PenalizedRLM, or make a few "
+                    "variants columns of the data with numpy.asarray."
+                )
+            build = partial(build_genotype_design, genotypes=genotypes)
+        self.design = build(
             endog,
             exog,
             intercept=intercept,
@@ -52,6 +68,7 @@ class Model(ShortRepr):
         formula: str,
         data: Any,
         *,
+        genotypes: Any = None,
         subset: Any = None,
         missing: str = "drop",
         eval_env: int | Mapping[str, Any] = 0,
@@ -66,6 +83,11 @@ class Model(ShortRepr):
             side nor a per-row option uses.
         data : DataFrame or mapping
             The columns that the formula names.
+        genotypes : Genotypes, DataFrame or array, optional
+            The columns to select among, in a penalised model with a smooth loss. The
+            formula's terms are then unpenalised covariates. The samples of
+            `read_plink` or of a frame are matched to the index of `data`, and the rows
+            of an array by position. A `missing_code` applies to these columns alone.
         subset : array_like, optional
             A boolean mask, or the labels of the rows to use.
         missing : {"drop", "raise"}
@@ -82,7 +104,8 @@ class Model(ShortRepr):
         if not isinstance(eval_env, Mapping):
             caller = sys._getframe(eval_env + 1)
             eval_env = ChainMap(caller.f_locals, caller.f_globals)
-        return cls(Formula(formula, eval_env, subset), data, missing=missing, **options)
+        endog = Formula(formula, eval_env, subset, genotypes)
+        return cls(endog, data, missing=missing, **options)
 
     def _headline(self) -> Facts:
         design = self.design

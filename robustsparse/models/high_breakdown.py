@@ -24,6 +24,8 @@ MOST_COLUMNS_PER_ROW = 3
 class HighBreakdownModel(Model):
     """A regression whose objective looks only at the `keep` best-fitted rows."""
 
+    _reads_genotypes = False
+
     def __init__(
         self,
         endog: Any,

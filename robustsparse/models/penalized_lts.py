@@ -91,6 +91,7 @@ class PenalizedLTS(PenalizedModel):
     >>> fit.selected, fit.outliers
     """
 
+    _reads_genotypes = False
     _path_class = TrimmedPath
     _criteria = PenalizedOLS._criteria
     _scorings = PenalizedOLS._scorings

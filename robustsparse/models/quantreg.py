@@ -55,6 +55,7 @@ class PenalizedQuantReg(HeavyTailedModel):
     >>> print(fit.summary())
     """
 
+    _reads_genotypes = False
     _results_class = PenalizedQuantRegResults
     _scorings: ClassVar[Mapping[str, Scoring]] = {"deviance": TailScoring("check loss")}
 

@@ -97,6 +97,7 @@ class Results(ShortRepr):
         self,
         new: Any = None,
         *,
+        genotypes: Any = None,
         which: str = "mean",
         offset: Any = None,
         selected_only: bool = False,
@@ -109,6 +110,10 @@ class Results(ShortRepr):
             The rows to predict; the training rows by default. A frame's columns
             are matched by name. A row gives NaN if it has a missing value, or a new
             level of a factor that the fit uses.
+        genotypes : Genotypes, DataFrame or array, optional
+            Those of the new rows, if the model has them. Samples are matched as in
+            `from_formula`, and variants by ID and allele. Without `new`, every sample
+            is predicted.
         which : {"mean", "linear"}
             The mean response, or the linear predictor.
         offset : array or str, optional
@@ -118,7 +123,8 @@ class Results(ShortRepr):
             Read only the columns that the non-zero coefficients need. The others may
             be absent or have gaps. An array then holds just the selected columns.
         """
-        return self._predict(new, which, {"offset": offset}, selected_only)
+        per_row = {"offset": offset, "genotypes": genotypes}
+        return self._predict(new, which, per_row, selected_only)
 
     def get_prediction(self, new: Any = None, **options: Any) -> Prediction:
         """Predict rows, with intervals for their observations.
@@ -267,7 +273,7 @@ class Results(ShortRepr):
         """Predict rows, given the per-row options that shift their linear predictor."""
         check_prediction(new, which, shifts)
         link = np.asarray if which == "linear" else self._mean
-        if new is None:
+        if not has_new_rows(new, shifts):
             return self._by_row(link(self.linear))
         rows, linear = self._read_new(new, shifts, selected_only)
         return pd.Series(link(linear), rows.index)
@@ -302,12 +308,17 @@ def as_document(fit: Any, remove_data: bool) -> dict[str, Any]:
     raise TypeError(f"cannot save a {type(fit).__name__}")
 
 
+def has_new_rows(new: Any, per_row: dict[str, Any]) -> bool:
+    """Tell whether a prediction is for other rows than those of the fit."""
+    return new is not None or per_row.get("genotypes") is not None
+
+
 def check_prediction(new: Any, which: str, per_row: dict[str, Any]) -> None:
     """Refuse arguments of `predict` that do not go together."""
     if which not in ("mean", "linear"):
         raise ValueError(f'which must be "mean" or "linear", not {which!r}')
     for option, value in per_row.items():
-        if new is None and value is not None:
+        if value is not None and not has_new_rows(new, per_row):
             raise ValueError(f"{option} belongs to new rows; pass those too")
 
 

@@ -28,12 +28,15 @@ class PenalizedGLMPath(PenalizedPath):
         self,
         new: Any = None,
         *,
+        genotypes: Any = None,
         which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
     ) -> pd.DataFrame:
         """Predict as `PenalizedGLMResults.predict` does, with a column per alpha."""
-        return self._predict(new, which, {"offset": offset, "exposure": exposure})
+        return self._predict(
+            new, which, {"offset": offset, "exposure": exposure, "genotypes": genotypes}
+        )
 
 
 @record
@@ -44,6 +47,7 @@ class PenalizedGLMResults(LikelihoodResults):
         self,
         new: Any = None,
         *,
+        genotypes: Any = None,
         which: str = "mean",
         offset: Any = None,
         exposure: Any = None,
@@ -57,6 +61,10 @@ class PenalizedGLMResults(LikelihoodResults):
             The rows to predict; the training rows by default. A frame's columns
             are matched by name. A row gives NaN if it has a missing value, or a new
             level of a factor that the fit uses.
+        genotypes : Genotypes, DataFrame or array, optional
+            Those of the new rows, if the model has them. Samples are matched as in
+            `from_formula`, and variants by ID and allele. Without `new`, every sample
+            is predicted.
         which : {"mean", "linear"}
             The mean response, or the linear predictor with any offset and exposure.
         offset, exposure : array or str, optional
@@ -66,7 +74,7 @@ class PenalizedGLMResults(LikelihoodResults):
             Read only the columns that the non-zero coefficients need. The others may
             be absent or have gaps. An array then holds just the selected columns.
         """
-        shifts = {"offset": offset, "exposure": exposure}
+        shifts = {"offset": offset, "exposure": exposure, "genotypes": genotypes}
         return self._predict(new, which, shifts, selected_only)
 
     @property

@@ -18,7 +18,7 @@ from robustsparse.penalties import check_alpha
 from robustsparse.records import lazy, record
 from robustsparse.report.plots.paths import plot_path
 from robustsparse.report.summary import Facts, ShortRepr
-from robustsparse.results.base import FittedModel, check_prediction
+from robustsparse.results.base import FittedModel, check_prediction, has_new_rows
 from robustsparse.tuning.choice import Tuning
 
 
@@ -124,7 +124,12 @@ class PenalizedPath(ShortRepr):
         return self.finish(self._solver, alpha, ())
 
     def predict(
-        self, new: Any = None, *, which: str = "mean", offset: Any = None
+        self,
+        new: Any = None,
+        *,
+        genotypes: Any = None,
+        which: str = "mean",
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Predict the response, with a column for each alpha.
 
@@ -134,12 +139,14 @@ class PenalizedPath(ShortRepr):
             The rows to predict; the training rows by default. A frame's columns
             are matched by name. A row gives NaN if it has a missing value, or a new
             level of a factor that the fit uses.
+        genotypes : Genotypes, DataFrame or array, optional
+            As in the results' `predict`.
         which : {"mean", "linear"}
             The mean response, or the linear predictor.
         offset : array or str, optional
             The new rows' offsets, if the model has them.
         """
-        return self._predict(new, which, {"offset": offset})
+        return self._predict(new, which, {"offset": offset, "genotypes": genotypes})
 
     def plot(
         self, *, alpha: float | None = None, max_labels: int = 10, ax: Any = None
@@ -190,7 +197,7 @@ class PenalizedPath(ShortRepr):
         check_prediction(new, which, shifts)
         link = np.asarray if which == "linear" else self.inverse_link
         design, alphas = self.model.design, self._alpha_index
-        if new is None:
+        if not has_new_rows(new, shifts):
             design.matrix.require_unchanged()
             return design.label_rows(link(self._linear(self.solutions)).T, alphas)
         rows = design.recipe.read(new, per_row=shifts)

@@ -21,7 +21,7 @@ from robustsparse.records import lazy, record
 from robustsparse.report.plots.paths import plot_cv
 from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import Results, coefficient_frame
+from robustsparse.results.base import coefficient_frame
 from robustsparse.results.diagnostics import (
     Influence,
     gradient_and_twins,
@@ -40,6 +40,12 @@ from robustsparse.results.penalized_summary import (
     selection_facts,
 )
 from robustsparse.results.stability import Stability, assess_stability
+from robustsparse.results.variants import (
+    VariantResults,
+    matching_facts,
+    table_with_variants,
+    with_variants,
+)
 from robustsparse.runtime.parallel import own_threads
 from robustsparse.tuning.choice import Tuning
 from robustsparse.tuning.held_out import predict_held_out
@@ -50,7 +56,7 @@ SMALL_COPY = 2**20
 
 
 @record
-class PenalizedResults(Results):
+class PenalizedResults(VariantResults):
     """A penalised fit: its selected columns, their tests, its tuning and its plots.
 
     Columns that were not selected have NaN for every part of the inference but `mfdr`.
@@ -264,7 +270,8 @@ class PenalizedResults(Results):
         The index is the likeliest column. `members` has it and its rivals, and `pvalue`
         is for none of them having an effect.
         """
-        return signal_frame(self._joint_evidence, self.model.design.names)
+        design = self.model.design
+        return with_variants(signal_frame(self._joint_evidence, design.names), design)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of `debiased`, for the rows of the summary."""
@@ -363,7 +370,7 @@ class PenalizedResults(Results):
         rates = self.mfdr[self._reported()]
         if self._evidence.n_searched and rates.notna().any():
             frame.insert(frame.shape[1] - 2 * ("std err" in frame), "mfdr", rates)
-        return frame
+        return with_variants(frame, self.model.design)
 
     # Tuning and plots.
 
@@ -478,6 +485,7 @@ class PenalizedResults(Results):
         *data, converged = super()._facts()
         convex = self.convex if self.gamma and not self.refit_of else None
         fit = [*self._fit_facts(), ("Locally convex", convex)]
+        data += matching_facts(self.model.design)
         return [*data, *selection_facts(self), *fit, converged]
 
     def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
@@ -494,7 +502,8 @@ class PenalizedResults(Results):
             return []
         layout, frame = self.model.design.layout, self._coefficient_frame(alpha)
         is_free = layout.arrange(1.0, self.problem.penalty_weights == 0)[shown] > 0
-        return evidence_tables(frame, is_free, self._evidence, layout.names)
+        tables = evidence_tables(frame, is_free, self._evidence, layout.names)
+        return [table_with_variants(table, self.model.design) for table in tables]
 
     def _notes(self) -> list[str]:
         names, cov_type = self.model.design.names, self.path.settings.cov_type

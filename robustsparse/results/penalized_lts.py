@@ -21,6 +21,7 @@ from robustsparse.results.outlier_map import (
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.trimmed_path import TrimmedResults
+from robustsparse.results.variants import VariantResults
 from robustsparse.robust.outliers.refit import CUTOFF, inverse_root, leverages
 
 OUTLIERS_LISTED = 20
@@ -32,7 +33,7 @@ def _with_members_of_reweighted(cls: Class) -> Class:
     """Give a class each public member of its `reweighted` fit that it lacks."""
     inference = {"bse", "tvalues", "pvalues", "conf_int", "summary_frame"}
     members = {"path", *dir(PenalizedOLSResults)} - set(dir(cls)) | inference
-    for name in members - set(PenalizedResults._internal.split()):
+    for name in members - {*PenalizedResults._internal.split(), *vars(VariantResults)}:
         if not name.startswith("_"):
             doc = getattr(PenalizedOLSResults, name, PenalizedPath).__doc__
             setattr(cls, name, property(attrgetter(f"reweighted.{name}"), doc=doc))

@@ -13,7 +13,7 @@ from robustsparse.records import lazy, record
 from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.plots.survival import plot_survival
 from robustsparse.report.summary import Facts
-from robustsparse.results.base import check_prediction
+from robustsparse.results.base import check_prediction, has_new_rows
 from robustsparse.results.likelihood import LikelihoodResults
 
 # A cumulative hazard of e^7 already leaves a survival of exactly zero.
@@ -69,6 +69,7 @@ class PenalizedPHRegResults(LikelihoodResults):
         new: Any = None,
         times: ArrayLike | None = None,
         *,
+        genotypes: Any = None,
         strata: Any = None,
         offset: Any = None,
         selected_only: bool = False,
@@ -86,12 +87,12 @@ class PenalizedPHRegResults(LikelihoodResults):
         strata, offset : array or str, optional
             The new rows' values, if the model has them. By default, the columns
             whose names the model was given.
-        selected_only : bool
+        genotypes, selected_only
             As in `predict`.
         """
-        per_row = {"strata": strata, "offset": offset}
+        per_row = {"strata": strata, "offset": offset, "genotypes": genotypes}
         check_prediction(new, "mean", per_row)
-        if new is None:
+        if not has_new_rows(new, per_row):
             firsts = self.model.design.firsts
             linear, codes = self.linear[firsts], self._loss.times.strata[firsts]
             return self._curves(linear, codes, self.resid.index, times)
@@ -103,6 +104,7 @@ class PenalizedPHRegResults(LikelihoodResults):
         self,
         new: Any = None,
         *,
+        genotypes: Any = None,
         strata: Any = None,
         offset: Any = None,
         selected_only: bool = False,
@@ -115,18 +117,17 @@ class PenalizedPHRegResults(LikelihoodResults):
 
         Parameters
         ----------
-        new, strata, offset, selected_only
+        new, genotypes, strata, offset, selected_only
             As in `predict_survival`.
         ax : Axes, optional
         """
-        check_prediction(new, "mean", {"strata": strata, "offset": offset})
-        if new is None:
+        per_row = {"strata": strata, "offset": offset, "genotypes": genotypes}
+        check_prediction(new, "mean", per_row)
+        if not has_new_rows(new, per_row):
             labels = self._stratum_labels
             curves = self._curves(self._stratum_means, np.arange(len(labels)), labels)
         else:
-            curves = self.predict_survival(
-                new, strata=strata, offset=offset, selected_only=selected_only
-            )
+            curves = self.predict_survival(new, selected_only=selected_only, **per_row)
         return plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
 
     def plot_diagnostics(self, *, ax: Any = None) -> Any:

@@ -95,6 +95,7 @@ def _document(fit: Any) -> Fields:
     data = {
         "response": design.endog,
         "predictors": predictors,
+        "covariates": None,
         "per_row": design.per_row,
         "labels": design.given_index,
         "positions": design.kept,
@@ -114,6 +115,7 @@ def _document(fit: Any) -> Fields:
             "columns": _columns(design.matrix, predictors),
         },
         "recipe": _date_pickles(pick(design.recipe, recipe)),
+        "genotypes": None,
         "data": None if design.endog is None else data,
         "fit": _fit(fit),
     }

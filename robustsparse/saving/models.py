@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from robustsparse.data import Design, Layout, Recipe
+from robustsparse.genomics.recipe import GenotypeRecipe, Panel, panel_of
 from robustsparse.matrices import Matrix, as_matrix, is_dask_array
 from robustsparse.matrices.column_stats import ColumnStats
 from robustsparse.matrices.dense import RowSubset
+from robustsparse.matrices.joined import JoinedMatrix
+from robustsparse.matrices.packed.calls import PackedCalls
 from robustsparse.matrices.unsaved import UnsavedMatrix
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.high_breakdown import HighBreakdownModel
@@ -37,20 +40,24 @@ KINDS: dict[str, tuple[Any, str]] = {
 }
 PENALTY_OPTIONS = "l1_ratio penalty_weights groups group_names standardize bounds"
 LAYOUT = "n_columns labels intercept intercept_column term_labels term_widths"
+PANEL = "variants is_named means missing_code dosages"
+UNMATCHED = "n_rows_unmatched n_samples_unmatched"
 COUNTS = "n_given nobs n_dropped n_zero_weight"
 
 
 def has_predictors(matrix: Matrix) -> bool:
     """Tell whether a matrix is in memory, and so can be saved."""
-    source = matrix.source
+    source = (matrix.right if isinstance(matrix, JoinedMatrix) else matrix).source
     source = source.array if isinstance(source, RowSubset) else source
     while isinstance(source, np.ndarray):
         source = source.base
-    return not (isinstance(source, mmap.mmap | Removed) or is_dask_array(source))
+    return not (
+        isinstance(source, mmap.mmap | PackedCalls | Removed) or is_dask_array(source)
+    )
 
 
 def describe_model(model: Any, with_data: bool) -> Fields:
-    """Return the fields `model`, `design`, `recipe` and `data`."""
+    """Return the fields `model`, `design`, `recipe`, `genotypes` and `data`."""
     name = next(name for name, (cls, _) in KINDS.items() if isinstance(model, cls))
     options, design = pick(model, KINDS[name][1]), model.design
     if isinstance(model, HighBreakdownModel):
@@ -59,6 +66,7 @@ def describe_model(model: Any, with_data: bool) -> Fields:
         options |= pick(model, PENALTY_OPTIONS)
         options["penalty"] = model.penalties[0].name
         options["gammas"] = [penalty.gamma for penalty in model.penalties]
+    panel = panel_of(design.recipe)
     with_data = with_data and not isinstance(design.endog, Removed)
     return {
         "model": {"kind": name, **options},
@@ -70,6 +78,7 @@ def describe_model(model: Any, with_data: bool) -> Fields:
             "columns": describe_columns(design.matrix),
         },
         "recipe": design.recipe.to_plain(),
+        "genotypes": panel and pick(panel, f"{PANEL} {UNMATCHED}"),
         "data": _describe_data(model) if with_data else None,
     }
 
@@ -85,6 +94,9 @@ def describe_columns(matrix: Matrix) -> Fields:
 
 def _describe_data(model: Any) -> Fields:
     design, matrix = model.design, model.design.matrix
+    covariates = None
+    if isinstance(matrix, JoinedMatrix) and has_predictors(matrix):
+        covariates, matrix = matrix.left.source, matrix.right
     predictors = matrix.source if has_predictors(matrix) else None
     if isinstance(predictors, RowSubset):
         predictors = np.asarray(predictors)
@@ -96,6 +108,7 @@ def _describe_data(model: Any) -> Fields:
     return {
         "response": design.endog,
         "predictors": predictors,
+        "covariates": covariates,
         "per_row": design.per_row,
         "labels": design.given_index,
         "positions": design.kept,
@@ -146,17 +159,35 @@ def rebuild_matrix(columns: Fields, nobs: int, predictors: Any = None) -> Matrix
     return matrix
 
 
+def _rebuild_joined(columns: Fields, data: Fields, code: float | None) -> Matrix:
+    """Return covariates beside genotypes, standardised as they were."""
+    left, names = as_matrix(data["covariates"]), ("center", "scale", "constant")
+    nobs, split = left.shape
+    own = {name: columns[name][split:] for name in names}
+    # An edit to either part before the save now shows as one to the genotypes.
+    own["checksum"] = columns["checksum"] ^ left.stats.fingerprint
+    own["missing_code"] = code
+    return JoinedMatrix(left, rebuild_matrix(columns | own, nobs, data["predictors"]))
+
+
 def _rebuild_design(document: Fields) -> Design:
     fields, data = document["design"], document["data"]
-    predictors = data and data["predictors"]
+    recipe, panel = Recipe.from_plain(document["recipe"]), document["genotypes"]
+    if panel:
+        recipe = GenotypeRecipe.beside(recipe, Panel(**panel))
+    if data and data["covariates"] is not None:
+        matrix = _rebuild_joined(fields["columns"], data, panel["missing_code"])
+    else:
+        predictors = data and data["predictors"]
+        matrix = rebuild_matrix(fields["columns"], fields["nobs"], predictors)
     data = data or dict.fromkeys(
         ["response", "per_row", "labels", "positions"], Removed()
     )
     design = Design(
         endog=data["response"],
-        matrix=rebuild_matrix(fields["columns"], fields["nobs"], predictors),
+        matrix=matrix,
         layout=Layout(**fields["layout"]),
-        recipe=Recipe.from_plain(document["recipe"]),
+        recipe=recipe,
         endog_name=fields["response"],
         endog_levels=fields["response_levels"],
         per_row=data["per_row"],

@@ -31,6 +31,7 @@ class Formula:
     text: str
     variables: Mapping[str, Any]
     subset: Any = None
+    genotypes: Any = None
 
 
 class ParsedFormula:
