@@ -1,8 +1,8 @@
 """The sandwich variance of linear estimates, for independent rows or for clusters.
 
 Each estimate is a combination of a pool's columns times the working response. The
-residuals are those of the base model, corrected for its leverage: by HC2 and CR2 (Bell
-and McCaffrey, 2002) for the default, and by HC3 and CR3 for the plain sandwich.
+residuals are those of the base model, corrected for its leverage: for the default by
+HC2, or halfway from CR2 (Bell and McCaffrey, 2002) to CR3; otherwise by HC3 or CR3.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,9 @@ from robustsparse.penalties import Lasso
 COV_TYPES = ("robust", "nonrobust", "HC3")
 # Entries of the pool's columns that are worked on at once.
 TILE = 2**18
+# CR2 has 0.5 here, and is too small when many columns vary between few clusters. CR3
+# has 1, and is then far too large.
+CLUSTER_POWER = 0.75
 # A row with this much leverage is fitted exactly, and its variance is unknown.
 EXACT = 1 - 1e-8
 UNKNOWN = 1e8
@@ -266,7 +269,8 @@ class _Meat:
         counts, resid = np.maximum(loss.counts, 1), score / roots
         whitener = np.zeros((fit.members.size + 1, pool.index.size))
         whitener[1:, fit.members] = fit.inverse_root().T
-        power = 0.5 if cov_type == "robust" else float(loss.has_intercept)
+        power = 0.5 if clusters is None else CLUSTER_POWER
+        power = power if cov_type == "robust" else float(loss.has_intercept)
         self.modelled = np.zeros(len(unscaled))
         ratios = loss.variance_ratios(point.linear, max(fit.df, 1))
         coupled = None
