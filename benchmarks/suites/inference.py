@@ -108,9 +108,9 @@ def treatment_tests(n, p, rng):
 
     free = {"unpenalized": ["x1"]}
     starred = [is_starred(tuned(confounded(n, p, rng, **o)[0])) for o in (free, {})]
-    real = {"effect": 3 / np.sqrt(n), "on_treatment": 0}
-    for on_response in (0, 0.15):
-        model, true = confounded(n, p, rng, on_response=on_response, **real, **free)
+    for size in (3, 4):
+        real = {"effect": size / np.sqrt(n), "on_treatment": 0, "on_response": 0}
+        model, true = confounded(n, p, rng, **real, **free)
         starred += map(is_starred, [tuned(model), true.fit(0, cov_type="nonrobust")])
     return starred
 
@@ -122,8 +122,8 @@ def confounded_rows():
             "n × p": f"{n} × {p}",
             "Confounded, unpenalised": rates[0],
             "Confounded, penalised": rates[1],
-            "Real, among unrelated controls": "{} ({})".format(*rates[2:4]),
-            "Real, among weak predictors": "{} ({})".format(*rates[4:]),
+            "Effect of 3 errors": "{} ({})".format(*rates[2:4]),
+            "Effect of 4 errors": "{} ({})".format(*rates[4:]),
         }
 
 

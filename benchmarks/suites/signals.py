@@ -23,9 +23,9 @@ PANELS = {
 SUSIE = """
 members <- matrix(0, width, ncol(Y)); seconds <- c()
 for (k in seq_len(ncol(Y))) {
-  start <- Sys.time()
+  start <- proc.time()
   sets <- susieR::susie(X[, starts[k] + seq_len(width)], Y[, k])$sets$cs
-  seconds[k] <- as.numeric(Sys.time() - start, units = "secs")
+  seconds[k] <- sum((proc.time() - start)[1:2])
   for (s in seq_along(sets)) members[sets[[s]], k] <- members[sets[[s]], k] + 2^s
 }
 give(members = members, seconds = seconds)
@@ -47,9 +47,9 @@ def plant(X, count, size, rng):
 def ours(model):
     """Return the columns of each signal, and the seconds that they took."""
     fit = tuned(model)
-    start = time.perf_counter()
+    start = time.process_time()
     members = fit.signals["members"]
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return [model.design.names.get_indexer(names) for names in members], seconds
 
 
@@ -62,7 +62,7 @@ def score(found, truths):
         "Sets with a true column": f"{np.mean(right):.1%}",
         "Effects found": f"{np.mean(hits):.1%}",
         "Median size": float(np.median([len(s) for sets, _ in pairs for s in sets])),
-        "Seconds": float(np.mean([seconds for _, seconds in found])),
+        "CPU seconds": float(np.mean([seconds for _, seconds in found])),
     }
 
 

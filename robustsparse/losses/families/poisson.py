@@ -65,7 +65,7 @@ class Poisson(CountFamily):
         """
         means = np.exp(np.clip(linear + self.offset, -100.0, 100.0))
         squares = (self.response - means) ** 2 * (self.nobs / df)
-        excess = 0.0
+        excess = 1.0  # At 0, a few huge and exactly fitted counts would hold it down.
         for _ in range(20):
             weights = self.weights / (1 + excess * means) ** 2
             excess = max(weights @ (squares - means) / (weights @ means**2), 0.0)
