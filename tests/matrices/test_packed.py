@@ -75,7 +75,7 @@ def test_a_variant_with_no_calls_is_constant(tmp_path):
     assert matrix.correlate(np.arange(21.0)[None])[0, 2] == 0
 
 
-@pytest.mark.parametrize("k", [1, 5, 70])
+@pytest.mark.parametrize("k", [1, 5, 130])
 def test_single_precision_keeps_within_its_bound(tmp_path, k):
     counts = awkward_counts(5_001)
     z = standardized(filled(counts))

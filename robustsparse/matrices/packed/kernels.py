@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Bools, Floats, Ints, Words
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import inlined, kernel, leaf
 
 Bytes = NDArray[np.uint8]
 
@@ -17,6 +17,7 @@ Bytes = NDArray[np.uint8]
 FUSED, SLAB = 8, 256
 # The most roundings that a term of `add_products` meets in the vectors' precision.
 ROUNDINGS = SLAB // FUSED + FUSED + 8
+CACHE_LINE = 64  # In bytes.
 
 
 @kernel
@@ -69,6 +70,14 @@ def tally(
                 both += if_low if copy[i] & high_bit else 0
         counts[j, 0], counts[j, 1], counts[j, 2] = low - both, high - both, both
         hashes[j] = total
+
+
+@inlined
+def _aligned_zeros(size: int, like: np.ndarray) -> np.ndarray:
+    """Return zeros that start a cache line, so that no load has to span two."""
+    spare = np.zeros(size + CACHE_LINE, like.dtype)
+    start = (CACHE_LINE - int(spare.ctypes.data) % CACHE_LINE) // like.itemsize
+    return spare[start : start + size]
 
 
 @leaf
@@ -148,8 +157,8 @@ def add_products(
                 for k in range(width):
                     total[k] += fill[j] * vector[k]
                 gaps &= gaps - one
-    tables = np.empty((FUSED, 256, width), vectors.dtype)
-    sums = np.zeros((variants.size, width), vectors.dtype)
+    tables = _aligned_zeros(FUSED * 256 * width, vectors).reshape(FUSED, 256, width)
+    sums = _aligned_zeros(variants.size * width, vectors).reshape(variants.size, width)
     for group in range(n_groups):
         for place in range(FUSED):
             _fill_table(vectors[FUSED * group + place], values, tables[place])

@@ -14,15 +14,19 @@ from robustsparse.matrices.column_stats import (
 from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.packed import kernels
 from robustsparse.matrices.packed.calls import PackedCalls
-from robustsparse.matrices.packed.kernels import FUSED, ROUNDINGS, SLAB, Bytes
-from robustsparse.matrices.tiling import batches, run
+from robustsparse.matrices.packed.kernels import (
+    CACHE_LINE,
+    FUSED,
+    ROUNDINGS,
+    SLAB,
+    Bytes,
+)
+from robustsparse.matrices.tiling import batches, run, strips
 from robustsparse.records import lazy
 
-# The variants that share a set of tables, and the bytes of a table's row. Together
-# they keep the tables and the sums in a core's own cache.
-VARIANTS, ROW_BYTES = 2048, 256
-# A table's row is padded to a multiple of this, so that it is added in whole registers.
-REGISTER_BYTES = 64
+# The variants that share a set of tables, and the most bytes in a table's row. More of
+# either would spread the overheads, but push the tables out of a core's own cache.
+VARIANTS, ROW_BYTES = 4096, 384
 # A column whose mean count of the rarer allele is more SDs than this from zero, as
 # when nearly all are heterozygous, would lose digits in centring. It is decoded.
 FAR = 4.0
@@ -139,9 +143,9 @@ class PackedMatrix(DenseMatrix):
     ) -> np.ndarray:
         """Return vectors @ (G**power - mean**power) * factor, for the rarer allele."""
         product: np.ndarray = np.empty((len(vectors), self.shape[1]), dtype)
-        step = ROW_BYTES // product.itemsize
-        for first in range(0, len(vectors), step):
-            some = slice(first, first + step)
+        lanes = CACHE_LINE // product.itemsize
+        for lines in strips(-(-len(vectors) // lanes), ROW_BYTES // CACHE_LINE):
+            some = slice(lines.start * lanes, lines.stop * lanes)
             self._fill_products(vectors[some], power, factor, product[some])
         return product
 
@@ -150,7 +154,7 @@ class PackedMatrix(DenseMatrix):
     ) -> None:
         (n, p), (places, spread), k = self.shape, self._slots, len(vectors)
         places = np.append(places, places[-1:].repeat(-places.size % FUSED))
-        width = k if k < 4 else k + -k % (REGISTER_BYTES // out.itemsize)
+        width = k if k < 4 else k + -k % (CACHE_LINE // out.itemsize)
         slots = np.zeros((places.size, 4, width), out.dtype)
         slots.reshape(-1, width)[: spread.shape[0], :k] = spread @ vectors.T
         values, sums = (COUNTS**power).astype(out.dtype), vectors.sum(axis=1)
