@@ -61,7 +61,7 @@ def _adjust_batch(
     core: Pool, point: Point, terms: list[Ints], found: Adjustment
 ) -> None:
     """Alternate between choosing among candidates and a pass that finds more."""
-    size = core.problem.matrix.shape[1]
+    size = int(np.count_nonzero(core.problem.allowed))
     candidates = [terms[0][:0]] * len(terms)
     n_controls = [-1] * len(terms)
     for passes_left in reversed(range(MOST_PASSES + 1)):

@@ -47,8 +47,9 @@ def group_labels(problem: Problem) -> Ints:
 
 
 def usable(problem: Problem) -> Bools:
-    """Tell which columns add something to the intercept, or to nothing."""
-    return ~problem.matrix.constant | (uncentering(problem, slice(None)) != 0)
+    """Tell which allowed columns add something to the intercept, or to nothing."""
+    adds = ~problem.matrix.constant | (uncentering(problem, slice(None)) != 0)
+    return adds & problem.allowed
 
 
 def searched(problem: Problem) -> Bools:

@@ -44,8 +44,13 @@ def weigh(
     The columns that share a label in `term_of` are estimated and tested together.
     `error_factor` widens the standard errors; an array has the intercept's first.
     """
-    if alpha == 0:
-        problem = replace(problem, penalty_weights=np.zeros(term_of.size), groups=None)
+    if alpha == 0 and problem.first_stage is None:
+        weights = np.where(problem.allowed, 0.0, np.inf)
+        problem = replace(problem, penalty_weights=weights, groups=None)
+    if problem.is_ridge and alpha > 0 and support.size + 1 >= problem.loss.nobs:
+        # No model without the penalty has these columns, and nothing picks out a few.
+        return Evidence.empty()
+    problem = replace(problem, first_stage=None)  # It searched all the columns.
     return _Table(problem, support, point, term_of, cov_type, error_factor).evidence()
 
 

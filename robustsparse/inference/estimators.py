@@ -1,5 +1,6 @@
 """Debiased estimates as linear functions of the working response, by either route."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,8 @@ def by_double_selection(base: Base, terms: list[Ints], support: Ints) -> Estimat
     )
     lengths = np.maximum(np.abs(vectors).max(axis=1), np.finfo(float).tiny)
     block = np.vstack([columns[inside], vectors / lengths[:, None]])
-    joined = Pool(pool.problem, np.arange(len(block)), block, np.zeros(len(block)))
+    problem = replace(pool.problem, penalty_weights=np.zeros(len(block)))
+    joined = Pool(problem, np.arange(len(block)), block, np.zeros(len(block)))
     factors = selection.quadratic.factors[inside]
     level = point.level + float(selection.quadratic.means[inside] @ point.coefs)
     point = point._replace(level=level, coefs=point.coefs / factors).padded(joined)

@@ -58,6 +58,23 @@ class Evidence:
     fragile: tuple[int, ...] = ()
     tied: bool = False
 
+    @classmethod
+    def empty(cls) -> "Evidence":
+        """Return the evidence of a fit that allows no estimate at all."""
+        missing = np.full((1, 1), np.nan)
+        return cls(
+            columns=np.empty(0, np.int64),
+            estimates=missing,
+            errors=missing,
+            n_tests=missing,
+            df=missing,
+            n_searched=0,
+            is_full=False,
+            correlation=np.eye(1),
+            signals=[],
+            term_tests=[],
+        )
+
     @property
     def statistics(self) -> Floats:
         """Each estimate over its standard error."""

@@ -41,7 +41,7 @@ def local_rates(
     rates = np.full(gradient.size, np.nan)
     # This divisor is ncvreg's.
     df = loss.nobs - solution.coefs.nnz + 1
-    if groups.ranks.size < 2 or df <= 0:
+    if groups.ranks.size < 2 or df <= 0 or problem.is_ridge:
         return rates
     ((noise, curvature),) = _spreads(
         problem, basis, linear[None], np.array([df]), robust
@@ -80,6 +80,9 @@ def path_rates(
     group_of = np.full(basis.usable.size, -1)
     group_of[groups.columns] = groups.of
     expected, selected = np.empty((2, df.size))
+    alphas = solutions.alphas
+    if problem.first_stage:  # Its weights favour the noise that it let in.
+        alphas = np.full(df.size, problem.first_stage.alpha)
     for batch in strips(df.size, max(BATCH // max(problem.matrix.shape), 8)):
         linear = problem.matrix.multiply(solutions.coefs[batch])
         linear += solutions.intercepts[batch, None]
@@ -91,9 +94,7 @@ def path_rates(
                 solutions.coefs.indices[slice(*solutions.coefs.indptr[step:][:2])]
             ]
             selected[step] = np.unique(chosen[chosen >= 0]).size
-            reach = (
-                solutions.alphas[step] / noise / np.sqrt(effect) if noise else np.inf
-            )
+            reach = alphas[step] / noise / np.sqrt(effect) if noise else np.inf
             if np.ndim(curvature):
                 sizes = reach * weights / np.sqrt(groups.mean(curvature))
                 expected[step] = _tails(groups.ranks, sizes).sum()

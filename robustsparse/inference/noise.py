@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Floats
 from robustsparse.linalg.medians import NORMAL_MAD, weighted_quantile
 from robustsparse.losses.quantile import (
     INTERPOLATED,
@@ -40,7 +40,7 @@ class NoiseData:
     matrix: Matrix
     target: Floats
     weights: Floats
-    penalized: Bools
+    penalty_weights: Floats  # 0, 1 or infinite.
     intercept: bool
     freq_weights: Floats | None = None
 
@@ -117,7 +117,7 @@ class Sparsity:
 
 def estimate_noise(data: NoiseData) -> Noise:
     """Fit the median by MCP, at the scale of the last fit, until that stops falling."""
-    matrix, target, penalized = data.matrix, data.target, data.penalized
+    matrix, target, penalized = data.matrix, data.target, data.penalty_weights > 0
     weights, intercept = data.weights / data.weights.sum(), data.intercept
     order = np.argsort(target)
     counts = np.ones(target.size) if data.freq_weights is None else data.freq_weights
@@ -128,7 +128,7 @@ def estimate_noise(data: NoiseData) -> Noise:
     noise = Noise(target, weights, counts, 0, rounding, np.inf)
     rounding += INTERPOLATED * noise.scale
 
-    usable = ~matrix.constant
+    usable = ~matrix.constant & (data.penalty_weights < np.inf)
     size = max(int(np.count_nonzero(penalized & usable)), 1)
     fitting = _sample(weights, SAMPLE + SAMPLE_PER_COLUMN * int(usable.sum()))
     z = -ndtri(min(FALSE_ENTRIES / size, 0.5))
@@ -139,7 +139,7 @@ def estimate_noise(data: NoiseData) -> Noise:
         sparsity = 2.5 * float(noise.scale)
         loss = QuantileLoss(target, fitting, np.zeros(target.size), 0.5, sparsity)
         problem = Problem(
-            matrix, loss, MCP(), penalized.astype(float), intercept=intercept
+            matrix, loss, MCP(), data.penalty_weights, intercept=intercept
         )
         solver = PathSolver([problem], max_selected=most, n_jobs=1)
         solver.advance(np.linspace(max(solver.alpha_max, alpha), alpha, 6))

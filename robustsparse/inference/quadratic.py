@@ -117,7 +117,7 @@ class Pool:
 
     def including(self, index: Ints) -> "Pool":
         """Return this pool with those of some columns that it lacks at its end."""
-        index = np.setdiff1d(index, self.index)
+        index = np.setdiff1d(index[self.problem.allowed[index]], self.index)
         if not index.size:
             return self
         more = Pool.read(self.problem, index)
@@ -189,6 +189,7 @@ class Pool:
         if not self.problem.intercept:
             products += np.outer(vectors.sum(axis=1), shift)
         products /= np.hypot(1.0, shift) * np.sqrt(self.derivatives(point)[1].sum())
+        products[:, ~self.problem.allowed] = 0.0
         return np.abs(products, out=products)
 
     def expand(self, point: Point) -> Quadratic:
@@ -211,6 +212,7 @@ class Pool:
             gram += cross + cross.T
             gradient += self.shift * pull
         varies = gram.diagonal() > CONSTANT * np.maximum(sizes, mass)
+        varies &= self.problem.allowed[self.index]
         factor = varies / np.sqrt(np.where(varies, gram.diagonal(), 1.0))
         coefs = point.coefs / unit
         fitted = gram @ coefs

@@ -8,7 +8,6 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.data.messages import count, show
-from robustsparse.fitting import Settings
 from robustsparse.inference.dispersion import estimate_parameter
 from robustsparse.losses.families.family import Family
 from robustsparse.losses.registry import FAMILIES
@@ -139,8 +138,7 @@ class PenalizedGLM(PenalizedModel):
         loss = self._family(self.endog, self._row_weights(), offset)
         return replace(loss, parameter=scale or self.family_parameter or loss.parameter)
 
-    def _prepared(self, settings: Settings, alpha: float | None = None) -> Problem:
-        problem = self._problem()
+    def _with_estimates(self, problem: Problem, alpha: float | None) -> Problem:
         if self._family.estimates_parameter and self.family_parameter is None:
             loss = estimate_parameter(problem, in_full=alpha == 0)
             return replace(problem, loss=loss)

@@ -33,11 +33,13 @@ class PenalizedOLS(PenalizedModel):
         The concavity: above 1 for MCP (default 3), above 2 for SCAD (default 3.7).
         `fit` chooses among several.
     l1_ratio : float
-        The share of alpha that goes to the penalty, in (0, 1]; the rest is a ridge.
+        The share of alpha that goes to the penalty, from 0 to 1; the rest is a ridge.
     unpenalized : str or list of str, optional
         Columns or terms that are always in the model.
-    penalty_weights : array_like or mapping, optional
+    penalty_weights : array_like, mapping or "adaptive", optional
         A multiplier of alpha for each column, or by the name of a column or term.
+        An infinite one keeps a column out. "adaptive" takes them from a first,
+        cross-validated lasso, in inverse proportion to its coefficients.
     groups : "terms", array_like or mapping, optional
         Select each term, or the columns that share a label, as a whole.
     bounds : (lower, upper) or mapping, optional

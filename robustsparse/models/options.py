@@ -43,15 +43,21 @@ def read_penalties(penalty: str | Penalty, gamma: Any) -> list[Penalty]:
 def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floats:
     """Return each column's weight in the penalty, 0 if it is unpenalised."""
     values = np.ones(layout.n_columns)
-    if weights is not None:
+    if isinstance(weights, str):
+        if weights != "adaptive":
+            raise ValueError(
+                'penalty_weights must be "adaptive" or a number per column, not '
+                f"{weights!r}"
+            )
+    elif weights is not None:
         given = _per_column(layout, weights, "penalty_weights", fill=1.0)
         try:
             values = given.astype(float)
         except (TypeError, ValueError) as error:
             raise TypeError(f"penalty_weights must be numbers: {error}") from None
-        if (wrong := ~((values >= 0) & (values < np.inf))).any():
+        if (wrong := ~(values >= 0)).any():
             raise ValueError(
-                "penalty_weights must be finite and at least 0, but "
+                "penalty_weights must be at least 0, but "
                 f"{show(layout.names[wrong.argmax()])} has {values[wrong][0]}"
             )
     if unpenalized is not None:

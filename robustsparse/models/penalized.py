@@ -25,11 +25,11 @@ from robustsparse.genomics.recipe import panel_of
 from robustsparse.losses.base import Loss
 from robustsparse.models import options
 from robustsparse.models.base import Model
-from robustsparse.path.engine import PathSolver
+from robustsparse.path.engine import PathSolver, adaptive_weights, first_stage_sizes
 from robustsparse.path.grids import N_ALPHAS
-from robustsparse.path.problem import Problem
+from robustsparse.path.problem import FirstStage, Problem
 from robustsparse.path.solutions import Solutions
-from robustsparse.penalties import Penalty, check_alpha
+from robustsparse.penalties import Lasso, Penalty, check_alpha
 from robustsparse.results.base import FittedModel
 from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
@@ -65,6 +65,7 @@ class PenalizedModel(Model, ABC):
     group_names: list[Any] | None
     standardize: bool
     bounds: Floats | None
+    adaptive: bool
 
     def fit(
         self,
@@ -208,9 +209,9 @@ class PenalizedModel(Model, ABC):
         A loss that needs the errors' `scale` estimates it, unless it is given.
         """
 
-    def _prepared(self, settings: Settings, alpha: float | None = None) -> Problem:
-        """Return the problem with whatever must be estimated before its path."""
-        return self._problem()
+    def _with_estimates(self, problem: Problem, alpha: float | None) -> Problem:
+        """Return the problem with what its loss must estimate before a path."""
+        return problem
 
     def _inverse_link(self) -> Callable[[Floats], Floats]:
         return np.asarray
@@ -250,6 +251,11 @@ class PenalizedModel(Model, ABC):
         return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
 
     def _check_select(self, select: str) -> None:
+        if self.l1_ratio == 0 and select in self._criteria:
+            raise ValueError(
+                f"select={select!r} counts the selected columns, and a ridge keeps "
+                'them all; use "cv" or "cv1se"'
+            )
         allowed = ["cv", "cv1se", *self._criteria]
         if select not in allowed:
             raise ValueError(
@@ -315,6 +321,23 @@ class PenalizedModel(Model, ABC):
 
     # Shared plumbing.
 
+    def _prepared(self, settings: Settings, alpha: float | None = None) -> Problem:
+        """Return the problem to solve, down to `alpha` if that is known."""
+        problem = self._with_estimates(self._problem(), alpha)
+        if not self.adaptive:
+            return problem
+        settings, lasso = settings.unlimited(), replace(problem, penalty=Lasso())
+        criterion = self._criterion(lasso, "cv", N_FOLDS, 1, None, settings)
+        tuning, _, path, paths = search(
+            [lasso], settings.solver, criterion, "cv", None, settings.progress
+        )
+        report_convergence(paths)
+        first_alpha = float(path.alphas[tuning.index])
+        (sizes,) = first_stage_sizes([lasso], first_alpha, settings.n_jobs)
+        unit = float(sizes.max(initial=0, where=sizes < np.inf)) or 1.0
+        stage = FirstStage(first_alpha, unit, adaptive_weights(sizes, unit))
+        return replace(problem, first_stage=stage)
+
     def _problem(self) -> Problem:
         """Return the problem of all rows, at the first gamma."""
         loss = self._counted(self._make_loss())
@@ -344,14 +367,20 @@ class PenalizedModel(Model, ABC):
         bounds: Any = None,
     ) -> None:
         """Check and store the options that every penalised model has."""
-        if not (isinstance(l1_ratio, Real) and 0 < l1_ratio <= 1):
-            raise ValueError(
-                f"l1_ratio must be above 0 and at most 1, not {l1_ratio!r}"
-            )
+        if not (isinstance(l1_ratio, Real) and 0 <= l1_ratio <= 1):
+            raise ValueError(f"l1_ratio must be from 0 to 1, not {l1_ratio!r}")
         if standardize not in (True, False):
             raise TypeError(f"standardize must be True or False, not {standardize!r}")
         layout = self.design.layout
         self.penalties = options.read_penalties(penalty, gamma)
+        self.adaptive = isinstance(penalty_weights, str)
+        if l1_ratio == 0:
+            self.penalties = [Lasso()]  # The l1 part has no weight, and so no shape.
+            if groups is not None:
+                raise ValueError(
+                    "a ridge selects nothing, so it takes no groups; drop them, or "
+                    "raise l1_ratio above 0"
+                )
         self.l1_ratio, self.standardize = float(l1_ratio), bool(standardize)
         self.groups, self.group_names = options.read_groups(layout, groups)
         self.penalty_weights = options.read_penalty_weights(

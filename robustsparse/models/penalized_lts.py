@@ -150,6 +150,12 @@ class PenalizedLTS(PenalizedModel):
             groups=groups,
             standardize=standardize,
         )
+        if self.l1_ratio == 0 or self.adaptive:
+            raise ValueError(
+                'PenalizedLTS takes neither l1_ratio=0 nor penalty_weights="adaptive": '
+                "its search fits few columns at a time, and has no first stage that "
+                "would resist outliers. PenalizedRLM takes both."
+            )
         nobs = self.design.nobs
         free = np.count_nonzero(
             (self.penalty_weights == 0) & ~self.design.matrix.constant

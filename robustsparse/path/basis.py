@@ -34,7 +34,8 @@ class Basis:
     ) -> None:
         matrix = problem.matrix
         size = matrix.shape[1]
-        self.plain = mean is None and problem.intercept
+        allowed = problem.allowed
+        self.plain = mean is None and problem.intercept and bool(allowed.all())
         mean = np.zeros(size) if mean is None else mean
         spread: Floats = np.where(matrix.constant, 0.0, 1.0) if sd is None else sd
         self.shift: Floats = mean
@@ -43,15 +44,18 @@ class Basis:
             # A column of zeros on these rows has a level of mere rounding error.
             level = mean - self.shift
             spread = np.hypot(spread, level * (np.abs(level) > 1e-12 * np.abs(mean)))
-        self.spread = spread
+        self.spread = spread = spread * allowed
         self.usable: Bools = spread > 0
         self.factor = (
             spread if self.plain else self.usable / np.where(self.usable, spread, 1.0)
         )
 
-        weight = problem.penalty_weights
+        weight = np.where(allowed, problem.penalty_weights, 1.0)
         if not problem.loss.is_quadratic:
-            self._drop_aliased(problem, np.flatnonzero((weight == 0) & self.usable))
+            is_free = (weight == 0) & self.usable
+            if problem.bounds is not None:  # A bounded column cannot stand in.
+                is_free &= np.isinf(problem.bounds).all(axis=0)
+            self._drop_aliased(problem, np.flatnonzero(is_free))
         self.units = np.ones(size)
         if not problem.standardize:
             self.units = np.where(self.usable, spread * matrix.scale, 1.0)
@@ -60,10 +64,12 @@ class Basis:
         self.rotation: sparse.csr_array | None = None
         rank: Floats | float = 1.0
         if problem.groups is not None:
-            weight, rank = self._orthonormalize(problem, problem.groups, products)
+            weight, rank = self._orthonormalize(problem, weight, products)
         self.largest_unit = float(self.units.max()) if size else 1.0
         # Left unstandardised, a column of spread s feels the penalty divided by s.
         self.l1_weight = weight * (problem.l1_ratio * np.sqrt(rank)) / self.units
+        # What a gradient is measured against; for a ridge, what the lasso's would be.
+        self.gauge = weight / self.units if problem.is_ridge else self.l1_weight
         self.l2_weight = weight * (1.0 - problem.l1_ratio) / self.units / self.units
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
         # The range of the gradients that can move each column from zero, if not all.
@@ -88,10 +94,11 @@ class Basis:
             self.spread, self.factor = self.usable * [self.spread, self.factor]
 
     def _orthonormalize(
-        self, problem: Problem, labels: Ints, products: Floats | None
+        self, problem: Problem, weight: Floats, products: Floats | None
     ) -> tuple[Floats, Floats]:
         """Set up the groups, and return each column's group's weight and rank."""
-        size, weight = labels.size, problem.penalty_weights
+        size, labels = weight.size, problem.groups
+        assert labels is not None
         loose = (weight == 0) | ~self.usable
         labels = np.where(loose, labels.max(initial=0) + 1 + np.arange(size), labels)
         _, leaders, group, widths = np.unique(

@@ -70,10 +70,12 @@ def longest_segment(matrix: Matrix, n_paths: int) -> int:
     return max(2, min(wanted, alone, together // n_paths))
 
 
-def batch_size(matrix: Matrix) -> int:
+def batch_size(matrix: Matrix, holds_all: bool) -> int:
     """Return how many paths may hold their candidates in memory at once."""
     nobs, size = matrix.shape
     held = 0 if matrix.is_sparse else min(size, 4 * count_candidates(matrix))
+    if holds_all:  # The columns, and a few square matrices.
+        held = size * (not matrix.is_sparse) + 4 * min(nobs, size)
     return max(2, BATCH_BYTES // (8 * nobs * max(held, 16)))
 
 

@@ -15,6 +15,7 @@ class Setup(NamedTuple):
     shape: Shape
     intercept: bool
     max_iter: int
+    is_ridge: bool = False  # Whether the penalty is a pure ridge, whose v is fixed.
 
 
 class Start(NamedTuple):

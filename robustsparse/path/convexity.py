@@ -23,7 +23,7 @@ def is_convex(problem: Problem, solutions: Solutions) -> Bools:
     count, shape = solutions.alphas.size, problem.penalty.shape
     if not (is_concave(shape) and count):
         return np.ones(count, bool)
-    basis, loss = make_basis(problem), problem.loss
+    basis, loss = make_basis(problem.adapted()), problem.loss
     following = np.minimum(np.arange(count) + 1, count - 1)
     either = abs(solutions.coefs) + abs(solutions.coefs[following])
     index = basis.arrange(np.unique(either.indices).astype(np.int64))

@@ -1,6 +1,7 @@
 """The path engine: problems on one matrix, advancing in step to share its passes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +10,21 @@ from robustsparse.path.basis import make_bases
 from robustsparse.path.budgets import batch_size, fits_gram
 from robustsparse.path.cross_products import HeldOutProducts, reduce_to_products
 from robustsparse.path.follower import PathFollower
-from robustsparse.path.grids import N_ALPHAS, default_ratio, log_grid, steps_between
+from robustsparse.path.grids import (
+    N_ALPHAS,
+    RIDGE_DEPTH,
+    default_ratio,
+    log_grid,
+    steps_between,
+)
 from robustsparse.path.problem import Problem
 from robustsparse.path.rounds import Rounds, Tick
 from robustsparse.path.solutions import Recorder, Solutions
+from robustsparse.penalties import Lasso
 from robustsparse.records import lazy
+
+# Small coefficients become large weights, so a first stage needs their digits.
+FIRST_STAGE_TOL = 1e-8
 
 
 class PathSolver:
@@ -33,11 +44,12 @@ class PathSolver:
         max_selected: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        problems = list(problems)
+        problems = _adapt(problems, n_jobs)
         self.matrix, self.n_jobs = problems[0].matrix, n_jobs
         limits = (tol, max_iter, max_selected)
         self._held_out: list[HeldOutProducts | None] = [None] * len(problems)
-        if problems[0].loss.is_quadratic and fits_gram(self.matrix):
+        has_closed_form = problems[0].bounds is None or not problems[0].is_ridge
+        if problems[0].loss.is_quadratic and fits_gram(self.matrix) and has_closed_form:
             reduced = reduce_to_products(problems)
             self.followers = [
                 PathFollower(problem, basis, *limits, products)
@@ -53,6 +65,8 @@ class PathSolver:
         self._n_hidden: int | None = None
         n_columns = int(np.count_nonzero(self.followers[0].basis.usable))
         self.default_ratio = default_ratio(problems[0].loss.nobs, n_columns)
+        if problems[0].is_ridge:
+            self.default_ratio = RIDGE_DEPTH
 
     @property
     def alpha_max(self) -> float:
@@ -87,8 +101,9 @@ class PathSolver:
             alphas = np.concatenate([lead_in, alphas])
         for follower in self.followers:
             follower.pending = alphas
-        needs_rows = self.followers[0].needs_rows
-        width = batch_size(self.matrix) if needs_rows else len(self.followers)
+        width = len(self.followers)
+        if self.followers[0].needs_rows:
+            width = batch_size(self.matrix, self.followers[0].setup.is_ridge)
         for first in range(0, len(self.followers), width):
             batch = self.followers[first : first + width]
             for follower in batch:
@@ -140,3 +155,50 @@ class PathSolver:
         """Return alphas at the default grid's spacing, from `high` to above `low`."""
         step = self.default_ratio ** (1 / (N_ALPHAS - 1))
         return steps_between(high, low, step, self.alpha_max)
+
+
+def first_stage_sizes(
+    problems: Sequence[Problem], alpha: float, n_jobs: int | None
+) -> list[Floats]:
+    """Return the size of each column's group in each problem's lasso at `alpha`.
+
+    A path that ends sooner gives its last fit. Unpenalised columns have infinite sizes.
+    """
+    lassos = [replace(p, penalty=Lasso(), first_stage=None) for p in problems]
+    solver = PathSolver(lassos, tol=FIRST_STAGE_TOL, n_jobs=n_jobs)
+    solver.advance(np.array([alpha]))
+    sizes = []
+    for follower in solver.followers:
+        basis, is_free = follower.basis, follower.problem.penalty_weights == 0
+        lengths = np.hypot.reduce(basis.norms(np.atleast_2d(follower.coef)), axis=0)
+        sizes.append(np.where(is_free, np.inf, lengths / basis.units))
+    return sizes
+
+
+def adaptive_weights(sizes: Floats, unit: float) -> Floats:
+    """Return the weights that go with the sizes of a first stage."""
+    with np.errstate(divide="ignore"):
+        return unit / sizes
+
+
+def _adapt(problems: Sequence[Problem], n_jobs: int | None) -> list[Problem]:
+    """Return plain problems, each with the weights of a first stage on its own rows."""
+    stage = problems[0].first_stage
+    if stage is None:
+        return list(problems)
+    lacking = {
+        id(p.loss): p
+        for p in problems
+        if p.first_stage and p.first_stage.weights is None
+    }
+    found = (
+        first_stage_sizes([*lacking.values()], stage.alpha, n_jobs) if lacking else []
+    )
+    stages = {
+        key: stage._replace(weights=adaptive_weights(sizes, stage.unit))
+        for key, sizes in zip(lacking, found, strict=True)
+    }
+    return [
+        replace(p, first_stage=stages.get(id(p.loss), p.first_stage)).adapted()
+        for p in problems
+    ]

@@ -12,12 +12,12 @@ from robustsparse.path.basis import Basis
 from robustsparse.path.budgets import SHORT_SEGMENT, count_candidates, longest_segment
 from robustsparse.path.candidates import Candidates, ColumnBatch
 from robustsparse.path.contract import Segment, Setup, Start, Stepper
-from robustsparse.path.descent.stepper import GramStepper, Products
-from robustsparse.path.grids import USUAL_DEPTH
+from robustsparse.path.descent.stepper import Products
+from robustsparse.path.grids import RIDGE_DEPTH, RIDGE_START, USUAL_DEPTH
 from robustsparse.path.kkt import FullGradient, Violations, check_segment
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
-from robustsparse.path.steppers import make_stepper
+from robustsparse.path.steppers import make_gram_stepper, make_stepper
 
 # Gradients below this share of the scores' size are rounding error.
 ROUNDING = 1e-14
@@ -47,7 +47,9 @@ class PathFollower:
     ) -> None:
         self.problem, self.basis, self.loss = problem, basis, problem.loss
         self.tol, self.max_selected = tol, max_selected
-        self.setup = Setup(problem.penalty.shape, problem.intercept, int(max_iter))
+        self.setup = Setup(
+            problem.penalty.shape, problem.intercept, int(max_iter), problem.is_ridge
+        )
         self.score_scale = float(problem.loss.score_scale)
         self.needs_rows = products is None
         self.candidates = Candidates(
@@ -56,12 +58,12 @@ class PathFollower:
         self.stepper: Stepper = (
             make_stepper(problem.loss, self.setup)
             if products is None
-            else GramStepper(products, self.candidates.block, self.setup)
+            else make_gram_stepper(products, self.candidates.block, self.setup)
         )
         self.intercept: Any = 0.0
         self.coef = np.zeros((*self.loss.predictor_shape, basis.usable.size))
         self.entry_alphas: Floats | None = None
-        self._thresholds = np.where(basis.l1_weight > 0, basis.l1_weight, np.inf)
+        self._thresholds = np.where(basis.gauge > 0, basis.gauge, np.inf)
         self.full_gradient: FullGradient | None = None
         self.advanced = False
         self.share_with(1)
@@ -81,10 +83,10 @@ class PathFollower:
         """The violation allowed to a standardised column."""
         if math.isnan(self.alpha_max):
             return 1e-10 * self.score_scale
-        tol = self.tol
-        if self.pending[-1] > 0 and self.next_alphas[-1] < USUAL_DEPTH * self.alpha_max:
+        tol, usual = self.tol, RIDGE_DEPTH if self.setup.is_ridge else USUAL_DEPTH
+        if self.pending[-1] > 0 and self.next_alphas[-1] < usual * self.alpha_max:
             # Past the usual grid, a share of alpha_max would come to exceed alpha.
-            depth = self.next_alphas[-1] / (USUAL_DEPTH * self.alpha_max)
+            depth = self.next_alphas[-1] / (usual * self.alpha_max)
             tol = max(tol * depth, min(tol, FINEST_TOL))
         return max(tol * self.tolerance_unit, ROUNDING * self.score_scale)
 
@@ -137,7 +139,10 @@ class PathFollower:
             self.unload()
         held, entries = self.candidates.held, self.entry_alphas
         wanted = np.zeros(held.size, bool)
-        if entries is not None and most >= held.size:
+        has_begun = self.alpha_max >= 0
+        if (self.setup.is_ridge and has_begun) or (
+            entries is not None and most >= held.size
+        ):
             wanted[:] = True
         elif entries is not None:
             entries = entries if self.advanced else np.where(held, 0.0, entries)
@@ -145,7 +150,7 @@ class PathFollower:
             if np.count_nonzero(wanted) > most:
                 wanted = entries >= np.partition(entries.compress(wanted), -most)[-most]
         if self.candidates.index.size == 0:
-            wanted |= basis.whole_groups(is_active) | (basis.l1_weight == 0)
+            wanted |= basis.whole_groups(is_active) | (basis.gauge == 0)
         return basis.arrange((wanted & ~held).nonzero()[0])
 
     def speculate(self, index: Ints, batch: ColumnBatch) -> None:
@@ -233,15 +238,24 @@ class PathFollower:
             entry_alphas = self._note_entry_alphas(basis.peaks(gradient))
         else:
             entry_alphas = self._note_entry_alphas(full.peaks(0))
-        strongest = float((entry_alphas * basis.l1_weight).max(initial=0.0))
+        strongest = float((entry_alphas * basis.gauge).max(initial=0.0))
         if strongest > 1e3 * ROUNDING * self.score_scale:
             self.alpha_max = self.kkt_unit = float(entry_alphas.max())
+            if self.setup.is_ridge:
+                self.alpha_max = self._ridge_start(null)
         else:
             self.alpha_max = 0.0
             self.kkt_unit = strongest = self.score_scale
         self.tolerance_unit = min(self.kkt_unit / basis.largest_unit, strongest)
         self.intercept, self.coef[..., index] = null.intercepts[0], null.coefs[0]
         self.pending, self.stop = self.pending[:0], null.stop
+
+    def _ridge_start(self, null: Segment) -> float:
+        """Return an alpha at which a ridge leaves next to nothing of any column."""
+        loss, weights = self.loss, self.basis.l2_weight[self.basis.usable]
+        linear = np.full(loss.weights.size, null.intercepts[0])
+        mass = loss.working_weights(linear).sum() if loss.is_likelihood else 1.0
+        return float(mass * np.sum(1 / weights[weights > 0]) / RIDGE_START)
 
     def _note_entry_alphas(self, peaks: Floats) -> Floats:
         self.entry_alphas = peaks / self._thresholds

@@ -7,6 +7,9 @@ from robustsparse.arrays import Floats
 N_ALPHAS = 100
 # The last alpha over the first: with more rows than columns, and otherwise.
 USUAL_DEPTH, WIDE_DEPTH = 1e-3, 0.05
+# A ridge never reaches zero. Its grid starts where the fit has at most this many
+# degrees of freedom, and is deeper, since its alphas act as squares do.
+RIDGE_START, RIDGE_DEPTH = 0.1, 1e-6
 # A lead-in takes even steps down to this share of alpha_max, then jumps.
 LEAD_IN_FLOOR = 1e-5
 

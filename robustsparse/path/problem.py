@@ -1,6 +1,7 @@
 """What the path engine is asked to solve."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +13,24 @@ from robustsparse.path.solutions import Solutions, by_predictor
 from robustsparse.penalties import Penalty
 
 
+class FirstStage(NamedTuple):
+    """The lasso that adaptive weights come from.
+
+    A column's weight is `unit` over the size of its coefficient at `alpha`. `weights`
+    has those of one set of rows, or is None until they are fitted.
+    """
+
+    alpha: float
+    unit: float
+    weights: Floats | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A loss and a penalty on the columns of a matrix.
 
-    `penalty_weights` has one value per column, 0 for no penalty. `groups` gives each
+    `penalty_weights` has one value per column, 0 for no penalty and infinite to keep
+    it out. With a `first_stage` they are that stage's. `groups` gives each
     column's group as an integer; a group has its penalised columns' mean weight.
     `intercept` centres the columns, so it is also true for a loss that ignores shifts.
     `clusters` numbers the sets of dependent rows, which only inference looks at.
@@ -34,6 +48,24 @@ class Problem:
     parent: Loss | None = None
     clusters: Ints | None = None
     bounds: Floats | None = None
+    first_stage: FirstStage | None = None
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether the penalty is a pure ridge, which selects nothing."""
+        return self.l1_ratio == 0
+
+    @property
+    def allowed(self) -> Bools:
+        """Marks the columns that no infinite weight keeps out."""
+        return self.penalty_weights < np.inf
+
+    def adapted(self) -> "Problem":
+        """Return the plain problem with the weights of any first stage."""
+        if self.first_stage is None:
+            return self
+        assert self.first_stage.weights is not None
+        return replace(self, penalty_weights=self.first_stage.weights, first_stage=None)
 
     def on_rows(self, shares: Bools | Floats) -> "Problem":
         """Return this problem on a share of each row, standardised afresh.
@@ -42,14 +74,18 @@ class Problem:
         with the same loss object share their preparation.
         """
         loss = self.loss.on_rows(shares)
-        return replace(self, loss=loss, parent=self.parent or self.loss)
+        stage = self.first_stage and self.first_stage._replace(weights=None)
+        return replace(
+            self, loss=loss, parent=self.parent or self.loss, first_stage=stage
+        )
 
     def on_columns(self, index: Ints, values: Floats) -> "Problem":
         """Return this problem on some columns, given their `values`, a row for each."""
         return replace(
             self,
             matrix=as_matrix(values.T),
-            penalty_weights=self.penalty_weights[index],
+            penalty_weights=self.adapted().penalty_weights[index],
+            first_stage=None,
             groups=None if self.groups is None else self.groups[index],
             bounds=None if self.bounds is None else self.bounds[:, index],
         )

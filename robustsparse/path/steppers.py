@@ -4,14 +4,27 @@ from robustsparse.losses.base import Loss
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.losses.smooth import SmoothLoss
+from robustsparse.path.blocks import Block
 from robustsparse.path.contract import Setup, Stepper
-from robustsparse.path.descent.stepper import RowStepper
+from robustsparse.path.descent.stepper import GramStepper, Products, RowStepper
 from robustsparse.path.irls.stepper import IRLSStepper
+from robustsparse.path.ridge import GramRidgeStepper, RidgeStepper
 from robustsparse.path.simplex.stepper import SimplexStepper
 
 
 def make_stepper(loss: Loss, setup: Setup) -> Stepper:
     """Return a new solver that works from the loss's rows."""
+    if setup.is_ridge and not loss.predictor_shape:
+        return RidgeStepper(loss, setup, _stepper_of_loss)
+    return _stepper_of_loss(loss, setup)
+
+
+def make_gram_stepper(products: Products, block: Block, setup: Setup) -> Stepper:
+    """Return a new solver of least squares that works from the columns' products."""
+    return (GramRidgeStepper if setup.is_ridge else GramStepper)(products, block, setup)
+
+
+def _stepper_of_loss(loss: Loss, setup: Setup) -> Stepper:
     match loss:
         case GaussianLoss():
             return RowStepper(loss, setup)

@@ -8,6 +8,7 @@ import pandas as pd
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference.influence import leverages, scaled_residuals
 from robustsparse.inference.twins import find_twins
+from robustsparse.path.basis import make_basis
 from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, ShortRepr
@@ -99,7 +100,10 @@ def measure_influence(fit: Any) -> Influence:
     """Return the diagnostics of a penalised fit's rows."""
     problem, loss, design = fit.problem, fit.problem.loss, fit.model.design
     linear = fit.linear - loss.offset
-    ridge = fit.alpha * (1 - problem.l1_ratio) * problem.penalty_weights[fit.support]
+    plain = problem.adapted()
+    ridge = fit.alpha * (1 - problem.l1_ratio) * plain.penalty_weights[fit.support]
+    if problem.is_ridge and problem.standardize:
+        ridge *= (make_basis(plain).spread * problem.matrix.scale)[fit.support] ** 2
     hat = leverages(problem, fit.selected_columns, linear, ridge)
     df = round(loss.nobs - hat.sum(), 6)
     return Influence(

@@ -188,7 +188,7 @@ class PenalizedGLMResults(LikelihoodResults):
     def _notes(self) -> list[str]:
         notes = super()._notes()
         df = self._by_given_row[2].sum() - self._n_params
-        if (dispersion := self.pearson_chi2 / max(df, 1)) <= OVERDISPERSED:
+        if not (dispersion := self.pearson_chi2 / max(df, 1)) > OVERDISPERSED:
             return notes
         note = self._loss.overdispersion_note(dispersion, self.model.design.has_totals)
         return [*notes, note] if note else notes

@@ -98,7 +98,12 @@ class PenalizedQuantRegResults(PenalizedResults):
         rounding = INTERPOLATED * loss.scale
         about_median = resid - np.median(resid)
         rows = about_median, loss.weights, loss.counts
-        return resid / Noise(*rows, self._n_params, rounding, loss.scale).scale
+        return (
+            resid
+            / Noise(
+                *rows, int(np.nan_to_num(self._n_params)), rounding, loss.scale
+            ).scale
+        )
 
     def _headline(self) -> Facts:
         return [("Quantile", self.q), *super()._headline()]

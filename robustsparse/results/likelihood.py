@@ -54,6 +54,8 @@ class LikelihoodResults(PenalizedResults):
         (free,) = ((np.abs(self.gradient) <= slack) & ~self._is_at_bound)[
             self.support
         ].nonzero()
+        if self._is_shrunk_by_ridge:
+            free = free[self.problem.penalty_weights[self.support[free]] == 0]
         if free.size == 0:
             return self.selected[:0]
         index = self.support[free, None]

@@ -34,7 +34,8 @@ class PenalizedOLSResults(PenalizedResults):
         """R-squared, adjusted for the number of selected columns."""
         if self.df_resid <= 0:
             return np.nan
-        return 1 - (1 - self.rsquared) * (self.df_resid + self.df_model) / self.df_resid
+        df_total = self.nobs - (self.model.design.intercept is not None)
+        return 1 - (1 - self.rsquared) * df_total / self.df_resid
 
     @property
     def rsquared_cv(self) -> float:

@@ -243,5 +243,7 @@ def describe_penalty(problem: Problem) -> str:
     """Name the penalty, as a summary does."""
     name = problem.penalty.name
     name = name if name == "lasso" else name.upper()
+    name = "ridge" if problem.is_ridge else name
     name = name if problem.groups is None else f"group {name}"
-    return name if problem.l1_ratio == 1 else f"{name} + ridge"
+    name = f"adaptive {name}" if problem.first_stage else name
+    return name if problem.l1_ratio in (0, 1) else f"{name} + ridge"

@@ -53,6 +53,8 @@ from robustsparse.tuning.held_out import predict_held_out
 # Selected columns are copied at once if they have no more entries than this, or than
 # a sixteenth of a dense matrix.
 SMALL_COPY = 2**20
+# A ridge's degrees of freedom need a dense copy of at most this many entries.
+LARGEST_HAT = 2**26
 
 
 @record
@@ -152,6 +154,13 @@ class PenalizedResults(VariantResults):
         design = self.model.design
         return design.term_names[np.unique(design.term_of[self.support])]
 
+    @property
+    def penalty_weights(self) -> pd.Series:
+        """Each column's multiplier of alpha, as given or as the first stage found."""
+        return pd.Series(
+            self.problem.adapted().penalty_weights, self.model.design.names
+        )
+
     @lazy
     def at_bounds(self) -> pd.Index:
         """The names of the reported columns whose slope is at one of its bounds."""
@@ -191,8 +200,11 @@ class PenalizedResults(VariantResults):
         return int(self.solution.coefs.nnz)
 
     @property
-    def df_resid(self) -> int:
-        """The number of rows, less the non-zero slopes and any intercept."""
+    def df_resid(self) -> float:
+        """The number of rows, less the non-zero slopes and any intercept.
+
+        Here and in the criteria, a pure ridge counts the sum of its leverages instead.
+        """
         return self.nobs - self._n_params
 
     @lazy
@@ -213,9 +225,10 @@ class PenalizedResults(VariantResults):
 
     def refit(self) -> Self:
         """Return the fit on the selected columns alone, with no penalty."""
-        if self.df_resid < 0:
+        size = self.df_model + (self.model.design.intercept is not None)
+        if size > self.nobs:
             raise ValueError(
-                f"a refit of {self._n_params:,} parameters needs as many rows, but "
+                f"a refit of {size:,} parameters needs as many rows, but "
                 f"there are {self.nobs:,}; use a larger alpha"
             )
         if self.refit_of is not None or self.df_model == 0:
@@ -510,6 +523,10 @@ class PenalizedResults(VariantResults):
         clusters = (self.refit_of or self)._clusters
         n_clusters = 0 if clusters is None else np.unique(clusters).size
         notes = evidence_notes(self._evidence, names, cov_type, n_clusters)
+        if self._evidence.columns.size < self.support.size:
+            notes = [
+                "There are no tests: a ridge keeps more columns than there are rows."
+            ]
         return [*caveats(self), *notes]
 
     @property
@@ -531,10 +548,10 @@ class PenalizedResults(VariantResults):
     @property
     def _shown_columns(self) -> Bools:
         """The selected columns, and any without a penalty that came out as zero."""
-        is_free = (self.problem.penalty_weights == 0) | (
-            (self.refit_of or self).alpha == 0
-        )
-        return (self.slopes != 0) | (is_free & ~self.problem.matrix.constant)
+        problem, is_free = self.problem, self.problem.penalty_weights == 0
+        if (self.refit_of or self).alpha == 0 and problem.first_stage is None:
+            is_free = problem.allowed
+        return (self.slopes != 0) | (is_free & ~problem.matrix.constant)
 
     def _reported(self) -> Bools:
         return self.model.design.layout.arrange(1.0, self._shown_columns) != 0
@@ -562,7 +579,7 @@ class PenalizedResults(VariantResults):
                 self.path.settings.cov_type,
                 self.error_factor,
             )
-        return evidence.withholding(self._is_at_bound[shown])
+        return evidence.withholding(self._is_at_bound[evidence.columns])
 
     @property
     def _is_at_bound(self) -> Bools:
@@ -594,7 +611,21 @@ class PenalizedResults(VariantResults):
         return pd.Series(self._arrange(values), self.params.index)
 
     @property
-    def _n_params(self) -> int:
+    def _is_shrunk_by_ridge(self) -> bool:
+        return self.problem.is_ridge and self.alpha > 0
+
+    @lazy
+    def _ridge_df(self) -> float:
+        """The sum of a ridge's leverages, unless they are too dear."""
+        entries = self.support.size * self.problem.matrix.shape[0]
+        if not self._is_shrunk_by_ridge or entries > LARGEST_HAT:
+            return np.nan
+        return float(self._influence.hat_matrix_diag.sum())
+
+    @property
+    def _n_params(self) -> float:
+        if self._is_shrunk_by_ridge:
+            return self._ridge_df
         return self.df_model + (self.model.design.intercept is not None)
 
     @lazy

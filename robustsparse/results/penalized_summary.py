@@ -37,7 +37,8 @@ def selection_facts(fit: Any) -> Facts:
         ("Penalty", describe_penalty(fit.problem)),
         ("Alpha", (fit.refit_of or fit).alpha),
         ("Gamma", fit.gamma),
-        ("L1 ratio", None if l1_ratio == 1 else l1_ratio),
+        ("L1 ratio", None if l1_ratio in (0, 1) else l1_ratio),
+        ("Effective parameters", fit._ridge_df if fit._is_shrunk_by_ridge else None),
     ]
     if not (tuning and tuning.n_folds):
         return [*facts, ("Tuned by", tuning and tuning.label)]

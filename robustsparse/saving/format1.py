@@ -88,7 +88,7 @@ def _document(fit: Any) -> Fields:
             predictors[:, model._positions] = model.predictors.T
     else:
         options |= pick(model, "l1_ratio penalty_weights groups standardize")
-        options["bounds"] = None
+        options |= {"bounds": None, "adaptive": False}
         options["penalty"] = model.penalties[0].cls.lower()
         options["gammas"] = [getattr(p, "gamma", None) for p in model.penalties]
         options["group_names"] = _group_names(model.groups, design.layout)
@@ -212,6 +212,7 @@ def _path(path: Any, cov_type: str) -> Fields:
     settings = pick(path.settings, "tol max_iter seed n_jobs progress max_selected")
     return {
         "gamma": getattr(path.problem.penalty, "gamma", None),
+        "first_stage": None,
         "centered": path.problem.intercept,
         "solutions": _solutions(path.trace),
         "settings": settings | {"cov_type": cov_type},

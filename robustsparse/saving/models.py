@@ -38,7 +38,9 @@ KINDS: dict[str, tuple[Any, str]] = {
     "least trimmed squares": (LeastTrimmedSquares, "h"),
     "least quantile of squares": (LeastQuantile, "q"),
 }
-PENALTY_OPTIONS = "l1_ratio penalty_weights groups group_names standardize bounds"
+PENALTY_OPTIONS = (
+    "l1_ratio penalty_weights groups group_names standardize bounds adaptive"
+)
 LAYOUT = "n_columns labels intercept intercept_column term_labels term_widths"
 PANEL = "variants is_named means missing_code dosages"
 UNMATCHED = "n_rows_unmatched n_samples_unmatched"

@@ -4,7 +4,7 @@ from typing import Any
 
 from robustsparse.fitting import Settings
 from robustsparse.matrices import Matrix
-from robustsparse.path.problem import Problem
+from robustsparse.path.problem import FirstStage, Problem
 from robustsparse.path.solutions import Solutions, Stop
 from robustsparse.records import Removed
 from robustsparse.results.path import PenalizedPath
@@ -44,6 +44,7 @@ def describe_path(path: PenalizedPath, complete: bool) -> Fields:
     return {
         "gamma": problem.penalty.gamma,
         "centered": problem.intercept,
+        "first_stage": problem.first_stage and problem.first_stage._asdict(),
         "solutions": describe_solutions(path.solutions),
         "settings": pick(path.settings, SETTINGS),
         "tables": describe_tables(path, complete),
@@ -67,6 +68,7 @@ def rebuild_path(
         standardize=model.standardize,
         clusters=model.design.per_row.get("clusters") if has_rows else None,
         bounds=model.bounds,
+        first_stage=fields["first_stage"] and FirstStage(**fields["first_stage"]),
     )
     solutions = rebuild_solutions(fields["solutions"])
     path = model._path(problem, solutions, Settings(**fields["settings"]), **trimmed)

@@ -61,6 +61,7 @@ TABLES = {name: name for name in PUBLIC.split()} | {
     "gradient_and_twins": "_gradient_and_twins",
     "residual_and_total_rms": "_residual_and_total_rms",
     "held_out_quantiles": "_error_quantiles",
+    "ridge_df": "_ridge_df",
     "mean_by_stratum": "_stratum_means",
     "baseline_hazard": "_baseline",
 }

@@ -27,6 +27,8 @@ def next_batch(rule: StoppingRule) -> int:
     alphas, sizes = rule.alphas, rule.sizes
     rest, spacing = N_ALPHAS - alphas.size, np.log(alphas[0] / alphas[1])
     longest = rest if rest > 0 else LONGEST
+    if rule.problem.is_ridge:  # Its fits have one size, which foretells nothing.
+        return min(longest, LONGEST)
     if rule.has_stalled:
         longest = int(min(longest, SHORTEST + np.log(rule.excess_penalty) / spacing))
     goal = rule.overfit_size if sizes[-1] < rule.overfit_size else GROWTH * sizes[-1]

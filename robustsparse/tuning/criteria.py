@@ -48,7 +48,9 @@ class InformationCriterion:
             price = 2.0 if name == "aic" else np.log(nobs)
             values = price * count - 2 * path_llf(problem, solutions)
         if name == "ebic":
-            size = np.maximum(np.count_nonzero(~problem.matrix.constant), slopes)
+            size = np.maximum(
+                np.count_nonzero(~problem.matrix.constant & problem.allowed), slopes
+            )
             values += 2 * log_choose(size, slopes)
         values = np.where(slopes <= largest_size(problem), values, np.nan)
         return values, np.full(values.size, np.nan)
@@ -74,7 +76,7 @@ def largest_size(problem: Problem) -> int:
     of Fan and Lv (2008).
     """
     nobs, size = problem.loss.nobs, problem.matrix.shape[1]
-    varying = ~problem.matrix.constant
+    varying = ~problem.matrix.constant & problem.allowed
     if np.count_nonzero(varying) < nobs - 1:
         return size
     free = int(np.count_nonzero(varying & (problem.penalty_weights == 0)))

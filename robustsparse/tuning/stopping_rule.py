@@ -28,6 +28,8 @@ NEARLY_FULL = 0.9
 # A collinear column can matter though it is barely correlated with the residuals, but
 # seldom by less than this.
 NEGLIGIBLE_CORRELATION = 5e-4
+# A ridge goes on for this factor past its best, and down to this share of its start.
+RIDGE_PATIENCE, WEAKEST_RIDGE = 10.0, 1e-9
 # Gradients below this share of the first are rounding error.
 ROUNDING = 1e-11
 
@@ -41,13 +43,16 @@ class StoppingRule:
         self.alphas, self.sizes = curve.path.alphas, curve.path.n_selected
         self.best = best_pair([curve.scores])[1]
         self.overfit_size = int(GROWTH * self.sizes[self.best] + MORE_COLUMNS)
-        self.penalized = basis.usable & (basis.l1_weight > 0)
-        self.thresholds = self.alphas[-1] * basis.l1_weight[self.penalized]
+        self.penalized = basis.usable & (basis.gauge > 0)
+        self.ridges = basis.l2_weight[self.penalized]
+        self.thresholds = self.alphas[-1] * basis.gauge[self.penalized]
 
     def is_met(self) -> bool:
         """Tell whether no smaller alpha is likely to score better."""
         if self.curve.stop or self.alphas[-1] == 0 or np.isnan(self.curve.mean[-1]):
             return True  # There are no more fits, or none that a criterion may choose.
+        if self.problem.is_ridge:
+            return self._ridge_has_passed_its_best()
         if self.has_stalled and self._penalty_is_spent():
             return True
         return self._overfits() and not self._keeps_out_an_effect()
@@ -58,6 +63,8 @@ class StoppingRule:
 
     def is_at_floor(self) -> bool:
         """Tell whether rounding error would decide every column's fate from here on."""
+        if self.problem.is_ridge:  # It decides no column's fate.
+            return bool(self.alphas[-1] < ROUNDING**2 * self.alphas[0])
         first = self.thresholds.min() * self.alphas[0] / self.alphas[-1]
         return bool(self.thresholds.max() < ROUNDING * first)
 
@@ -100,13 +107,27 @@ class StoppingRule:
         rise = curve.scores[-1] - curve.scores[self.best]
         if rise > abs(curve.mean[self.best]):
             return True  # No bump doubles the score.
-        se = curve.se[self.best]
-        if np.isnan(se):  # Squared errors that were summed without reading the rows.
-            se = curve.mean[self.best] * np.sqrt(2 / self.nobs)
+        se = self._error_of_best
         if rise <= clear_rise * se:
             return False
         gain, se = criterion.shrunk_gain(curve.problems, curve.paths, self.best)
         return bool(rise > clear_rise * se and not gain > CLEAR_GAIN * se)
+
+    @property
+    def _error_of_best(self) -> float:
+        se = self.curve.se[self.best]
+        if np.isnan(se):  # Squared errors that were summed without reading the rows.
+            se = self.curve.mean[self.best] * np.sqrt(2 / self.nobs)
+        return float(se)
+
+    def _ridge_has_passed_its_best(self) -> bool:
+        """Tell whether a ridge clearly overfits, or is too weak to shrink anything."""
+        alphas, scores = self.alphas, self.curve.scores
+        is_well_past = RIDGE_PATIENCE * alphas[-1] < alphas[self.best]
+        if is_well_past and scores[-1] - scores[self.best] > self._error_of_best:
+            return True
+        heaviest = self.ridges.max() * np.mean(1 / self.ridges)
+        return self.has_stalled and alphas[-1] * heaviest < WEAKEST_RIDGE * alphas[0]
 
     def _admits_noise(self) -> bool:
         return bool(np.median(self.thresholds) < self._largest_null_gradient)

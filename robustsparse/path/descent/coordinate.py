@@ -28,7 +28,9 @@ LARGEST_EAGER_FACTOR = 1_000
 def update(q: Subproblem, first: int, penalty: Regularizer, spare: Floats) -> None:
     """Minimise over one group, or over a bound on it if its Gram block is uneven."""
     width, curvature = q.groups.width[first], q.curvature[first]
-    stiffness = curvature
+    # A ridge alone needs no floor under the stiffness to keep the step convex.
+    is_ridge = (q.groups.l1_weight[first] == 0.0) & (q.groups.l2_weight[first] > 0.0)
+    stiffness = 0.0 if is_ridge else curvature
     for i in range(first, first + width):
         row_sum = 0.0
         for j in range(first, first + width):

@@ -77,6 +77,11 @@ class GramStepper:
             products.gradient - products.gram @ start.coef
         )
         coefs, _ = _follow(workspace, block, NO_ROWS, alphas, self.setup, tolerance)
+        return self.describe(coefs)
+
+    def describe(self, coefs: Floats) -> Segment:
+        """Return the segment that has these coefficients."""
+        products = self.products
         gradient = products.gradient - coefs @ products.gram
         explained = np.vecdot(coefs, gradient + products.gradient)
         losses = np.maximum(products.square - explained, 0.0) / 2

@@ -24,7 +24,7 @@ from robustsparse.path.irls.iterations import (
 from robustsparse.path.irls.panels import PANEL
 from robustsparse.path.irls.state import IRLSProgress, IRLSState
 from robustsparse.path.irls.surrogate import Diagonal, Surrogate
-from robustsparse.path.solutions import Stop
+from robustsparse.path.solutions import NULL_ALPHA, Stop
 from robustsparse.penalties.thresholds import is_concave
 from robustsparse.runtime.parallel import checkpoint
 
@@ -45,13 +45,15 @@ class IRLSStepper:
         if self.origin:
             loss = replace(loss, offset=loss.offset + self.origin)
         self.response, self.floor = tagged_response(loss), loss.floor()
+        if setup.is_ridge:
+            self.response = self.response._replace(rescales_penalty=False)
         self.saturation = loss.saturation
         self.end: Start | None = None
         self.end_alpha = np.nan
         self.workspace = Workspace()
         self.state = _new_state(self.response, self.setup, self.workspace)
         progress = self.state.progress
-        progress.least_loss = self.floor + least_loss
+        self.least_loss = self.floor + least_loss
         if is_concave(setup.shape) and (limits := loss.chase_limits()):
             progress.crowd, progress.stride = limits
             self.state = self.state._replace(last_fit=np.zeros(loss.weights.size))
@@ -61,6 +63,9 @@ class IRLSStepper:
     ) -> Segment:
         """Solve the first few alphas."""
         self._load(block, start, alphas[0])
+        # A ridge keeps every coefficient finite, however good the fit is.
+        is_held = self.setup.is_ridge and 0 < alphas[-1] < NULL_ALPHA
+        self.state.progress.least_loss = -np.inf if is_held else self.least_loss
         count, width = alphas.size, block.groups.width.size
         out = IRLSOutput(
             intercepts=np.empty(count),

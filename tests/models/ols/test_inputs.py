@@ -29,7 +29,7 @@ def data():
         ({"gamma": []}, "gamma must be"),
         ({"penalty": "scad", "gamma": 2}, "gamma must be .* above 2"),
         ({"penalty": rs.MCP(), "gamma": 4}, "its own gamma"),
-        ({"l1_ratio": 0}, "l1_ratio must be above 0 and at most 1"),
+        ({"l1_ratio": -0.1}, "l1_ratio must be from 0 to 1"),
         ({"unpenalized": ["dosse"]}, "unpenalized names 'dosse'.*mean 'dose'"),
         ({"penalty_weights": {"sight": 1}}, "penalty_weights names 'sight'"),
         ({"penalty_weights": {"age": -1}}, "at least 0, but 'age' has -1"),
