@@ -43,6 +43,7 @@ from robustsparse.results.stability import Stability, assess_stability
 from robustsparse.results.variants import (
     VariantResults,
     matching_facts,
+    relatedness_notes,
     table_with_variants,
     with_variants,
 )
@@ -527,6 +528,7 @@ class PenalizedResults(VariantResults):
             notes = [
                 "There are no tests: a ridge keeps more columns than there are rows."
             ]
+        notes += relatedness_notes(self.model.design, n_clusters)
         return [*caveats(self), *notes]
 
     @property

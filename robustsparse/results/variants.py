@@ -152,6 +152,17 @@ def table_with_variants(table: Table, design: Design) -> Table:
     return replace(table, frame=frame)
 
 
+def relatedness_notes(design: Design, n_clusters: int) -> list[str]:
+    """Return the sentence on what tests of variants take for granted."""
+    if panel_of(design.recipe) is None:
+        return []
+    who = "samples in different clusters" if n_clusters else "the samples"
+    return [
+        f"The tests assume that {who} are unrelated. Relatives, or ancestry that the "
+        "covariates miss, can give false signals."
+    ]
+
+
 def matching_facts(design: Design) -> Facts:
     """Count the samples that only the data or only the genotypes have."""
     if (panel := panel_of(design.recipe)) is None:

@@ -17,6 +17,7 @@ MODELS = {
     "groups": (rs.PenalizedOLS, "y", {"groups": "terms"}),
     "bounded": (rs.PenalizedOLS, "y", {"bounds": (-1.0, 2.0)}),
     "negative binomial": (rs.PenalizedGLM, "visits", {"family": "negativebinomial"}),
+    "adaptive": (rs.PenalizedOLS, "y", {"penalty_weights": "adaptive"}),
     "logistic": (rs.PenalizedGLM, "case", {"family": "binomial"}),
     "poisson": (rs.PenalizedGLM, "visits", {"family": "poisson"}),
     "cox": (rs.PenalizedPHReg, "time", {"status": "died"}),

@@ -160,6 +160,8 @@ def test_fits_without_plink_files(cohort, tmp_path, pyplot):
     ).fit()
 
     assert plain.variants is None
+    assert "unrelated" in str(array.summary())
+    assert "unrelated" not in str(plain.summary())
     assert "plot_manhattan" in set(dir(array)) - set(dir(plain))
     with pytest.raises(ValueError, match="plot_manhattan needs a model that was given"):
         plain.plot_manhattan()
