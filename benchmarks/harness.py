@@ -33,17 +33,17 @@ give <- function(...) {
 """
 
 
-def timed(call, *, threads=1, budget=1.0):
-    """Return the least wall time of up to 20 calls, and the last call's value.
+def timed(call, *, threads=1, budget=1.0, clock=time.perf_counter):
+    """Return the least time of up to 20 calls, and the last call's value.
 
     Calls repeat until they have used `budget` seconds. Compile before timing.
     """
     times = []
     with threadpool_limits(threads):
         while sum(times) < budget and len(times) < 20:
-            start = time.perf_counter()
+            start = clock()
             value = call()
-            times.append(time.perf_counter() - start)
+            times.append(clock() - start)
     return min(times), value
 
 

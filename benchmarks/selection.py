@@ -54,6 +54,7 @@ SIGMA = {
     "cox": 1.25,
     "huber": 1.3,
     "median": 1.4,
+    "negative binomial": 1.05,
 }
 
 
@@ -103,11 +104,12 @@ def respond(scenario, X, linear, spread, rng, options):
     if kind == "logistic":
         y = rng.random(n) < expit(linear - 2.2 * (twist == "skewed"))
         return rs.PenalizedGLM(y, X, family="binomial", weights=spread, **options)
-    if kind in ("poisson", "overdispersed"):
+    if kind in ("poisson", "overdispersed", "negative binomial"):
         variance = 0.5 if spread is None else 0.5 * spread**2
         frailty = rng.gamma(1 / variance, variance, n) if kind != "poisson" else 1.0
         y = rng.poisson(2 * frailty * np.exp(linear))
-        return rs.PenalizedGLM(y, X, family="poisson", **options)
+        family = "negativebinomial" if kind == "negative binomial" else "poisson"
+        return rs.PenalizedGLM(y, X, family=family, **options)
     if kind == "cox":
         death, exit_ = rng.exponential(np.exp(-linear)), rng.exponential(4.0, n)
         time, status = np.minimum(death, exit_), death < exit_

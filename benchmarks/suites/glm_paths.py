@@ -1,4 +1,4 @@
-"""Logistic, Poisson and Cox paths beside skglm, pycasso and glmnet, on one thread.
+"""GLM and Cox paths beside skglm, pycasso, glmnet and glum, on one thread.
 
 Every side gets the same standardised columns and the same 100 alphas. Each side's KKT
 residual is computed here, for the problem that it solves, and divided by alpha_max.
@@ -6,6 +6,8 @@ We measure gamma against each column's curvature and the peers do not, so they g
 gamma divided by the curvature of the null model: the same concavity at the start.
 Where our default path ends at saturation, the 100 alphas stop just short of that.
 pycasso runs in its fast mode; it has no Cox model, and ends some paths by itself.
+The negative binomial, gamma and Tweedie lassos are compared by CPU time, with a given
+dispersion or power. glmnet takes them as family objects.
 
 Arguments, if any, are words that a row's name must contain.
 """
@@ -16,8 +18,10 @@ import warnings
 from functools import partial
 from typing import NamedTuple
 
+import glum
 import numpy as np
 import pycasso
+import statsmodels.api as sm
 from scipy.signal import lfilter
 from scipy.special import expit
 from skglm import datafits, penalties, solvers
@@ -38,6 +42,35 @@ run <- timed(function()
 give(seconds = run$seconds, coefs = run$value$beta,
      intercepts = if (is.null(run$value$a0)) 0 * run$value$lambda else run$value$a0)
 """
+DISPERSION, POWER = 0.5, 1.5
+# Each family as we, glum and R take it.
+OBJECTS = {
+    "negativebinomial": (
+        sm.families.NegativeBinomial(alpha=DISPERSION),
+        glum.NegativeBinomialDistribution(DISPERSION),
+        f"MASS::negative.binomial({1 / DISPERSION})",
+    ),
+    "gamma": ("gamma", "gamma", 'Gamma("log")'),
+    "tweedie": (
+        sm.families.Tweedie(var_power=POWER),
+        glum.TweedieDistribution(POWER),
+        f"tweedie({POWER})",
+    ),
+}
+GLMNET_OBJECT = """
+suppressMessages(library(glmnet)); glmnet.control(fdev = 0, devmax = 1)
+tweedie <- function(q) {{
+  family <- quasipoisson()
+  family$variance <- function(mu) mu^q
+  family$dev.resids <- function(y, mu, wt) 2 * wt * (
+    y^(2 - q) / ((1 - q) * (2 - q)) - y * mu^(1 - q) / (1 - q) + mu^(2 - q) / (2 - q))
+  family
+}}
+run <- function(alphas) glmnet(X, y, family = {family}, lambda = alphas)
+run(alphas[1:2])
+seconds <- sum(system.time(fit <- run(alphas))[1:2])
+give(seconds = seconds, coefs = fit$beta, intercepts = fit$a0)
+"""
 
 
 class Case(NamedTuple):
@@ -55,6 +88,11 @@ class Case(NamedTuple):
         risk = np.exp(linear)
         if self.family == "poisson":
             return self.endog - risk, risk
+        if self.family in OBJECTS:  # Only the lasso is tried, which needs no weights.
+            spread = {"gamma": risk, "tweedie": risk ** (POWER - 1)}
+            return (self.endog - risk) / spread.get(
+                self.family, 1 + DISPERSION * risk
+            ), risk
         order = np.argsort(self.endog)
         times = self.endog[order]
         first, after = (times.searchsorted(times, side) for side in ("left", "right"))
@@ -90,6 +128,13 @@ def simulate(family, n, p):
         endog = 1.0 * (rng.random(n) < expit(linear))
     elif family == "poisson":
         endog = 1.0 * rng.poisson(np.exp(linear / 2))
+    elif family == "tweedie":
+        rate = np.exp(linear / 2) ** (2 - POWER) / (2 - POWER)
+        shape = (2 - POWER) / (POWER - 1)
+        endog = rng.gamma(shape * rng.poisson(rate), np.exp(linear / 2) / rate / shape)
+    elif family in OBJECTS:
+        endog = np.exp(linear / 2) * rng.gamma(1 / DISPERSION, DISPERSION, n)
+        endog = endog if family == "gamma" else 1.0 * rng.poisson(endog)
     else:
         endog = rng.exponential(np.exp(-linear))
     return Case(family, endog, exog, status)
@@ -99,12 +144,16 @@ def ours(case, penalty, alphas, tol):
     if case.family == "cox":
         model = partial(rs.PenalizedPHReg, status=case.status)
     else:
-        model = partial(rs.PenalizedGLM, family=case.family)
+        model = partial(
+            rs.PenalizedGLM, family=OBJECTS.get(case.family, [case.family])[0]
+        )
     return model(case.endog, case.exog, penalty=penalty).fit_path(alphas, tol=tol)
 
 
-def time_ours(case, penalty, alphas, tol):
-    seconds, path = timed(lambda: ours(case, penalty, alphas, tol), budget=0.3)
+def time_ours(case, penalty, alphas, tol, clock=time.perf_counter):
+    seconds, path = timed(
+        lambda: ours(case, penalty, alphas, tol), budget=0.3, clock=clock
+    )
     if len(path.alphas) < len(alphas):
         raise RuntimeError(f"our path ended early: {path.stop}")
     params = path.params
@@ -200,6 +249,55 @@ def compare(name, case, penalty):
     return row | {"speed-up": fastest / seconds}
 
 
+def glmnet_by_cpu(case, alphas):
+    script = GLMNET_OBJECT.format(family=OBJECTS[case.family][2])
+    out = run_r(script, X=case.exog, y=case.endog, alphas=alphas)
+    coefs = out["coefs"].reshape(-1, case.exog.shape[1])
+    return out["seconds"][0], out["intercepts"], coefs
+
+
+def glum_by_cpu(case, alphas):
+    exog, family = np.asfortranarray(case.exog), OBJECTS[case.family][1]
+    model = glum.GeneralizedLinearRegressor(
+        family=family, link="log", l1_ratio=1, alpha_search=True, alpha=list(alphas)
+    )
+    seconds, _ = timed(lambda: model.fit(exog, case.endog), clock=time.process_time)
+    return seconds, model.intercept_path_, model.coef_path_
+
+
+def compare_by_cpu(name, case):
+    alphas, finished = grid(case, "lasso"), {}
+    for label, peer in [("glmnet", glmnet_by_cpu), ("glum", glum_by_cpu)]:
+        seconds, *path = peer(case, alphas)
+        if len(path[0]) == len(alphas):
+            finished[label] = seconds, case.kkt("lasso", None, alphas, *path)
+    fastest, its_kkt = min(finished.values())
+    seconds, kkt = time_ours(
+        case, "lasso", alphas, min(TOL, its_kkt), time.process_time
+    )
+    row = {"case": name, "glmnet": "stops early", "glum": "stops early"}
+    for label, (spent, residual) in finished.items():
+        row[label] = f"{spent / seconds:.3g} ({residual:.0e})"
+    return row | {"our residual": f"{kkt:.0e}", "speed-up": fastest / seconds}
+
+
+def print_other_families(words):
+    rows = [
+        compare_by_cpu(name, simulate(family, n, p))
+        for family in OBJECTS
+        for shape, (n, p) in SHAPES.items()
+        for name in [f"{family}, lasso, {shape} ({n:,} × {p:,})"]
+        if all(word in name for word in words)
+    ]
+    if rows:
+        print_table(
+            "Other families: each peer's CPU time for 100 alphas over ours, measured "
+            "side by side (KKT residual). The speed-up over the faster peer has a "
+            f"geometric mean of {geometric_mean([r['speed-up'] for r in rows]):.1f}.",
+            rows,
+        )
+
+
 def main(words):
     warnings.simplefilter("ignore")  # The tables show who stopped or fell short.
     for title, names in [("MCP and SCAD", ["mcp", "scad"]), ("Lasso", ["lasso"])]:
@@ -221,6 +319,7 @@ def main(words):
                 f"{geometric_mean(ratios):.1f}.",
                 rows,
             )
+    print_other_families(words)
 
 
 if __name__ == "__main__":

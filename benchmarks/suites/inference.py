@@ -32,6 +32,7 @@ NORMAL = [
     ("linear", 200, 240, BRIEF, {"grouped": True}),
     ("logistic", 250, 300, STANDARD, {}),
     ("logistic", 400, 40, STANDARD, {}),
+    ("negative binomial", 200, 500, STANDARD, {}),
     *[(model, 200, 40, BRIEF, {}) for model in list(SIGMA)[2:]],
 ]
 # Designs with no effect, on which a classical table stars noise.
