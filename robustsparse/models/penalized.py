@@ -248,7 +248,13 @@ class PenalizedModel(Model, ABC):
         )
         splits = make_splits(cv, repeats, design, problem.loss.classes, settings.seed)
         require_events(splits, design, problem.loss.classes)
-        return CrossValidation(measure, splits, settings.n_jobs, select == "cv1se")
+        return CrossValidation(
+            measure,
+            splits,
+            settings.n_jobs,
+            select == "cv1se",
+            term_of=self.design.term_of,
+        )
 
     def _check_select(self, select: str) -> None:
         if self.l1_ratio == 0 and select in self._criteria:

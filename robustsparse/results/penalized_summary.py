@@ -83,8 +83,7 @@ def caveats(fit: Any) -> list[str]:
     if fit.tuning and fit.tuning.n_unscored:
         notes.append(
             f"Cross-validation did not score {count(fit.tuning.n_unscored, 'row')} "
-            "that the rest of the data cannot predict, as happens when an unpenalised "
-            "column has a rare level."
+            "that the rest of the data cannot predict, as happens with a rare level."
         )
     if stop := fit.path.stop or fit.solution.stop:
         notes.append(f"The path ended early: {stop}.")

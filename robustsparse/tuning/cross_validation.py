@@ -6,12 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.folds import Split
 from robustsparse.tuning.held_out import Fold
-from robustsparse.tuning.predictable_rows import predictable_rows
+from robustsparse.tuning.predictable_rows import (
+    predictable_rows,
+    rows_with_known_levels,
+)
 from robustsparse.tuning.scoring import RowScoring, Scoring
 
 # Products lose the digits of a held-out error below this share of the largest.
@@ -26,7 +29,8 @@ class CrossValidation:
 
     The engine may know the folds' held-out deviance without reading their rows. Unless
     the rule `needs_errors`, that saves a pass and leaves the standard errors NaN.
-    `scored` marks the test rows of each fold that count, if some do not.
+    `scored` marks the test rows of each fold that count, if some do not. `term_of`
+    gives each column's term, by which the levels of a factor are known.
     """
 
     scoring: Scoring
@@ -34,6 +38,7 @@ class CrossValidation:
     n_jobs: int | None
     needs_errors: bool = True
     scored: Sequence[Bools] | None = None
+    term_of: Ints | None = None
 
     @property
     def label(self) -> str:
@@ -58,6 +63,9 @@ class CrossValidation:
     ) -> Self:
         """Return the cross-validation of those rows that their folds can predict."""
         scored = predictable_rows(problems, starts, self.splits)
+        if self.term_of is not None:
+            known = rows_with_known_levels(problems, self.splits, self.term_of)
+            scored = list(map(np.logical_and, scored, known))
         marks = np.concatenate(scored)
         return self if marks.all() or not marks.any() else replace(self, scored=scored)
 

@@ -3,6 +3,9 @@
 A fold may lack what pins down an unpenalised coefficient, such as the one event of a
 rare level. Its error on a row that needs that coefficient is then huge and arbitrary,
 and the way it drifts along the path would outweigh all the other rows.
+
+So would a row whose level of a factor the fold has never seen. A fit does not predict
+such rows, and its error on them grows as the other levels are fitted.
 """
 
 from collections.abc import Sequence
@@ -10,11 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.folds import Split
-from robustsparse.tuning.held_out import Fold, map_held_out
+from robustsparse.tuning.held_out import GATHER, Fold, map_held_out
 
 # The variance of a row's prediction, over that of its response and of most predictions.
 MOST_LEVERAGE = 10.0
@@ -22,6 +26,8 @@ MOST_LEVERAGE = 10.0
 FARTHEST_MOVE = 5.0
 # Information below this share of the largest, or of the mean, is none.
 NEGLIGIBLE = 1e-6
+# Rows with new levels are left out only while they are at most this share of all.
+MOST_UNKNOWN = 0.25
 
 
 def predictable_rows(
@@ -62,6 +68,31 @@ def predictable_rows(
                 moves -= np.median(moves)
             marks &= (np.abs(moves) <= FARTHEST_MOVE) | ~matters[split.test]
     return kept
+
+
+def rows_with_known_levels(
+    problems: Sequence[Problem], splits: Sequence[Split], term_of: Ints
+) -> list[Bools]:
+    """Mark each fold's test rows that need no column of a factor that the fold lacks.
+
+    If many rows do, as when each fold is a level, new levels are what is to be scored.
+    """
+    matrix = problems[0].matrix
+    kept = [np.ones(split.test.size, bool) for split in splits]
+    in_factor = (np.bincount(term_of)[term_of] > 1) & ~matrix.constant
+    if not in_factor.any():
+        return kept
+    means, sds = matrix.moments(np.array([p.loss.weights for p in problems[1:]]))
+    known = list(kept)
+    for k, split in enumerate(splits):
+        (lacking,) = (in_factor & (sds[k] == 0)).nonzero()
+        for strip in strips(lacking.size, max(GATHER // matrix.shape[0], 1)):
+            gaps = (
+                matrix.columns(lacking[strip])[:, split.test].T
+                - means[k, lacking[strip]]
+            )
+            known[k] = known[k] & (np.abs(gaps) < NEGLIGIBLE).all(axis=1)
+    return known if np.concatenate(known).mean() >= 1 - MOST_UNKNOWN else kept
 
 
 def _leverages(
