@@ -5,6 +5,7 @@ from robustsparse.genomics.plink import read_plink
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.models.mnlogit import PenalizedMNLogit
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.penalized_lts import PenalizedLTS
 from robustsparse.models.phreg import PenalizedPHReg
@@ -27,6 +28,7 @@ __all__ = [
     "LeastTrimmedSquares",
     "PenalizedGLM",
     "PenalizedLTS",
+    "PenalizedMNLogit",
     "PenalizedOLS",
     "PenalizedPHReg",
     "PenalizedQuantReg",

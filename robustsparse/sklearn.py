@@ -17,6 +17,7 @@ from robustsparse.losses.registry import FAMILIES
 from robustsparse.matrices import is_dask_array
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
+from robustsparse.models.mnlogit import PenalizedMNLogit
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.penalized_lts import PenalizedLTS
 from robustsparse.models.quantreg import PenalizedQuantReg
@@ -94,7 +95,10 @@ class _LinearEstimator(BaseEstimator):
         # The model takes a column of ones as its intercept.
         self.coef_, self.intercept_ = np.array(results.slopes), results.intercept
         if (ones := model.design.layout.intercept_column) is not None:
-            self.coef_[ones], self.intercept_ = self.intercept_, 0.0
+            self.coef_[..., ones], self.intercept_ = (
+                self.intercept_,
+                0 * self.intercept_,
+            )
         if "alpha" in options:
             self.alpha_ = results.alpha
         return self
@@ -106,7 +110,8 @@ class _LinearEstimator(BaseEstimator):
             self, X, reset=False, skip_check_array=is_dask_array(X), **self._checks()
         )
         recipe = self.results_.model.design.recipe
-        return recipe.multiply(X, self.coef_.reshape(1, -1))[0] + self.intercept_
+        linear = recipe.multiply(X, np.atleast_2d(self.coef_)).T + self.intercept_
+        return linear if linear.shape[1] > 1 else linear[:, 0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -235,17 +240,17 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
 
 
 class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
-    """Logistic regression of two classes with an MCP, SCAD or lasso penalty.
+    """Logistic regression with an MCP, SCAD or lasso penalty, which tunes itself.
 
-    It takes the parameters of `PenalizedRegressor`, less `loss` and `q`. For more
-    classes, wrap it in `OneVsRestClassifier`.
+    It fits `PenalizedGLM` to two classes, and `PenalizedMNLogit` to more. It takes the
+    parameters of `PenalizedRegressor`, less `loss` and `q`.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-    coef_ : ndarray of shape (1, n_features)
-        Slopes of the log odds of the second class.
-    intercept_ : ndarray of shape (1,)
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Of two classes, the slopes of the log odds of the second.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
     alpha_ : float
     results_ : PenalizedResults
     """
@@ -256,36 +261,36 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
         """Fit the model, given the rows' relative weights and their clusters."""
         X, y = self._read(X, y)
         check_classification_targets(y)
-        self.classes_, event = np.unique(y, return_inverse=True)
-        if self.classes_.size == 1:
-            raise ValueError(f"y has only one class, {self.classes_[0]}")
-        if self.classes_.size > 2:
-            raise ValueError(
-                f"Only binary classification is supported. y has {self.classes_.size} "
-                "classes; wrap the estimator in OneVsRestClassifier"
-            )
+        if (classes := np.unique(y)).size == 1:
+            raise ValueError(f"y has only one class, {classes[0]}")
         options = self._model_options(sample_weight, groups)
+        if classes.size > 2:
+            model = PenalizedMNLogit(y, X, **options)
+            # A class whose rows all have zero weight is not among those fitted.
+            self.classes_ = np.unique(y[model.design.kept])
+            if self.classes_.size > 2:
+                return self._fit(model, _TUNING_OPTIONS)
+            classes = self.classes_
+        self.classes_, event = classes, (y == classes[1]).astype(int)
         self._fit(PenalizedGLM(event, X, family="binomial", **options), _TUNING_OPTIONS)
         self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """Return each row's log odds of the second class."""
+        """Return each class's linear predictor; of two, the log odds of the second."""
         return self._linear(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each row's probabilities of the two classes."""
-        return scipy.special.expit(np.outer(self._linear(X), [-1, 1]))
+        """Return each row's probabilities of the classes."""
+        if (linear := self._linear(X)).ndim > 1:
+            return scipy.special.softmax(linear, axis=1)
+        return scipy.special.expit(np.outer(linear, [-1, 1]))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's likelier class."""
-        second = self._linear(X) > 0
-        return self.classes_[second.astype(int)]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        """Return each row's likeliest class."""
+        linear = self._linear(X)
+        likeliest = linear.argmax(axis=1) if linear.ndim > 1 else (linear > 0) * 1
+        return self.classes_[likeliest]
 
 
 class _HighBreakdownRegressor(RegressorMixin, _LinearEstimator):

@@ -9,10 +9,12 @@ from robustsparse.models.base import Model
 N_ROWS = 83  # A length that nothing else in a fit has.
 AWKWARD = "혈압 <b>&_%|$"
 TERMS = f"x + Q({AWKWARD!r}) + g + cr(s, df=3, constraints='center')"
+# PenalizedMNLogit gives frames where these give Series, so it has tests of its own.
 MODELS = [
     name
     for name in rs.__all__
     if isinstance(getattr(rs, name), type) and issubclass(getattr(rs, name), Model)
+    if name != "PenalizedMNLogit"
 ]
 # The response and options of the models that cannot take a plain y.
 SPECIAL = {

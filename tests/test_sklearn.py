@@ -88,10 +88,8 @@ def test_pipeline_search_and_selection(data):
     assert list(selector.get_feature_names_out()) == ["a", "d"]
 
 
-def test_more_classes_go_through_one_versus_rest(data):
+def test_more_classes_can_go_through_one_versus_rest(data):
     X, y = data[0], pd.qcut(data[1] + data[0].b.to_numpy()[::-1], 3, list("xyz"))
-    with pytest.raises(ValueError, match="OneVsRestClassifier"):
-        PenalizedClassifier().fit(X, y)
     assert OneVsRestClassifier(PenalizedClassifier(0.05)).fit(X, y).score(X, y) > 0.6
 
 

@@ -33,7 +33,7 @@ from robustsparse.exceptions import warn
 from robustsparse.matrices import Matrix, as_matrix
 
 Intercept = bool | Literal["absorbed"]
-Response = Literal["numeric", "binary"]
+Response = Literal["numeric", "binary", "classes"]
 
 
 def build_design(
@@ -63,7 +63,7 @@ def build_design(
         every value is meant, even one that looks like a code for a missing call.
     per_row : mapping, optional
         Options with a value per row, by name. None means not given.
-    response : {"numeric", "binary"}
+    response : {"numeric", "binary", "classes"}
         A binary response has two classes, of which the later is the event; or it is
         two columns, which count events and other outcomes.
     genotyped : ndarray of bool, optional

@@ -32,7 +32,7 @@ class Design:
     endog_name : str
         What the response is called.
     endog_levels : tuple or None
-        What a binary response's 0 and 1 stand for.
+        The classes that the response's 0, 1, ... stand for, if it has classes.
     per_row : dict of ndarray
         The per-row options that were given: floats, or codes for labels.
     given_index : Index or None
@@ -55,7 +55,7 @@ class Design:
     layout: Layout
     recipe: Recipe
     endog_name: str
-    endog_levels: tuple[Any, Any] | None
+    endog_levels: tuple[Any, ...] | None
     per_row: dict[str, Any]
     given_index: pd.Index | None
     n_given: int

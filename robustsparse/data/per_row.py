@@ -19,6 +19,8 @@ from robustsparse.data.values import (
     refuse_unusable,
 )
 
+# With more classes than this, they must have two rows each on average.
+MOST_LONE_CLASSES = 20
 # Options whose values are labels. All others are numbers.
 LABELLED = ("strata", "clusters")
 WEIGHTS = ("weights", "freq_weights")
@@ -255,18 +257,22 @@ def refuse(
 
 def code_response(
     values: Vector, name: str, response: str
-) -> tuple[Floats, tuple[Any, Any] | None]:
-    """Return a complete response as numbers, with the labels of a binary one."""
+) -> tuple[Floats, tuple[Any, ...] | None]:
+    """Return a complete response as numbers, with the labels of any classes."""
     title = f"the response {show(name)}"
     if response == "numeric":
         return np.array(as_numbers(values, title)), None
     kind = kind_of(values)
     refuse_unusable(kind, title)
     codes, levels = find_levels(values)
-    if len(levels) != 2:
+    if response == "classes":
+        _check_classes(levels, kind, len(codes), title)
+    elif len(levels) != 2:
         raise ValueError(
             f"A binary response needs exactly two classes, but {title} has "
             f"{len(levels):,}: {listing(levels)}."
+            + " PenalizedMNLogit takes more."
+            * (len(levels) > 2)
         )
     if kind == "number" and all(float(level).is_integer() for level in levels):
         levels = [int(level) for level in levels]
@@ -275,4 +281,20 @@ def code_response(
             f"A binary response needs two classes, but {title} has the fractions "
             f"{listing(levels)}. Code the classes as 0 and 1."
         )
-    return codes.astype(float), (levels[0], levels[1])
+    return codes.astype(float), tuple(levels)
+
+
+def _check_classes(levels: list[Any], kind: str, nobs: int, title: str) -> None:
+    """Refuse one class alone, and what is more likely a measurement or an ID."""
+    if len(levels) < 2:
+        raise ValueError(f"There is only one class in {title}: {listing(levels)}.")
+    if kind == "number" and (fractions := [x for x in levels if x % 1]):
+        raise ValueError(
+            f"Classes must be labels or whole numbers, but {title} has the fractions "
+            f"{listing(fractions)}. For a measurement use PenalizedOLS."
+        )
+    if len(levels) > max(nobs / 2, MOST_LONE_CLASSES):
+        raise ValueError(
+            f"There are {len(levels):,} classes in the {nobs:,} rows of {title}, such "
+            f"as {listing(levels)}. Merge the rare ones."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.path.basis import make_bases
 from robustsparse.path.budgets import batch_size, fits_gram
+from robustsparse.path.classes.follower import ClassFollower
 from robustsparse.path.cross_products import HeldOutProducts, reduce_to_products
 from robustsparse.path.follower import PathFollower
 from robustsparse.path.grids import (
@@ -57,8 +58,9 @@ class PathSolver:
             ]
             self._held_out = [held_out for *_, held_out in reduced]
         else:
+            kind = ClassFollower if problems[0].loss.predictor_shape else PathFollower
             self.followers = [
-                PathFollower(problem, basis, *limits)
+                kind(problem, basis, *limits)
                 for problem, basis in zip(problems, make_bases(problems), strict=True)
             ]
         Rounds(self.matrix).run(self.followers)

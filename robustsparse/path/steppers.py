@@ -2,9 +2,11 @@
 
 from robustsparse.losses.base import Loss
 from robustsparse.losses.gaussian import GaussianLoss
+from robustsparse.losses.multinomial import Multinomial
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.path.blocks import Block
+from robustsparse.path.classes.stepper import ClassStepper
 from robustsparse.path.contract import Setup, Stepper
 from robustsparse.path.descent.stepper import GramStepper, Products, RowStepper
 from robustsparse.path.irls.stepper import IRLSStepper
@@ -30,6 +32,8 @@ def _stepper_of_loss(loss: Loss, setup: Setup) -> Stepper:
             return RowStepper(loss, setup)
         case SmoothLoss():
             return IRLSStepper(loss, setup)
+        case Multinomial():
+            return ClassStepper(loss, setup)
         case QuantileLoss():
             return SimplexStepper(loss, setup)
     raise TypeError(f"no stepper solves {type(loss).__name__}")

@@ -13,7 +13,7 @@ from robustsparse.report.cells import Grid, printable
 from robustsparse.report.numbers import Number
 
 ESTIMATES = ("coef", "std err", "debiased")  # The first two set the decimals.
-P_VALUES = ("P>|t|", "P>|z|", "adj. P>|t|", "adj. P>|z|")
+P_VALUES = ("P>|t|", "P>|z|", "P>F", "adj. P>|t|", "adj. P>|z|", "adj. P>F")
 
 
 @record

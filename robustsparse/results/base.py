@@ -284,8 +284,8 @@ class Results(ShortRepr):
         """Return new rows, and their linear predictor."""
         recipe, slopes = self.model.design.recipe, self.slopes
         if selected_only:
-            recipe, columns = recipe.narrow(slopes != 0)
-            slopes = slopes[columns]
+            recipe, columns = recipe.narrow(np.atleast_2d(slopes != 0).sum(axis=0) > 0)
+            slopes = slopes[..., columns]
         try:
             rows = recipe.read(new, per_row=per_row)
         except AbsentColumnError as error:

@@ -49,6 +49,8 @@ def compare(
             raise TypeError(
                 f"compare takes the results of fit(), not a {type(fit).__name__}"
             )
+        if np.ndim(fit.params) > 1:
+            raise TypeError("compare cannot lay out a fit of several classes")
     names = _default_names(fits) if names is None else list(names)
     if len(names) != len(fits):
         raise ValueError(f"there are {len(names)} names for {len(fits)} fits")

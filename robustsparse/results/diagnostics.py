@@ -118,7 +118,8 @@ def gradient_and_twins(
     problem: Problem, linear: Floats, support: Ints
 ) -> tuple[Floats, list[tuple[int, Ints]]]:
     """Return the gradient and the selected columns' duplicates, from one pass."""
-    noise = np.random.default_rng(0).random(linear.size) - 0.5
+    noise = np.random.default_rng(0).random(linear.shape[-1]) - 0.5
     score = problem.loss.score(linear - problem.loss.offset)
-    gradient, signatures = problem.matrix.correlate(np.array([score, noise]))
-    return gradient, find_twins(problem.matrix, signatures, support)
+    products = problem.matrix.correlate(np.vstack([score, noise]))
+    gradient = products[:-1] if score.ndim > 1 else products[0]
+    return gradient, find_twins(problem.matrix, products[-1], support)

@@ -153,7 +153,8 @@ class PenalizedPath(ShortRepr):
     ) -> Any:
         """Draw the standardised coefficients against alpha, and return the figure.
 
-        The region where the objective is not locally convex is shaded.
+        The region where the objective is not locally convex is shaded. With several
+        classes, a column's curve is the length of its coefficients.
 
         Parameters
         ----------
@@ -165,7 +166,7 @@ class PenalizedPath(ShortRepr):
         """
         return plot_path(
             self.alphas,
-            self.solutions.coefs,
+            self.solutions.sizes,
             self.model.design.names,
             convex=self.convex,
             chosen=alpha,

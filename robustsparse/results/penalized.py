@@ -142,7 +142,7 @@ class PenalizedResults(VariantResults):
     @property
     def support(self) -> Ints:
         """The positions of the selected columns in `model.exog`."""
-        return self.solution.coefs.indices.astype(np.int64)
+        return self.solution.sizes.indices.astype(np.int64)
 
     @lazy
     def selected(self) -> pd.Index:
@@ -553,7 +553,9 @@ class PenalizedResults(VariantResults):
         problem, is_free = self.problem, self.problem.penalty_weights == 0
         if (self.refit_of or self).alpha == 0 and problem.first_stage is None:
             is_free = problem.allowed
-        return (self.slopes != 0) | (is_free & ~problem.matrix.constant)
+        shown = is_free & ~problem.matrix.constant
+        shown[self.support] = True
+        return shown
 
     def _reported(self) -> Bools:
         return self.model.design.layout.arrange(1.0, self._shown_columns) != 0
@@ -586,7 +588,7 @@ class PenalizedResults(VariantResults):
     @property
     def _is_at_bound(self) -> Bools:
         if (bounds := self.problem.bounds) is None:
-            return np.zeros(self.slopes.size, bool)
+            return np.zeros(self.slopes.shape[-1], bool)
         return (self.slopes == bounds[0]) | (self.slopes == bounds[1])
 
     @lazy

@@ -23,13 +23,14 @@ def selected_share(fit: Any) -> str:
     """Say how many of the columns are selected."""
     layout = fit.model.design.layout
     size = layout.n_columns - (layout.intercept_column is not None)
-    return f"{fit.df_model:,} of {size:,}"
+    return f"{fit.support.size:,} of {size:,}"
 
 
 def selection_facts(fit: Any) -> Facts:
     """Return the facts on the selection, the penalty and its tuning."""
     tuning, l1_ratio = fit.tuning, fit.model.l1_ratio
-    idle = int(np.count_nonzero(fit.problem.matrix.constant & (fit.slopes == 0)))
+    idle = int(np.count_nonzero(fit.problem.matrix.constant))
+    idle -= int(np.count_nonzero(fit.problem.matrix.constant[fit.support]))
     idle -= fit.model.design.layout.intercept_column is not None
     facts = [
         ("Selected columns", selected_share(fit)),

@@ -17,6 +17,7 @@ from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.models.mnlogit import PenalizedMNLogit
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.penalized_lts import PenalizedLTS
 from robustsparse.models.phreg import PenalizedPHReg
@@ -31,6 +32,7 @@ from robustsparse.saving.fields import Fields, or_removed, pick
 KINDS: dict[str, tuple[Any, str]] = {
     "least squares": (PenalizedOLS, ""),
     "generalised linear": (PenalizedGLM, "family family_parameter"),
+    "multinomial": (PenalizedMNLogit, ""),
     "proportional hazards": (PenalizedPHReg, "ties"),
     "huber": (PenalizedRLM, "t scale"),
     "quantile": (PenalizedQuantReg, "q"),

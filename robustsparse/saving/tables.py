@@ -56,6 +56,7 @@ TABLES = {name: name for name in PUBLIC.split()} | {
     "summary": "_usual_summary",
     "tests": "_evidence",
     "marginal_statistics": "_marginal_statistics",
+    "joint_tests": "_column_tests",
     "local_mfdr": "_local_rates",
     "expected_false_and_mfdr": "_false_discoveries",
     "gradient_and_twins": "_gradient_and_twins",

@@ -179,7 +179,7 @@ def _from_positions(train: Any, test: Any, design: Design) -> Split:
 def require_events(
     splits: Sequence[Split], design: Design, classes: Ints | None
 ) -> None:
-    """Raise if a fold has no event to train on, or only one of two classes."""
+    """Raise if a fold has no event to train on, or only one class."""
     if classes is None:
         return
     levels = design.endog_levels
@@ -187,10 +187,13 @@ def require_events(
     for split in splits:
         trained = classes[split.train > 0]
         if levels and np.ptp(trained) == 0:
+            first, *others = np.bincount(design.endog.astype(np.int64))
+            rest = zip(map(show, levels[1:]), others, strict=True)
             raise ValueError(
                 f"A fold has only one class to train on: {show(levels[0])} has "
-                f"{messages.count((classes == 0).sum(), 'row')} and {show(levels[1])} "
-                f"has {classes.sum():,}. {remedy}"
+                + messages.count(first, "row")
+                + "".join(f" and {level} has {size:,}" for level, size in rest)
+                + f". {remedy}"
             )
         if not trained.any():
             raise ValueError(

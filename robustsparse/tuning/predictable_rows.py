@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.losses.multinomial import Multinomial
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
@@ -43,6 +44,9 @@ def predictable_rows(
         np.full(split.test.size, fit.alphas.size > 0)
         for split, fit in zip(splits, starts[1:], strict=True)
     ]
+    if isinstance(loss, Multinomial):  # A fold cannot predict a class that it lacks.
+        for marks, split in zip(kept, splits, strict=True):
+            marks &= np.isin(loss.response[split.test], loss.response[split.train > 0])
     (free,) = ((problem.penalty_weights == 0) & ~matrix.constant).nonzero()
     if free.size == 0 or start.alphas.size == 0:
         return kept
@@ -63,7 +67,11 @@ def predictable_rows(
         if marks.any():
             fold = Fold(part.loss, split.test, fit.intercepts, fit.coefs)
             pieces = map_held_out(lambda _, rows, eta: eta[0], matrix, [fold], 1)
-            moves = np.concatenate(pieces) - linear[split.test]
+            held_out = np.concatenate(pieces, axis=-1)
+            moves = held_out - linear[..., split.test]
+            if isinstance(loss, Multinomial):
+                own = loss.take(split.test).log_probability
+                moves = own(held_out) - own(linear[:, split.test])
             if not loss.has_intercept:
                 moves -= np.median(moves)
             marks &= (np.abs(moves) <= FARTHEST_MOVE) | ~matters[split.test]

@@ -24,6 +24,7 @@ def model(request):
 def clean(data, model):
     y = np.exp(1 + data.a / 2 + data.y / 5)
     y = y.round() if model.__name__ == "PenalizedGLM" else y
+    y = pd.qcut(y + data.index % 5, 3, False) if model is rs.PenalizedMNLogit else y
     return data[["a", "k", "t"]].assign(y=y, t=np.where(data.t, "on", "off"))
 
 
@@ -41,11 +42,13 @@ def test_untidy_data_gives_the_clean_fit(model, clean):
 
     fit = model.from_formula("y ~ .", untidy, **options(model, untidy)).fit()
 
-    pd.testing.assert_series_equal(fit.params, expected.params, rtol=1e-8)
+    assert fit.params.index.equals(expected.params.index)
+    assert_allclose(fit.params, expected.params, rtol=1e-8)
     assert fit.nobs == 60
     predicted = fit.predict(untidy.iloc[:, ::-1])
     assert predicted.index.equals(untidy.index)
-    assert_allclose(predicted, [np.nan, *expected.predict(clean), np.nan], rtol=1e-8)
+    assert_allclose(predicted.iloc[1:-1], expected.predict(clean), rtol=1e-8)
+    assert predicted.iloc[[0, -1]].isna().to_numpy().all()
 
 
 def test_a_frame_with_integer_labels_is_fitted_and_summarised(model, clean):
@@ -53,6 +56,6 @@ def test_a_frame_with_integer_labels_is_fitted_and_summarised(model, clean):
     fit = model(clean.y, exog, **options(model, clean)).fit()
     bare = model(clean.y.to_numpy(), exog.to_numpy(), **options(model, clean)).fit()
 
-    assert fit.params[7] == pytest.approx(bare.params["x1"], rel=1e-8)
+    assert_allclose(fit.params.loc[7], bare.params.loc["x1"], rtol=1e-8)
     assert_allclose(fit.predict(exog[[0, 7]]), bare.predict(exog.to_numpy()), rtol=1e-8)
     assert "\n7 " in str(fit.summary())

@@ -1,0 +1,84 @@
+"""The check of a path whose columns have a coefficient for each class."""
+
+import numpy as np
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.path.basis import Basis
+from robustsparse.path.classes.stepper import with_intercept
+from robustsparse.path.contract import Segment
+from robustsparse.path.follower import PathFollower
+from robustsparse.path.kkt import FullGradient, Violations, measure_violations
+from robustsparse.penalties.regularizer import Groups, excess_at_zero
+
+
+class ClassGradient(FullGradient):
+    """Knows each column's gradient by its length over the classes."""
+
+    def __init__(
+        self, basis: Basis, scores: Floats, alphas: Floats, weights: Floats | None
+    ) -> None:
+        _, self.n_classes, nobs = scores.shape
+        alphas = alphas.repeat(self.n_classes)
+        super().__init__(basis, scores.reshape(-1, nobs), alphas, weights)
+
+    def receive(self, products: np.ndarray, error: float) -> None:
+        """Take the products of `vectors` with Z, and a bound on their errors."""
+        super().receive(products, error * np.sqrt(self.n_classes))
+        values = self.values.reshape(-1, self.n_classes, products.shape[1])
+        self.values = np.sqrt(np.einsum("akj,akj->aj", values, values))
+        if error:  # The sum rounds too.
+            self.values *= 1 + self.n_classes * np.finfo(values.dtype).eps
+        self.units = self.units[:: self.n_classes]
+
+
+class ClassFollower(PathFollower):
+    """Follows a multinomial path. Its stepper gives the candidates' own gradients."""
+
+    def share_with(self, count: int) -> None:
+        """Keep to the memory that is due to one of `count` followers in step."""
+        super().share_with(count)
+        if max(self.problem.matrix.shape) * self.longest * len(self.coef) > 2**22:
+            self.length = self.longest = max(self.longest // len(self.coef), 2)
+
+    def _prepare_gradient(self, segment: Segment, alphas: Floats) -> None:
+        if segment.scores is not None and alphas.size:
+            weights = self.loss.weights if self.problem.intercept else None
+            self.full_gradient = ClassGradient(
+                self.basis, segment.scores, alphas, weights
+            )
+
+    def _null_gradient(self, null: Segment) -> Floats:
+        assert null.gradient is not None
+        return np.linalg.norm(null.gradient[..., :-1], axis=1)
+
+    def _check(
+        self, segment: Segment, full: FullGradient | None, alphas: Floats
+    ) -> tuple[Violations, Ints, Floats]:
+        """Check each group's coefficients for all classes as one wider group."""
+        assert segment.gradient is not None
+        assert segment.curvature is not None
+        basis, index, n_classes = self.basis, self.candidates.index, len(self.coef)
+        groups = with_intercept(basis.groups(index))
+        groups = Groups._make([part.repeat(n_classes) for part in groups])
+        groups.width[:] *= n_classes * (np.arange(groups.width.size) % n_classes == 0)
+        units = np.append(basis.units[index], min(1.0, basis.largest_unit))
+        coefs = np.concatenate([segment.coefs, segment.intercepts[..., None]], axis=2)
+        penalty, _, worst, in_units = measure_violations(
+            groups,
+            self.setup.shape,
+            units.repeat(n_classes),
+            alphas,
+            segment.gradient.transpose(0, 2, 1).reshape(alphas.size, -1),
+            coefs.transpose(0, 2, 1).reshape(alphas.size, -1),
+            segment.curvature.repeat(n_classes, axis=1),
+        )
+        missed = np.zeros(alphas.size)  # The stepper has seen the whole block.
+        if full is not None:
+            (outside,) = (full.suspects() & ~self.candidates.held).nonzero()
+            sizes = full.sizes(outside)
+            excess = excess_at_zero(basis.groups(), outside, alphas[:, None], sizes)
+            missed = excess.max(axis=1, initial=0.0)
+            worst = np.maximum(worst, missed)
+            excess *= basis.units[outside]
+            in_units = np.maximum(in_units, excess.max(axis=1, initial=0.0))
+        return Violations(penalty, missed, worst, in_units), index, segment.coefs

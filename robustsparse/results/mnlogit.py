@@ -1,0 +1,401 @@
+"""The results of penalised multinomial logistic regression."""
+
+from dataclasses import replace
+from typing import Any, Self, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from robustsparse.arrays import Floats
+from robustsparse.data.messages import count, listing
+from robustsparse.exceptions import warn
+from robustsparse.fitting import solve_unpenalized
+from robustsparse.inference.classes.models import ClassModel
+from robustsparse.inference.classes.table import weigh_classes
+from robustsparse.inference.evidence import Evidence
+from robustsparse.inference.quadratic import uncentering
+from robustsparse.inference.sandwich import TermTest
+from robustsparse.losses.multinomial import Multinomial
+from robustsparse.path.classes.convexity import is_locally_convex
+from robustsparse.path.solutions import Solutions
+from robustsparse.records import lazy, record
+from robustsparse.report.plots.coefficients import plot_coefficients
+from robustsparse.report.summary import Facts, Table
+from robustsparse.results.base import check_level, check_prediction, has_new_rows
+from robustsparse.results.evidence import variance_note
+from robustsparse.results.mnlogit_path import absent, class_index
+from robustsparse.results.path import PenalizedPath
+from robustsparse.results.penalized import PenalizedResults
+from robustsparse.results.penalized_summary import caveats
+from robustsparse.results.variants import relatedness_notes, table_with_variants
+from robustsparse.runtime.parallel import own_threads
+from robustsparse.tuning.choice import Tuning
+from robustsparse.tuning.held_out import predict_held_out
+
+# The search for runaway coefficients may take this many products in a step.
+LARGEST_SEARCH = 2e9
+
+
+@record
+class PenalizedMNLogitResults(PenalizedResults):
+    """A penalised fit of several classes. Weights count as if their mean were one.
+
+    What other fits give as a Series is here a frame, with a column for each class.
+    Coefficients sum to zero over the classes, so the difference of two is the change in
+    their log odds. `intercept`, `slopes` and `linear` have a row for each class.
+    """
+
+    _internal = """
+    signals mfdr get_influence get_prediction plot_diagnostics variants plot_manhattan
+    write_scores
+    """
+    signals, get_prediction = absent("signals"), absent("get_prediction")
+    mfdr = _local_rates = absent("mfdr")
+    get_influence = absent("get_influence")
+    plot_diagnostics = absent("plot_diagnostics")
+    variants = _marginal_statistics = absent("variants")
+    plot_manhattan, write_scores = absent("plot_manhattan"), absent("write_scores")
+
+    @classmethod
+    def from_solution(
+        cls,
+        path: PenalizedPath,
+        solution: Solutions,
+        converged: bool,
+        tuning: Tuning | None,
+    ) -> Self:
+        """Return the results for a solution of the path's problem."""
+        return cls(
+            model=path.model,
+            **_coefficients(path, solution),
+            converged=converged,
+            path=path,
+            solution=solution,
+            tuning=tuning,
+        )._checked()
+
+    @lazy
+    def classes(self) -> pd.Index:
+        """The labels of the classes."""
+        return class_index(self.model.design)
+
+    @lazy
+    def params(self) -> pd.DataFrame:
+        """The coefficients of each column for each class, on the data's own scale."""
+        return self._by_name(self.intercept, self.slopes)
+
+    @lazy
+    def resid(self) -> pd.DataFrame:
+        """For each training row, 1 in its own class, less the fitted probabilities."""
+        return self._by_row(self._loss.indicators - self._mean(self.linear))
+
+    def predict(  # type: ignore[override]
+        self,
+        new: Any = None,
+        *,
+        which: str = "mean",
+        genotypes: Any = None,
+        selected_only: bool = False,
+    ) -> pd.DataFrame:
+        """Predict each class's probability; ``idxmax(axis=1)`` names the likeliest.
+
+        Parameters
+        ----------
+        new : DataFrame or array, optional
+            The rows to predict; the training rows by default. A frame's columns
+            are matched by name. A row gives NaN if it has a missing value, or a new
+            level of a factor that the fit uses.
+        which : {"mean", "linear"}
+            The probabilities, or the linear predictors.
+        genotypes : Genotypes, DataFrame or array, optional
+            Those of the new rows, if the model has them.
+        selected_only : bool
+            Read only the columns that the non-zero coefficients need. The others may
+            be absent or have gaps. An array then holds just the selected columns.
+        """
+        per_row = {"genotypes": genotypes}
+        check_prediction(new, which, per_row)
+        link = np.asarray if which == "linear" else self._mean
+        if not has_new_rows(new, per_row):
+            return self._by_row(link(self.linear))
+        rows, linear = self._read_new(new, per_row, selected_only)
+        return pd.DataFrame(link(linear).T, rows.index, self.classes)
+
+    def pred_table(self) -> pd.DataFrame:
+        """Count the training rows by their class, down, and their likeliest, across."""
+        loss, likeliest = self._loss, np.argmax(self.linear, axis=0)
+        counts = (loss.indicators * loss.counts) @ np.eye(loss.n_classes)[likeliest]
+        across = self.classes.rename("predicted")
+        return pd.DataFrame(counts.astype(np.int64), self.classes, across)
+
+    @property
+    def df_model(self) -> int:
+        """The number of free slopes: one less than the classes, per selected column."""
+        return self.support.size * (self.classes.size - 1)
+
+    @property
+    def deviance(self) -> float:
+        """Minus twice the log-likelihood."""
+        return 2 * self.nobs * float(self.solution.losses[0])
+
+    @lazy
+    def null_deviance(self) -> float:
+        """The deviance of the classes' shares alone."""
+        return 2 * self.nobs * self._loss.null_value()
+
+    @lazy
+    def convex(self) -> bool:
+        """Whether the objective is locally convex in the selected columns."""
+        if self.problem.penalty.is_convex or not self.alpha:
+            return True
+        self.problem.matrix.require_unchanged()
+        return bool(is_locally_convex(self.problem, self.solution)[0])
+
+    @lazy
+    def diverging(self) -> pd.Index:
+        """The selected columns that separate some rows, and have no finite estimate."""
+        slack = 1e-6 * (self.path.alpha_max or 1.0)
+        # Where a penalty holds a coefficient back, the gradient is far from zero.
+        is_free = np.linalg.norm(self.gradient[:, self.support], axis=0) <= slack
+        free, problem = self.support[is_free], self.problem
+        work = self.linear.shape[1] * (free.size * self.classes.size) ** 2
+        if not 0 < work <= LARGEST_SEARCH or self.kkt > 1e-6:
+            return self.selected[:0]
+        columns = problem.matrix.columns(free) + uncentering(problem, free)[:, None]
+        ones = np.ones((int(problem.intercept), columns.shape[1]))
+        model = ClassModel(self._loss, np.vstack([columns, ones]))
+        return self.selected[is_free][model.runaway(self.linear)[: free.size]]
+
+    def refit(self) -> Self:
+        """Return the fit on the selected columns alone, with no penalty."""
+        if self.refit_of is not None or self.df_model == 0:
+            return replace(self, refit_of=self.refit_of or self)
+        problem = self.problem.on_columns(self.support, self.selected_columns)
+        narrow, converged = solve_unpenalized(problem, self.path.settings)
+        coefs = np.zeros(self.slopes.shape)
+        coefs[:, self.support] = narrow.coefs.toarray().reshape(len(coefs), -1)
+        solution = replace(narrow, coefs=sparse.csr_array(coefs.reshape(1, -1)))
+        return replace(
+            self,
+            **_coefficients(self.path, solution),
+            converged=converged,
+            solution=solution,
+            refit_of=self,
+        )._checked()
+
+    # Inference, which a refit shares with its original.
+
+    @lazy
+    def joint_tests(self) -> pd.DataFrame:
+        """For each selected column, the test that it has no effect on any class.
+
+        The frame is like that of `wald_test_terms`, and its p-values allow for the
+        search.
+        """
+        names = self.model.design.names[self._evidence.columns]
+        frame = pd.DataFrame(self._column_tests, names, TermTest._fields[1:])
+        return frame.astype({"df_constraint": np.int64})
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return intervals at level ``1 - alpha``, by column and class.
+
+        They are given that a column was selected, and always hold `params`.
+        """
+        check_level(alpha)
+        lower, upper = map(self._by_param, self._evidence.limits(alpha))
+        limits = np.minimum(lower, self.params), np.maximum(upper, self.params)
+        return pd.DataFrame(np.column_stack(list(map(np.ravel, limits))), self._pairs)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the covariance of `debiased`, if one model holds all the columns."""
+        evidence = self._evidence
+        if evidence.correlation is None:
+            raise ValueError(
+                "these columns are not estimated in one model, so they have no joint "
+                "covariance; fit the columns of interest with alpha=0"
+            )
+        places = self._by_param(np.arange(evidence.errors.shape[1], dtype=float))
+        known = places.notna().to_numpy().ravel()
+        order = np.ravel(places)[known].astype(np.int64)
+        errors, names = evidence.errors[0, order], self._pairs[known]
+        cov = evidence.correlation[np.ix_(order, order)] * errors * errors[:, None]
+        return pd.DataFrame(cov, names, names)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the numbers on each selected column and class.
+
+        The intervals are at level ``1 - alpha``.
+        """
+        name = "t" if np.isfinite(self._evidence.df).any() else "z"
+        lower, upper = self.conf_int(alpha).to_numpy().T
+        columns = {
+            "coef": self.params,
+            "debiased": self.debiased,
+            "std err": self.bse,
+            name: self.tvalues,
+            f"P>|{name}|": self.pvalues,
+            f"[{alpha / 2:g}": lower,
+            f"{1 - alpha / 2:g}]": upper,
+        }
+        frame = pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, self._pairs)
+        return frame[self._reported().repeat(self.classes.size)]
+
+    @lazy
+    def cv_fittedvalues(self) -> pd.DataFrame:
+        """Each row's mean probabilities by the folds that held it out; else NaN."""
+        if not (self.tuning and self.tuning.n_folds):
+            raise ValueError("this fit was not cross-validated")
+        rows, counts, linear = predict_held_out(self.problem, self.tuning.folds)
+        nobs, means = self.model.design.nobs, counts * self._mean(linear)
+        totals = np.array([np.bincount(rows, mean, nobs) for mean in means])
+        tests = totals.sum(axis=0)
+        return self._by_row(totals / np.where(tests, tests, np.nan))
+
+    def plot_coefficients(
+        self, alpha: float = 0.05, *, max_rows: int = 30, ax: Any = None
+    ) -> Any:
+        """Draw the selected columns' coefficients by class, and return the figure.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals' level is ``1 - alpha``.
+        max_rows : int
+            Of more coefficients than this, draw the largest.
+        ax : Axes, optional
+        """
+        frame = self.summary_frame(alpha)
+        frame = frame[frame.index.get_level_values(0) != self.model.design.intercept]
+        coefs = frame["coef"].set_axis([f"{j}: {k}" for j, k in frame.index])
+        label = f"Coefficient, with {100 * (1 - alpha):g}% interval"
+        return plot_coefficients(
+            coefs, frame.to_numpy()[:, -2:], max_rows=max_rows, xlabel=label, ax=ax
+        )
+
+    def _checked(self) -> Self:
+        if len(self.diverging):
+            warn(self._divergence_note(), ConvergenceWarning)
+        return self
+
+    def _divergence_note(self) -> str:
+        return (
+            f"There is no finite estimate for {listing(self.diverging.tolist())}: some "
+            "rows are separated from a class. The coefficients shown are where the "
+            "likelihood stopped rising measurably. Merge rare levels or classes, or "
+            "penalise these columns with a ridge part or the lasso."
+        )
+
+    def _fit_facts(self) -> Facts:
+        deviances = [("Deviance", self.deviance), ("Null deviance", self.null_deviance)]
+        return [("Classes", self.classes.size), *deviances, *super()._fit_facts()]
+
+    def _tables(self, alpha: float) -> list[Table]:
+        check_level(alpha)
+        if not (shown := self._reported()).any():
+            return []
+        coefs = self.params[shown].set_axis(map(str, self.classes), axis=1)
+        tables = [Table(frame=coefs, title="Coefficients by class")]
+        tests = self.joint_tests
+        if tests["pvalue"].notna().any():
+            header = "adj. P>F" if self._evidence.n_searched else "P>F"
+            tests = tests.set_axis(["F", "df", "df denom", header], axis=1)
+            if not self.model.design.n_clusters:
+                tests = tests.drop(columns="df denom")
+            (found,) = (tests[header] < 0.05).to_numpy().nonzero()
+            title = "Joint tests of no effect on any class"
+            table = Table(frame=tests, title=title, pinned=found.tolist())
+            tables.append(table_with_variants(table, self.model.design))
+        return tables
+
+    def _notes(self) -> list[str]:
+        evidence, design = self._evidence, self.model.design
+        notes = [self._divergence_note()] if len(self.diverging) else []
+        notes += caveats(self)
+        if not evidence.columns.size:
+            return [*notes, "No column was selected."]
+        notes.append(
+            "Coefficients sum to zero over the classes; summary_frame() has their "
+            "errors and intervals."
+        )
+        if evidence.separating:
+            separating = listing(design.names[list(evidence.separating)])
+            notes.append(
+                "Columns that separate classes in their model have score tests, and no "
+                f"estimates by class: {separating}."
+            )
+        if evidence.aliases:
+            aliased = listing(design.names[list(evidence.aliases)])
+            notes.append(f"Aliased columns have no test of their own: {aliased}.")
+        if evidence.n_searched:
+            beside = "all others" if evidence.is_full else "those of a double selection"
+            notes.append(
+                f"Each column is tested beside {beside}, and the p-values of penalised "
+                "ones are adjusted for searching "
+                f"{count(evidence.n_searched, 'column')}."
+            )
+        notes += relatedness_notes(design, design.n_clusters)
+        return [*notes, variance_note(self.path.settings.cov_type, design.n_clusters)]
+
+    @lazy
+    def _weighed(self) -> tuple[Evidence, Floats]:
+        problem, settings = self.problem, self.path.settings
+        terms = self.model.design.term_of if problem.groups is None else problem.groups
+        with own_threads(settings.n_jobs):
+            problem.matrix.require_unchanged()
+            (shown,) = self._shown_columns.nonzero()
+            return weigh_classes(problem, self.alpha, shown, terms, settings.cov_type)
+
+    def _weigh(self) -> Evidence:
+        # A file must hold both parts or neither.
+        evidence, vars(self)["_column_tests"] = self._weighed
+        return evidence
+
+    @lazy
+    def _column_tests(self) -> Floats:
+        return self.refit_of._column_tests if self.refit_of else self._weighed[1]  # type: ignore[attr-defined]
+
+    @property
+    def _joint_evidence(self) -> Evidence:  # type: ignore[override]
+        return self._evidence
+
+    @property
+    def _loss(self) -> Multinomial:
+        return cast(Multinomial, self.problem.loss)
+
+    @property
+    def _n_params(self) -> int:
+        has_intercept = self.model.design.intercept is not None
+        return self.df_model + has_intercept * (self.classes.size - 1)
+
+    @property
+    def _pairs(self) -> pd.MultiIndex:
+        return pd.MultiIndex.from_product([self.params.index, self.classes])
+
+    def _by_name(self, intercepts: Any, slopes: Floats) -> pd.DataFrame:
+        layout = self.model.design.layout
+        values = layout.arrange(intercepts, slopes).T
+        return pd.DataFrame(values, layout.param_names, self.classes)
+
+    def _by_param(self, values: Floats) -> pd.DataFrame:
+        values = values.reshape(self.classes.size, -1)
+        slopes = np.full(self.slopes.shape, np.nan)
+        slopes[:, self._evidence.columns] = values[:, 1:]
+        return self._by_name(values[:, 0], slopes)
+
+    def _by_row(self, values: Floats) -> pd.DataFrame:
+        return self.model.design.label_rows(values.T.copy(), self.classes)
+
+
+def _coefficients(path: PenalizedPath, solution: Solutions) -> dict[str, Any]:
+    """Return the `intercept`, the `slopes` and the `linear` of one solution."""
+    matrix, ((intercept,), slopes) = (
+        path.problem.matrix,
+        path.problem.on_data_scale(solution),
+    )
+    return {
+        "intercept": intercept,
+        "slopes": slopes.toarray().reshape(intercept.size, matrix.shape[1]),
+        "linear": solution.linear(matrix)[0],
+    }
