@@ -72,6 +72,9 @@ def path_rates(
     """Return each alpha's expected number of false selections, and their share."""
     loss, basis = problem.loss, make_basis(problem)
     groups = _Groups(problem, basis)
+    if problem.is_ridge:  # It keeps every column, whatever the evidence.
+        kept = np.full(solutions.alphas.size, float(groups.ranks.size))
+        return kept, np.sign(kept)
     df = loss.nobs - solutions.n_selected - problem.intercept
     weights = groups.mean(basis.l1_weight)
     (kinds, ranks), counts = np.unique(

@@ -20,6 +20,7 @@ from robustsparse.path.budgets import LARGEST_GRAM
 from robustsparse.path.candidates import NO_COLUMNS
 from robustsparse.path.contract import Segment, Setup, Start, Stepper
 from robustsparse.path.descent.stepper import GramStepper, Products
+from robustsparse.path.solutions import NULL_ALPHA
 from robustsparse.penalties.regularizer import Groups
 
 # A component with less than this share of the largest variance is rounding error.
@@ -67,10 +68,15 @@ class GramRidgeStepper(GramStepper):
         self, block: Block, start: Start, alphas: Floats, tolerance: float
     ) -> Segment:
         """Solve the first few alphas."""
-        coefs = self.spectrum.solve(alphas)
+        if alphas[0] == NULL_ALPHA:
+            return self.describe(self.spectrum.solve(np.array([np.inf])))
+        with np.errstate(over="ignore"):
+            ridges = alphas[:, None] * block.groups.l2_weight
+        # Descent must never start from a slope whose ridge has overflowed.
+        coefs = self.spectrum.solve(alphas) * (ridges < np.inf)
         segment = self.describe(coefs)
         assert segment.gradient is not None
-        gaps = segment.gradient - alphas[:, None] * coefs * block.groups.l2_weight
+        gaps = segment.gradient - coefs * np.where(coefs, ridges, 0.0)
         if np.abs(gaps).max(initial=0) <= tolerance:
             return segment
         # Very uneven weights cost the decomposition digits, which descent restores.

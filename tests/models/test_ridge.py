@@ -71,6 +71,16 @@ def test_tuning_finds_the_best_alpha_of_a_plain_cross_validation(shape):
     assert fit.tuning.score < 1.002 * min(map(score, np.geomspace(1e-4, 1e4, 17)))
 
 
+@pytest.mark.parametrize("alpha", [0.3, 1e295])
+def test_unstandardised_columns_may_differ_vastly_in_size(alpha):
+    y, X = draw(60, 6)
+    sizes = np.array([1e-8, 1e8, 1, 1, 1, 1])
+    fit = rs.PenalizedOLS(y, X * sizes, l1_ratio=0, standardize=False).fit(alpha)
+    ridge = np.minimum(alpha, 1e100) / sizes**2
+    expected = closed_form(y, X, 1.0, ridge, np.ones(60))[0]
+    assert_allclose(fit.slopes * sizes, expected[1:], atol=1e-7)
+
+
 def test_collinear_spectra_get_a_very_small_ridge():
     meats = public("modeldata", "meats")
     fit = rs.PenalizedOLS(meats["fat"], meats.iloc[:, :100], l1_ratio=0).fit()

@@ -93,7 +93,8 @@ def find_direction(q: Subproblem, tolerance: float) -> int:
         for j in range(first, first + q.groups.width[first]):
             if newton.factored_shift[j] < np.inf or size > q.counts.factored:
                 continue
-            if is_at_bound(q.groups, j, q.coef[j]):
+            # An infinite shift would mark a member as absent, and add it without end.
+            if is_at_bound(q.groups, j, q.coef[j]) | (newton.shift[j] == np.inf):
                 continue
             row = factor[size]
             for i in range(size):
