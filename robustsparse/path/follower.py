@@ -279,6 +279,8 @@ class PathFollower:
         self.advanced = count > 0
         if self.advanced:
             kkt = found.worst_in_units / self.kkt_unit
+            if self.setup.is_ridge:  # A column in huge units must not excuse the rest.
+                kkt = found.worst / self.tolerance_unit
             converged = (kkt <= self.tol) | (found.worst <= self.tolerance)
             intercepts, losses = segment.intercepts + constants, segment.losses
             objective = losses + found.penalty

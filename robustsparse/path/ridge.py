@@ -25,6 +25,8 @@ from robustsparse.penalties.regularizer import Groups
 
 # A component with less than this share of the largest variance is rounding error.
 RANK_TOLERANCE = 1e-14
+# A column with under this share of a typical ridge is kept out of the components.
+SLIGHT_RIDGE = 1e-4
 # The entries of the columns that are copied at once.
 STRIP = 2**20
 
@@ -102,7 +104,7 @@ class RidgeStepper:
             if not self._suits_components(block):
                 return self.stepper.advance(block, start, alphas, tolerance)
             self.components = Components(block, self.loss.weights)
-            self.stepper = self._stepper_of(self.components.block)
+            self.stepper = self._stepper_of(self.components)
         components, end = self.components, self.end
         carries_on = end is not None and np.array_equal(end[0], start.coef)
         coef = end[1] if end and carries_on else components.project(start.coef)
@@ -125,22 +127,27 @@ class RidgeStepper:
             return False  # Sweeps over sparse columns need no square matrix at all.
         return bool(np.count_nonzero(groups.l2_weight) > n_rows)
 
-    def _stepper_of(self, block: Block) -> Stepper:
-        if isinstance(self.loss, GaussianLoss):
+    def _stepper_of(self, components: "Components") -> Stepper:
+        block = components.block
+        is_even = not block.groups.l2_weight[: components.free.size].any()
+        if isinstance(self.loss, GaussianLoss) and is_even:
             return _ClosedForm(self.loss, self.setup, block)
         return self.make_stepper(self.loss, self.setup)
 
 
 class Components:
-    """A `block` of the unpenalised columns, and then the others' principal components.
+    """A `block` of the nearly unpenalised columns, then the others' components.
 
     They come from the matrix of the rows' products. Rows of no weight get zeros.
     """
 
     def __init__(self, block: Block, weights: Floats) -> None:
         l2_weight, nobs = block.groups.l2_weight, weights.size
-        self.source, (self.free,) = block.columns, (l2_weight == 0).nonzero()
-        self.priors = 1 / np.where(l2_weight > 0, l2_weight, np.inf)
+        # A column with next to no ridge would drown the others in rounding error.
+        typical = np.sort(l2_weight[l2_weight > 0])[np.count_nonzero(weights)]
+        is_free = l2_weight < SLIGHT_RIDGE * typical
+        self.source, (self.free,) = block.columns, is_free.nonzero()
+        self.priors = 1 / np.where(is_free, np.inf, l2_weight)
         (rows,), roots = weights.nonzero(), np.sqrt(weights)
         products = _row_products(self.source, self.priors, nobs)[np.ix_(rows, rows)]
         variances, axes = _principal_axes(products * np.outer(roots[rows], roots[rows]))
@@ -150,7 +157,10 @@ class Components:
         picks = sparse.eye_array(l2_weight.size, format="csr")[self.free]
         dense[:first] = self._combine(picks, nobs)
         self.weighted = dense[first:] * weights
-        zeros, ridge = np.zeros(len(dense)), np.append(np.zeros(first), 1 / variances)
+        zeros, ridge = (
+            np.zeros(len(dense)),
+            np.append(l2_weight[self.free], 1 / variances),
+        )
         width = np.ones(len(dense), np.int64)
         groups = Groups(width, zeros, ridge, zeros - np.inf, zeros + np.inf)
         self.block = Block(NO_COLUMNS._replace(dense=dense), groups, True)

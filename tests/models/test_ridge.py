@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from scipy.special import expit
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
 from tests.from_r.data import BOSTON, assert_same_params, public, stored
@@ -71,14 +72,16 @@ def test_tuning_finds_the_best_alpha_of_a_plain_cross_validation(shape):
     assert fit.tuning.score < 1.002 * min(map(score, np.geomspace(1e-4, 1e4, 17)))
 
 
-@pytest.mark.parametrize("alpha", [0.3, 1e295])
-def test_unstandardised_columns_may_differ_vastly_in_size(alpha):
-    y, X = draw(60, 6)
-    sizes = np.array([1e-8, 1e8, 1, 1, 1, 1])
-    fit = rs.PenalizedOLS(y, X * sizes, l1_ratio=0, standardize=False).fit(alpha)
-    ridge = np.minimum(alpha, 1e100) / sizes**2
-    expected = closed_form(y, X, 1.0, ridge, np.ones(60))[0]
-    assert_allclose(fit.slopes * sizes, expected[1:], atol=1e-7)
+@pytest.mark.parametrize("size", [6, 250])
+def test_unstandardised_columns_may_differ_vastly_in_size(size):
+    y, X = draw(60, size)
+    sizes = np.append([1e-8, 1e8], np.ones(size - 2))
+    model = rs.PenalizedOLS(y, X * sizes, l1_ratio=0, standardize=False)
+    expected = closed_form(y, X, 0.3, 1 / sizes**2, np.ones(60))[0]
+    assert_allclose(model.fit(0.3).slopes * sizes, expected[1:], atol=1e-7)
+    # A ridge beyond floating point cannot be checked, and must not derail the solver.
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        assert_allclose(model.fit(1e295).slopes, 0, atol=1e-200)
 
 
 def test_collinear_spectra_get_a_very_small_ridge():
