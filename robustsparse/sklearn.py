@@ -265,6 +265,10 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
             raise ValueError(f"y has only one class, {classes[0]}")
         options = self._model_options(sample_weight, groups)
         if classes.size > 2:
+            if self.bounds is not None:
+                raise ValueError(
+                    f"bounds are for two classes, but y has {classes.size}"
+                )
             model = PenalizedMNLogit(y, X, **options)
             # A class whose rows all have zero weight is not among those fitted.
             self.classes_ = np.unique(y[model.design.kept])
