@@ -24,6 +24,7 @@ LAYERS = [
     ["path"],
     ["tuning"],
     ["inference"],
+    ["proofs"],
     ["robust", "fitting"],
     ["report"],
     ["results"],

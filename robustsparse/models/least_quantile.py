@@ -1,6 +1,5 @@
 """Least quantile of squares, and least median of squares."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from robustsparse.checks import require_count
 from robustsparse.exceptions import warn
 from robustsparse.fitting import check_cov_type
 from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.proofs.schedule import Limits
+from robustsparse.proofs.verdict import proof_fields
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.robust.lqs.methods import METHODS, MethodOptions, solve
 from robustsparse.robust.lqs.problem import QuantileProblem
@@ -122,28 +123,28 @@ class LeastQuantile(HighBreakdownModel):
         seed : int or None
             The same seed gives the same fit, for any `n_jobs`.
         n_jobs : int, optional
-            The number of threads for the heuristic; all cores by default.
+            The number of threads; all cores by default.
         progress : bool, optional
             Whether to show the time and gap. By default, long interactive fits do.
         """
-        _check_options(method, time_limit, gap, warm_start)
+        limits = Limits.read(method, METHODS, time_limit, gap)
+        _check_options(method, time_limit, warm_start)
         check_cov_type(cov_type)
         if seed is not None:
             require_count("seed", seed, 0)
         options = MethodOptions(
-            method=method,
-            time_limit=time_limit,
-            gap=float(gap),
+            limits=limits,
             warm_start=warm_start,
             start=None if start_params is None else self._read_start(start_params),
             seed=seed,
             n_jobs=count_workers(n_jobs),
         )
         with Progress("Searching", show=progress) as bar, serial_blas():
-            solution = solve(
-                QuantileProblem(self._problem.whitened, self.keep), options, bar
+            problem = QuantileProblem(
+                self._problem.whitened, self.keep, self._problem.predictors
             )
-            fields = self._raw_fields(solution.coef, summed=False)
+            solution = solve(problem, options, bar)
+            fields = self._raw_fields(solution.bounds.best.coef, summed=False)
         if not solution.converged and solution.status != "time_limit":
             warn(
                 "The fit was still improving when its refits ran out. Pass its params "
@@ -152,18 +153,13 @@ class LeastQuantile(HighBreakdownModel):
             )
 
         unit = self._problem.whitened.unit
-        lower_bound = min(solution.lower * unit, fields["level"])
-        trace = solution.history * [1.0, unit, unit]
-        trace[-1, 1:] = fields["level"], lower_bound
         return LeastQuantileResults(
             **fields,
+            **proof_fields(solution.bounds, solution.status, unit, fields["level"]),
             cov_type=cov_type,
             converged=solution.converged,
             method=method,
-            status=solution.status,
-            lower_bound=lower_bound,
             big_m=solution.big_m * unit,
-            trace=trace,
         )
 
     def _read_start(self, start_params: Any) -> Floats:
@@ -190,22 +186,11 @@ class LeastQuantile(HighBreakdownModel):
         return coef
 
 
-def _check_options(method: Any, time_limit: Any, gap: Any, warm_start: Any) -> None:
-    if method not in METHODS:
-        listed = ", ".join(map(repr, METHODS))
-        raise ValueError(f"method must be one of {listed}, not {method!r}")
-    if time_limit is not None and not (
-        isinstance(time_limit, Real) and float(time_limit) > 0
-    ):
-        raise ValueError(
-            f"time_limit must be a positive number of seconds, not {time_limit!r}"
-        )
+def _check_options(method: str, time_limit: float | None, warm_start: Any) -> None:
     if method == "milp" and time_limit == np.inf:
         raise ValueError(
             'method="milp" cannot be interrupted: give a finite time_limit'
         )
-    if not (isinstance(gap, Real) and 0 <= float(gap) < 1):
-        raise ValueError(f"gap must be a share, at least 0 and under 1, not {gap!r}")
     if not isinstance(warm_start, bool | np.bool_):
         raise TypeError(
             f"warm_start must be True or False, not {warm_start!r}; give coefficients "

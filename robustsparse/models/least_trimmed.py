@@ -9,10 +9,14 @@ from robustsparse.checks import require_count
 from robustsparse.exceptions import warn
 from robustsparse.fitting import check_cov_type
 from robustsparse.models.high_breakdown import HighBreakdownModel
+from robustsparse.proofs.bounds import Bounds
+from robustsparse.proofs.schedule import Limits
+from robustsparse.proofs.verdict import proof_fields
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
 from robustsparse.robust.lts import search as trimming
+from robustsparse.robust.lts.exact import TrimmedProblem, prove_trimmed
 from robustsparse.runtime.parallel import count_workers, serial_blas
-from robustsparse.runtime.progress import Progress
+from robustsparse.runtime.progress import SILENT, Progress
 
 
 class LeastTrimmedSquares(HighBreakdownModel):
@@ -42,7 +46,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
 
     See Also
     --------
-    LeastQuantile : As resistant, and able to prove its optimum.
+    LeastQuantile : As resistant, and quicker to prove optimal.
 
     References
     ----------
@@ -79,17 +83,28 @@ class LeastTrimmedSquares(HighBreakdownModel):
 
     def fit(
         self,
+        method: str = "fast",
         *,
+        time_limit: float | None = None,
+        gap: float = 0.0,
         n_starts: int | None = None,
         cov_type: str = "robust",
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> LeastTrimmedSquaresResults:
-        """Search for the minimum from many starts. It is not proven to be global.
+        """Search for the minimum from many starts. On request, prove it global.
 
         Parameters
         ----------
+        method : {"fast", "exact"}
+            ``"exact"`` goes on to branch and bound until it has a proof, which can take
+            longer than anyone can wait.
+        time_limit : float, optional
+            Seconds after which ``"exact"`` returns the best fit and bound so far. The
+            fast search always finishes first.
+        gap : float
+            Stop once ``(objective - lower_bound) / objective`` is at most this.
         n_starts : int, optional
             The number of random starts: 500, or up to 3,000 with few rows for the
             columns.
@@ -102,6 +117,11 @@ class LeastTrimmedSquares(HighBreakdownModel):
         progress : bool, optional
             Whether to show a bar. By default, one appears in long interactive fits.
         """
+        limits = Limits.read(method, ("fast", "exact"), time_limit, gap)
+        if method == "fast" and (gap or time_limit is not None):
+            raise ValueError(
+                'time_limit and gap belong to the proof: add method="exact"'
+            )
         if n_starts is None:
             n_starts = trimming.default_starts(
                 self.design.nobs, len(self._problem.whitened.rotation)
@@ -111,25 +131,44 @@ class LeastTrimmedSquares(HighBreakdownModel):
         if seed is not None:
             require_count("seed", seed, 0)
         workers = count_workers(n_jobs)
-        with (
-            Progress("Searching", trimming.STAGES, show=progress) as bar,
-            serial_blas(),
-        ):
-            coef, converged = trimming.least_trimmed(
-                self._problem.whitened.columns,
-                self.keep,
-                n_starts=int(n_starts),
-                rng=np.random.default_rng(seed),
-                n_jobs=workers,
-                progress=bar,
-            )
-            fields = self._raw_fields(coef, summed=True)
+        whitened, rng = self._problem.whitened, np.random.default_rng(seed)
+        problem = TrimmedProblem(whitened, self.keep)
+        stages = trimming.STAGES if method == "fast" else None
+        with Progress("Searching", stages, show=progress) as bar, serial_blas():
+            bounds = Bounds(problem, time_limit, bar)
+
+            def search(progress: Progress = SILENT) -> bool:
+                coef, settled = trimming.least_trimmed(
+                    whitened.columns,
+                    self.keep,
+                    n_starts=int(n_starts),
+                    rng=rng,
+                    n_jobs=workers,
+                    progress=progress,
+                )
+                bounds.offer_run(problem.evaluate(coef))
+                return settled
+
+            converged, status = search(bar), "heuristic"
+            if self.keep == self.design.nobs:  # Least squares is convex.
+                bounds.prove(bounds.best.objective)
+                status = "optimal"
+            elif method == "exact":
+                status = prove_trimmed(bounds, limits, search, int(n_starts), workers)
+                converged = status == "optimal" or problem.is_settled(bounds.best)
+            fields = self._raw_fields(bounds.best.coef, summed=True)
         if not converged:
             warn(
                 f"The best fit was still improving after {trimming.MAX_STEPS} "
                 "concentration steps. Try another seed.",
                 ConvergenceWarning,
             )
+        objective = self.keep * fields["level"] * fields["level"]
         return LeastTrimmedSquaresResults(
-            **fields, cov_type=cov_type, converged=converged, n_starts=int(n_starts)
+            **fields,
+            **proof_fields(bounds, status, whitened.unit * whitened.unit, objective),
+            cov_type=cov_type,
+            converged=converged,
+            method=method,
+            n_starts=int(n_starts),
         )

@@ -1,11 +1,13 @@
 """The results of least trimmed squares."""
 
 from robustsparse.records import record
+from robustsparse.report.summary import Facts
+from robustsparse.results.bounded import BoundedResults
 from robustsparse.results.high_breakdown import HighBreakdownResults
 
 
 @record
-class LeastTrimmedSquaresResults(HighBreakdownResults):
+class LeastTrimmedSquaresResults(HighBreakdownResults, BoundedResults):
     """A least trimmed squares fit, with its outliers and efficient refits.
 
     `params`, `resid` and `predict` belong to the raw fit, which has no standard
@@ -23,9 +25,15 @@ class LeastTrimmedSquaresResults(HighBreakdownResults):
     _summed = True
     _option = "h"
 
+    def _facts(self) -> Facts:
+        facts = super()._facts()
+        return self._with_proof(facts) if self.method == "exact" else facts
+
     def _notes(self) -> list[str]:
         keep = self.problem.keep
         note = f"The raw fit minimises the sum of the {keep:,} least squared residuals."
+        if self.method == "exact":
+            return [note, self._what_is_proven(), *super()._notes()]
         if keep < self.nobs and not self.exact_fit:
             note += (
                 f" It is the best from {self.n_starts:,} starts, not a proven optimum."

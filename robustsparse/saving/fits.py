@@ -7,6 +7,7 @@ from robustsparse.inference.sandwich import TermTest
 from robustsparse.records import Removed
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import Results, as_document
+from robustsparse.results.bounded import BoundedResults
 from robustsparse.results.high_breakdown import HighBreakdownResults
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
@@ -19,7 +20,7 @@ from robustsparse.saving import models, paths
 from robustsparse.saving.fields import Fields, or_removed, pick, row_values
 from robustsparse.saving.tables import describe_tables, is_at_hand, with_tables
 
-PROOF = "status lower_bound big_m method"
+PROOF = "status lower_bound method run_objectives work_needed"
 
 
 @as_document.register
@@ -103,9 +104,10 @@ class _Writer(NamedTuple):
                 return self._raw_fields(fit) | {
                     "kind": "search",
                     "n_starts": fit.n_starts,
+                    **_describe_proof(fit),
                 }
             case LeastQuantileResults():
-                proof = pick(fit, PROOF) | {"history": fit.trace}
+                proof = _describe_proof(fit) | {"big_m": fit.big_m}
                 return self._raw_fields(fit) | {"kind": "proof", **proof}
         raise TypeError(f"cannot save a {type(fit).__name__}")
 
@@ -202,7 +204,15 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
     if not isinstance(problem.whitened, Removed):
         params = model.design.layout.arrange(fields["intercept"], fields["slopes"])
         own["_coef"] = problem.to_coef(params)
+    own |= _rebuild_proof(fields)
     if fields["kind"] == "search":
         return LeastTrimmedSquaresResults, own | {"n_starts": fields["n_starts"]}
-    proof = {name: fields[name] for name in PROOF.split()}
-    return LeastQuantileResults, own | proof | {"trace": fields["history"]}
+    return LeastQuantileResults, own | {"big_m": fields["big_m"]}
+
+
+def _describe_proof(fit: BoundedResults) -> Fields:
+    return pick(fit, PROOF) | {"history": fit.trace}
+
+
+def _rebuild_proof(fields: Fields) -> Fields:
+    return {name: fields[name] for name in PROOF.split()} | {"trace": fields["history"]}

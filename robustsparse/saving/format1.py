@@ -192,8 +192,17 @@ def _fit(fit: Any) -> Fields:
         for name in ("_reweighted", "mm")
         if hasattr(fit, name)
     }
+    shared |= {"run_objectives": np.zeros(0), "work_needed": np.inf}
     if fit.cls == "LeastTrimmedSquaresResults":
-        return shared | {"kind": "search", "n_starts": fit.n_starts}
+        objective = fit.model.keep * fit.level * fit.level
+        return shared | {
+            "kind": "search",
+            "n_starts": fit.n_starts,
+            "method": "fast",
+            "status": "heuristic" if fit.level else "optimal",
+            "lower_bound": 0.0,
+            "history": np.array([[np.nan, objective, 0.0]]),
+        }
     proof = pick(fit, "status lower_bound big_m method")
     return shared | proof | {"kind": "proof", "history": fit.trace}
 

@@ -7,10 +7,12 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
+from robustsparse.proofs.bounds import Bounds, Fit
+from robustsparse.proofs.goal import Goal
 from robustsparse.robust.lqs.annealing import descend_in_bands
-from robustsparse.robust.lqs.polish import polish
-from robustsparse.robust.lqs.problem import Bounds, Fit, QuantileProblem
+from robustsparse.robust.lqs.polish import minimax_fit, polish
+from robustsparse.robust.lqs.problem import QuantileProblem
 from robustsparse.robust.starts import find_basins
 from robustsparse.runtime.parallel import thread_map
 
@@ -53,7 +55,9 @@ class Descent:
         self.best = Fit(least, best)
 
 
-def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> None:
+def run_heuristic(
+    bounds: Bounds[QuantileProblem], rng: np.random.Generator, n_jobs: int | None
+) -> None:
     """Offer `bounds` the best fit from fresh starts, and from perturbing the best."""
     problem = bounds.problem
     basins = find_basins(
@@ -78,12 +82,32 @@ def run_heuristic(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) 
     _finish(bounds, found, n_jobs)
 
 
+def restart(
+    bounds: Bounds[QuantileProblem], rng: np.random.Generator, n_jobs: int | None
+) -> None:
+    """Run the heuristic on its own, and then perturb the best fit of all runs."""
+    own = Bounds(bounds.problem, bounds.seconds_left)
+    run_heuristic(own, rng, n_jobs)
+    bounds.offer_run(own.best)
+    if bounds.may_continue():
+        _finish(bounds, _perturb(bounds, rng, n_jobs), n_jobs)
+
+
+def accept_rows(goal: Goal[QuantileProblem], rows: Ints) -> None:
+    """Refit the rows that an exact search has found, and descend from there."""
+    problem, origin = goal.bounds.problem, goal.origin
+    change = minimax_fit(problem.around(origin)[:, rows])
+    found = problem.evaluate(origin.coef + origin.objective * change)
+    if goal.accept(polish(problem, found)):
+        descend(goal.bounds, [goal.bounds.best])
+
+
 def heuristic_steps(problem: QuantileProblem) -> int:
     """Estimate the work of `run_heuristic`, in the steps of the exact searches."""
     return 400 * problem.columns.size + 4000 * (problem.width + 2) ** 3 + 2_000_000
 
 
-def descend(bounds: Bounds, starts: Sequence[Fit]) -> None:
+def descend(bounds: Bounds[QuantileProblem], starts: Sequence[Fit]) -> None:
     """Anneal from each start, and offer `bounds` the polished results."""
     _finish(bounds, _anneal(bounds, _descents(bounds.problem, starts), WIDEST, 1), 1)
 
@@ -92,7 +116,9 @@ def _descents(problem: QuantileProblem, starts: Sequence[Fit]) -> list[Descent]:
     return [Descent(problem, start, _metric_root(problem, start)) for start in starts]
 
 
-def _perturb(bounds: Bounds, rng: np.random.Generator, n_jobs: int | None) -> list[Fit]:
+def _perturb(
+    bounds: Bounds[QuantileProblem], rng: np.random.Generator, n_jobs: int | None
+) -> list[Fit]:
     """Anneal again from random points near the best fit.
 
     The objective is rough at the scale of the estimator's own error, the cube root
@@ -117,7 +143,10 @@ def _count_starts(problem: QuantileProblem) -> int:
 
 
 def _anneal(
-    bounds: Bounds, descents: list[Descent], widest: float, n_jobs: int | None
+    bounds: Bounds[QuantileProblem],
+    descents: list[Descent],
+    widest: float,
+    n_jobs: int | None,
 ) -> list[Fit]:
     """Narrow the band until it holds about p rows; offer and return the best points."""
     problem = bounds.problem
@@ -138,7 +167,9 @@ def _anneal(
     return [descent.best for descent in descents]
 
 
-def _finish(bounds: Bounds, fits: list[Fit], n_jobs: int | None) -> None:
+def _finish(
+    bounds: Bounds[QuantileProblem], fits: list[Fit], n_jobs: int | None
+) -> None:
     """Polish the fits that could become the best, and offer the results."""
     problem = bounds.problem
     if not bounds.may_continue():

@@ -6,31 +6,36 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.robust.lqs.heuristic import descend, heuristic_steps, run_heuristic
+from robustsparse.proofs.bounds import Bounds
+from robustsparse.proofs.goal import TURN
+from robustsparse.proofs.schedule import Limits, Restart, ScheduledSearch, prove
+from robustsparse.robust.lqs.box_search import box_search, least_box_steps
+from robustsparse.robust.lqs.heuristic import (
+    descend,
+    heuristic_steps,
+    restart,
+    run_heuristic,
+)
 from robustsparse.robust.lqs.milp import SOLVER_GAP, solve_milp
 from robustsparse.robust.lqs.polish import polish
-from robustsparse.robust.lqs.problem import Bounds, QuantileProblem
-from robustsparse.robust.lqs.proof import RESTART_SHARE, interleave, schedule_searches
+from robustsparse.robust.lqs.problem import QuantileProblem
+from robustsparse.robust.lqs.subset_search import (
+    least_subset_steps,
+    staged_subset_search,
+    subset_search,
+)
 from robustsparse.runtime.progress import Progress
 
 METHODS = ("auto", "subgradient", "exact", "milp")
-# The steps that "auto" may spend on a proof: three to five seconds.
-AUTO_STEPS = 3e9
-# More steps than any machine takes in a second.
-STEPS_PER_SECOND = 1e10
 # Ctrl-C cannot reach HiGHS, so it always has a time limit.
 MILP_SECONDS = 60.0
-# The widest gap that counts as closed. Rounding can leave more than `PROOF_GAP`.
-OPTIMAL_GAP = 1e-6
 SETTLING_ROUNDS = 5
 
 
 class MethodOptions(NamedTuple):
     """The user's choices, as `LeastQuantile.fit` describes them."""
 
-    method: str
-    time_limit: float | None
-    gap: float
+    limits: Limits
     warm_start: bool
     start: Floats | None
     seed: int | None
@@ -40,11 +45,9 @@ class MethodOptions(NamedTuple):
 class Solution(NamedTuple):
     """A fit and what is known of it, in whitened units."""
 
-    coef: Floats
-    lower: float
+    bounds: Bounds[QuantileProblem]
     status: str
     converged: bool
-    history: Floats  # seconds, objective and lower bound, a row for each change
     big_m: float  # NaN unless the bound depends on one
 
 
@@ -52,32 +55,32 @@ def solve(
     problem: QuantileProblem, options: MethodOptions, progress: Progress
 ) -> Solution:
     """Minimise the objective by the chosen method."""
-    time_limit, big_m = options.time_limit, np.nan
-    if time_limit is None and options.method == "milp":
+    (method, time_limit, gap), big_m = options.limits, np.nan
+    if time_limit is None and method == "milp":
         time_limit = MILP_SECONDS
     bounds = Bounds(problem, time_limit, progress)
     rng = np.random.default_rng(options.seed)
     _start(bounds, options, rng)
 
-    if options.method == "subgradient":
+    if method == "subgradient":
         status = "heuristic"
-    elif options.method == "milp":
-        big_m = solve_milp(bounds, options.gap)
-        status = _milp_status(bounds, options.gap)
+    elif method == "milp":
+        big_m = solve_milp(bounds, gap)
+        status = _milp_status(bounds, gap)
     else:
         status = _prove(bounds, options, rng)
     if bounds.is_exact:
         status, big_m = "optimal", np.nan
-    elif bounds.seconds_left <= 0 and status in ("heuristic", "stalled", "work_limit"):
+    elif bounds.seconds_left <= 0 and status in ("heuristic", "stalled"):
         status = "time_limit"
 
     converged = status == "optimal" or _settle(bounds)
-    bounds.record()
-    history = np.array(bounds.history)
-    return Solution(bounds.best.coef, bounds.lower, status, converged, history, big_m)
+    return Solution(bounds, status, converged, big_m)
 
 
-def _start(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> None:
+def _start(
+    bounds: Bounds[QuantileProblem], options: MethodOptions, rng: np.random.Generator
+) -> None:
     """Give `bounds` its first fit: the user's, the heuristic's, or least squares."""
     problem = bounds.problem
     if options.start is not None:
@@ -90,44 +93,39 @@ def _start(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> 
 
     if first is not None:
         bounds.offer(first)
-        if options.warm_start or options.method == "subgradient":
+        if options.warm_start or options.limits.method == "subgradient":
             descend(bounds, [first])
     if options.warm_start:
         run_heuristic(bounds, rng, options.n_jobs)
+        if first is None:
+            bounds.offer_run(bounds.best)
 
 
-def _prove(bounds: Bounds, options: MethodOptions, rng: np.random.Generator) -> str:
+def _prove(
+    bounds: Bounds[QuantileProblem], options: MethodOptions, rng: np.random.Generator
+) -> str:
     """Run the exact searches within the user's limits, and return the status."""
-    if options.time_limit is not None:
-        budget, reach = np.inf, STEPS_PER_SECOND * max(options.time_limit, 1.0)
-    elif options.method == "auto":
-        budget, reach = AUTO_STEPS, AUTO_STEPS / 1.2
-    else:
-        budget, reach = np.inf, np.inf
-    searches = schedule_searches(bounds, options.gap, reach)
-    restart = partial(run_heuristic, bounds, rng, options.n_jobs)
-    alive = interleave(
-        bounds, options.gap, searches, budget, restart if options.warm_start else None
+    problem, gap, n_jobs = bounds.problem, options.limits.gap, options.n_jobs
+    subsets, boxes = least_subset_steps(problem), least_box_steps(problem)
+    deepening = 1 + (problem.nobs / 100) ** 3
+    # The subset search slows with the rows far more than the box search does.
+    share = 1 / deepening if 30 * boxes < subsets * deepening else 1.0
+    searches = [
+        ScheduledSearch(
+            subset_search(bounds, gap), subsets, subsets * deepening, share
+        ),
+        ScheduledSearch(
+            staged_subset_search(bounds, gap), subsets, 3 * subsets + TURN, share / 4
+        ),
+        ScheduledSearch(box_search(bounds, gap, n_jobs), boxes, 30 * boxes + TURN / 8),
+    ]
+    again = Restart(partial(restart, bounds, rng, n_jobs), heuristic_steps(problem))
+    return prove(
+        bounds, options.limits, searches, again if options.warm_start else None
     )
 
-    if bounds.within(OPTIMAL_GAP):
-        return "optimal"
-    if bounds.within(options.gap):
-        return "gap_reached"
-    if alive:
-        return "work_limit"
 
-    # With no proof in sight, look for a better fit: briefly, or for the time given.
-    restarts = RESTART_SHARE * AUTO_STEPS // heuristic_steps(bounds.problem)
-    if options.time_limit is not None and options.time_limit < np.inf:
-        restarts = np.inf
-    while restarts > 0 and bounds.may_continue():
-        restart()
-        restarts -= 1
-    return "stalled" if searches else "heuristic"
-
-
-def _settle(bounds: Bounds) -> bool:
+def _settle(bounds: Bounds[QuantileProblem]) -> bool:
     """Refit the best fit's rows by minimax, and tell whether that comes to an end."""
     for _ in range(SETTLING_ROUNDS if bounds.seconds_left > 0 else 0):
         before = bounds.best
@@ -137,7 +135,7 @@ def _settle(bounds: Bounds) -> bool:
     return False
 
 
-def _milp_status(bounds: Bounds, gap: float) -> str:
+def _milp_status(bounds: Bounds[QuantileProblem], gap: float) -> str:
     if bounds.within(SOLVER_GAP):
         return "optimal_within_big_m"
     return "gap_reached_within_big_m" if bounds.within(gap + SOLVER_GAP) else "stalled"

@@ -13,9 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats
+from robustsparse.proofs.bounds import Bounds
 from robustsparse.robust.lqs.pigeonhole import block_quotas, deal_rows
 from robustsparse.robust.lqs.polish import minimax_fit, polish
-from robustsparse.robust.lqs.problem import Bounds
+from robustsparse.robust.lqs.problem import QuantileProblem
 
 # The range of M, in objectives of the start. HiGHS takes 1 - 1e-6 for a whole number,
 # so a larger M would let rows that are out pass for rows that are in.
@@ -30,7 +31,7 @@ OUTGROWN = 0.25
 SOLVED, OUT_OF_TIME = 0, 1
 
 
-def solve_milp(bounds: Bounds, gap: float) -> float:
+def solve_milp(bounds: Bounds[QuantileProblem], gap: float) -> float:
     """Improve `bounds` by integer programming, and return the M behind its bound.
 
     If the best fit contradicts the bound, or stays clear of it, the programme was
@@ -64,7 +65,7 @@ class Programme:
     Its variables are the change of the coefficients, then t, then z.
     """
 
-    def __init__(self, bounds: Bounds) -> None:
+    def __init__(self, bounds: Bounds[QuantileProblem]) -> None:
         problem = bounds.problem
         self.bounds, self.start = bounds, bounds.best
         columns = problem.around(self.start)

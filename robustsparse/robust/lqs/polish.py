@@ -3,8 +3,9 @@
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.proofs.bounds import Fit
 from robustsparse.robust.lqs.exchange import BETTER, exchange_search
-from robustsparse.robust.lqs.problem import Fit, QuantileProblem
+from robustsparse.robust.lqs.problem import QuantileProblem
 from robustsparse.runtime.parallel import checkpoint
 
 # The window holds this many rows for each coefficient, on each side of rank q.

@@ -1,35 +1,34 @@
-"""The least-quantile problem in whitened units, and the record of a search."""
+"""The least-quantile problem in whitened units."""
 
-import time
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from robustsparse.arrays import Floats
+from robustsparse.proofs.bounds import Fit
+from robustsparse.robust.axes import Levels, widest_factor
 from robustsparse.robust.whitening import Whitened, pull_in
-from robustsparse.runtime.progress import SILENT, Progress
 
-# A proof shows that no fit is better by this share of the objective.
-PROOF_GAP = 1e-8
 # No fit with a larger objective is worth testing for an exact one.
 ROUNDING_AT_MOST = 1e-2
 
 
-class Fit(NamedTuple):
-    """Coefficients and their objective."""
-
-    objective: float
-    coef: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class QuantileProblem:
-    """Minimise the `keep`-th smallest absolute residual."""
+    """Minimise the `keep`-th smallest absolute residual.
+
+    The `predictors`, as they were before whitening, serve only to find a factor.
+    """
 
     whitened: Whitened
     keep: int
+    predictors: Floats
+
+    @cached_property
+    def factor(self) -> Levels:
+        """The levels whose intercepts the box search need not branch on."""
+        return widest_factor(self.predictors[: None if self.whitened.intercept else 0])
 
     @cached_property
     def columns(self) -> Floats:
@@ -88,59 +87,3 @@ class QuantileProblem:
         diagonal = moments.reshape(-1)[:: self.width + 1]
         diagonal += 1e-6 * diagonal + 1e-4
         return moments
-
-
-class Bounds:
-    """The best fit so far and a lower bound on the optimum, with their history."""
-
-    def __init__(
-        self,
-        problem: QuantileProblem,
-        time_limit: float | None = None,
-        progress: Progress = SILENT,
-    ) -> None:
-        self.problem = problem
-        self.best = Fit(np.inf, np.zeros(problem.width))
-        self.lower = 0.0
-        self.is_exact = False
-        self.history: list[tuple[float, float, float]] = []
-        self._time_limit = np.inf if time_limit is None else time_limit
-        self._progress = progress
-        self._started = time.perf_counter()
-
-    @property
-    def seconds_left(self) -> float:
-        """What remains of the time limit."""
-        return self._time_limit - (time.perf_counter() - self._started)
-
-    def target(self, gap: float) -> float:
-        """Return the lower bound that would bring the relative gap down to `gap`."""
-        return 0.0 if self.is_exact else self.best.objective * (1 - max(gap, PROOF_GAP))
-
-    def within(self, gap: float) -> bool:
-        """Tell whether the best fit is proven to be within `gap` of the optimum."""
-        return self.lower >= self.target(gap)
-
-    def offer(self, fit: Fit) -> None:
-        """Keep `fit` if it is the best so far, by more than rounding."""
-        if fit.objective < self.best.objective * (1 - 1e-13) and not self.is_exact:
-            self.best, self.is_exact = fit, self.problem.is_exact(fit)
-            self.record()
-
-    def prove(self, lower: float) -> None:
-        """Take note that no fit has an objective under `lower`."""
-        if lower > self.lower:
-            self.lower = lower
-            self.record()
-
-    def record(self) -> None:
-        """Add the present bounds to the history."""
-        seconds = time.perf_counter() - self._started
-        self.history.append((seconds, self.best.objective, self.lower))
-
-    def may_continue(self) -> bool:
-        """Show progress, and tell whether there is time and reason to go on."""
-        if self.is_exact:
-            return False
-        self._progress.tick(note=f"gap {1 - self.lower / self.best.objective:.1%}")
-        return self.seconds_left > 0

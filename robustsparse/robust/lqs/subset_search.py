@@ -1,16 +1,18 @@
 """The search over sets of rows, for few rows, many columns, ties and factors."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.proofs.bounds import Bounds
+from robustsparse.proofs.goal import TURN, Goal, Search, in_stages, pursue
+from robustsparse.proofs.statuses import EXHAUSTED, FOUND, FULL
 from robustsparse.robust.lqs.chebyshev import LANES
-from robustsparse.robust.lqs.goal import TURN, Goal, Search, pursue, stages
+from robustsparse.robust.lqs.heuristic import accept_rows
 from robustsparse.robust.lqs.pigeonhole import block_quotas, deal_rows
-from robustsparse.robust.lqs.polish import minimax_fit
-from robustsparse.robust.lqs.problem import Bounds, QuantileProblem
-from robustsparse.robust.lqs.statuses import EXHAUSTED, FOUND, FULL
+from robustsparse.robust.lqs.problem import QuantileProblem
 from robustsparse.robust.lqs.subsets import OVERHEAD, ROW, Blocks, Nodes, search_subsets
 
 # The most that the tableaus may take, in bytes.
@@ -30,18 +32,17 @@ def least_subset_steps(problem: QuantileProblem) -> float:
     return float(nodes * (problem.nobs + OVERHEAD) * (slots + 2))
 
 
-def subset_search(bounds: Bounds, gap: float) -> Search:
+def subset_search(bounds: Bounds[QuantileProblem], gap: float) -> Search:
     """Bring the gap down to `gap` by branching on which rows are inliers."""
     return pursue(_search_blocks, bounds, gap)
 
 
-def staged_subset_search(bounds: Bounds, gap: float) -> Search:
+def staged_subset_search(bounds: Bounds[QuantileProblem], gap: float) -> Search:
     """Prove ever better bounds short of `gap`, in case that is out of reach."""
-    for stage in stages(gap)[:-1]:
-        yield from subset_search(bounds, stage)
+    return in_stages(partial(subset_search, bounds), gap)
 
 
-def _search_blocks(goal: Goal) -> Search:
+def _search_blocks(goal: Goal[QuantileProblem]) -> Search:
     """Search block by block, until the goal is reached, stale, or too big to hold."""
     problem = goal.bounds.problem
     columns = problem.around(goal.origin)
@@ -64,7 +65,7 @@ def _search_blocks(goal: Goal) -> Search:
             )
             if outcome == FOUND:
                 rows = _nearest_rows(nodes, depth, scratch[2], problem.keep)
-                goal.accept(minimax_fit(columns[:, rows]))
+                accept_rows(goal, rows)
             elif outcome == FULL:
                 if 2 * nodes.tableaus.nbytes > MEMORY:
                     return

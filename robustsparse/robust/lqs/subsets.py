@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.proofs.statuses import EXHAUSTED, FOUND, FULL, OPEN
 from robustsparse.robust.lqs.chebyshev import (
     NEGLIGIBLE,
     ROUNDING,
@@ -21,7 +22,6 @@ from robustsparse.robust.lqs.chebyshev import (
     padded,
     raise_rank,
 )
-from robustsparse.robust.lqs.statuses import EXHAUSTED, FOUND, FULL, OPEN
 from robustsparse.runtime.jit import kernel, leaf
 
 # Lines of a tableau, counted from line p.

@@ -44,7 +44,7 @@ def least_trimmed(
         )
 
     if keep == nobs:
-        return _solve_covered(columns, keep, np.zeros(len(columns) - 1)), True
+        return solve_covered(columns, keep, np.zeros(len(columns) - 1)), True
     fits = find_basins(
         columns, keep, summed=True, n_starts=n_starts, count=10, rng=rng, n_jobs=n_jobs
     )
@@ -66,7 +66,7 @@ def least_trimmed(
         if returns >= RETURNS:
             break
 
-    solved = _solve_covered(columns, keep, fits.coefs[0])
+    solved = solve_covered(columns, keep, fits.coefs[0])
     checked = concentrate(columns, keep, solved, summed=True, steps=0)
     if checked.objectives[0] > fits.objectives[0] * (1 + 1e-9):
         solved = fits.coefs[0]
@@ -93,7 +93,7 @@ def _error_root(columns: Floats, keep: int, coef: Floats) -> Floats:
     return 7 * (vectors / np.sqrt(np.maximum(values, 1.0))).T
 
 
-def _solve_covered(columns: Floats, keep: int, coef: Floats) -> Floats:
+def solve_covered(columns: Floats, keep: int, coef: Floats) -> Floats:
     """Refit the covered rows, with more digits than the kernel's updates keep."""
     rows = columns.take(covered_rows(columns, keep, coef), axis=1)
     rows[-1] -= coef @ rows[:-1]

@@ -6,6 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import robustsparse as rs
+from robustsparse.proofs import schedule
+from robustsparse.proofs.bounds import Bounds, Fit
+from robustsparse.proofs.verdict import work_needed
 from robustsparse.robust.lqs import methods
 from tests.robust.lqs.data import (
     OPTIMA,
@@ -163,15 +166,15 @@ def test_a_hopeless_proof_is_skipped():
 
 
 def test_the_work_limit_leaves_the_same_valid_bound_each_time(monkeypatch):
-    model = rs.LeastQuantile(*contaminated(601, 4, 0.0))
+    model = rs.LeastQuantile(*contaminated(601, 5, 0.0))
     optimum = model.fit().objective
-    monkeypatch.setattr(methods, "AUTO_STEPS", 2e7)
+    monkeypatch.setattr(schedule, "AUTO_STEPS", 2e7)
 
     first, second = model.fit(), model.fit()
 
     assert first.status == "work_limit"
     assert 0 < first.lower_bound == second.lower_bound < optimum
-    assert "set time_limit" in notes(first)
+    assert "default amount of work" in notes(first)
 
 
 @pytest.mark.parametrize("method", methods.METHODS)
@@ -271,3 +274,40 @@ def test_a_programme_that_highs_rejects_proves_nothing(seed):
     without_x = rs.LeastQuantile(y, z, q=17).fit("exact")
     assert fit.lower_bound <= without_x.objective * (1 + 1e-6)
     assert fit.status == "stalled" or fit.objective <= without_x.objective * (1 + 1e-4)
+
+
+def test_an_unproven_summary_counts_the_runs_and_gives_no_false_hope(monkeypatch):
+    monkeypatch.setattr(schedule, "AUTO_STEPS", 1e9)
+    fit = rs.LeastQuantile(*contaminated(201, 12, 0.0)).fit()
+
+    facts, runs = dict(fit.summary().facts), fit.run_objectives
+    reached = np.count_nonzero(runs <= fit.objective * (1 + 1e-6))
+    assert runs.size > 1 and runs.min() >= fit.objective * (1 - 1e-12)
+    assert facts["Runs at this objective"] == f"{reached} of {runs.size}"
+    assert not {"Converged", "Gap"} & set(facts)
+    assert "time_limit" not in notes(fit)
+
+
+def test_a_longer_limit_is_advised_only_if_the_bound_is_rising(monkeypatch):
+    monkeypatch.setattr(schedule, "AUTO_STEPS", 1e8)
+    fit = rs.LeastQuantile(*contaminated(601, 5, 0.0)).fit()
+    assert fit.status == "work_limit" and "longer time_limit" in notes(fit)
+
+    bounds = Bounds(None)
+    bounds.best, bounds.lower, bounds.rises = (
+        Fit(1.0, None),
+        0.5,
+        [(1, 0.25), (16, 0.5)],
+    )
+    bounds.steps = 16
+    assert work_needed(bounds) == pytest.approx(16**2)
+    bounds.steps = 1000
+    assert work_needed(bounds) == np.inf
+
+
+def test_a_proof_with_a_factor_is_the_same_on_any_threads():
+    y, X = contaminated(300, 4, 0.0)
+    X = np.c_[X, np.arange(300)[:, None] % 4 == [1, 2, 3]]
+    one, three = (rs.LeastQuantile(y, X).fit(n_jobs=jobs) for jobs in (1, 3))
+    assert one.status == "optimal"
+    assert_array_equal(one.trace[:, 1:], three.trace[:, 1:])

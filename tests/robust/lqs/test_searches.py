@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from robustsparse.proofs import sweep
+from robustsparse.proofs.bounds import Bounds
 from robustsparse.robust.lqs import box_search as boxes
-from robustsparse.robust.lqs import goal
+from robustsparse.robust.lqs import heuristic
 from robustsparse.robust.lqs import subset_search as subsets
 from robustsparse.robust.lqs.annealing import descend_in_bands
 from robustsparse.robust.lqs.boxes import search_boxes
 from robustsparse.robust.lqs.exchange import exchange_search
+from robustsparse.robust.lqs.overlaps import count_at_ends, count_in_bins
 from robustsparse.robust.lqs.polish import minimax_fit
-from robustsparse.robust.lqs.problem import Bounds, QuantileProblem
+from robustsparse.robust.lqs.problem import QuantileProblem
 from robustsparse.robust.lqs.subsets import search_subsets
 from robustsparse.robust.whitening import whiten
 from tests.robust.lqs.data import contaminated
@@ -28,7 +31,7 @@ def from_a_poor_start(X, y, q):
     whitened, _ = whiten(
         X.T[int(intercept) :], y, intercept=intercept, keep=lambda _: q
     )
-    bounds = Bounds(QuantileProblem(whitened, q))
+    bounds = Bounds(QuantileProblem(whitened, q, X.T[int(intercept) :]))
     bounds.offer(bounds.problem.evaluate(np.full(X.shape[1], 0.3)))
     return bounds, whitened.unit
 
@@ -44,8 +47,8 @@ def run(search, bounds, most_steps=np.inf):
 @pytest.fixture
 def unaided(monkeypatch):
     """Leave the searches to find the optimum, with no local search to hide a fault."""
-    monkeypatch.setattr(goal, "polish", lambda problem, fit: fit)
-    monkeypatch.setattr(goal, "descend", lambda bounds, starts: None)
+    monkeypatch.setattr(heuristic, "polish", lambda problem, fit: fit)
+    monkeypatch.setattr(heuristic, "descend", lambda bounds, starts: None)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -86,7 +89,7 @@ def test_subset_search_proves_the_brute_force_optimum(kind, unaided):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_box_search_never_passes_the_brute_force_optimum(kind, monkeypatch):
-    monkeypatch.setattr(boxes, "TURN", 1_000_000)
+    monkeypatch.setattr(sweep, "TURN", 1_000_000)
     proven = 0
     for seed in range(40):
         X, y, q = small_problem(kind, seed)
@@ -130,9 +133,9 @@ def test_bounds_hold_at_every_pause_and_with_little_room(search, monkeypatch):
     whole, _ = from_a_poor_start(X, y, 31)
     run(subsets.subset_search, whole)
     optimum = whole.best.objective
-    for module in (boxes, subsets):
+    for module in (sweep, subsets):
         monkeypatch.setattr(module, "TURN", 2000)
-    monkeypatch.setattr(boxes, "DEPTH", 4)
+    monkeypatch.setattr(sweep, "DEPTH", 4)
     monkeypatch.setattr(subsets, "SPARE_DEPTH", 0)
 
     bounds, _ = from_a_poor_start(X, y, 31)
@@ -159,3 +162,17 @@ def test_kernels_compile_once():
         list(islice(search(from_a_poor_start(X, y, 21)[0], 0.0), 50))
     for kernel in (descend_in_bands, exchange_search, search_subsets, search_boxes):
         assert len(kernel.signatures) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_counts_of_overlaps_never_miss_an_intercept(seed):
+    rng = np.random.default_rng(seed)
+    values, widths = np.round(rng.standard_normal(30), 1), rng.integers(0, 3, 30) / 8
+    trials = np.r_[values - (widths + 0.25), values + (widths + 0.25), -1, 0.5]
+    for count in (count_in_bins, count_at_ends):
+        counts, cells = np.empty(31, np.int64), np.empty((2, 31))
+        size = count(values, widths, 0.25, -0.25, 0.75, counts, cells)
+        for trial in trials[np.abs(trials + 0.25) <= 0.75]:
+            holds = (cells[0, :size] <= trial) & (trial <= cells[1, :size])
+            rows = np.count_nonzero(np.abs(values - trial) <= widths + 0.25 - 1e-12)
+            assert counts[:size][holds].max(initial=0) >= rows

@@ -1,0 +1,1 @@
+"""What every exact search shares: bounds, goals, budgets and the final verdict."""
