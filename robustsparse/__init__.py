@@ -2,6 +2,7 @@
 
 from robustsparse.exceptions import DataWarning, DesignTooLargeError
 from robustsparse.genomics.plink import read_plink
+from robustsparse.models.best_subset import BestSubset
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
@@ -21,6 +22,7 @@ from robustsparse.version import __version__
 __all__ = [
     "MCP",
     "SCAD",
+    "BestSubset",
     "DataWarning",
     "DesignTooLargeError",
     "Lasso",

@@ -25,7 +25,7 @@ LAYERS = [
     ["tuning"],
     ["inference"],
     ["proofs"],
-    ["robust", "fitting"],
+    ["robust", "subsets", "fitting"],
     ["report"],
     ["results"],
     ["models"],

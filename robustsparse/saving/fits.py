@@ -7,6 +7,7 @@ from robustsparse.inference.sandwich import TermTest
 from robustsparse.records import Removed
 from robustsparse.results.aliased import FullRankResults
 from robustsparse.results.base import Results, as_document
+from robustsparse.results.best_subset import BestSubsetResults
 from robustsparse.results.bounded import BoundedResults
 from robustsparse.results.high_breakdown import HighBreakdownResults
 from robustsparse.results.least_quantile import LeastQuantileResults
@@ -100,6 +101,12 @@ class _Writer(NamedTuple):
                     "term_tests": tests and [test._asdict() for test in tests],
                     "weights": row_values(fit.row_weights, self.with_data),
                 }
+            case BestSubsetResults():
+                return pick(fit, "size select by_size") | {
+                    "kind": "subset",
+                    "regression": self.fit(fit.regression),
+                    **_describe_proof(fit),
+                }
             case LeastTrimmedSquaresResults():
                 return self._raw_fields(fit) | {
                     "kind": "search",
@@ -183,6 +190,11 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
                 convex_on_subsets=fields["convex"],
             )
             return TrimmedResults, {"path": path, "step": fields["step"]}
+        case "subset":
+            regression = _rebuild_fit(fields["regression"], model._as_penalized())
+            subset = {name: fields[name] for name in ("size", "select", "by_size")}
+            subset |= _rebuild_proof(fields)
+            return BestSubsetResults, subset | {"regression": regression}
         case "trimmed and reweighted":
             return PenalizedLTSResults, {
                 "raw": _rebuild_fit(fields["raw"], model),

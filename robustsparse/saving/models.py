@@ -13,6 +13,7 @@ from robustsparse.matrices.dense import RowSubset
 from robustsparse.matrices.joined import JoinedMatrix
 from robustsparse.matrices.packed.calls import PackedCalls
 from robustsparse.matrices.unsaved import UnsavedMatrix
+from robustsparse.models.best_subset import BestSubset
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.least_quantile import LeastQuantile
@@ -37,6 +38,7 @@ KINDS: dict[str, tuple[Any, str]] = {
     "huber": (PenalizedRLM, "t scale"),
     "quantile": (PenalizedQuantReg, "q"),
     "sparse trimmed squares": (PenalizedLTS, "h"),
+    "best subset": (BestSubset, "ridge penalty_weights groups group_names"),
     "least trimmed squares": (LeastTrimmedSquares, "h"),
     "least quantile of squares": (LeastQuantile, "q"),
 }
@@ -66,7 +68,7 @@ def describe_model(model: Any, with_data: bool) -> Fields:
     options, design = pick(model, KINDS[name][1]), model.design
     if isinstance(model, HighBreakdownModel):
         options["columns_fitted"] = model._problem.positions
-    else:
+    elif not isinstance(model, BestSubset):
         options |= pick(model, PENALTY_OPTIONS)
         options["penalty"] = model.penalties[0].name
         options["gammas"] = [penalty.gamma for penalty in model.penalties]
@@ -126,6 +128,9 @@ def rebuild_model(document: Fields) -> Any:
     # The constructor would check the data again, which may not be there.
     model = object.__new__(cls)
     model.design = design
+    if isinstance(model, BestSubset):
+        vars(model).update(options)
+        return model
     if not isinstance(model, HighBreakdownModel):
         name, gammas = options.pop("penalty"), options.pop("gammas")
         model.penalties = [make_penalty(name, gamma) for gamma in gammas]

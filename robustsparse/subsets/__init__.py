@@ -1,0 +1,1 @@
+"""The best subset of columns for least squares: swaps, tuning and proofs."""
