@@ -40,8 +40,9 @@ def assert_lost(predict, frame, columns, match):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_term_in_the_fit_gives_nan_and_one_warning(name, frame):
     how = {"alpha": 1e-4} if name in PENALIZED else QUICK.get(name, {})
+    how = {"size": 5} if name == "BestSubset" else how
     fit = build(name, "x + g + C(idle, Sum)", frame).fit(**how)
-    fits = [fit] if name in PENALIZED else [fit, fit.reweighted, fit.mm]
+    fits = [fit, fit.reweighted, fit.mm] if name.startswith("Least") else [fit]
     match = r"2 rows.*'new' in column 'g'; 'new' in C\(idle, Sum\)"
 
     for each in fits:

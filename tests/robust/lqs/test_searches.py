@@ -176,3 +176,23 @@ def test_counts_of_overlaps_never_miss_an_intercept(seed):
             holds = (cells[0, :size] <= trial) & (trial <= cells[1, :size])
             rows = np.count_nonzero(np.abs(values - trial) <= widths + 0.25 - 1e-12)
             assert counts[:size][holds].max(initial=0) >= rows
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_two_searches_agree_on_a_factor_of_many_levels(seed):
+    rng = np.random.default_rng(seed)
+    n, count = rng.integers(24, 36), rng.integers(3, 7)
+    levels = np.append(np.arange(count), rng.integers(count, size=n - count))
+    X = np.c_[np.ones(n), levels[:, None] == np.arange(1, count), rng.normal(size=n)]
+    y = X[:, -1] + levels + rng.standard_t(2, n)
+    if seed % 2:
+        X[:, -1], y = np.round(X[:, -1], 1), np.round(y, 1)
+    by_rows, by_boxes = (from_a_poor_start(X, y, 2 * n // 3)[0] for _ in range(2))
+
+    run(subsets.subset_search, by_rows)
+    run(boxes.box_search, by_boxes, 3e7)
+
+    assert by_rows.within(1e-6)
+    assert by_boxes.lower <= by_rows.best.objective
+    if not seed % 2:  # Ties can keep it from finishing.
+        assert by_boxes.lower == pytest.approx(by_rows.best.objective)
