@@ -35,7 +35,8 @@ model.endog
 # These may change with the method, unless the file holds them.
 INFERENCE = """
 debiased bse tvalues pvalues conf_int() conf_int(0.2) mfdr path.mfdr cov_params()
-mm.params mm.bse mm.pvalues mm.scale str(summary())
+mm.params mm.bse mm.pvalues mm.scale str(summary()) signals.pvalue wald_test_terms()
+mm.wald_test_terms() get_prediction(new).summary_frame()
 """
 
 
@@ -89,7 +90,8 @@ def make_fits():
     trimmed = model(rs.PenalizedLTS).fit(**tuned)
     lts = model(rs.LeastTrimmedSquares).fit()
     cox = {"status": "event", "strata": "site", "ties": "efron"}
-    functions = {"halve": lambda x: np.asarray(x) / 2}
+    # A function from this file would carry the file's path into its pickle.
+    functions = {"halve": eval("lambda x: np.asarray(x) / 2", {"np": np})}
     own = rs.PenalizedOLS.from_formula("y ~ x + halve(z)", data, eval_env=functions)
     return {
         "ols": ols,
@@ -109,6 +111,15 @@ def make_fits():
         "lts": lts,
         "lts_mm": lts.mm,
         "lqs": model(rs.LeastQuantile).fit("subgradient"),
+        "counted": model(
+            rs.PenalizedOLS, freq_weights="count", clusters=np.arange(60) // 2
+        ).fit(**tuned),
+        "negative_binomial": model(
+            rs.PenalizedGLM, "count", family="negativebinomial"
+        ).fit(0.1),
+        "bounded": model(
+            rs.PenalizedOLS, bounds=(0, None), penalty_weights="adaptive"
+        ).fit(**tuned),
         "array": rs.PenalizedOLS(y, np.c_[y, X][:, 1:]).fit(**tuned),
         "array_sparse": rs.PenalizedOLS(y, scipy.sparse.csr_array(X)).fit(0.3),
     }
