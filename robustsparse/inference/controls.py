@@ -50,15 +50,27 @@ def adjust(base: Base, terms: list[Ints]) -> Adjustment:
     found, shape = Adjustment(), base.pool.problem.matrix.shape
     core = base.pool.take(base.fit.members)
     point = base.point._replace(coefs=base.point.coefs[base.fit.members])
-    for batch in strips(
-        len(terms), int(np.clip(BATCH // max(shape), 8, TERMS_AT_ONCE))
-    ):
-        _adjust_batch(core, point, terms[batch], found)
+    step = int(np.clip(BATCH // max(shape), 8, TERMS_AT_ONCE))
+    left = _left_by(core, point, step)
+    for batch in strips(len(terms), step):
+        _adjust_batch(core, point, terms[batch], left, found)
     return found
 
 
+def _left_by(core: Pool, point: Point, step: int) -> Floats:
+    """Return about what share of each column's variance the core leaves."""
+    fit = Regression(core.expand(point), np.arange(core.index.size))
+    basis = fit.inverse_root().T @ core.rows(fit.quadratic)[fit.members]
+    left = np.ones(core.problem.matrix.shape[1])
+    for batch in strips(len(basis), step):
+        sizes = core.correlations(point, core.curved(point, basis[batch]))
+        left -= np.einsum("kj,kj->j", sizes, sizes)
+    left[core.index] = 1.0
+    return np.maximum(left, DEPENDENT)
+
+
 def _adjust_batch(
-    core: Pool, point: Point, terms: list[Ints], found: Adjustment
+    core: Pool, point: Point, terms: list[Ints], left: Floats, found: Adjustment
 ) -> None:
     """Alternate between choosing among candidates and a pass that finds more."""
     size = int(np.count_nonzero(core.problem.allowed))
@@ -96,13 +108,15 @@ def _adjust_batch(
         )
         again = []
         for (k, controls), share, part in zip(growing, shares, parts, strict=True):
-            least = max(_price(len(part), size) / fit.df, RIVAL_SHARE)
-            count = int(np.count_nonzero(share > least))
+            price = _price(len(part), size) / fit.df
+            # Of a column that the core nearly explains, a small share is much.
+            partial = np.maximum(share, share / (left + share))
+            count = int(np.count_nonzero(partial > max(price, RIVAL_SHARE)))
             for j in terms[k].tolist():
                 found.n_correlated.setdefault(j, count)
-            best = largest(share, N_CANDIDATES)
+            best = np.union1d(*(largest(x, N_CANDIDATES) for x in (share, partial)))
             # Beside the other controls a column can only look better than it does here.
-            best = best[share[best] * fit.df > 0.3 * _price(len(part), size)]
+            best = best[partial[best] > 0.3 * price]
             if best.size:
                 again.append((terms[k], np.union1d(controls, best), n_controls[k]))
         if not again:

@@ -105,7 +105,9 @@ class BestSubset(Model):
             raise ValueError(f"ridge must be finite and at least 0, not {ridge!r}")
         layout, self.ridge = self.design.layout, float(ridge)
         self.groups, self.group_names = options.read_groups(layout, groups)
-        self.penalty_weights = options.read_penalty_weights(layout, None, unpenalized)
+        self.penalty_weights = options.read_penalty_weights(
+            self.design, None, unpenalized
+        )
 
     def fit(
         self,

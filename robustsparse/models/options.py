@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.data import Layout
+from robustsparse.data import Design, Layout
 from robustsparse.data.messages import show
+from robustsparse.genomics.recipe import panel_of
 from robustsparse.penalties import Penalty, make_penalty
 
 
@@ -40,9 +41,9 @@ def read_penalties(penalty: str | Penalty, gamma: Any) -> list[Penalty]:
     return list(dict.fromkeys(penalties))
 
 
-def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floats:
+def read_penalty_weights(design: Design, weights: Any, unpenalized: Any) -> Floats:
     """Return each column's weight in the penalty, 0 if it is unpenalised."""
-    values = np.ones(layout.n_columns)
+    layout, values = design.layout, np.ones(design.layout.n_columns)
     if isinstance(weights, str):
         if weights != "adaptive":
             raise ValueError(
@@ -62,6 +63,8 @@ def read_penalty_weights(layout: Layout, weights: Any, unpenalized: Any) -> Floa
             )
     if unpenalized is not None:
         values[layout.locate(unpenalized, "unpenalized")] = 0.0
+    if panel_of(design.recipe):  # The formula's terms are only covariates.
+        values[: design.recipe.n_columns] = 0.0
     return values
 
 

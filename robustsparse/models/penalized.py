@@ -21,7 +21,6 @@ from robustsparse.fitting import (
     report_convergence,
     warn_of_stop,
 )
-from robustsparse.genomics.recipe import panel_of
 from robustsparse.losses.base import Loss
 from robustsparse.models import options
 from robustsparse.models.base import Model
@@ -390,10 +389,8 @@ class PenalizedModel(Model, ABC):
         self.l1_ratio, self.standardize = float(l1_ratio), bool(standardize)
         self.groups, self.group_names = options.read_groups(layout, groups)
         self.penalty_weights = options.read_penalty_weights(
-            layout, penalty_weights, unpenalized
+            self.design, penalty_weights, unpenalized
         )
-        if panel_of(self.design.recipe):  # The formula's terms are only covariates.
-            self.penalty_weights[: self.design.recipe.n_columns] = 0.0
         self.bounds = options.read_bounds(
             layout, bounds, self.penalty_weights, self.groups
         )

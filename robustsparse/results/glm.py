@@ -168,6 +168,11 @@ class PenalizedGLMResults(LikelihoodResults):
                 return design.given_row
         return clusters
 
+    @property
+    def _n_estimated(self) -> float:
+        is_given = self.model.family_parameter is not None
+        return self._n_params + (self._family.estimates_parameter and not is_given)
+
     def _standard_resid(self) -> Floats:
         return self.resid_deviance.to_numpy() / (np.sqrt(self.scale) or 1.0)
 

@@ -217,12 +217,12 @@ class PenalizedResults(VariantResults):
     @property
     def aic(self) -> float:
         """Akaike's criterion, counting the non-zero slopes and any intercept."""
-        return 2 * self._n_params - 2 * self.llf
+        return 2 * self._n_estimated - 2 * self.llf
 
     @property
     def bic(self) -> float:
         """The Bayesian criterion, counting the non-zero slopes and any intercept."""
-        return float(np.log(self.nobs) * self._n_params - 2 * self.llf)
+        return float(np.log(self.nobs) * self._n_estimated - 2 * self.llf)
 
     def refit(self) -> Self:
         """Return the fit on the selected columns alone, with no penalty."""
@@ -625,6 +625,11 @@ class PenalizedResults(VariantResults):
         if not self._is_shrunk_by_ridge or entries > LARGEST_HAT:
             return np.nan
         return float(self._influence.hat_matrix_diag.sum())
+
+    @property
+    def _n_estimated(self) -> float:
+        """The number of parameters that the information criteria count."""
+        return self._n_params
 
     @property
     def _n_params(self) -> float:

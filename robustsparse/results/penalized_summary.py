@@ -67,7 +67,8 @@ def caveats(fit: Any) -> list[str]:
     if fit.problem.bounds is not None:
         notes.append(
             "The slopes have bounds. The debiased estimates, their tests and their "
-            "intervals are those of a model without them."
+            "intervals are those of a model without them, but an interval is "
+            "stretched to hold coef."
         )
     if held := fit.at_bounds.tolist():
         notes.append(

@@ -24,7 +24,7 @@ class Case:
 
     @property
     def trims(self):
-        return not self.is_penalized or self.name == "PenalizedLTS"
+        return self.name.startswith("Least") or self.name == "PenalizedLTS"
 
     def data(self, nobs=NOBS, width=4, seed=0):
         """Return y and X, of which two columns matter; a real y has two outliers."""
@@ -70,6 +70,7 @@ CASES = [
     Case("PenalizedRLM"),
     Case("PenalizedQuantReg"),
     Case("PenalizedLTS"),
+    Case("BestSubset"),
     Case("LeastQuantile"),
     Case("LeastTrimmedSquares"),
 ]
@@ -84,4 +85,5 @@ every = cases()
 penalized = cases(lambda case: case.is_penalized)
 real = cases(lambda case: case.response == "real")
 weighted = cases(lambda case: not case.trims)
+of_the_path_engine = cases(lambda case: case.is_penalized and not case.trims)
 trimming = cases(lambda case: case.trims)

@@ -19,6 +19,7 @@ from tests.awkward.cases import (
     as_frame,
     cases,
     every,
+    of_the_path_engine,
     penalized,
     real,
     trimming,
@@ -111,7 +112,11 @@ def test_a_response_far_from_zero(case):
     assert_same(case.fit(y + 1e9, X), clean_fit(case), tol=3e-6)
 
 
-@cases(lambda case: case.response == "real" and case.name != "PenalizedOLS")
+@cases(
+    lambda case: (
+        case.response == "real" and case.name not in ("PenalizedOLS", "BestSubset")
+    )
+)
 @pytest.mark.parametrize("wild", [-1e12, 1e300])
 def test_the_size_of_wild_responses(case, wild):
     y, X = case.data()
@@ -211,7 +216,7 @@ def test_too_few_rows_to_tune(case, nobs):
         case.model(y, X).fit()
 
 
-@weighted
+@of_the_path_engine
 def test_two_rows_at_a_given_alpha(case):
     fit = case.model(np.array([1.0, 0.0]), np.array([[1.0], [3.0]])).fit(100.0)
 

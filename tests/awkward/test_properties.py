@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robustsparse as rs
-from tests.awkward.cases import Case, cases, trimming, weighted
+from tests.awkward.cases import Case, cases, of_the_path_engine, trimming
 from tests.robust.lqs.oracle import KINDS, brute_force, small_problem
 
 # Shrinking a seed explains nothing, and takes minutes.
@@ -44,7 +44,7 @@ def slopes(path):
     return path.params.drop(columns="Intercept", errors="ignore").to_numpy()
 
 
-@weighted
+@of_the_path_engine
 @quick
 @given(seeds, penalties, orders(NOBS), orders(WIDTH))
 def test_a_path_ignores_the_order_of_rows_and_columns(case, seed, penalty, rows, cols):
@@ -57,7 +57,7 @@ def test_a_path_ignores_the_order_of_rows_and_columns(case, seed, penalty, rows,
     assert_allclose(slopes(moved), slopes(path)[:, cols], atol=1e-6)
 
 
-@weighted
+@of_the_path_engine
 @quick
 @given(seeds, penalties, several(factors, WIDTH), several(shifts, WIDTH))
 def test_a_path_follows_the_units_of_columns(case, seed, penalty, units, origins):
@@ -70,7 +70,11 @@ def test_a_path_follows_the_units_of_columns(case, seed, penalty, units, origins
     assert_allclose(slopes(moved) * units, slopes(path), atol=1e-6)
 
 
-@cases(lambda case: case.response in ("real", "time") and not case.trims)
+@cases(
+    lambda case: (
+        case.response in ("real", "time") and case.is_penalized and not case.trims
+    )
+)
 @quick
 @given(seeds, penalties, factors)
 def test_a_path_follows_the_units_of_the_response(case, seed, penalty, unit):
@@ -84,7 +88,7 @@ def test_a_path_follows_the_units_of_the_response(case, seed, penalty, unit):
     assert_allclose(scaled.params / change, path.params, atol=1e-6)
 
 
-@weighted
+@of_the_path_engine
 @quick
 @given(seeds, penalties, several(st.integers(1, 4), NOBS), st.floats(0.2, 0.9))
 def test_integer_weights_are_repeated_rows(case, seed, penalty, counts, share):

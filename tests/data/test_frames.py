@@ -250,7 +250,7 @@ def test_masked_entries_are_missing(library, dtype, frame):
 )
 def test_estimators_read_them_alike(estimator, response, foreign, frame):
     def run(data):
-        X, extras = data[["x", "s"]], (data["time"], data[["g", "k"]])
+        X, extras = data[["x", "s"]], (data["time"], data["g"])
         fitted = estimator(cv=3).fit(X, data[response], *extras)
         with pytest.raises(ValueError, match="feature names"):
             fitted.predict(data[["s", "x"]])

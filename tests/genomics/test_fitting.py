@@ -260,3 +260,14 @@ def test_models_without_a_smooth_loss_say_so(cohort, cls):
         cls.from_formula("y ~ age", cohort.data, genotypes=cohort.genotypes)
     with pytest.raises(TypeError, match="cannot read genotypes"):
         cls(cohort.data["y"], cohort.genotypes)
+
+
+def test_a_best_subset_keeps_the_covariates(cohort):
+    model = rs.BestSubset.from_formula(
+        "y ~ age", cohort.data, genotypes=cohort.genotypes
+    )
+
+    fit = model.fit(size=1)
+
+    assert fit.params["age"] != 0
+    assert len(fit.selected) == 2

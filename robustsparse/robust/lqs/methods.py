@@ -127,7 +127,7 @@ def _prove(
 
 def _settle(bounds: Bounds[QuantileProblem]) -> bool:
     """Refit the best fit's rows by minimax, and tell whether that comes to an end."""
-    for _ in range(SETTLING_ROUNDS if bounds.seconds_left > 0 else 0):
+    for _ in range(SETTLING_ROUNDS if bounds.seconds_left > 0 else 1):
         before = bounds.best
         bounds.offer(polish(bounds.problem, before, exchanges=False))
         if bounds.best is before:
