@@ -51,31 +51,20 @@ def adjust(base: Base, terms: list[Ints]) -> Adjustment:
     core = base.pool.take(base.fit.members)
     point = base.point._replace(coefs=base.point.coefs[base.fit.members])
     step = int(np.clip(BATCH // max(shape), 8, TERMS_AT_ONCE))
-    left = _left_by(core, point, step)
     for batch in strips(len(terms), step):
-        _adjust_batch(core, point, terms[batch], left, found)
+        _adjust_batch(core, point, terms[batch], found, step)
     return found
 
 
-def _left_by(core: Pool, point: Point, step: int) -> Floats:
-    """Return about what share of each column's variance the core leaves."""
-    fit = Regression(core.expand(point), np.arange(core.index.size))
-    basis = fit.inverse_root().T @ core.rows(fit.quadratic)[fit.members]
-    left = np.ones(core.problem.matrix.shape[1])
-    for batch in strips(len(basis), step):
-        sizes = core.correlations(point, core.curved(point, basis[batch]))
-        left -= np.einsum("kj,kj->j", sizes, sizes)
-    left[core.index] = 1.0
-    return np.maximum(left, DEPENDENT)
-
-
 def _adjust_batch(
-    core: Pool, point: Point, terms: list[Ints], left: Floats, found: Adjustment
+    core: Pool, point: Point, terms: list[Ints], found: Adjustment, step: int
 ) -> None:
     """Alternate between choosing among candidates and a pass that finds more."""
     size = int(np.count_nonzero(core.problem.allowed))
     candidates = [terms[0][:0]] * len(terms)
     n_controls = [-1] * len(terms)
+    # About what share of each column's variance the core leaves.
+    left = np.ones(core.problem.matrix.shape[1])
     for passes_left in reversed(range(MOST_PASSES + 1)):
         pool = core.including(np.concatenate([*terms, *candidates]))
         quadratic = pool.expand(point.padded(pool))
@@ -101,7 +90,14 @@ def _adjust_batch(
                 parts.append(_orthonormal(contrasts, quadratic.gram) @ rows)
         if not (growing and passes_left):
             return
-        squares = pool.correlations(point, pool.curved(point, np.vstack(parts))) ** 2
+        n_parts, is_first = sum(map(len, parts)), passes_left == MOST_PASSES
+        vectors = np.vstack([*parts, *[root.T @ rows[fit.members]] * is_first])
+        for batch in strips(len(vectors), n_parts + step):
+            sizes = pool.correlations(point, pool.curved(point, vectors[batch])) ** 2
+            if batch.start == 0:
+                squares, sizes = sizes[:n_parts], sizes[n_parts:]
+            left = np.maximum(left - sizes.sum(axis=0), DEPENDENT)
+        left[core.index] = 1.0
         starts = np.cumsum([0, *map(len, parts)])[:-1]
         shares = (
             np.add.reduceat(squares, starts) if len(parts) < len(squares) else squares

@@ -120,6 +120,8 @@ def make_fits():
         "bounded": model(
             rs.PenalizedOLS, bounds=(0, None), penalty_weights="adaptive"
         ).fit(**tuned),
+        "classes": model(rs.PenalizedMNLogit, "site").fit(0.05),
+        "subset": model(rs.BestSubset).fit(size=3),
         "array": rs.PenalizedOLS(y, np.c_[y, X][:, 1:]).fit(**tuned),
         "array_sparse": rs.PenalizedOLS(y, scipy.sparse.csr_array(X)).fit(0.3),
     }
@@ -134,6 +136,8 @@ def ask(fit, question, new):
 def _plain(value):
     if isinstance(value, pd.Series | pd.DataFrame):
         return {"index": _plain(value.index), "values": _plain(value.to_numpy())}
+    if isinstance(value, pd.MultiIndex):
+        return list(map(list, value))
     if isinstance(value, np.ndarray | np.generic | pd.Index):
         return value.tolist()
     return value
