@@ -121,6 +121,7 @@ def test_smooth_losses_are_stationary(name, shape, kind):
     assert "ridge" in str(fit.summary())
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside")  # From an older SLSQP.
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_quantile_ridge_closes_its_duality_gap(shape):
     y, X = draw(*shape)
