@@ -90,8 +90,10 @@ def _adjust_batch(
                 parts.append(_orthonormal(contrasts, quadratic.gram) @ rows)
         if not (growing and passes_left):
             return
-        n_parts, is_first = sum(map(len, parts)), passes_left == MOST_PASSES
-        vectors = np.vstack([*parts, *[root.T @ rows[fit.members]] * is_first])
+        vectors = np.vstack(parts)
+        n_parts = len(vectors)
+        if passes_left == MOST_PASSES:  # The first pass also finds `left`.
+            vectors = np.vstack([vectors, root.T @ rows[fit.members]])
         for batch in strips(len(vectors), n_parts + step):
             sizes = pool.correlations(point, pool.curved(point, vectors[batch])) ** 2
             if batch.start == 0:

@@ -9,6 +9,7 @@ from scipy import sparse
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
+from robustsparse.checks import check_level
 from robustsparse.data.messages import count, listing
 from robustsparse.exceptions import warn
 from robustsparse.fitting import solve_unpenalized
@@ -23,7 +24,7 @@ from robustsparse.path.solutions import Solutions
 from robustsparse.records import lazy, record
 from robustsparse.report.plots.coefficients import plot_coefficients
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import check_level, check_prediction, has_new_rows
+from robustsparse.results.base import check_prediction, has_new_rows
 from robustsparse.results.evidence import variance_note
 from robustsparse.results.mnlogit_path import absent, class_index
 from robustsparse.results.path import PenalizedPath
