@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -140,11 +141,14 @@ def solve_unpenalized(problem: Problem, settings: Settings) -> tuple[Solutions, 
     return solution, report_convergence([solution])
 
 
-def fold_design(problem: Problem, design: Design) -> Design:
+def fold_design(problem: Problem, design: Design, cv: Any = N_FOLDS) -> Design:
     """Return the design, less its clusters if most have an unpenalised dummy.
 
-    No fold could predict such a cluster without some of its rows.
+    No fold could predict such a cluster without some of its rows. Folds that `cv`
+    gives, and does not merely count, are the user's to choose.
     """
+    if not isinstance(cv, Integral):
+        return design
     free, clusters = np.flatnonzero(problem.penalty_weights == 0), problem.clusters
     if clusters is None or 2 * free.size < design.n_clusters:
         return design

@@ -173,8 +173,7 @@ class BestSubset(Model):
                     )
                 scores = sizes.Scores(np.zeros(0), np.zeros(0), int(size))
             elif "cv" in select:
-                design = self.design
-                design = fold_design(problem, design) if isinstance(cv, int) else design
+                design = fold_design(problem, self.design, cv)
                 splits = make_splits(cv, repeats, design, None, seed)
                 scores = sizes.cross_validate(problem, whole, splits, select, most)
             else:

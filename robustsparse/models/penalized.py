@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -240,11 +240,7 @@ class PenalizedModel(Model, ABC):
                 f"scoring must be one of {list(self._scorings)} or a function, not "
                 f"{scoring!r}"
             )
-        design = (
-            fold_design(problem, self.design)
-            if isinstance(cv, Integral)
-            else self.design
-        )
+        design = fold_design(problem, self.design, cv)
         splits = make_splits(cv, repeats, design, problem.loss.classes, settings.seed)
         require_events(splits, design, problem.loss.classes)
         return CrossValidation(

@@ -132,6 +132,21 @@ def test_tuning_finds_a_planted_model(select):
     assert len(fit.path.frame) > 5 and fit.path.frame.score.notna().all()
 
 
+def test_a_numpy_count_of_folds_splits_clusters_that_have_their_own_dummies():
+    y, X = planted(120, 6)
+    data = pd.DataFrame(X).add_prefix("x").assign(unit=np.arange(120) % 12)
+    data["y"] = y + 10 * data.unit
+    model = rs.BestSubset.from_formula(
+        "y ~ x0 + x1 + x2 + x3 + x4 + x5 + C(unit)",
+        data,
+        unpenalized="C(unit)",
+        clusters="unit",
+    )
+    plain, wrapped = (model.fit(cv=cv).path.frame.score for cv in (4, np.int64(4)))
+    assert_allclose(wrapped, plain)
+    assert wrapped.min() < 2  # The noise has variance 1, and the units' effects 1,200.
+
+
 def test_wide_data_is_proven_only_with_a_ridge():
     y, X = planted(150, 400)
     plain, ridged = (rs.BestSubset(y, X, ridge=r).fit(size=5) for r in (0.0, 0.5))
