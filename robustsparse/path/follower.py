@@ -253,7 +253,7 @@ class PathFollower:
     def _ridge_start(self, null: Segment) -> float:
         """Return an alpha at which a ridge leaves next to nothing of any column."""
         loss, weights = self.loss, self.basis.l2_weight[self.basis.usable]
-        linear = np.full(loss.weights.size, null.intercepts[0])
+        linear = np.add.outer(null.intercepts[0], np.zeros(loss.weights.size))
         mass = loss.working_weights(linear).sum() if loss.is_likelihood else 1.0
         return float(mass * np.sum(1 / weights[weights > 0]) / RIDGE_START)
 

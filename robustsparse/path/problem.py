@@ -95,7 +95,8 @@ class Problem:
         slopes, levels = solutions.coefs.copy(), solutions.intercepts
         slopes.data /= self.matrix.scale.take(slopes.indices, mode="wrap")
         if self.bounds is not None:
-            slopes.data = snap(slopes.data, *self.bounds[:, slopes.indices])
+            limits = self.bounds.take(slopes.indices, axis=1, mode="wrap")
+            slopes.data = snap(slopes.data, *limits)
         if not self.intercept:
             return np.zeros(levels.shape), slopes
         moves = by_predictor(slopes, levels) @ self.matrix.center

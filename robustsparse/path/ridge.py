@@ -109,12 +109,17 @@ class RidgeStepper:
         carries_on = end is not None and np.array_equal(end[0], start.coef)
         coef = end[1] if end and carries_on else components.project(start.coef)
         # A column's violation is at most the length of the components' together.
-        tolerance /= np.sqrt(max(coef.size, 1))
+        tolerance /= np.sqrt(max(coef.shape[-1], 1))
         found = self.stepper.advance(
             components.block, start._replace(coef=coef), alphas, tolerance
         )
+        segment = self._expand(components, found)
+        self.end = (segment.coefs[-1], found.coefs[-1]) if len(found.coefs) else None
+        return segment
+
+    def _expand(self, components: "Components", found: Segment) -> Segment:
+        """Return a segment of the components as one of their source."""
         coefs, curvature = components.expand(found.coefs), found.curvature
-        self.end = (coefs[-1], found.coefs[-1]) if len(coefs) else None
         if curvature is not None:  # A ridge's is one number.
             curvature = np.broadcast_to(curvature[:, :1], coefs.shape)
         return replace(found, coefs=coefs, curvature=curvature)
@@ -167,22 +172,28 @@ class Components:
 
     def project(self, coef: Floats) -> Floats:
         """Return the coefficients here whose fit is that of `coef` on the source."""
-        penalized = (coef * (self.priors > 0))[None]
-        linear = self._combine(penalized, self.weighted.shape[1])[0]
-        return np.append(coef[self.free], self.weighted @ linear)
+        penalized = np.atleast_2d(coef * (self.priors > 0))
+        scores = self._combine(penalized, self.weighted.shape[1]) @ self.weighted.T
+        scores = scores.reshape(*coef.shape[:-1], -1)
+        return np.concatenate([coef[..., self.free], scores], axis=-1)
 
     def expand(self, coefs: Floats) -> Floats:
         """Return the source's coefficients of least penalty that give the same fits."""
-        source, first = self.source, self.free.size
-        duals = coefs[:, first:] / self.variances @ self.weighted
-        if len(source.dense):
-            slopes = duals @ source.dense.T
-        else:
-            slopes = duals @ _stored(source, duals.shape[1]).T
-            slopes -= np.outer(duals.sum(axis=1), source.shift)
+        first = self.free.size
+        slopes = self.correlate(coefs[..., first:] / self.variances @ self.weighted)
         slopes *= self.priors
-        slopes[:, self.free] = coefs[:, :first]
+        slopes[..., self.free] = coefs[..., :first]
         return slopes
+
+    def correlate(self, vectors: Floats) -> Floats:
+        """Return the products of vectors, along the last axis, with the source."""
+        source, rows = self.source, vectors.reshape(-1, vectors.shape[-1])
+        if len(source.dense):
+            products = rows @ source.dense.T
+        else:
+            products = rows @ _stored(source, rows.shape[1]).T
+            products -= np.outer(rows.sum(axis=1), source.shift)
+        return products.reshape(*vectors.shape[:-1], self.priors.size)
 
     def _combine(self, coefs: Floats, nobs: int) -> Floats:
         source = self.source

@@ -85,6 +85,10 @@ class Solutions:
         places = entries.row, entries.col % size
         return sparse.csr_array((entries.data**2, places), (count, size)).sqrt()
 
+    def first_coefs(self) -> Floats:
+        """Return the first solution's slopes, with a row for each class if any."""
+        return self.at(0).coefs.toarray().reshape(*self.intercepts.shape[1:], -1)
+
     def linear(self, matrix: Matrix) -> Floats:
         """Return the linear predictor of all rows, less any offset, at each alpha."""
         return predict_rows(matrix, self.intercepts, self.coefs)

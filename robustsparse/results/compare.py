@@ -49,8 +49,11 @@ def compare(
             raise TypeError(
                 f"compare takes the results of fit(), not a {type(fit).__name__}"
             )
-        if np.ndim(fit.params) > 1:
-            raise TypeError("compare cannot lay out a fit of several classes")
+        if np.ndim(fit.params) > 1 and not isinstance(fit, PenalizedResults):
+            raise TypeError(
+                f"compare cannot lay out a {type(fit).__name__}, whose classes have a "
+                "reference; use PenalizedMNLogit(...).fit(alpha=0)"
+            )
     names = _default_names(fits) if names is None else list(names)
     if len(names) != len(fits):
         raise ValueError(f"there are {len(names)} names for {len(fits)} fits")
@@ -95,6 +98,8 @@ def compare(
 
 
 def _param_names(fit: Any) -> list[str]:
+    if isinstance(fit.params, pd.DataFrame):
+        return [f"{name}: {k}" for name in fit.params.index for k in fit.params]
     labelled = isinstance(fit.params, pd.Series)
     return list(
         map(str, fit.params.index.tolist() if labelled else fit.model.exog_names)
@@ -115,14 +120,14 @@ def _estimates(fit: Any, labels: list[str]) -> pd.DataFrame:
     """Return the estimates, error and p-value of each variable that a fit uses."""
     frame = pd.DataFrame(
         {
-            key: np.asarray(getattr(fit, name), float)
+            key: np.asarray(getattr(fit, name), float).ravel()
             for key, name in STATISTICS.items()
         },
         index=labels,
     )
     # Only a fit that searched has errors that belong to another estimate.
     searched = hasattr(type(fit), "debiased") and "debiased" in fit.summary_frame()
-    frame.insert(1, "debiased", np.asarray(fit.debiased) if searched else np.nan)
+    frame.insert(1, "debiased", np.ravel(fit.debiased) if searched else np.nan)
     return frame[frame["coef"] != 0] if hasattr(fit, "selected") else frame
 
 

@@ -39,10 +39,6 @@ class LikelihoodResults(PenalizedResults):
         frame.insert(1, self._ratio_name, self._ratios)
         return frame
 
-    def refit(self) -> Self:
-        """Return the fit on the selected columns alone, with no penalty."""
-        return super().refit()._checked()
-
     @lazy
     def diverging(self) -> pd.Index:
         """The selected columns that separate some rows, and have no finite estimate."""

@@ -1,18 +1,15 @@
 """The results of penalised multinomial logistic regression."""
 
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
 from robustsparse.checks import check_level
 from robustsparse.data.messages import count, listing
 from robustsparse.exceptions import warn
-from robustsparse.fitting import solve_unpenalized
 from robustsparse.inference.classes.models import ClassModel
 from robustsparse.inference.classes.table import weigh_classes
 from robustsparse.inference.evidence import Evidence
@@ -20,20 +17,16 @@ from robustsparse.inference.quadratic import uncentering
 from robustsparse.inference.sandwich import TermTest
 from robustsparse.losses.multinomial import Multinomial
 from robustsparse.path.classes.convexity import is_locally_convex
-from robustsparse.path.solutions import Solutions
 from robustsparse.records import lazy, record
 from robustsparse.report.plots.coefficients import plot_coefficients
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import check_prediction, has_new_rows
 from robustsparse.results.evidence import variance_note
 from robustsparse.results.mnlogit_path import absent, class_index
-from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_summary import caveats
 from robustsparse.results.variants import relatedness_notes, table_with_variants
 from robustsparse.runtime.parallel import own_threads
-from robustsparse.tuning.choice import Tuning
-from robustsparse.tuning.held_out import predict_held_out
 
 # The search for runaway coefficients may take this many products in a step.
 LARGEST_SEARCH = 2e9
@@ -59,24 +52,6 @@ class PenalizedMNLogitResults(PenalizedResults):
     variants = _marginal_statistics = absent("variants")
     plot_manhattan, write_scores = absent("plot_manhattan"), absent("write_scores")
 
-    @classmethod
-    def from_solution(
-        cls,
-        path: PenalizedPath,
-        solution: Solutions,
-        converged: bool,
-        tuning: Tuning | None,
-    ) -> Self:
-        """Return the results for a solution of the path's problem."""
-        return cls(
-            model=path.model,
-            **_coefficients(path, solution),
-            converged=converged,
-            path=path,
-            solution=solution,
-            tuning=tuning,
-        )._checked()
-
     @lazy
     def classes(self) -> pd.Index:
         """The labels of the classes."""
@@ -85,7 +60,9 @@ class PenalizedMNLogitResults(PenalizedResults):
     @lazy
     def params(self) -> pd.DataFrame:
         """The coefficients of each column for each class, on the data's own scale."""
-        return self._by_name(self.intercept, self.slopes)
+        layout = self.model.design.layout
+        values = layout.arrange(self.intercept, self.slopes).T
+        return pd.DataFrame(values, layout.param_names, self.classes)
 
     @lazy
     def resid(self) -> pd.DataFrame:
@@ -169,23 +146,6 @@ class PenalizedMNLogitResults(PenalizedResults):
         model = ClassModel(self._loss, np.vstack([columns, ones]))
         return self.selected[is_free][model.runaway(self.linear)[: free.size]]
 
-    def refit(self) -> Self:
-        """Return the fit on the selected columns alone, with no penalty."""
-        if self.refit_of is not None or self.df_model == 0:
-            return replace(self, refit_of=self.refit_of or self)
-        problem = self.problem.on_columns(self.support, self.selected_columns)
-        narrow, converged = solve_unpenalized(problem, self.path.settings)
-        coefs = np.zeros(self.slopes.shape)
-        coefs[:, self.support] = narrow.coefs.toarray().reshape(len(coefs), -1)
-        solution = replace(narrow, coefs=sparse.csr_array(coefs.reshape(1, -1)))
-        return replace(
-            self,
-            **_coefficients(self.path, solution),
-            converged=converged,
-            solution=solution,
-            refit_of=self,
-        )._checked()
-
     # Inference, which a refit shares with its original.
 
     @lazy
@@ -198,31 +158,6 @@ class PenalizedMNLogitResults(PenalizedResults):
         names = self.model.design.names[self._evidence.columns]
         frame = pd.DataFrame(self._column_tests, names, TermTest._fields[1:])
         return frame.astype({"df_constraint": np.int64})
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return intervals at level ``1 - alpha``, by column and class.
-
-        They are given that a column was selected, and always hold `params`.
-        """
-        check_level(alpha)
-        lower, upper = map(self._by_param, self._evidence.limits(alpha))
-        limits = np.minimum(lower, self.params), np.maximum(upper, self.params)
-        return pd.DataFrame(np.column_stack(list(map(np.ravel, limits))), self._pairs)
-
-    def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of `debiased`, if one model holds all the columns."""
-        evidence = self._evidence
-        if evidence.correlation is None:
-            raise ValueError(
-                "these columns are not estimated in one model, so they have no joint "
-                "covariance; fit the columns of interest with alpha=0"
-            )
-        places = self._by_param(np.arange(evidence.errors.shape[1], dtype=float))
-        known = places.notna().to_numpy().ravel()
-        order = np.ravel(places)[known].astype(np.int64)
-        errors, names = evidence.errors[0, order], self._pairs[known]
-        cov = evidence.correlation[np.ix_(order, order)] * errors * errors[:, None]
-        return pd.DataFrame(cov, names, names)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the numbers on each selected column and class.
@@ -240,19 +175,10 @@ class PenalizedMNLogitResults(PenalizedResults):
             f"[{alpha / 2:g}": lower,
             f"{1 - alpha / 2:g}]": upper,
         }
-        frame = pd.DataFrame({k: np.ravel(v) for k, v in columns.items()}, self._pairs)
+        frame = pd.DataFrame(
+            {k: np.ravel(v) for k, v in columns.items()}, self._param_labels
+        )
         return frame[self._reported().repeat(self.classes.size)]
-
-    @lazy
-    def cv_fittedvalues(self) -> pd.DataFrame:
-        """Each row's mean probabilities by the folds that held it out; else NaN."""
-        if not (self.tuning and self.tuning.n_folds):
-            raise ValueError("this fit was not cross-validated")
-        rows, counts, linear = predict_held_out(self.problem, self.tuning.folds)
-        nobs, means = self.model.design.nobs, counts * self._mean(linear)
-        totals = np.array([np.bincount(rows, mean, nobs) for mean in means])
-        tests = totals.sum(axis=0)
-        return self._by_row(totals / np.where(tests, tests, np.nan))
 
     def plot_coefficients(
         self, alpha: float = 0.05, *, max_rows: int = 30, ax: Any = None
@@ -371,32 +297,12 @@ class PenalizedMNLogitResults(PenalizedResults):
         return self.df_model + has_intercept * (self.classes.size - 1)
 
     @property
-    def _pairs(self) -> pd.MultiIndex:
+    def _param_labels(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_product([self.params.index, self.classes])
 
-    def _by_name(self, intercepts: Any, slopes: Floats) -> pd.DataFrame:
-        layout = self.model.design.layout
-        values = layout.arrange(intercepts, slopes).T
-        return pd.DataFrame(values, layout.param_names, self.classes)
-
     def _by_param(self, values: Floats) -> pd.DataFrame:
-        values = values.reshape(self.classes.size, -1)
-        slopes = np.full(self.slopes.shape, np.nan)
-        slopes[:, self._evidence.columns] = values[:, 1:]
-        return self._by_name(values[:, 0], slopes)
+        values = self._arrange(values).reshape(self.params.shape)
+        return pd.DataFrame(values, self.params.index, self.classes)
 
     def _by_row(self, values: Floats) -> pd.DataFrame:
         return self.model.design.label_rows(values.T.copy(), self.classes)
-
-
-def _coefficients(path: PenalizedPath, solution: Solutions) -> dict[str, Any]:
-    """Return the `intercept`, the `slopes` and the `linear` of one solution."""
-    matrix, ((intercept,), slopes) = (
-        path.problem.matrix,
-        path.problem.on_data_scale(solution),
-    )
-    return {
-        "intercept": intercept,
-        "slopes": slopes.toarray().reshape(intercept.size, matrix.shape[1]),
-        "linear": solution.linear(matrix)[0],
-    }

@@ -90,19 +90,19 @@ class PenalizedResults(VariantResults):
     ) -> Self:
         """Return the results for a solution of the path's problem."""
         problem, matrix = path.problem, path.problem.matrix
-        index, coefs = solution.coefs.indices, solution.coefs.data
-        nobs, size = matrix.shape
+        index, (nobs, size) = solution.sizes.indices, matrix.shape
         affordable = max(SMALL_COPY, 0 if matrix.is_sparse else nobs * size // 16)
         columns = matrix.raw_columns(index) if nobs * index.size <= affordable else None
         if columns is None:
-            varying = matrix.multiply(solution.coefs)[0]
+            linear = solution.linear(matrix)[0]
         else:
-            slopes = coefs * matrix.scaling.factor[index]
-            varying = slopes @ (columns - matrix.center[index, None])
+            slopes = solution.first_coefs()[..., index] * matrix.scaling.factor[index]
+            linear = slopes @ (columns - matrix.center[index, None])
+            linear += solution.intercepts[0, ..., None]
         results = cls(
             model=path.model,
             **_coefficients(problem, solution),
-            linear=solution.intercepts[0] + varying + problem.loss.offset,
+            linear=linear + problem.loss.offset,
             converged=converged,
             path=path,
             solution=solution,
@@ -165,7 +165,8 @@ class PenalizedResults(VariantResults):
     @lazy
     def at_bounds(self) -> pd.Index:
         """The names of the reported columns whose slope is at one of its bounds."""
-        return self.model.design.names[self._is_at_bound & self._shown_columns]
+        is_held = np.atleast_2d(self._is_at_bound).any(axis=0)
+        return self.model.design.names[is_held & self._shown_columns]
 
     @lazy
     def selected_columns(self) -> Floats:
@@ -226,7 +227,7 @@ class PenalizedResults(VariantResults):
 
     def refit(self) -> Self:
         """Return the fit on the selected columns alone, with no penalty."""
-        size = self.df_model + (self.model.design.intercept is not None)
+        size = self.support.size + (self.model.design.intercept is not None)
         if size > self.nobs:
             raise ValueError(
                 f"a refit of {size:,} parameters needs as many rows, but "
@@ -236,10 +237,9 @@ class PenalizedResults(VariantResults):
             return replace(self, refit_of=self.refit_of or self)
         problem = self.problem.on_columns(self.support, self.selected_columns)
         narrow, converged = solve_unpenalized(problem, self.path.settings)
-        entries = narrow.coefs.data, self.support[narrow.coefs.indices]
-        shape = self.solution.coefs.shape
-        coefs = sparse.csr_array((*entries, narrow.coefs.indptr), shape)
-        solution = replace(narrow, coefs=coefs)
+        coefs = np.zeros(self.slopes.shape)
+        coefs[..., self.support] = narrow.first_coefs()
+        solution = replace(narrow, coefs=sparse.csr_array(coefs.reshape(1, -1)))
         results = replace(
             self,
             **_coefficients(self.problem, solution),
@@ -248,8 +248,8 @@ class PenalizedResults(VariantResults):
             solution=solution,
             refit_of=self,
         )
-        vars(results)["selected_columns"] = self.selected_columns[narrow.coefs.indices]
-        return results
+        vars(results)["selected_columns"] = self.selected_columns[narrow.sizes.indices]
+        return results._checked()
 
     # Inference, which a refit shares with its original.
 
@@ -290,11 +290,15 @@ class PenalizedResults(VariantResults):
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of `debiased`, for the rows of the summary."""
         evidence = self._joint_evidence
-        assert evidence.correlation is not None
+        if evidence.correlation is None:
+            raise ValueError(
+                "these columns are not estimated in one model, so they have no joint "
+                "covariance; fit the columns of interest with alpha=0"
+            )
         places = np.arange(evidence.errors.shape[1], dtype=float)
         places = self._arrange(places, evidence.columns)
         known = ~np.isnan(places)
-        order, names = places[known].astype(np.int64), self.params.index[known]
+        order, names = places[known].astype(np.int64), self._param_labels[known]
         errors = evidence.errors[0, order]
         cov = evidence.correlation[np.ix_(order, order)] * errors * errors[:, None]
         return pd.DataFrame(cov, names, names)
@@ -323,9 +327,9 @@ class PenalizedResults(VariantResults):
         """
         check_level(alpha)
         lower, upper = map(self._arrange, self._evidence.limits(alpha))
-        params = self.params.to_numpy()
+        params = np.ravel(self.params)
         limits = np.column_stack([np.minimum(lower, params), np.maximum(upper, params)])
-        return pd.DataFrame(limits, self.params.index)
+        return pd.DataFrame(limits, self._param_labels)
 
     @lazy
     def mfdr(self) -> pd.Series:
@@ -399,11 +403,13 @@ class PenalizedResults(VariantResults):
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
         design, loss = self.model.design, self.problem.loss
-        rows, counts, linear = predict_held_out(self.problem, self.tuning.folds)
+        rows, counts, linear = self._held_out()
         means, given = self._mean(linear + loss.offset[rows]), design.given_row[rows]
-        tests = np.bincount(given, counts, design.firsts.size)
-        totals = np.bincount(given, counts * means, design.firsts.size)
-        return self._by_row((totals / np.where(tests, tests, np.nan))[design.given_row])
+        shape = rows.size, design.firsts.size
+        sums = sparse.csr_array((counts, (np.arange(rows.size), given)), shape)
+        tests = sums.sum(axis=0)
+        means = means @ sums / np.where(tests, tests, np.nan)
+        return self._by_row(means[..., design.given_row])
 
     def plot_path(self, *, max_labels: int = 10, ax: Any = None) -> Any:
         """Draw the path with this fit's alpha marked, and return the figure.
@@ -456,9 +462,8 @@ class PenalizedResults(VariantResults):
     def _mean(self, linear: Floats) -> Floats:
         return self.path.inverse_link(linear)
 
-    def _held_out_errors(self) -> tuple[Floats, Floats] | None:
-        if self.problem.loss.is_likelihood and not self._errors_are_ratios:
-            return None
+    def _held_out(self) -> tuple[Ints, Floats, Floats]:
+        """Return held-out rows, their counts and their linear predictors."""
         if self.tuning and self.tuning.n_folds:
             folds = self.tuning.folds
         else:
@@ -466,7 +471,12 @@ class PenalizedResults(VariantResults):
             folds = solve_folds(
                 self.problem, self.model.design, alphas, self.path.settings
             )
-        rows, counts, linear = predict_held_out(self.problem, folds)
+        return predict_held_out(self.problem, folds)
+
+    def _held_out_errors(self) -> tuple[Floats, Floats] | None:
+        if self.problem.loss.is_likelihood and not self._errors_are_ratios:
+            return None
+        rows, counts, linear = self._held_out()
         loss = self.problem.loss
         if self._errors_are_ratios:
             return loss.response[rows] / self._mean(linear + loss.offset[rows]), counts
@@ -588,7 +598,7 @@ class PenalizedResults(VariantResults):
     @property
     def _is_at_bound(self) -> Bools:
         if (bounds := self.problem.bounds) is None:
-            return np.zeros(self.slopes.shape[-1], bool)
+            return np.zeros(self.slopes.shape, bool)
         return (self.slopes == bounds[0]) | (self.slopes == bounds[1])
 
     @lazy
@@ -605,11 +615,18 @@ class PenalizedResults(VariantResults):
     def _influence(self) -> Influence:
         return measure_influence(self)
 
+    @property
+    def _param_labels(self) -> pd.Index:
+        """A label for each coefficient, in the order of the flattened `params`."""
+        return self.params.index
+
     def _arrange(self, values: Floats, columns: Ints | None = None) -> Floats:
-        """Spread values for the intercept and the selected slopes over `params`."""
-        slopes = np.full(self.slopes.size, np.nan)
-        slopes[self._evidence.columns if columns is None else columns] = values[1:]
-        return self.model.design.layout.arrange(values[0], slopes)
+        """Spread the values of the evidence over the flattened `params`."""
+        slopes = np.full(self.slopes.shape, np.nan)
+        values = values.reshape(*slopes.shape[:-1], -1)
+        columns = self._evidence.columns if columns is None else columns
+        slopes[..., columns] = values[..., 1:]
+        return self.model.design.layout.arrange(values[..., 0], slopes).T.ravel()
 
     def _by_param(self, values: Floats) -> pd.Series:
         return pd.Series(self._arrange(values), self.params.index)
@@ -621,8 +638,10 @@ class PenalizedResults(VariantResults):
     @lazy
     def _ridge_df(self) -> float:
         """The sum of a ridge's leverages, unless they are too dear."""
+        if not self._is_shrunk_by_ridge:
+            return np.nan
         entries = self.support.size * self.problem.matrix.shape[0]
-        if not self._is_shrunk_by_ridge or entries > LARGEST_HAT:
+        if entries * self.problem.loss.n_contrasts**2 > LARGEST_HAT:
             return np.nan
         return float(self._influence.hat_matrix_diag.sum())
 
@@ -645,5 +664,8 @@ class PenalizedResults(VariantResults):
 
 def _coefficients(problem: Problem, solution: Solutions) -> dict[str, Any]:
     """Return the `intercept` and the `slopes` of one solution."""
-    intercepts, slopes = problem.on_data_scale(solution)
-    return {"intercept": float(intercepts[0]), "slopes": slopes.toarray()[0]}
+    (intercept,), slopes = problem.on_data_scale(solution)
+    return {
+        "intercept": intercept if intercept.ndim else float(intercept),
+        "slopes": replace(solution, coefs=slopes).first_coefs(),
+    }

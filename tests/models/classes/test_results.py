@@ -167,8 +167,19 @@ def test_every_member_on_offer_works(fit):
             assert name.startswith("_") or hasattr(holder, name), name
     with pytest.raises(AttributeError, match="several classes has no signals"):
         _ = fit.signals
-    with pytest.raises(TypeError, match="several classes"):
-        rs.compare([fit, fit])
+
+
+def test_compare_has_a_row_for_each_column_and_class(fit):
+    small = Model.from_formula("y ~ .", frame()).fit(0.15)
+
+    table = rs.compare({"tuned": fit, "small": small}).tables[0].frame
+
+    for statistic, name in [("coef", "params"), ("p-value", "pvalues")]:
+        expected = [getattr(each, name).loc["b", "low"] for each in (fit, small)]
+        assert table.loc["b: low", statistic].tolist() == expected
+    theirs = sm.MNLogit(*draw()).fit(disp=0)
+    with pytest.raises(TypeError, match="reference"):
+        rs.compare([fit, theirs])
 
 
 @pytest.mark.parametrize("name", ["plot_path", "plot_cv", "plot_coefficients"])
