@@ -139,8 +139,7 @@ class LeastTrimmedSquares(HighBreakdownModel):
 
             def search(progress: Progress = SILENT) -> bool:
                 coef, settled = trimming.least_trimmed(
-                    whitened.columns,
-                    self.keep,
+                    self._problem,
                     n_starts=int(n_starts),
                     rng=rng,
                     n_jobs=workers,

@@ -27,14 +27,19 @@ def widest_factor(predictors: Floats) -> Levels:
     # Of factors with as many levels, the most even one saves the most branching.
     unevenness = np.abs(meetings.diagonal() - predictors.shape[1] / 2)
     best: list[int] = []
+    tried = np.zeros(dummies.size, bool)
     for first in np.argsort(unevenness, kind="stable"):
-        if first in best:
+        if tried[first]:
             continue
-        chosen = [first]
-        for other in np.flatnonzero(meetings[first] == 0):
-            if not meetings[other, chosen].any():
+        # A factor's dummies stand together, so the nearest columns are asked first.
+        chosen, is_apart = [first], meetings[first] == 0
+        (others,) = is_apart.nonzero()
+        for other in others[np.abs(others - first).argsort(kind="stable")]:
+            if is_apart[other]:
                 chosen.append(other)
+                is_apart &= meetings[other] == 0
         best = max(best, chosen, key=len)
+        tried[best] = True
     levels = np.arange(1, len(best) + 1) @ marks[dummies[best]]
     return Levels(levels, dummies[best])
 

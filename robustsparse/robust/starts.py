@@ -58,7 +58,11 @@ class Fits(NamedTuple):
 
 def covered_rows(columns: Floats, keep: int, coef: Floats) -> Ints:
     """Return the `keep` rows nearest a fit, in order; ties go to the earlier row."""
-    sizes = np.abs(columns[-1] - coef @ columns[:-1])
+    return smallest(np.abs(columns[-1] - coef @ columns[:-1]), keep)
+
+
+def smallest(sizes: Floats, keep: int) -> Ints:
+    """Return the places of the `keep` smallest sizes, in order; early ties first."""
     edge = np.partition(sizes, keep - 1)[keep - 1]
     covered = sizes < edge
     covered[np.flatnonzero(sizes == edge)[: keep - np.count_nonzero(covered)]] = True
