@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import robustsparse as rs
-from robustsparse.results import penalized
+from robustsparse.results import selection
 from tests import reference
 from tests.models.ols.support import simulate
 
@@ -104,7 +104,7 @@ def test_edit_before_the_first_fit_is_refused():
 def test_columns_too_large_to_copy_are_read_when_needed(monkeypatch):
     y, X = simulate(200, 8)
     expected = rs.PenalizedOLS(y, X).fit()
-    monkeypatch.setattr(penalized, "SMALL_COPY", 0)
+    monkeypatch.setattr(selection, "SMALL_COPY", 0)
     fit, edited = rs.PenalizedOLS(y, X).fit(), rs.PenalizedOLS(y, X).fit()
 
     assert str(fit.summary()) == str(expected.summary())
