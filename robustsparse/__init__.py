@@ -6,6 +6,7 @@ from robustsparse.models.best_subset import BestSubset
 from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.models.mixed import PenalizedMixedLM
 from robustsparse.models.mnlogit import PenalizedMNLogit
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.penalized_lts import PenalizedLTS
@@ -31,6 +32,7 @@ __all__ = [
     "PenalizedGLM",
     "PenalizedLTS",
     "PenalizedMNLogit",
+    "PenalizedMixedLM",
     "PenalizedOLS",
     "PenalizedPHReg",
     "PenalizedQuantReg",

@@ -15,6 +15,8 @@ from robustsparse.exceptions import warn
 from robustsparse.inference.sandwich import COV_TYPES
 from robustsparse.matrices import is_dask_array
 from robustsparse.matrices.tiling import batches
+from robustsparse.mixed.folds import WhitenedPathSolver
+from robustsparse.mixed.problem import WhitenedProblem
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
@@ -65,7 +67,10 @@ class Settings:
         source = problems[0].matrix.source
         in_dask = has_folds and is_dask_array(getattr(source, "genotypes", source))
         spread = has_folds and backend_is_chosen() and not in_dask
-        return (DistributedPathSolver if spread else PathSolver)(
+        kind = DistributedPathSolver if spread else PathSolver
+        if has_folds and isinstance(problems[0], WhitenedProblem):
+            kind = WhitenedPathSolver
+        return kind(
             problems,
             tol=self.tol,
             max_iter=self.max_iter,
@@ -167,7 +172,8 @@ def solve_folds(
     problem: Problem, design: Design, alphas: Floats, settings: Settings
 ) -> list[Fold]:
     """Return the solution of each of the default folds at the last of the `alphas`."""
-    design = fold_design(problem, design)
+    given = problem.original if isinstance(problem, WhitenedProblem) else problem
+    design = fold_design(given, design)
     splits = make_splits(N_FOLDS, 1, design, problem.loss.classes, settings.seed)
     parts = [problem.on_rows(split.train) for split in splits]
     with own_threads(settings.n_jobs):

@@ -18,6 +18,7 @@ MODELS = [
 ]
 # The response and options of the models that cannot take a plain y.
 SPECIAL = {
+    "PenalizedMixedLM": ("y", {"kinship": "genotypes"}),
     "PenalizedGLM": ("case", {"family": "binomial"}),
     "PenalizedPHReg": ("time", {"status": "event"}),
 }

@@ -23,7 +23,7 @@ LAYERS = [
     ["losses"],
     ["path"],
     ["tuning"],
-    ["inference"],
+    ["inference", "mixed"],
     ["proofs"],
     ["robust", "subsets", "fitting"],
     ["report"],

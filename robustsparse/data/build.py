@@ -30,7 +30,7 @@ from robustsparse.data.rows import GivenRows
 from robustsparse.data.table import ModelFrame, is_table
 from robustsparse.data.values import Vector, as_array, as_numbers
 from robustsparse.exceptions import warn
-from robustsparse.matrices import Matrix, as_matrix
+from robustsparse.matrices import Matrix, as_matrix, keep_rows
 
 Intercept = bool | Literal["absorbed"]
 Response = Literal["numeric", "binary", "classes"]
@@ -120,7 +120,7 @@ class _Builder:
         self.rows.inspect_matrix(matrix, None)
         self._keep_rows(matrix.shape[1])
         if len(self.kept) < self.rows.n:
-            matrix = matrix.take_rows(self.kept)
+            matrix = keep_rows(matrix, self.kept)
         return self._finish(matrix, Layout(matrix.shape[1]))
 
     def from_table(self, endog: Any, table: ModelFrame) -> Design:
@@ -324,7 +324,7 @@ class _Builder:
             endog, levels = code_response(responses[0][1], name, self.response)
         elif self._has_totals:
             places, endog, counts = split_totals(responses, rows, kept)
-            matrix, kept = matrix.take_rows(places), kept[places]
+            matrix, kept = keep_rows(matrix, places), kept[places]
             per_row = {option: values[places] for option, values in per_row.items()}
             per_row["freq_weights"] = counts * per_row.get("freq_weights", 1.0)
             levels = responses[1][0], responses[0][0]
@@ -362,6 +362,7 @@ class _Builder:
             n_zero_weight=self.options.n_zero_weight,
             empty_columns=self.empty_columns,
             has_totals=len(responses) > 1,
+            cluster_labels=self.options.cluster_labels,
         )
 
 

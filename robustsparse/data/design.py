@@ -48,6 +48,8 @@ class Design:
         Whether the response was given as counts of two outcomes.
     empty_columns : tuple
         The columns that the dot left out, as they have no values.
+    cluster_labels : list or None
+        What the codes of any clusters stand for. A saved design lacks them.
     """
 
     endog: Floats
@@ -65,6 +67,7 @@ class Design:
     n_zero_weight: int
     has_totals: bool = False
     empty_columns: tuple[Any, ...] = ()
+    cluster_labels: list[Any] | None = None
 
     @lazy
     def index(self) -> pd.Index:

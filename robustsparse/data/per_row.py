@@ -147,6 +147,7 @@ class RowOptions:
             c for parts in split.values() for c in parts if isinstance(c, str)
         }
         self.levels: dict[str, list[Any]] = {}
+        self.cluster_labels: list[Any] | None = None
         self.n_zero_weight = 0
         for option in WEIGHTS:
             for weights in self._values.get(option, {}).values():
@@ -173,8 +174,10 @@ class RowOptions:
                 taken[option] = take_numbers(option, vectors, self._rows, kept)
                 continue
             taken[option], levels = find_levels(take_labels(vectors, kept))
-            if option == "strata":  # Clusters name people, and predict needs none.
+            if option == "strata":
                 self.levels[option] = levels
+            else:  # Clusters name people, so they stay out of the recipe.
+                self.cluster_labels = levels
         return taken
 
 

@@ -16,11 +16,11 @@ from robustsparse.data.messages import count, listing
 from robustsparse.data.table import ModelFrame
 from robustsparse.genomics.genotypes import Genotypes
 from robustsparse.genomics.recipe import GenotypeRecipe, Panel
+from robustsparse.genomics.relatives import count_relatives
 from robustsparse.genomics.samples import may_be_row_numbers
 from robustsparse.genomics.sources import matrix_of, pair_rows, read_source
 from robustsparse.genomics.variants import DESCRIPTION
-from robustsparse.matrices import Matrix
-from robustsparse.matrices.dense import DenseMatrix, RowSubset
+from robustsparse.matrices import Matrix, keep_rows
 from robustsparse.matrices.joined import JoinedMatrix
 
 
@@ -63,10 +63,7 @@ def build_genotype_design(
     )
     matrix = matrix_of(source, None if missing_code is False else missing_code)
     if not np.array_equal(rows := places[design.kept], np.arange(source.shape[0])):
-        if isinstance(source, np.memmap):  # A copy in memory would be saved.
-            matrix = DenseMatrix(RowSubset(source, rows), matrix.missing_code)
-        else:
-            matrix = matrix.take_rows(rows)
+        matrix = keep_rows(matrix, rows)
     variants = _describe_variants(source)
     _require_finite(matrix, variants.index)
     dosages = np.ones(len(variants), bool) if isinstance(source, Genotypes) else None
@@ -80,6 +77,9 @@ def build_genotype_design(
         dosages=dosages,
         n_rows_unmatched=int(unmatched.sum()),
         n_samples_unmatched=source.shape[0] - np.unique(places[places >= 0]).size,
+        n_relatives=count_relatives(
+            matrix, design.matrix, design.firsts, design.per_row.get("clusters")
+        ),
     )
     return replace(
         design,

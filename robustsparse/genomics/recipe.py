@@ -37,6 +37,8 @@ class Panel:
         As in `Recipe`.
     n_rows_unmatched, n_samples_unmatched : int
         The rows of data that had no genotypes, and the samples that had no row.
+    n_relatives : float
+        The estimated number of close relatives of a row; zero if none were found.
     """
 
     variants: pd.DataFrame
@@ -46,6 +48,7 @@ class Panel:
     dosages: Bools | None
     n_rows_unmatched: int
     n_samples_unmatched: int
+    n_relatives: float = 0.0
 
     @property
     def has_map(self) -> bool:
@@ -58,12 +61,20 @@ class Panel:
         known = self.variants.iloc[index].drop(columns="id", errors="ignore")
         return known.rename(columns=names).assign(frequency=self.means[index] / 2)
 
-    def scores(self, source: Any, slopes: Any, selected_only: bool) -> Floats:
-        """Return each sample's sum of counts times slopes, for each row of slopes."""
+    def scores(
+        self, source: Any, slopes: Any, selected_only: bool, selected: Bools | None
+    ) -> Floats:
+        """Return each sample's sum of counts times slopes, for each row of slopes.
+
+        The source must have the `selected` variants, by default all that have a slope.
+        Any other that it lacks counts at its mean.
+        """
         slopes = scipy.sparse.csr_array(slopes)
         used = np.ravel(abs(slopes).sum(axis=0)) > 0
-        places, swapped = self._locate(source, used, selected_only)
-        (index,) = used.nonzero()
+        selected = used if selected is None else selected
+        places, swapped = self._locate(source, used, selected, selected_only)
+        unread = slopes @ (self.means * (places < 0))
+        (index,) = (used & (places >= 0)).nonzero()
         slopes, places, swapped = slopes[:, index], places[index], swapped[index]
         # Where the other allele is counted, the fit's count is 2 less the new one.
         entries = np.where(swapped, -1.0, 1.0), (np.arange(index.size), places)
@@ -75,10 +86,10 @@ class Panel:
             refuse_new_codes(matrix, np.sort(places[self.dosages[index]]))
         with np.errstate(invalid="ignore"):
             scores = matrix.raw_multiply(slopes @ move, fill)
-        return scores + (slopes @ (2.0 * swapped))[:, None]
+        return scores + (slopes @ (2.0 * swapped) + unread)[:, None]
 
     def _locate(
-        self, source: Any, used: Bools, selected_only: bool
+        self, source: Any, used: Bools, selected: Bools, selected_only: bool
     ) -> tuple[Ints, Bools]:
         """Return each variant's new column, and whether it counts the other allele."""
         names, is_plink = self.variants.index, isinstance(source, Genotypes)
@@ -98,8 +109,8 @@ class Panel:
                     f"the prediction needs {needed.sum():,}."
                 )
             places = np.where(needed, needed.cumsum() - 1, -1)
-        report_mismatches(names, places < 0, other, used, selected_only)
-        return places, swapped
+        report_mismatches(names, places < 0, other, used, selected, selected_only)
+        return np.where(other, -1, places), swapped
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +130,8 @@ class GenotypedRows(NewRows):
             wanted, places = np.unique(np.maximum(places, 0), return_inverse=True)
             source = source[wanted]
         split = reader.n_columns
-        scores = reader.panel.scores(source, slopes[:, split:], reader.selected_only)
+        needs = reader.selected_only, reader.selected
+        scores = reader.panel.scores(source, slopes[:, split:], *needs)
         scores = np.where(self._places < 0, np.nan, scores[:, places])
         return super().linear(intercept, slopes[:, :split]) + scores
 
@@ -130,6 +142,7 @@ class GenotypeRecipe(Recipe):
 
     panel: Panel
     selected_only: bool = False
+    selected: Bools | None = None  # The variants that new genotypes cannot do without.
 
     @classmethod
     def beside(cls, covariates: Recipe, panel: Panel, **own: Any) -> "GenotypeRecipe":

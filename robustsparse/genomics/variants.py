@@ -51,17 +51,25 @@ def find_variants(fitted: pd.DataFrame, new: pd.DataFrame) -> tuple[Ints, Bools,
 
 
 def report_mismatches(
-    names: pd.Index, absent: Bools, other: Bools, used: Bools, selected_only: bool
+    names: pd.Index,
+    absent: Bools,
+    other: Bools,
+    used: Bools,
+    selected: Bools,
+    selected_only: bool,
 ) -> None:
-    """Raise if a prediction lacks a variant that it uses, and warn of any others."""
-    if (lost := absent & used).any():
+    """Raise if a prediction lacks a selected variant, and warn of any others.
+
+    Those are `used` too if they have a polygenic effect.
+    """
+    if (lost := absent & selected).any():
         raise AbsentColumnError(
             f"The genotypes lack {count(lost.sum(), 'selected variant')}: "
             f"{listing(names[lost])}. Impute them, or fit again on the variants that "
             "both sets have."
         )
     advice = "Check that both sets use one strand and one build of the genome."
-    if (wrong := other & used).any():
+    if (wrong := other & selected).any():
         raise ValueError(
             f"The genotypes have other alleles than the fit had, for "
             f"{count(wrong.sum(), 'selected variant')}: {listing(names[wrong])}. "
@@ -69,17 +77,22 @@ def report_mismatches(
         )
     if selected_only:
         return
+    averaged = "the random part takes them at their means"
     if absent.any():
+        outcome = (
+            f"but {averaged}" if used[absent].any() else "so no prediction changes"
+        )
         warn(
             f"The genotypes lack {count(absent.sum(), 'variant')} of the fit: "
-            f"{listing(names[absent])}. None is selected, so no prediction changes."
+            f"{listing(names[absent])}. None is selected, {outcome}."
         )
     if other.any():
+        outcome = f" and {averaged}" * bool(used[other].any())
         warn(
             f"The genotypes have other alleles than the fit had, for "
             f"{count(other.sum(), 'variant')}: {listing(names[other])}. None is "
-            f"selected, but a change of strand cannot be seen in A/T and C/G variants. "
-            f"{advice}"
+            f"selected{outcome}, but a change of strand cannot be seen in A/T and C/G "
+            f"variants. {advice}"
         )
 
 

@@ -171,7 +171,7 @@ class Matrix(ABC):
 
     def multiply(self, coefs: Any) -> Floats:
         """Return coefs @ Z.T for dense or CSR `coefs`, reading the columns used."""
-        used, block = _columns_in_use(coefs)
+        used, block = columns_in_use(coefs)
         center, factor = self.scaling.center, self.scaling.factor
         plain = factor[used] > 0
         if self.scaling.ill_scaled.size:
@@ -185,7 +185,7 @@ class Matrix(ABC):
 
     def raw_multiply(self, coefs: Any, fill: Floats | None = None) -> Floats:
         """Return coefs @ X.T, with any missing entries from `fill`."""
-        return self._combine(*_columns_in_use(coefs), fill)
+        return self._combine(*columns_in_use(coefs), fill)
 
     @abstractmethod
     def take_rows(self, rows: Ints | Bools) -> "Matrix":
@@ -252,7 +252,7 @@ def _as_stored(code: float | None, dtype: np.dtype) -> float | None:
     return stored
 
 
-def _columns_in_use(coefs: Any) -> tuple[Ints, Floats]:
+def columns_in_use(coefs: Any) -> tuple[Ints, Floats]:
     """Return the positions of the non-zero columns, and those columns."""
     if not scipy.sparse.issparse(coefs):
         used = np.flatnonzero(coefs.any(axis=0))

@@ -13,7 +13,27 @@ from robustsparse.tuning.criteria import CRITERIA
 from robustsparse.tuning.scoring import RowScoring, Scoring, absolute_errors
 
 
-class PenalizedOLS(PenalizedModel):
+class SquaredErrorModel(PenalizedModel):
+    """What penalised least squares shares with the mixed model."""
+
+    _scorings: ClassVar[Mapping[str, Scoring]] = {
+        "mse": RowScoring(SQUARED_ERROR),
+        "mae": RowScoring("mean absolute error", errors=absolute_errors),
+        "deviance": RowScoring(SQUARED_ERROR),
+    }
+
+    def _make_loss(self, scale: float | None = None) -> GaussianLoss:
+        self._warn_if_constant_response()
+        spread = np.ptp(self.endog - self._row_offset())
+        if spread and not 1e-153 < spread < 1e153:
+            raise ValueError(
+                f"The response {self.endog_names} spans {spread:.3g}, whose square is "
+                "beyond floating point. Change its units, or look for a wild value."
+            )
+        return GaussianLoss(self.endog, self._row_weights(), self._row_offset())
+
+
+class PenalizedOLS(SquaredErrorModel):
     """Least squares with an MCP, SCAD or lasso penalty.
 
     With b the coefficients of the standardised columns and w their penalty weights,
@@ -77,11 +97,6 @@ class PenalizedOLS(PenalizedModel):
 
     _results_class = PenalizedOLSResults
     _criteria = CRITERIA
-    _scorings: ClassVar[Mapping[str, Scoring]] = {
-        "mse": RowScoring(SQUARED_ERROR),
-        "mae": RowScoring("mean absolute error", errors=absolute_errors),
-        "deviance": RowScoring(SQUARED_ERROR),
-    }
 
     def __init__(
         self,
@@ -127,13 +142,3 @@ class PenalizedOLS(PenalizedModel):
             bounds=bounds,
             standardize=standardize,
         )
-
-    def _make_loss(self, scale: float | None = None) -> GaussianLoss:
-        self._warn_if_constant_response()
-        spread = np.ptp(self.endog - self._row_offset())
-        if spread and not 1e-153 < spread < 1e153:
-            raise ValueError(
-                f"The response {self.endog_names} spans {spread:.3g}, whose square is "
-                "beyond floating point. Change its units, or look for a wild value."
-            )
-        return GaussianLoss(self.endog, self._row_weights(), self._row_offset())

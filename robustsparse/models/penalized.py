@@ -21,6 +21,8 @@ from robustsparse.fitting import (
     report_convergence,
     warn_of_stop,
 )
+from robustsparse.genomics.recipe import panel_of
+from robustsparse.genomics.relatives import describe_relatives
 from robustsparse.losses.base import Loss
 from robustsparse.models import options
 from robustsparse.models.base import Model
@@ -199,6 +201,11 @@ class PenalizedModel(Model, ABC):
         report_convergence([path.solutions])
         return path
 
+    @property
+    def has_kinship(self) -> bool:
+        """Whether the model allows for relatives."""
+        return False
+
     # Subclasses supply or replace what follows.
 
     @abstractmethod
@@ -324,6 +331,7 @@ class PenalizedModel(Model, ABC):
 
     def _prepared(self, settings: Settings, alpha: float | None = None) -> Problem:
         """Return the problem to solve, down to `alpha` if that is known."""
+        self._warn_of_relatives()
         problem = self._with_estimates(self._problem(), alpha)
         if not self.adaptive:
             return problem
@@ -420,6 +428,11 @@ class PenalizedModel(Model, ABC):
                 f"The response {self.endog_names} is constant, so there is nothing "
                 "for the columns to explain."
             )
+
+    def _warn_of_relatives(self) -> None:
+        panel = panel_of(self.design.recipe)
+        if panel and panel.n_relatives and not self.has_kinship:
+            warn(describe_relatives(panel.n_relatives, self.design.n_clusters > 0))
 
     def _require_one_gamma(self, what: str) -> None:
         if len(self.penalties) > 1:

@@ -262,7 +262,7 @@ class PenalizedMNLogitResults(PenalizedResults):
                 "ones are adjusted for searching "
                 f"{count(evidence.n_searched, 'column')}."
             )
-        notes += relatedness_notes(design, design.n_clusters)
+        notes += relatedness_notes(self.model, design.n_clusters)
         return [*notes, variance_note(self.path.settings.cov_type, design.n_clusters)]
 
     @lazy

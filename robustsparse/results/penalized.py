@@ -8,6 +8,7 @@ from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.fitting import solve_folds
+from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
 from robustsparse.report.plots.paths import plot_cv
 from robustsparse.report.plots.residuals import ResidualPlots
@@ -45,7 +46,7 @@ class PenalizedResults(DebiasedResults):
         """Each row's mean prediction by the folds that held it out; else NaN."""
         if not (self.tuning and self.tuning.n_folds):
             raise ValueError("this fit was not cross-validated")
-        design, loss = self.model.design, self.problem.loss
+        design, loss = self.model.design, self._unwhitened_problem.loss
         rows, counts, linear = self._held_out()
         means, given = self._mean(linear + loss.offset[rows]), design.given_row[rows]
         shape = rows.size, design.firsts.size
@@ -96,6 +97,11 @@ class PenalizedResults(DebiasedResults):
         plots = ResidualPlots(self._standard_resid(), self.resid.index)
         return plots.diagnostics(ax, self.fittedvalues.to_numpy(), leverage)
 
+    @property
+    def _unwhitened_problem(self) -> Problem:
+        """The problem whose rows are those of the data."""
+        return self.problem
+
     def _held_out(self) -> tuple[Ints, Floats, Floats]:
         """Return held-out rows, their counts and their linear predictors."""
         if self.tuning and self.tuning.n_folds:
@@ -105,13 +111,13 @@ class PenalizedResults(DebiasedResults):
             folds = solve_folds(
                 self.problem, self.model.design, alphas, self.path.settings
             )
-        return predict_held_out(self.problem, folds)
+        return predict_held_out(self._unwhitened_problem, folds)
 
     def _held_out_errors(self) -> tuple[Floats, Floats] | None:
         if self.problem.loss.is_likelihood and not self._errors_are_ratios:
             return None
         rows, counts, linear = self._held_out()
-        loss = self.problem.loss
+        loss = self._unwhitened_problem.loss
         if self._errors_are_ratios:
             return loss.response[rows] / self._mean(linear + loss.offset[rows]), counts
         return loss.response[rows] - loss.offset[rows] - linear, counts
@@ -163,5 +169,5 @@ class PenalizedResults(DebiasedResults):
             notes = [
                 "There are no tests: a ridge keeps more columns than there are rows."
             ]
-        notes += relatedness_notes(self.model.design, n_clusters)
+        notes += relatedness_notes(self.model, n_clusters)
         return [*caveats(self), *notes]

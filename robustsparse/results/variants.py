@@ -12,12 +12,14 @@ from robustsparse.arrays import Floats
 from robustsparse.data import Design
 from robustsparse.fitting import solve_unpenalized
 from robustsparse.genomics.recipe import Panel, panel_of
+from robustsparse.genomics.relatives import describe_relatives
 from robustsparse.genomics.scores import write_scores
 from robustsparse.inference.marginal import score_statistics
+from robustsparse.path.problem import Problem
 from robustsparse.records import lazy
 from robustsparse.report.plots.manhattan import plot_manhattan
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import Results
+from robustsparse.results.base import FittedModel, Results
 from robustsparse.results.path import PenalizedPath
 from robustsparse.runtime.parallel import own_threads
 
@@ -46,7 +48,8 @@ class VariantResults(Results):
         `coef` is per copy of the `effect_allele`, whose `frequency` is that of the
         fitted rows. `marginal_pvalue` is from the score test of that variant alone
         beside the covariates, and does not allow for a search. PLINK files also give
-        `chromosome`, `position` and `other_allele`.
+        `chromosome`, `position` and `other_allele`. A mixed model whose kinship comes
+        from the genotypes adds each variant's `polygenic` effect, in the random part.
         """
         if panel_of(self.model.design.recipe) is None:
             return None
@@ -92,6 +95,7 @@ class VariantResults(Results):
                 "from read_plink"
             )
         weights = self._weights()
+        weights["coef"] += weights.get("polygenic", 0.0)
         selected = weights["coef"].to_numpy() != 0
         write_scores(weights[selected], panel.variants["id"][selected], path)
 
@@ -109,6 +113,9 @@ class VariantResults(Results):
         described = self._panel("variants").describe(slice(None))
         return described.assign(coef=self.slopes[self.model.design.recipe.n_columns :])
 
+    def _scanned_problem(self) -> Problem:
+        return self.path.problem
+
     def _log_pvalues(self) -> Floats:
         return np.log(2) + log_ndtr(-np.abs(self._marginal_statistics))
 
@@ -116,9 +123,10 @@ class VariantResults(Results):
     def _marginal_statistics(self) -> Floats:
         if panel_of(self.model.design.recipe) is None:
             return np.empty(0)
-        problem, settings = self.path.problem, self.path.settings
+        settings = self.path.settings
         index = np.arange(self.model.design.recipe.n_columns)
         with own_threads(settings.n_jobs):
+            problem = self._scanned_problem()
             covariates = problem.matrix.require_unchanged().raw_columns(index)
             null = problem.on_columns(index, covariates)
             linear = solve_unpenalized(null, settings)[0].linear(null.matrix)[0]
@@ -152,10 +160,12 @@ def table_with_variants(table: Table, design: Design) -> Table:
     return replace(table, frame=frame)
 
 
-def relatedness_notes(design: Design, n_clusters: int) -> list[str]:
+def relatedness_notes(model: FittedModel, n_clusters: int) -> list[str]:
     """Return the sentence on what tests of variants take for granted."""
-    if panel_of(design.recipe) is None:
+    if (panel := panel_of(model.design.recipe)) is None or model.has_kinship:
         return []
+    if panel.n_relatives:
+        return [describe_relatives(panel.n_relatives, n_clusters > 0)]
     who = "samples in different clusters" if n_clusters else "the samples"
     return [
         f"The tests assume that {who} are unrelated. Relatives, or ancestry that the "

@@ -12,12 +12,13 @@ from robustsparse.results.bounded import BoundedResults
 from robustsparse.results.high_breakdown import HighBreakdownResults
 from robustsparse.results.least_quantile import LeastQuantileResults
 from robustsparse.results.least_trimmed import LeastTrimmedSquaresResults
+from robustsparse.results.mixed import PenalizedMixedLMResults
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_lts import PenalizedLTSResults
 from robustsparse.results.trimmed_path import TrimmedResults
 from robustsparse.results.wald import MMResults, WaldResults
 from robustsparse.robust.outliers.errors import Errors
-from robustsparse.saving import models, paths
+from robustsparse.saving import mixed, models, paths
 from robustsparse.saving.fields import Fields, or_removed, pick, row_values
 from robustsparse.saving.tables import describe_tables, is_at_hand, with_tables
 
@@ -51,6 +52,11 @@ class _Writer(NamedTuple):
 
     def fit(self, fit: Results) -> Fields:
         own = self._own_fields(fit)
+        if isinstance(fit, PenalizedMixedLMResults):
+            own["parts"] = mixed.describe_parts(fit, self.with_data)
+            if "path" in own:
+                whitening = mixed.describe_whitening(fit.path.problem, self.with_data)
+                own["path"]["whitening"] = whitening
         return {
             **own,
             **pick(fit, "intercept slopes converged"),
@@ -136,6 +142,8 @@ class _Writer(NamedTuple):
 
 def _loss_scale(fit: PenalizedResults) -> float | None:
     """Return the one number, if any, that the loss needs besides the data."""
+    if isinstance(fit, PenalizedMixedLMResults):  # Its scale is only a result.
+        return None
     names = "family_parameter", "scale", "sparsity"
     return next(
         (getattr(fit, name) for name in names if hasattr(type(fit), name)), None
@@ -159,6 +167,8 @@ def _rebuild_fit(fields: Fields, model: Any) -> Any:
     )
     for name, refit in fields.get("refits", {}).items():
         vars(fit)["mm" if name == "mm" else "_reweighted"] = _rebuild_fit(refit, model)
+    if "parts" in fields:
+        mixed.restore_parts(fit, fields["parts"])
     return with_tables(fit, fields["tables"])
 
 

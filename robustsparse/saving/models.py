@@ -1,13 +1,12 @@
 """The fields of a model: its options, its design, its recipe and its data."""
 
-import mmap
 from typing import Any
 
 import numpy as np
 
 from robustsparse.data import Design, Layout, Recipe
 from robustsparse.genomics.recipe import GenotypeRecipe, Panel, panel_of
-from robustsparse.matrices import Matrix, as_matrix, is_dask_array
+from robustsparse.matrices import Matrix, as_matrix, is_dask_array, is_mapped
 from robustsparse.matrices.column_stats import ColumnStats
 from robustsparse.matrices.dense import RowSubset
 from robustsparse.matrices.joined import JoinedMatrix
@@ -18,6 +17,7 @@ from robustsparse.models.glm import PenalizedGLM
 from robustsparse.models.high_breakdown import HighBreakdownModel
 from robustsparse.models.least_quantile import LeastQuantile
 from robustsparse.models.least_trimmed import LeastTrimmedSquares
+from robustsparse.models.mixed import PenalizedMixedLM
 from robustsparse.models.mnlogit import PenalizedMNLogit
 from robustsparse.models.ols import PenalizedOLS
 from robustsparse.models.penalized_lts import PenalizedLTS
@@ -28,10 +28,12 @@ from robustsparse.penalties import make_penalty
 from robustsparse.records import Removed
 from robustsparse.robust.problem import RobustProblem
 from robustsparse.saving.fields import Fields, or_removed, pick
+from robustsparse.saving.mixed import describe_relatedness, rebuild_relatedness
 
 # Each kind's class, and the options that are its own.
 KINDS: dict[str, tuple[Any, str]] = {
     "least squares": (PenalizedOLS, ""),
+    "linear mixed": (PenalizedMixedLM, ""),
     "generalised linear": (PenalizedGLM, "family family_parameter"),
     "multinomial": (PenalizedMNLogit, ""),
     "proportional hazards": (PenalizedPHReg, "ties"),
@@ -46,7 +48,7 @@ PENALTY_OPTIONS = (
     "l1_ratio penalty_weights groups group_names standardize bounds adaptive"
 )
 LAYOUT = "n_columns labels intercept intercept_column term_labels term_widths"
-PANEL = "variants is_named means missing_code dosages"
+PANEL = "variants is_named means missing_code dosages n_relatives"
 UNMATCHED = "n_rows_unmatched n_samples_unmatched"
 COUNTS = "n_given nobs n_dropped n_zero_weight"
 
@@ -54,11 +56,10 @@ COUNTS = "n_given nobs n_dropped n_zero_weight"
 def has_predictors(matrix: Matrix) -> bool:
     """Tell whether a matrix is in memory, and so can be saved."""
     source = (matrix.right if isinstance(matrix, JoinedMatrix) else matrix).source
-    source = source.array if isinstance(source, RowSubset) else source
-    while isinstance(source, np.ndarray):
-        source = source.base
     return not (
-        isinstance(source, mmap.mmap | PackedCalls | Removed) or is_dask_array(source)
+        is_mapped(source)
+        or is_dask_array(source)
+        or isinstance(source, PackedCalls | Removed)
     )
 
 
@@ -74,6 +75,9 @@ def describe_model(model: Any, with_data: bool) -> Fields:
         options["gammas"] = [penalty.gamma for penalty in model.penalties]
     panel = panel_of(design.recipe)
     with_data = with_data and not isinstance(design.endog, Removed)
+    if isinstance(model, PenalizedMixedLM):
+        saved = with_data, has_predictors(design.matrix)
+        options["relatedness"] = describe_relatedness(model.relatedness, *saved)
     return {
         "model": {"kind": name, **options},
         "design": {
@@ -134,6 +138,8 @@ def rebuild_model(document: Fields) -> Any:
     if not isinstance(model, HighBreakdownModel):
         name, gammas = options.pop("penalty"), options.pop("gammas")
         model.penalties = [make_penalty(name, gamma) for gamma in gammas]
+        if isinstance(model, PenalizedMixedLM):
+            options["relatedness"] = rebuild_relatedness(options["relatedness"], model)
         vars(model).update(options)
         return model
     keep, positions = options[own], options["columns_fitted"]

@@ -9,6 +9,7 @@ from robustsparse.path.solutions import Solutions, Stop
 from robustsparse.records import Removed
 from robustsparse.results.path import PenalizedPath
 from robustsparse.saving.fields import Fields, or_removed, pick
+from robustsparse.saving.mixed import rebuild_whitening
 from robustsparse.saving.tables import describe_tables, with_tables
 from robustsparse.tuning.choice import Tuning
 from robustsparse.tuning.held_out import Fold
@@ -70,6 +71,8 @@ def rebuild_path(
         bounds=model.bounds,
         first_stage=fields["first_stage"] and FirstStage(**fields["first_stage"]),
     )
+    if "whitening" in fields:
+        problem = rebuild_whitening(fields["whitening"], problem, model)
     solutions = rebuild_solutions(fields["solutions"])
     path = model._path(problem, solutions, Settings(**fields["settings"]), **trimmed)
     return with_tables(path, fields["tables"])
@@ -94,7 +97,7 @@ def rebuild_tuning(fields: Fields, problem: Problem) -> Tuning:
     """Undo `describe_tuning`."""
 
     def rebuild(fold: Fields) -> Fold:
-        training = problem.loss.on_rows(fold["train"])
+        training = problem.on_rows(fold["train"]).loss
         return Fold(training, fold["test"], fold["intercepts"], fold["coefs"])
 
     folds = fields["folds"] and [list(map(rebuild, own)) for own in fields["folds"]]

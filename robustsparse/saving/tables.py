@@ -49,7 +49,8 @@ def _rebuild_evidence(fields: Fields) -> Evidence:
 # These have the names of the public attributes.
 PUBLIC = """
 nobs llf convex cv scale sparsity prsquared null_deviance pearson_chi2 diverging
-n_events concordance raw_scale outliers family_parameter
+n_events concordance raw_scale outliers family_parameter heritability
+residual_heritability rsquared_cv
 """
 # The attribute behind each table.
 TABLES = {name: name for name in PUBLIC.split()} | {

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.base import Loss
+from robustsparse.losses.correlated import CorrelatedLoss
 from robustsparse.matrices import Matrix
 from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
-from robustsparse.path.solutions import by_predictor, slice_rows
+from robustsparse.path.solutions import by_predictor, predict_rows, slice_rows
 from robustsparse.runtime.parallel import thread_map
 
 Value = TypeVar("Value")
@@ -45,6 +46,19 @@ class Fold:
     def test_weights(self, whole: Loss) -> Floats:
         """Return the weight of each test row's held-out observations."""
         return whole.weights[self.test] * self.tested(whole, self.test)
+
+    @property
+    def has_random_part(self) -> bool:
+        """Whether the training rows' residuals add to the test rows' predictions."""
+        loss = self.training
+        return isinstance(loss, CorrelatedLoss) and loss.informs_held_out
+
+    def predict(self, matrix: Matrix) -> Floats:
+        """Return the linear predictors of all rows, with any random part."""
+        linear = predict_rows(matrix, self.intercepts, self.coefs)
+        if self.has_random_part:
+            linear += cast(CorrelatedLoss, self.training).random_part(linear)
+        return linear
 
     def take(self, steps: slice) -> "Fold":
         """Return the fold at a run of its alphas."""
@@ -84,6 +98,10 @@ def map_held_out(
             return function(fold, rows, linear.reshape(*fold.intercepts.shape, -1))
 
         return map_held_out(by_class, matrix, list(whole), n_jobs)
+    if any(fold.has_random_part for fold in folds):
+        return thread_map(
+            lambda f: function(f, f.test, f.predict(matrix)[:, f.test]), folds, n_jobs
+        )
     nobs, size = matrix.shape
     if matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS):
         return _by_rows(function, matrix, folds, n_jobs)

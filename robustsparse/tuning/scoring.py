@@ -12,7 +12,6 @@ from robustsparse.losses.base import Loss
 from robustsparse.losses.huber import HuberLoss
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.problem import Problem
-from robustsparse.path.solutions import predict_rows
 from robustsparse.runtime.parallel import thread_map
 from robustsparse.tuning.held_out import Fold, map_held_out
 
@@ -100,8 +99,7 @@ class FoldScoring(Scoring):
         """Return the mean score and its standard error at each of the folds' alphas."""
 
         def score(fold: Fold) -> tuple[Floats, float]:
-            linear = predict_rows(problem.matrix, fold.intercepts, fold.coefs)
-            return self.score(problem.loss, fold, linear)
+            return self.score(problem.loss, fold, fold.predict(problem.matrix))
 
         answers = [a for a in thread_map(score, folds, n_jobs) if a[1] > 0]
         if not answers:

@@ -26,6 +26,11 @@ class Case:
     def trims(self):
         return self.name.startswith("Least") or self.name == "PenalizedLTS"
 
+    @property
+    def is_mixed(self):
+        """Its kinship comes from the columns, so tests/mixed repeats some tests."""
+        return self.name == "PenalizedMixedLM"
+
     def data(self, nobs=NOBS, width=4, seed=0):
         """Return y and X, of which two columns matter; a real y has two outliers."""
         rng = np.random.default_rng(seed)
@@ -64,6 +69,7 @@ def as_frame(X):
 
 CASES = [
     Case("PenalizedOLS"),
+    Case("PenalizedMixedLM", options={"kinship": "genotypes"}),
     Case("PenalizedGLM", "binary", {"family": "binomial"}),
     Case("PenalizedGLM", "count", {"family": "poisson"}),
     Case("PenalizedPHReg", "time"),

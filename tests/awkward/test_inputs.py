@@ -114,7 +114,8 @@ def test_a_response_far_from_zero(case):
 
 @cases(
     lambda case: (
-        case.response == "real" and case.name not in ("PenalizedOLS", "BestSubset")
+        case.response == "real"
+        and case.name not in ("PenalizedOLS", "PenalizedMixedLM", "BestSubset")
     )
 )
 @pytest.mark.parametrize("wild", [-1e12, 1e300])
@@ -148,7 +149,7 @@ def test_constant_columns_get_zero(case, route):
     assert dict(fit.summary().facts)["Constant columns"] == 2
 
 
-@penalized
+@cases(lambda case: case.is_penalized and not case.is_mixed)
 def test_a_twin_is_named_and_changes_no_prediction(case):
     y, X = case.data()
 
@@ -224,7 +225,7 @@ def test_two_rows_at_a_given_alpha(case):
     assert_printable(fit)
 
 
-@every
+@cases(lambda case: not case.is_mixed)
 def test_dummies_and_repeated_rows(case):
     y, X = case.data()
     X[:, 3] = np.arange(NOBS) % 8 == 0
@@ -251,7 +252,7 @@ def test_a_level_absent_from_a_training_fold(case):
     assert np.isfinite(fit.cv["mean"]).all()
 
 
-@real
+@cases(lambda case: case.response == "real" and not case.is_mixed)
 def test_a_boolean_response(case):
     y, X = case.data()
     if case.trims:  # Half of the rows share a y, which is an exact fit.

@@ -88,7 +88,8 @@ def test_a_path_follows_the_units_of_the_response(case, seed, penalty, unit):
     assert_allclose(scaled.params / change, path.params, atol=1e-6)
 
 
-@of_the_path_engine
+# Copies of a row would tell a mixed model that there is no error.
+@cases(lambda case: case.is_penalized and not (case.trims or case.is_mixed))
 @quick
 @given(seeds, penalties, several(st.integers(1, 4), NOBS), st.floats(0.2, 0.9))
 def test_integer_weights_are_repeated_rows(case, seed, penalty, counts, share):

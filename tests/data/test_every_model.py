@@ -29,6 +29,8 @@ def clean(data, model):
 
 
 def options(model, frame):
+    if model is rs.PenalizedMixedLM:
+        return {"kinship": "genotypes"}
     if model.__name__ == "PenalizedPHReg":
         return {"status": np.ones(len(frame))}
     return {"family": "poisson"} if model.__name__ == "PenalizedGLM" else {}

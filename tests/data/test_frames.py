@@ -68,7 +68,7 @@ def test_every_model_fits_and_predicts_alike(name, route, foreign, gappy):
     def run(data):
         kind, own = (
             getattr(rs, name),
-            {o: data[v] for o, v in options.items() if o == "status"},
+            {o: data[v] if o == "status" else v for o, v in options.items()},
         )
         if route == "formula":
             model = kind.from_formula(f"{response} ~ x + g + C(k) + site", data, **own)

@@ -10,6 +10,8 @@ import robustsparse as rs
 from tests.every_model import MODELS, QUICK, SPECIAL, make_frame
 
 PENALIZED = [name for name in MODELS if name.startswith("Penalized")]
+# A kinship that is computed from the columns needs every term.
+SPARSE = [name for name in PENALIZED if name != "PenalizedMixedLM"]
 LOST = np.array([False, True, False, True, False])
 
 
@@ -55,7 +57,7 @@ def test_intervals_of_the_reweighted_fit_are_nan_too(frame):
     assert_lost(lambda new: fit.get_prediction(new).se_obs, frame, ["g"], "'new'")
 
 
-@pytest.mark.parametrize("name", PENALIZED)
+@pytest.mark.parametrize("name", SPARSE)
 @pytest.mark.parametrize("selected_only", [False, True])
 def test_a_term_outside_the_fit_changes_nothing(name, selected_only, frame):
     heavy = {"penalty_weights": {"idle": 1e6, "x:idle": 1e6}}
@@ -74,7 +76,7 @@ def test_an_interaction_alone_puts_a_factor_in_the_fit(frame):
     assert_lost(fit.predict, frame, ["idle"], "column 'idle'")
 
 
-@pytest.mark.parametrize("name", PENALIZED)
+@pytest.mark.parametrize("name", SPARSE)
 def test_a_path_predicts_until_the_term_enters(name, frame):
     path = build(name, "x + g", frame).fit_path(n_alphas=12)
     has_term = path.params.filter(like="g[").any(axis=1).to_numpy()

@@ -108,6 +108,7 @@ def test_samples_of_one_side_only_are_counted(cohort):
     assert ols(cohort, data, missing="raise", subset=wanted).design.nobs == 193
 
 
+@pytest.mark.filterwarnings("ignore:The samples look related")
 def test_a_sample_may_have_several_rows(cohort):
     data = pd.concat([cohort.data, cohort.data[:50].assign(y=lambda d: d.y + 1)])
     assert_same(

@@ -265,3 +265,17 @@ def test_the_first_of_two_columns_that_tie_in_a_fold_enters(size, wrap, seed):
     # Without row 1 the columns are twins, and only the second would predict it.
     assert fit.params["x5"] > 3
     assert abs(fit.cv_fittedvalues.iloc[1] - x[1, 0]) < 1.5
+
+
+def test_a_small_map_with_dropped_rows_is_not_saved(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 300))
+    np.save(tmp_path / "x.npy", X)
+    y = np.where(np.arange(200) % 50, X[:, 0] + X[:, 1] ** 2, np.nan)
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    fit = rs.PenalizedOLS(y, mapped, missing="drop").fit(0.5)
+
+    fit.save(tmp_path / "fit")
+
+    assert (tmp_path / "fit").stat().st_size < X.nbytes / 4
+    assert fit.params.equals(rs.load(tmp_path / "fit").params)
+    assert_allclose(fit.params, rs.PenalizedOLS(y, X, missing="drop").fit(0.5).params)

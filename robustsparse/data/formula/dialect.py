@@ -12,8 +12,8 @@ from robustsparse.data.messages import count
 
 _FACTOR = "For a factor write C(x)."
 _CLUSTERS = (
-    'For rows that belong together, pass the option clusters="id"; for an intercept '
-    "of each group, add the term C(id)."
+    'For rows that belong together, pass the option clusters="id", which is a random '
+    "intercept in PenalizedMixedLM; for a fixed one of each group, add the term C(id)."
 )
 _TENSOR = "For a tensor product of splines write te(cr(x, df=4), cr(z, df=4))."
 _FROM_R = {

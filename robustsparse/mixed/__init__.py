@@ -1,0 +1,1 @@
+"""A random effect: its covariance, its estimate, and the problems that it whitens."""
