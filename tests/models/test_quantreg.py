@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from scipy.stats import norm
 
 import robustsparse as rs
-from robustsparse.path.simplex import iterations, state
+from robustsparse.path.simplex import columns, iterations
 from robustsparse.path.simplex import stepper as simplex
 from tests.heavy_tails import simulate
 from tests.penalty_formulas import penalty_slope
@@ -160,6 +160,45 @@ def test_rare_dummies_far_from_the_fit_are_found_on_tall_data():
     assert_allclose(fit.objective, least_objective(x, y, 0.5, 1e-3 * x.std(0)))
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "kind", [np.asarray, sparse.csr_array], ids=["dense", "sparse"]
+)
+def test_a_factor_of_many_levels_solves_the_programme(kind, intercept):
+    rng = np.random.default_rng(0)
+    level = np.minimum(rng.integers(110, size=700), 90)  # The last level is common.
+    x = np.hstack([rng.normal(size=(700, 3)), level[:, None] == np.arange(1, 91)])
+    y = (x @ rng.normal(size=93) + rng.normal(size=700)).round(1)
+    model = rs.PenalizedQuantReg(y, kind(x), penalty="lasso", intercept=intercept)
+
+    path = model.fit_path(n_alphas=12)
+
+    spread = np.sqrt(np.mean((x - intercept * x.mean(0)) ** 2, axis=0))
+    for step in (4, 11):
+        costs = path.alphas[step] * spread
+        best = least_objective(x, y, 0.5, costs, intercept=intercept)
+        assert_allclose(path.objective[step], best, rtol=1e-8)
+    assert path.n_selected[-1] > 80
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.99])
+def test_a_rush_of_columns_is_cut_short_and_ends_stationary(l1_ratio, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 130))
+    y = x[:, :100] @ rng.normal(size=100) + rng.standard_t(3, 600)
+    found, leap = [], simplex.leap
+    monkeypatch.setattr(simplex, "leap", lambda *a: found.append(leap(*a)) or found[-1])
+    model = rs.PenalizedQuantReg(y, x, l1_ratio=l1_ratio)
+
+    fit = model.fit(alpha=0.04 / l1_ratio)
+
+    coef = fit.params.to_numpy()[1:] * x.std(0) / fit.sparsity
+    slopes, ridge = penalty_slope("mcp", np.abs(coef), 0.04), fit.alpha * (1 - l1_ratio)
+    z = (x - x.mean(0)) / x.std(0)
+    assert any(point is not None for point in found)
+    assert best_violation(z, fit.resid.to_numpy(), 0.5, coef, slopes, ridge) < 1e-7
+
+
 def test_sparse_and_dense_designs_agree():
     x, y = simulate(300, 40)
     x *= x > 1.5
@@ -252,7 +291,7 @@ def test_kernels_have_one_signature():
     rs.PenalizedQuantReg(y, x, q=np.float32(0.5), l1_ratio=0.5).fit(cv=2)
     rs.PenalizedQuantReg(y, sparse.csc_array(x), penalty="lasso").fit(alpha=0)
     assert len(iterations.follow.signatures) == 1
-    assert len(state.gather.signatures) == 1
+    assert len(columns.gather.signatures) == 1
 
 
 @pytest.mark.parametrize("q", [0, 1, -0.1, 50, np.nan, "median"])

@@ -10,7 +10,7 @@ A vector of this system is an array of two rows, indexed by `COLUMN` and `ROW`.
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.linalg.vectors import add_multiple, add_rows, dot_rows
+from robustsparse.linalg.vectors import add_multiple, add_rows, dot, dot_rows
 from robustsparse.runtime.jit import bundle, leaf
 
 COLUMN, ROW = range(2)
@@ -75,7 +75,7 @@ def read_inverse(basis: SimplexBasis, kind: int, slot: int, out: Floats) -> None
 
 @leaf
 def append(basis: SimplexBasis, kind: int, member: int) -> int:
-    """Give a member the next slot, which is zero in the inverse until `exchange`."""
+    """Give a member the next slot, which is zero in the inverse until an exchange."""
     slot = basis.size[kind]
     basis.members[kind, slot] = member
     basis.size[kind] += 1
@@ -94,27 +94,54 @@ def remove(basis: SimplexBasis, kind: int, slot: int) -> int:
 
 
 @leaf
-def exchange(
+def exchange_with_ridge(
     basis: SimplexBasis, freed: Floats, blocked: Floats, pivots: Floats, scratch: Floats
 ) -> None:
     """Add H inv(S) H' to the inverse, for H = [freed, blocked].
 
-    `pivots` is the upper triangle of S. Taking two changes at once is what lets a
-    linear programme pass between vertices, where either alone would be singular.
+    `pivots` is the upper triangle of S. Taking two changes at once is what lets the fit
+    pass between vertices, where either alone would be singular.
     """
     determinant = pivots[0] * pivots[2] - pivots[1] * pivots[1]
     for turn in range(2):
         left, other = (freed, blocked) if turn == 0 else (blocked, freed)
         own, cross = pivots[2 - 2 * turn] / determinant, -pivots[1] / determinant
-        for second in range(2 if basis.has_ridge else 1):
+        for second in range(2):
             width = basis.size[second]
             for i in range(width):
                 scratch[i] = own * left[second, i] + cross * other[second, i]
-            for first in range(second if basis.has_ridge else 1, 2):
+            for first in range(second, 2):
                 block = basis.inverse[first + second]
                 for slot in range(basis.size[first]):
                     if left[first, slot] != 0.0:
                         add_multiple(left[first, slot], scratch, block[slot], width)
+
+
+@leaf
+def exchange(
+    basis: SimplexBasis,
+    edge: Floats,
+    stop: Floats,
+    new: int,
+    force: Floats,
+    out: Floats,
+) -> None:
+    """Update the inverse for a move along `edge`, until `stop` times the fit is held.
+
+    `new` is the slot of the row that this pins, or -1. Reading the inverse is the whole
+    cost, so the same pass fills `out` with what the next step needs: its product with
+    `force`, and its rows' squared lengths.
+    """
+    width = basis.size[COLUMN]
+    scale = -1.0 / dot(stop, edge, width)
+    for slot in range(basis.size[ROW]):
+        row = basis.inverse[1, slot]
+        factor = -scale if slot == new else scale * dot(row, stop, width)
+        product = squares = 0.0
+        for i in range(width):
+            value = row[i] = row[i] + factor * edge[i]
+            product, squares = product + value * force[i], squares + value * value
+        out[0, slot], out[1, slot] = product, squares
 
 
 @leaf

@@ -6,6 +6,7 @@ from robustsparse.arrays import Floats
 from robustsparse.path.blocks import Block
 from robustsparse.path.simplex.screening import SimplexState, begin, improve, settle
 from robustsparse.path.simplex.state import (
+    CROWDED,
     OPTIMAL,
     PAUSED,
     STALE,
@@ -73,6 +74,8 @@ def follow(
             progress.stage = RETURNING if concave and index == 0 else SOLVING
             if ridge > 0.0:
                 return STALE
+            if state.outlook.leaps and progress.stage == SOLVING:
+                return CROWDED
         status = OPTIMAL
         if progress.steps < max_steps:
             reweight = concave and progress.stage == SOLVING
@@ -88,7 +91,7 @@ def follow(
             for j in range(state.terms.exact.size):
                 out.coefs[index + 1, j] = state.terms.exact[j]
             progress.done, progress.stage = index + 1, NEW
-        elif status >= STALE:
+        elif status == CROWDED or status >= STALE:
             return status
         elif progress.work > pause:
             return PAUSED

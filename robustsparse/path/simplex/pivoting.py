@@ -9,8 +9,8 @@ there are more columns than pinned rows, and Newton steps use the spare freedom.
 
 import math
 
-from robustsparse.arrays import Floats
-from robustsparse.linalg.vectors import dot
+from robustsparse.arrays import Ints
+from robustsparse.linalg.vectors import dot, dot_rows
 from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import (
     COLUMN,
@@ -22,6 +22,8 @@ from robustsparse.path.simplex.basis import (
     read_inverse,
 )
 from robustsparse.path.simplex.state import (
+    CROWDED,
+    FULLEST,
     MOVED,
     OPTIMAL,
     PAUSED,
@@ -31,14 +33,23 @@ from robustsparse.path.simplex.state import (
     TOLERANCE,
     ColumnState,
     Edge,
+    Outlook,
     RowState,
     View,
+    find_forces,
     load_near,
-    load_pinned,
 )
 from robustsparse.path.simplex.step import take_step
 from robustsparse.penalties.thresholds import Shape, derivative
 from robustsparse.runtime.jit import leaf
+
+# The inverse is checked at every step, less one for every so many active columns.
+COLUMNS_PER_CHECK = 24
+# A rate of descent under this could be an unchecked inverse's error.
+DOUBTFUL = 1e-8
+# A fit is crowded once the tangents at one alpha have let in this many columns, unless
+# it has so few that its pivots cost next to nothing.
+CROWD, FEW_COLUMNS = 8, 40
 
 
 @leaf
@@ -50,6 +61,7 @@ def pivot(
     view: View,
     shape: Shape,
     reweight: bool,
+    outlook: Outlook,
     band: float,
     max_steps: int,
 ) -> tuple[int, int]:
@@ -59,16 +71,21 @@ def pivot(
     A step is refused if the near rows would stray by more than `band`, in root mean
     square. Updates all state but `rows.fitted` and the gradient outside the view.
     """
-    load_pinned(columns, basis, view)
     freed = view.freed
-    retries, is_fresh = 0, True
+    retries, unchecked, is_fresh = 0, 0, True
     for steps in range(max_steps):
         if max(basis.size[COLUMN], basis.size[ROW]) == basis.members.shape[1]:
             return STALE, steps
-        imbalance, error, descent = _balance(rows, terms, basis, view)
+        checks = unchecked == 0
+        imbalance, error, descent = _balance(rows, terms, basis, view, checks)
         kind, which, sense = -1, -1, 1.0
         if descent == 0.0:
-            kind, which, sense, descent, imbalance = _price(rows, terms, basis, view)
+            kind, which, sense, descent, imbalance = _price(
+                rows, terms, basis, view, checks
+            )
+        if not checks and not imbalance > DOUBTFUL:
+            unchecked = 0
+            continue
         if not error <= max(ROUNDING, 1e-4 * imbalance):
             retries += 1
             if retries > 3:
@@ -76,60 +93,77 @@ def pivot(
             continue
         retries = 0
         if descent == 0.0:
-            if reweight:
-                remove_jitter(rows, terms, basis, view)
-                if _reweight(terms, view, shape):
-                    continue
-            return OPTIMAL, steps
+            if not reweight:
+                return OPTIMAL, steps
+            remove_jitter(rows, terms, basis, view)
+            if not _reweight(terms, view, shape):
+                return OPTIMAL, steps
+            crowd = max(basis.size[COLUMN] + CROWD, FEW_COLUMNS)
+            outlook.crowd = min(outlook.crowd, crowd)
+            if outlook.crowd <= basis.size[COLUMN] < FULLEST * view.near.size:
+                return CROWDED, steps + 1
+            continue
         if kind == ROW:
             read_inverse(basis, ROW, which, freed)
         elif kind == COLUMN:
             values = view.spare[ROW]
             for slot in range(basis.size[ROW]):
-                values[slot] = -view.pinned[slot, which]
+                values[slot] = -view.pinned[which, slot]
             multiply(basis, ROW, values, freed)
             freed[COLUMN, basis.size[COLUMN]] = 1.0
         if is_fresh:
             load_near(columns, rows, basis, view)
-        edge = Edge(kind, which, sense, descent)
-        status = take_step(columns, rows, terms, basis, view, edge, band, is_fresh)
+        edge, trusted = Edge(kind, which, sense, descent), is_fresh or not checks
+        status = take_step(columns, rows, terms, basis, view, edge, band, trusted)
         if status != MOVED:
             return status, steps
         is_fresh = False
+        if not basis.has_ridge:
+            unchecked = (unchecked + 1) % (1 + basis.size[COLUMN] // COLUMNS_PER_CHECK)
     return PAUSED, max_steps
 
 
 @leaf
-def _forces(terms: ColumnState, basis: SimplexBasis, out: Floats) -> None:
-    """Fill `out` with each active column's penalty's gradient less its own."""
-    for slot in range(basis.size[COLUMN]):
-        j = basis.members[COLUMN, slot]
-        slope = terms.sign[j] * terms.slope[j] + terms.l2[j] * terms.coef[j]
-        out[slot] = slope - terms.gradient[j]
+def pinned_part(rows: RowState, basis: SimplexBasis, view: View, chosen: Ints) -> None:
+    """Fill `view.across` with the pinned rows' part of some columns' gradients."""
+    scores = view.spare[ROW]
+    for slot in range(basis.size[ROW]):
+        scores[slot] = rows.score[basis.members[ROW, slot]]
+    dot_rows(view.pinned, chosen, scores, basis.size[ROW], view.across)
 
 
 @leaf
 def _balance(
-    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View
+    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View, checks: bool
 ) -> tuple[float, float, float]:
     """Give the pinned rows the scores that best balance the active columns' forces.
 
     Only the correction is solved for, so errors in the inverse do not accumulate.
     Returns the largest force left, the largest part of one that is mere error, and
     the rate of descent along the Newton step (0 if none is due), which is left in
-    `view.freed`.
+    `view.freed`. Unless it `checks`, the forces are taken to be balanced.
     """
     newton, force = view.freed, view.spare[COLUMN]
-    width, pinned = view.size[COLUMN], basis.slots[: basis.size[ROW]]
-    _forces(terms, basis, force)
-    multiply(basis, COLUMN, force, newton)
+    find_forces(terms, basis, force)
+    if checks:
+        multiply(basis, COLUMN, force, newton)
+    changes = newton[ROW] if checks else view.ahead[0]
     for slot in range(basis.size[ROW]):
-        rows.score[basis.members[ROW, slot]] += newton[ROW, slot]
-    combine_rows(view.pinned, pinned, newton[ROW], view.across[:width])
-    for at in range(width):
-        terms.gradient[view.working[at]] += view.across[at]
+        rows.score[basis.members[ROW, slot]] += changes[slot]
+    count = 0
+    for j in view.working[: view.size[COLUMN]]:
+        view.chosen[count] = j
+        count += checks | (terms.sign[j] == 0.0)
+    pinned_part(rows, basis, view, view.chosen[:count])
+    for at in range(count):
+        j = view.chosen[at]
+        terms.gradient[j] = view.unpinned[j] + view.across[at]
+    if not checks:
+        for slot in range(basis.size[COLUMN]):
+            terms.gradient[basis.members[COLUMN, slot]] += force[slot]
+        return 0.0, 0.0, 0.0
 
-    _forces(terms, basis, force)
+    find_forces(terms, basis, force)
     spare = basis.size[COLUMN] > basis.size[ROW]
     largest, error, descent = 0.0, 0.0, 0.0
     for slot in range(basis.size[COLUMN]):
@@ -144,12 +178,12 @@ def _balance(
 
 @leaf
 def _price(
-    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View
+    rows: RowState, terms: ColumnState, basis: SimplexBasis, view: View, checks: bool
 ) -> tuple[int, int, float, float, float]:
     """Choose the edge that descends most steeply, and never by its position.
 
-    Returns its kind, its slot (a row) or place in the view (a column), the sign of
-    the move, and the rate of descent per unit of that move and per unit of length.
+    Returns its kind, its slot (a row) or its number (a column), the sign of the move,
+    and the rate of descent per unit of that move and per unit of length.
     """
     kind, which, sense, descent, steepest = -1, -1, 1.0, 0.0, 0.0
     total, measured = 0.0, 0
@@ -159,7 +193,9 @@ def _price(
         excess = max(above, -above - rows.weights[i])
         if excess > 10.0 * ROUNDING:
             edge = basis.inverse[1, slot]
-            squares = dot(edge, edge, basis.size[COLUMN])
+            squares = (
+                dot(edge, edge, basis.size[COLUMN]) if checks else view.ahead[1, slot]
+            )
             total, measured = total + squares, measured + 1
             rate = excess / math.sqrt(squares)
             if rate > max(ROUNDING, steepest):
@@ -171,7 +207,7 @@ def _price(
         j = view.working[at]
         excess = abs(terms.gradient[j]) - terms.slope[j]
         if terms.sign[j] == 0.0 and excess > max(TOLERANCE, steepest * length):
-            kind, which, descent, steepest = COLUMN, at, excess, excess / length
+            kind, which, descent, steepest = COLUMN, j, excess, excess / length
             sense = 1.0 if terms.gradient[j] > 0.0 else -1.0
     return kind, which, sense, descent, steepest
 

@@ -8,47 +8,44 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from robustsparse.arrays import Bools, Floats
-from robustsparse.path.blocks import Columns, correlate
-from robustsparse.path.irls.panels import combine, total
+from robustsparse.arrays import Bools
+from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis, combine_rows
-from robustsparse.path.simplex.pivoting import pivot, remove_jitter
+from robustsparse.path.simplex.columns import combine, correlate, entry
+from robustsparse.path.simplex.pivoting import pinned_part, pivot, remove_jitter
 from robustsparse.path.simplex.state import (
+    CROWDED,
     PAUSED,
     ROUNDING,
     STALE,
     STRAYED,
     STUCK,
     ColumnState,
+    Outlook,
     RowState,
     View,
-    entry,
+    load_pinned,
     put_on_side,
-    read_row,
 )
 from robustsparse.penalties.thresholds import Shape
 from robustsparse.runtime.jit import bundle, leaf
-from robustsparse.runtime.scalars import Scalars
 
 # A column is priced once its gradient reaches this share of its penalty.
 NEAR_ENTRY = 0.85
 # Multiplications between returns to Python: about 0.1 s.
 WORK_LIMIT = 3e8
-
-
-class Band(Scalars):
-    """Rows are near within this distance of the fit, beyond its expected move."""
-
-    width: float
+# Moves are noted in single precision, and so only up to this size.
+FARTHEST = 1e18
 
 
 @bundle
 class SimplexState(NamedTuple):
     """The simplex method's state, and what decides its view.
 
-    `before` is the fit when this alpha began, and `latest` that before the last view.
-    `moved` is how far each row's fit is expected to go in the next view.
+    `travel` is how far each row's fit has gone at this alpha, and `moved` how far it is
+    expected to go in the next view.
     """
 
     rows: RowState
@@ -57,18 +54,18 @@ class SimplexState(NamedTuple):
     space: View  # Numba reserves the attribute `view`.
     intercept: bool
     is_working: Bools
-    before: Floats
-    latest: Floats
-    moved: Floats
-    band: Band
+    travel: NDArray[np.float32]
+    moved: NDArray[np.float32]
+    outlook: Outlook
 
 
 @leaf
 def begin(state: SimplexState) -> None:
     """Expect the fit to move about as it did at the last alpha."""
-    state.band.width = max(
-        _note_moves(state, state.before), state.band.width / 3, ROUNDING
-    )
+    for i in range(state.moved.size):
+        state.moved[i], state.travel[i] = abs(state.travel[i]), 0.0
+    state.outlook.band = max(_mean_move(state), state.outlook.band / 3, ROUNDING)
+    state.outlook.crowd = state.is_working.size + 1
     for j in range(state.is_working.size):
         state.is_working[j] = state.terms.sign[j] != 0.0
 
@@ -90,32 +87,41 @@ def improve(
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
     _choose_rows(state)
     _choose_columns(state)
-    near = view.size[ROW]
-    band = state.band.width if near < view.near.size else np.inf
-    cost = (basis.size[COLUMN] + 10) * (near + 2 * view.size[COLUMN])
+    near, nobs = view.size[ROW], view.near.size - basis.size[ROW]
+    band = state.outlook.band if near < nobs else np.inf
+    cost = (basis.size[COLUMN] + 10) * (near + 3 * view.size[COLUMN])
     allowed = min(max_steps - taken, int(WORK_LIMIT / cost) + 10)
     if near > 2 * _fewest_rows(basis):
         # Steps shrink fast as the fit closes in, and then a smaller view will do.
-        allowed = min(allowed, 4 * view.near.size // near + taken // 16)
+        allowed = min(allowed, 4 * nobs // near + taken // 16 + basis.size[ROW] // 8)
+
+    working = view.working[: view.size[COLUMN]]
+    load_pinned(columns, basis, view, working)
+    pinned_part(rows, basis, view, working)
+    for at in range(working.size):
+        view.unpinned[working[at]] = terms.gradient[working[at]] - view.across[at]
     status, steps = pivot(
-        columns, rows, terms, basis, view, shape, reweight, band, allowed
+        columns, rows, terms, basis, view, shape, reweight, state.outlook, band, allowed
     )
+    pinned_part(rows, basis, view, working)  # The last steps may have gone unchecked.
+    for at in range(working.size):
+        terms.gradient[working[at]] = view.unpinned[working[at]] + view.across[at]
+
     work = steps * cost + rows.side.size * terms.coef.size
     if status == STRAYED and band == np.inf:
         status = STUCK
     if status >= STALE:
         return status, steps, work
     wrong = settle(columns, state, steps > 0)
-    move = _note_moves(state, state.latest) if steps > 0 else 0.0
     if status == STRAYED:
-        state.band.width *= 3.0
+        state.outlook.band *= 3.0
     elif status == PAUSED:
-        state.band.width = max(move, state.band.width / 5, ROUNDING)
+        state.outlook.band = max(_mean_move(state), state.outlook.band / 5, ROUNDING)
     elif wrong > 0:
-        state.band.width *= 1.25
+        state.outlook.band *= 1.25
     for j in range(1, terms.coef.size):
         wrong += abs(terms.gradient[j]) > terms.slope[j] and not state.is_working[j]
-    return PAUSED if wrong > 0 else status, steps, work
+    return PAUSED if wrong > 0 and status != CROWDED else status, steps, work
 
 
 @leaf
@@ -129,10 +135,12 @@ def settle(columns: Columns, state: SimplexState, has_moved: bool) -> int:
     if has_moved:
         _refit(columns, state)
         wrong = _mend_sides(columns, state)
-    summed = terms.gradient[0] = total(rows.score)
-    for j in range(1, is_working.size):
-        if not is_working[j]:
-            terms.gradient[j] = correlate(columns, j - 1, rows.score, summed)
+    total = 0.0
+    for score in rows.score:
+        total += score
+    for j in range(is_working.size):
+        if j == 0 or not is_working[j]:
+            terms.gradient[j] = correlate(columns, j, rows.score, total)
     return wrong
 
 
@@ -141,24 +149,25 @@ def _refit(columns: Columns, state: SimplexState) -> None:
     """Undo the pinned rows' drift by iterative refinement, and recompute the fit."""
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
     active = basis.members[COLUMN, : basis.size[COLUMN]]
-    drifts, values = view.spare[ROW], view.spare[COLUMN, : active.size]
-    for slot in range(basis.size[ROW]):
-        i = basis.members[ROW, slot]
-        read_row(columns, i, active, active.size, values)
-        drifts[slot] = rows.target[i]
-        for place in range(active.size):
-            drifts[slot] -= terms.coef[active[place]] * values[place]
-    combine_rows(basis.inverse[1], basis.slots[: basis.size[ROW]], drifts, values)
-    count = 0
+    drifts, values = (
+        view.spare[ROW, : basis.size[ROW]],
+        view.spare[COLUMN, : active.size],
+    )
+    load_pinned(columns, basis, view, active)
     for place in range(active.size):
-        j = active[place]
-        terms.coef[j] += values[place]
-        if j > 0:
-            view.places[count], values[count] = j - 1, terms.coef[j]
-            count += 1
-    for i in range(rows.fitted.size):
-        state.latest[i] = rows.fitted[i]
-    combine(columns, view.places[:count], values, terms.coef[0], rows.fitted)
+        values[place] = -terms.coef[active[place]]
+    combine_rows(view.pinned, active, values, drifts)
+    for slot in range(drifts.size):
+        drifts[slot] += rows.target[basis.members[ROW, slot]]
+    combine_rows(basis.inverse[1], basis.slots[: drifts.size], drifts, values)
+    for place in range(active.size):
+        terms.coef[active[place]] += values[place]
+    fitted = view.change[: rows.fitted.size]
+    combine(columns, terms.coef, view.chosen, view.across, fitted)
+    for i in range(fitted.size):
+        move = max(min(fitted[i] - rows.fitted[i], FARTHEST), -FARTHEST)
+        rows.fitted[i], state.moved[i] = fitted[i], abs(move)
+        state.travel[i] += move
     remove_jitter(rows, terms, basis, view)
 
 
@@ -175,7 +184,7 @@ def _mend_sides(columns: Columns, state: SimplexState) -> int:
             wrong += 1
     for i in range(rows.fitted.size):
         if rows.side[i] * (rows.target[i] - rows.fitted[i]) < -rounding:
-            change = put_on_side(rows, i, -rows.side[i])
+            change = put_on_side(rows, i, -1.0 * rows.side[i])
             if change != 0.0:
                 wrong += 1
                 for j in range(is_working.size):
@@ -185,39 +194,36 @@ def _mend_sides(columns: Columns, state: SimplexState) -> int:
 
 
 @leaf
-def _note_moves(state: SimplexState, earlier: Floats) -> float:
-    """Catch up an earlier fit; note each row's move, and return their mean size."""
-    rows, squares = state.rows, 0.0
-    for i in range(earlier.size):
-        move = state.moved[i] = abs(rows.fitted[i] - earlier[i])
-        squares += rows.weights[i] * move * move
-    for i in range(earlier.size):
-        earlier[i] = rows.fitted[i]
+def _mean_move(state: SimplexState) -> float:
+    squares = 0.0
+    for i in range(state.moved.size):
+        move = np.float64(state.moved[i])
+        squares += state.rows.weights[i] * move * move
     return math.sqrt(squares)
 
 
 @leaf
 def _fewest_rows(basis: SimplexBasis) -> int:
-    return 4 * basis.size[COLUMN] + 100
+    return 3 * basis.size[COLUMN] // 2 + 100
 
 
 @leaf
 def _choose_rows(state: SimplexState) -> None:
     """List the near rows, widening the band until there are enough."""
     rows, near, least = state.rows, state.space.near, _fewest_rows(state.basis)
-    if near.size < 2 * least:
-        state.band.width = np.inf
+    takes_all = near.size - state.basis.size[ROW] < 3 * least // 2
     while True:
-        count, band = 0, state.band.width
+        count, band = 0, np.inf if takes_all else state.outlook.band
         for i in range(rows.side.size):
             distance = rows.side[i] * (rows.target[i] - rows.fitted[i])
             if count < near.size:  # This way no branch depends on the distance.
                 near[count] = i
-            count += (distance <= band + state.moved[i]) & (rows.weights[i] > 0.0)
+            is_free = (rows.weights[i] > 0.0) & (rows.side[i] != 0)
+            count += (distance <= band + state.moved[i]) & is_free
         if count >= least or band == np.inf:
             state.space.size[ROW] = count
             return
-        state.band.width *= 1.3 * least / max(count - state.basis.size[ROW], 1)
+        state.outlook.band *= 1.3 * least / max(count, 1)
 
 
 @leaf
@@ -226,6 +232,7 @@ def _choose_columns(state: SimplexState) -> None:
     terms, is_working, count = state.terms, state.is_working, 0
     for j in range(0 if state.intercept else 1, terms.coef.size):
         is_working[j] |= abs(terms.gradient[j]) >= NEAR_ENTRY * terms.slope[j]
+        state.space.is_loaded[j] &= is_working[j]
         if is_working[j]:
             state.space.working[count] = j
             count += 1

@@ -1,4 +1,4 @@
-"""The state of the check loss's simplex method, and its access to the data.
+"""The state of the check loss's simplex method.
 
 Column 0 is the intercept, and column j + 1 is the block's column j.
 """
@@ -6,20 +6,26 @@ Column 0 is the intercept, and column j + 1 is the block's column j.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
+from robustsparse.path.simplex.columns import SPARSE_COST, count_stored, read_column
 from robustsparse.path.simplex.line_search import Kinks
-from robustsparse.runtime.jit import bundle, kernel, leaf, scalar
+from robustsparse.runtime.jit import bundle, leaf, scalar
+from robustsparse.runtime.scalars import Scalars
 
-# STRAYED says that the view has too few rows. From STALE on, the basis must be inverted
-# afresh; STUCK says that it is too inaccurate to go on with.
-MOVED, OPTIMAL, PAUSED, STRAYED, STALE, STUCK = range(6)
+# CROWDED says that new tangents have let in many columns, and STRAYED that the view has
+# too few rows. From STALE on, the basis must be inverted afresh; STUCK says that it is
+# too inaccurate to go on with.
+MOVED, OPTIMAL, PAUSED, CROWDED, STRAYED, STALE, STUCK = range(7)
 
 # Gradients and residuals are of order one, so these are relative.
 TOLERANCE = 1e-11
 ROUNDING = 1e-13
+# With more columns than this share of the rows, a smoothed loss is no guide to the fit.
+FULLEST = 0.4
 
 
 @bundle
@@ -33,10 +39,10 @@ class RowState(NamedTuple):
 
     q: float
     target: Floats
-    jitter: Floats
+    jitter: NDArray[np.float32]
     weights: Floats
     fitted: Floats
-    side: Floats
+    side: NDArray[np.int8]
     score: Floats
 
 
@@ -59,22 +65,25 @@ class ColumnState(NamedTuple):
 
 @bundle
 class View(NamedTuple):
-    """The rows that may change side and the columns that may enter, both ascending.
+    """The rows that may change side and the columns that may enter.
 
     `size` counts those rows and columns; `near` has room for just the rows that have
-    weight. The rest is scratch space. `places` locates the pinned rows in `near`.
-    `active` has the active columns on the near rows, and `pinned` the pinned rows in
-    the working columns. From `resid` to `speed`, there is an entry per near row, then
-    per active column. `freed` is the edge, and `blocked` the vector of what blocks it.
+    weight. No pinned row is near. The rest is scratch space.
     """
 
     size: Ints
     near: Ints
     working: Ints
-    places: Ints
-    active: Floats
-    pinned: Floats
+    place_of: Ints  # Of each row in `near`, for sparse columns; else of a spare.
+    slot_of: Ints  # Of each pinned row in the basis, likewise.
+    active: Floats  # The active columns on the near rows, unless `is_scattered`.
+    pinned: Floats  # Each column on the pinned rows, if it `is_loaded`.
+    is_loaded: Bools
+    is_scattered: Bools  # Whether each active column is read from its sparse form.
+    unpinned: Floats  # Each working column's gradient, without the pinned rows' part.
+    chosen: Ints
     across: Floats
+    # From here to `speed`, there is an entry per near row, then per active column.
     resid: Floats
     origin: Floats
     side: Floats
@@ -82,16 +91,25 @@ class View(NamedTuple):
     change: Floats
     gap: Floats
     speed: Floats
-    freed: Floats
-    blocked: Floats
+    freed: Floats  # The edge.
+    blocked: Floats  # The vector of what blocks it.
     spare: Floats
+    ahead: Floats  # What `exchange` found for the next step.
     kinks: Kinks
+
+
+class Outlook(Scalars):
+    """What is expected of the fit at this alpha."""
+
+    band: float  # Rows are near within this distance of it, beyond its expected move.
+    crowd: int  # With this many active columns it is `CROWDED`.
+    leaps: int  # Whether the last look for a better tangent found one.
 
 
 class Edge(NamedTuple):
     """A direction of descent, with its sign and its rate.
 
-    It frees the pinned row in slot `which`, or the working column at `which`, as `kind`
+    It frees the pinned row in slot `which`, or the column `which`, as `kind`
     says. A Newton step frees nothing, and has the kind -1.
     """
 
@@ -101,20 +119,18 @@ class Edge(NamedTuple):
     descent: float
 
 
-@kernel
-def gather(columns: Columns, basis: SimplexBasis, out: Floats) -> None:
-    """Fill `out` with the pinned rows' values in the active columns."""
-    for slot in range(out.shape[0]):
-        i = basis.members[ROW, slot]
-        read_row(columns, i, basis.members[COLUMN], out.shape[1], out[slot])
-
-
 @leaf
-def load_pinned(columns: Columns, basis: SimplexBasis, view: View) -> None:
-    """Fill the part of the view that the choice of an edge needs."""
-    for slot in range(basis.size[ROW]):
-        i = basis.members[ROW, slot]
-        read_row(columns, i, view.working, view.size[COLUMN], view.pinned[slot])
+def load_pinned(
+    columns: Columns, basis: SimplexBasis, view: View, chosen: Ints
+) -> None:
+    """Fill in the chosen columns of `view.pinned`, where they are not loaded yet."""
+    pinned = basis.members[ROW, : basis.size[ROW]]
+    for slot in range(pinned.size if view.slot_of.size else 0):
+        view.slot_of[pinned[slot]] = slot
+    for j in chosen:
+        if not view.is_loaded[j]:
+            read_column(columns, j, pinned, view.slot_of, view.pinned[j])
+            view.is_loaded[j] = True
 
 
 @leaf
@@ -122,15 +138,41 @@ def load_near(
     columns: Columns, rows: RowState, basis: SimplexBasis, view: View
 ) -> None:
     """Fill the part of the view that a step along an edge needs."""
-    near = view.near[: view.size[ROW]]
-    for at in range(near.size):
-        i = near[at]
-        view.resid[at] = view.origin[at] = rows.target[i] - rows.fitted[i]
-        view.side[at], view.cost[at] = rows.side[i], rows.weights[i]
+    for i in range(view.place_of.size):
+        view.place_of[i] = view.change.size - 1  # Far rows share a place to spare.
+    for at in range(view.size[ROW]):
+        i = view.near[at]
+        put_near(rows, view, at, i, rows.target[i] - rows.fitted[i])
     for slot in range(basis.size[COLUMN]):
-        read_column(columns, basis.members[COLUMN, slot], view, slot)
-    for slot in range(basis.size[ROW]):
-        view.places[slot] = _find(near, basis.members[ROW, slot])
+        load_active(columns, view, basis.members[COLUMN, slot], slot)
+
+
+@scalar
+def put_near(rows: RowState, view: View, at: int, i: int, resid: float) -> None:
+    """Give row i a place in the view, but for its values in `view.active`."""
+    view.near[at] = i
+    view.resid[at] = view.origin[at] = resid
+    view.side[at], view.cost[at] = rows.side[i], rows.weights[i]
+    if view.place_of.size:
+        view.place_of[i] = at
+
+
+@leaf
+def load_active(columns: Columns, view: View, j: int, slot: int) -> None:
+    """Fill a slot of `view.active` with column j, unless its sparse form is shorter."""
+    near = view.near[: view.size[ROW]]
+    view.is_scattered[slot] = 0 <= count_stored(columns, j) <= near.size // SPARSE_COST
+    if not view.is_scattered[slot]:
+        read_column(columns, j, near, view.place_of, view.active[slot])
+
+
+@leaf
+def find_forces(terms: ColumnState, basis: SimplexBasis, out: Floats) -> None:
+    """Fill `out` with each active column's penalty's gradient less its own."""
+    for slot in range(basis.size[COLUMN]):
+        j = basis.members[COLUMN, slot]
+        slope = terms.sign[j] * terms.slope[j] + terms.l2[j] * terms.coef[j]
+        out[slot] = slope - terms.gradient[j]
 
 
 @leaf
@@ -140,49 +182,3 @@ def put_on_side(rows: RowState, i: int, side: float) -> float:
     change = score - rows.score[i]
     rows.side[i], rows.score[i] = side, score
     return change
-
-
-@scalar
-def entry(columns: Columns, j: int, i: int) -> float:
-    """Return column j's value in row i."""
-    if j == 0:
-        return 1.0
-    if columns.dense.shape[0] > 0:
-        return columns.dense[np.uint64(j - 1), np.uint64(i)]
-    return _sparse_entry(columns, j - 1, i)
-
-
-@leaf
-def read_column(columns: Columns, j: int, view: View, slot: int) -> None:
-    """Fill a slot of `view.active` with column j on the near rows."""
-    out = view.active[slot]
-    for at in range(view.size[ROW]):
-        out[at] = entry(columns, j, view.near[at])
-
-
-@leaf
-def read_row(columns: Columns, i: int, chosen: Ints, count: int, out: Floats) -> None:
-    """Fill `out` with row i in the first `count` of the chosen columns."""
-    for at in range(count):
-        out[at] = entry(columns, chosen[at], i)
-
-
-@leaf
-def _sparse_entry(columns: Columns, j: int, i: int) -> float:
-    start, stop = columns.pointers[j], columns.pointers[j + 1]
-    at = start + _find(columns.rows[start:stop], i)
-    stored = columns.data[at] if at < stop and columns.rows[at] == i else 0.0
-    return stored - columns.shift[j]
-
-
-@leaf
-def _find(ascending: Ints, value: int) -> int:
-    """Return the first place that holds at least `value`."""
-    start, stop = 0, ascending.size
-    while start < stop:
-        middle = (start + stop) >> 1
-        if ascending[middle] < value:
-            start = middle + 1
-        else:
-            stop = middle
-    return start

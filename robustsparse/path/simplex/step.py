@@ -2,8 +2,7 @@
 
 import math
 
-from robustsparse.arrays import Floats
-from robustsparse.linalg.vectors import add_multiple, dot
+from robustsparse.linalg.vectors import add_multiple, add_rows, dot
 from robustsparse.path.blocks import Columns
 from robustsparse.path.simplex.basis import (
     COLUMN,
@@ -13,10 +12,11 @@ from robustsparse.path.simplex.basis import (
     clear,
     combine_rows,
     exchange,
+    exchange_with_ridge,
     multiply,
-    read_inverse,
     remove,
 )
+from robustsparse.path.simplex.columns import entry
 from robustsparse.path.simplex.line_search import line_search
 from robustsparse.path.simplex.state import (
     MOVED,
@@ -27,10 +27,10 @@ from robustsparse.path.simplex.state import (
     Edge,
     RowState,
     View,
-    entry,
+    find_forces,
+    load_active,
+    put_near,
     put_on_side,
-    read_column,
-    read_row,
 )
 from robustsparse.runtime.jit import leaf
 
@@ -51,26 +51,27 @@ def take_step(
     Unless the inverse is `trusted`, the edge must keep the pinned rows at zero.
     """
     kind, which, sense, descent = edge
-    count, width = view.size[ROW], basis.size[COLUMN]
+    width, move = basis.size[COLUMN], view.freed[COLUMN]
     if kind == COLUMN:
-        basis.members[COLUMN, width] = view.working[which]
-        read_column(columns, view.working[which], view, width)
+        basis.members[COLUMN, width] = which
+        load_active(columns, view, which, width)
         width += 1
+    if not trusted:
+        leaks = view.spare[ROW, : basis.size[ROW]]
+        combine_rows(view.pinned, basis.members[COLUMN, :width], move, leaks)
+        length = math.sqrt(dot(move, move, width)) if kind >= 0 else 1.0
+        for slot in range(leaks.size):
+            if (kind != ROW or slot != which) and abs(leaks[slot]) > 1e-9 * length:
+                return STALE
+    _find_change(columns, basis, view, width)
     step, blocker, passed = _search(terms, basis, view, width, sense, descent)
     step *= sense
-    resid, origin, change = view.resid, view.origin, view.change
-    leak, move = 0.0, view.freed[COLUMN]
-    for slot in range(basis.size[ROW]):
-        if kind != ROW or slot != which:
-            leak = max(leak, abs(change[view.places[slot]]))
-    length = math.sqrt(dot(move, move, width)) if kind >= 0 else 1.0
-    if not trusted and leak > 1e-9 * length:
-        return STALE
+    count, resid, origin, change = view.size[ROW], view.resid, view.origin, view.change
     strayed = 0.0
     for at in range(count):
         away = resid[at] - origin[at] - step * change[at]
         strayed += away * away
-    if not strayed < count * band * band:
+    if not (strayed < max(count, 1) * band * band and abs(step) < math.inf):
         return STRAYED
 
     add_multiple(-step, change, resid, count)
@@ -79,17 +80,86 @@ def take_step(
     for kink in range(passed):
         at = view.kinks.owner[kink]
         if at < count:
-            _turn_row(columns, rows, terms, view, at, -view.side[at])
+            view.side[at] = -view.side[at]
+            _turn_row(columns, rows, terms, view, view.near[at], view.side[at])
         else:
             terms.sign[basis.members[COLUMN, at - count]] *= -1.0
     if kind == COLUMN:
-        terms.sign[view.working[which]] = sense
-        append(basis, kind, view.working[which])
+        terms.sign[which] = sense
+        append(basis, kind, which)
     elif kind == ROW:
-        _turn_row(columns, rows, terms, view, view.places[which], -sense)
+        _turn_row(columns, rows, terms, view, basis.members[ROW, which], -sense)
     if kind >= 0 or blocker >= 0:
         _rebase(columns, rows, terms, basis, view, kind, which, blocker)
+    is_pinning = 0 <= blocker < count
+    if kind == ROW:
+        _release_row(rows, basis, view, which, blocker if is_pinning else count, -step)
+    elif is_pinning:
+        _close_gap(rows, basis, view, blocker)
+    if blocker >= count:
+        _drop_column(terms, basis, view, blocker - count)
     return MOVED
+
+
+@leaf
+def _release_row(
+    rows: RowState, basis: SimplexBasis, view: View, slot: int, at: int, resid: float
+) -> None:
+    """Move a row from its slot in the basis to a place among the near rows."""
+    put_near(rows, view, at, basis.members[ROW, slot], resid)
+    view.size[ROW] = max(view.size[ROW], at + 1)
+    for place in range(basis.size[COLUMN]):
+        if not view.is_scattered[place]:
+            view.active[place, at] = view.pinned[basis.members[COLUMN, place], slot]
+    last = remove(basis, ROW, slot)
+    for line in range(2):
+        view.ahead[line, slot] = view.ahead[line, last]
+    for j in view.working[: view.size[COLUMN]]:
+        view.pinned[j, slot] = view.pinned[j, last]
+
+
+@leaf
+def _close_gap(rows: RowState, basis: SimplexBasis, view: View, at: int) -> None:
+    """Give the last near row the place of one that has been pinned."""
+    last = view.size[ROW] = view.size[ROW] - 1
+    if at < last:
+        put_near(rows, view, at, view.near[last], view.resid[last])
+        view.origin[at] = view.origin[last]
+        for place in range(basis.size[COLUMN]):
+            if not view.is_scattered[place]:
+                view.active[place, at] = view.active[place, last]
+
+
+@leaf
+def _drop_column(
+    terms: ColumnState, basis: SimplexBasis, view: View, slot: int
+) -> None:
+    j = basis.members[COLUMN, slot]
+    terms.coef[j] = terms.sign[j] = 0.0
+    last = remove(basis, COLUMN, slot)
+    view.is_scattered[slot] = view.is_scattered[last]
+    for at in range(0 if view.is_scattered[slot] else view.size[ROW]):
+        view.active[slot, at] = view.active[last, at]
+
+
+@leaf
+def _find_change(columns: Columns, basis: SimplexBasis, view: View, width: int) -> None:
+    """Set `view.change` to the near rows' moves along the edge."""
+    change, constant, count = view.change, 0.0, 0
+    clear(change[: view.size[ROW]])
+    for slot in range(width):
+        j, move = basis.members[COLUMN, slot] - 1, view.freed[COLUMN, slot]
+        if not view.is_scattered[slot]:
+            view.chosen[count], view.across[count] = slot, move
+            count += 1
+            continue
+        constant -= move * columns.shift[j]
+        # The edges of a design of dummies leave most of them where they are.
+        for k in range(columns.pointers[j], columns.pointers[j + 1] * (move != 0.0)):
+            change[view.place_of[columns.rows[k]]] += move * columns.data[k]
+    add_rows(view.active, view.chosen[:count], view.across, change, view.size[ROW])
+    for at in range(view.size[ROW]):
+        change[at] += constant
 
 
 @leaf
@@ -105,7 +175,6 @@ def _search(
     move, count = view.freed[COLUMN], view.size[ROW]
     change, gap, speed = view.change, view.gap, view.speed
     resid, side = view.resid, view.side
-    combine_rows(view.active, basis.slots[:width], move, change[:count])
     for at in range(count):
         distance = side[at] * resid[at]
         gap[at] = distance if distance > 0.0 else 0.0
@@ -131,16 +200,18 @@ def _turn_row(
     rows: RowState,
     terms: ColumnState,
     view: View,
-    at: int,
+    i: int,
     side: float,
 ) -> None:
-    """Put a near row on one side of the fit, and update the gradient."""
-    i = view.near[at]
-    view.side[at] = side
+    """Put a row on one side of the fit, and update the gradient."""
+    was_pinned = rows.side[i] == 0
     change = put_on_side(rows, i, side)
+    outside = rows.score[i] if was_pinned else change
     for place in range(view.size[COLUMN]):
         j = view.working[place]
-        terms.gradient[j] += change * entry(columns, j, i)
+        value = entry(columns, j, i)
+        terms.gradient[j] += change * value
+        view.unpinned[j] += outside * value
 
 
 @leaf
@@ -154,55 +225,58 @@ def _rebase(
     which: int,
     blocker: int,
 ) -> None:
-    """Update the basis for what a step freed, and for what stopped it."""
-    freed, blocked, count = view.freed, view.blocked, view.size[ROW]
-    values, pivots = view.spare[COLUMN], view.spare[ROW]
-    width = basis.size[COLUMN]
+    """Update the inverse for what a step freed, and for what stopped it."""
+    count, width, new = view.size[ROW], basis.size[COLUMN], -1
+    stop = view.spare[COLUMN, :width]  # What the blocker holds at zero.
+    clear(stop)
+    if blocker >= count:
+        stop[blocker - count] = 1.0
+    elif blocker >= 0:
+        i = view.near[blocker]
+        new = append(basis, ROW, i)
+        rows.side[i] = 0
+        if view.place_of.size:
+            view.place_of[i] = view.change.size - 1
+        for j in view.working[: view.size[COLUMN]]:
+            value = view.pinned[j, new] = entry(columns, j, i)
+            view.unpinned[j] -= rows.score[i] * value
+        for slot in range(width):
+            stop[slot] = view.pinned[basis.members[COLUMN, slot], new]
+    if basis.has_ridge:
+        _exchange_with_ridge(terms, basis, view, kind, which, new, blocker >= 0)
+    else:
+        force = view.blocked[COLUMN]
+        find_forces(terms, basis, force)
+        exchange(basis, view.freed[COLUMN], stop, new, force, view.ahead)
+
+
+@leaf
+def _exchange_with_ridge(
+    terms: ColumnState,
+    basis: SimplexBasis,
+    view: View,
+    kind: int,
+    which: int,
+    new: int,
+    is_blocked: bool,
+) -> None:
+    """Update the inverse of a system with a ridge, given `_rebase`'s stop."""
+    freed, blocked, width = view.freed, view.blocked, basis.size[COLUMN]
+    stop, pivots = view.spare[COLUMN], view.spare[ROW]
+    multiply(basis, COLUMN, stop, blocked)
+    if new >= 0:
+        blocked[ROW, new] = -1.0
+    pivots[1] = -dot(stop, freed[COLUMN], width)
+    pivots[2] = -dot(stop, blocked[COLUMN], width) if is_blocked else 1.0
     # The first pivot is the edge's curvature. Reading it off the inverse, errors and
     # all, keeps those errors from multiplying.
     if kind == ROW:
         pivots[0] = -freed[ROW, which]
     elif kind == COLUMN:
-        pivots[0] = terms.l2[view.working[which]]
-        for slot in range(basis.size[ROW]):
-            pivots[0] += view.pinned[slot, which] * freed[ROW, slot]
-    if blocker >= count:
-        slot = blocker - count
-        read_inverse(basis, COLUMN, slot, blocked)
-        pivots[1], pivots[2] = -freed[COLUMN, slot], -blocked[COLUMN, slot]
-    elif blocker >= 0:
-        for slot in range(width):
-            values[slot] = -view.active[slot, blocker]
-        multiply(basis, COLUMN, values, blocked)
-        pivots[1] = -dot(values, freed[COLUMN], width)
-        pivots[2] = -dot(values, blocked[COLUMN], width)
-        i = view.near[blocker]
-        slot = append(basis, ROW, i)
-        blocked[ROW, slot], view.places[slot] = 1.0, blocker
-        rows.side[i] = view.side[blocker] = 0.0
-        read_row(columns, i, view.working, view.size[COLUMN], view.pinned[slot])
+        height = basis.size[ROW]
+        pivots[0] = terms.l2[which] + dot(view.pinned[which], freed[ROW], height)
     else:
-        clear(blocked[COLUMN])
-        clear(blocked[ROW])
-        pivots[1], pivots[2] = 0.0, 1.0
-    if kind < 0:
         clear(freed[COLUMN])
         clear(freed[ROW])
         pivots[0], pivots[1] = 1.0, 0.0
-    exchange(basis, freed, blocked, pivots, values)
-
-    if kind == ROW:
-        last = remove(basis, ROW, which)
-        view.places[which] = view.places[last]
-        _copy(view.pinned[last], view.pinned[which], view.size[COLUMN])
-    if blocker >= count:
-        slot = blocker - count
-        j = basis.members[COLUMN, slot]
-        terms.coef[j] = terms.sign[j] = 0.0
-        _copy(view.active[remove(basis, COLUMN, slot)], view.active[slot], count)
-
-
-@leaf
-def _copy(source: Floats, target: Floats, size: int) -> None:
-    for i in range(size):
-        target[i] = source[i]
+    exchange_with_ridge(basis, freed, blocked, pivots, stop)

@@ -4,29 +4,33 @@ The lasso is one linear programme per alpha. SCAD and MCP repeat it, each time w
 the penalty replaced by its tangent at the last solution, until that changes nothing.
 """
 
+import math
 from contextlib import suppress
 
 import numpy as np
-from scipy import sparse
 
 from robustsparse.arrays import Floats
 from robustsparse.linalg.medians import medians
 from robustsparse.losses.quantile import QuantileLoss
-from robustsparse.path.blocks import Block, Columns
+from robustsparse.path.blocks import Block
 from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
+from robustsparse.path.simplex.columns import gather, product, with_sparse_form
 from robustsparse.path.simplex.iterations import SimplexOutput, SimplexProgress, follow
+from robustsparse.path.simplex.leap import leap
 from robustsparse.path.simplex.line_search import Kinks
-from robustsparse.path.simplex.screening import WORK_LIMIT, Band, SimplexState
+from robustsparse.path.simplex.pivoting import CROWD
+from robustsparse.path.simplex.screening import FARTHEST, WORK_LIMIT, SimplexState
 from robustsparse.path.simplex.state import (
+    CROWDED,
     OPTIMAL,
     PAUSED,
     ROUNDING,
     STUCK,
     ColumnState,
+    Outlook,
     RowState,
     View,
-    gather,
 )
 from robustsparse.penalties.thresholds import in_units, is_concave
 from robustsparse.runtime.parallel import checkpoint
@@ -44,6 +48,10 @@ MAX_FAILURES = 20
 # Solutions on candidates may be rolled back, so a segment ends once it has cost as much
 # as this many passes over them.
 SPECULATION = 30
+# A view with room for more entries than this is not kept between segments.
+LARGEST_KEPT_VIEW = 2**22
+# The numbers in a line of the cache. Rows that start on one are read a fifth faster.
+LINE = 8
 
 
 class SimplexStepper:
@@ -64,20 +72,23 @@ class SimplexStepper:
         self.center = float(medians(sample[None])[0]) if setup.intercept else 0.0
         sizes = np.abs(sample - self.center)
         self.unit = float(medians(sizes[None, sizes > 0])[0]) if sizes.any() else scale
-        self.target = (target - self.center) / self.unit
         self.shape = in_units(setup.shape, self.unit / scale)
 
-        jitter, fitted, side, score, *fits = np.zeros((7, target.size))
-        self.before, self.latest, self.moved = fits
+        jitter, self.travel, self.moved = np.zeros((3, target.size), np.float32)
         jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
-        self.rows = RowState(
-            float(q), self.target + jitter, jitter, weights.copy(), fitted, side, score
+        target = (target - self.center) / self.unit + jitter
+        fitted, score = np.zeros((2, target.size))
+        side, weights = (
+            np.zeros(target.size, np.int8),
+            np.require(weights, float, ["C", "W"]),
         )
+        self.rows = RowState(float(q), target, jitter, weights, fitted, side, score)
         self.terms = ColumnState(*np.zeros((len(ColumnState._fields), 0)))
-        self.is_working, self.band = np.zeros(0, bool), Band.new(width=1e-3)
+        self.is_working, self.outlook = np.zeros(0, bool), Outlook.new(band=1e-3)
         if is_concave(setup.shape) and scale < NARROW_BEND * self.unit:
             self.rows.jitter[:] = 0.0
         self.end_alpha = np.nan
+        self.view: View | None = None
         self._go_to_zero()
 
     def advance(
@@ -86,7 +97,7 @@ class SimplexStepper:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
         size = self.terms.coef.size
-        out = _new_output(alphas.size, size, self.target.size)
+        out = _new_output(alphas.size, size, self.rows.side.size)
         out.coefs[0, 1:] = start.coef / self.unit
         if alphas[0] == self.end_alpha:
             # That solution only lacked some columns, and is much the better start.
@@ -95,6 +106,8 @@ class SimplexStepper:
             level = (start.intercept - self.center) / self.unit
             self._go_to_vertex(np.append(level, out.coefs[0, 1:]))
         self._follow(alphas, out)
+        if self.view and self.view.active.size > LARGEST_KEPT_VIEW:
+            self.view = None
         count = out.progress.done
         coefs, scores = out.coefs[1 : 1 + count] * self.unit, out.scores[:count]
         self.end_alpha = alphas[count - 1]
@@ -113,26 +126,29 @@ class SimplexStepper:
         size = block.groups.width.size + 1
         self.is_working = np.zeros(size, bool)
         if size > self.terms.coef.size:
-            columns = _with_sorted_rows(block.columns, self.target.size)
+            columns = with_sparse_form(block.columns, self.rows.side.size)
             self.block = block._replace(columns=columns)
             self.ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
             table = np.zeros((len(ColumnState._fields), size))
             table[:, : self.terms.coef.size] = self.terms
             self.terms = ColumnState(*table)
-            self.view = _new_view(self.nobs, size, self.basis)
+            self.view = None
 
     def _follow(self, alphas: Floats, out: SimplexOutput) -> None:
         """Run the kernel to the end of a segment, inverting the basis when it asks."""
         block, progress, max_steps = self.block, out.progress, self.setup.max_iter
         budget, failures = WORK_LIMIT, np.zeros(alphas.size)
         if not block.complete:
-            budget = min(budget, SPECULATION * self.target.size * self.terms.coef.size)
+            budget = min(
+                budget, SPECULATION * self.rows.side.size * self.terms.coef.size
+            )
         while True:
             checkpoint()
+            self.view = self.view or self._new_view()
             state = SimplexState(
                 self.rows, self.terms, self.basis, self.view,
-                bool(self.setup.intercept), self.is_working, self.before, self.latest,
-                self.moved, self.band,
+                bool(self.setup.intercept), self.is_working, self.travel,
+                self.moved, self.outlook,
             )  # fmt: skip
             done, steps = progress.done, progress.steps
             status = follow(
@@ -141,12 +157,25 @@ class SimplexStepper:
             )  # fmt: skip
             if status == OPTIMAL:
                 return
-            if status != PAUSED:
+            if status == CROWDED:
+                self._leap()
+            elif status != PAUSED:
                 self._invert()
             if status == STUCK and progress.done == done:
                 failures[done] += progress.steps < steps + 10
                 if failures[done] >= MAX_FAILURES:
                     progress.steps = max_steps
+
+    def _leap(self) -> None:
+        """Look for a better tangent, and do not look again until the fit has grown."""
+        intercept, size = bool(self.setup.intercept), int(self.basis.size[COLUMN])
+        coef = leap(self.block.columns, self.rows, self.terms, self.shape, intercept)
+        if coef is not None:
+            size, fitted = int(np.count_nonzero(coef)), np.empty(self.moved.size)
+            product(self.block.columns, coef, fitted, False)
+            self.moved[:] = np.minimum(np.abs(fitted - self.rows.fitted), FARTHEST)
+            self.outlook.band = float(np.sqrt(self.rows.weights @ self.moved**2))
+        self.outlook.crowd, self.outlook.leaps = size + CROWD, coef is not None
 
     def _invert(self) -> None:
         """Invert the basis afresh, for the present ridge and with room to grow."""
@@ -160,7 +189,7 @@ class SimplexStepper:
             return
         new.size[:], new.members[:, :width] = old.size, old.members[:, :width]
         values = np.empty((height, width))
-        gather(self.block.columns, new, values)
+        gather(self.block.columns, new.members[ROW], new.members[COLUMN], values)
         if width == height:
             corner = new.inverse[1, :width, :width] = np.linalg.inv(values).T
             if new.has_ridge:
@@ -175,15 +204,15 @@ class SimplexStepper:
 
     def _empty_basis(self, size: int) -> SimplexBasis:
         """Replace the basis by an empty one, with room for more than `size`."""
-        capacity = size + size // 4 + 32
+        capacity = (size + size // 2 + 64) & -LINE
         self.basis = SimplexBasis(
             size=np.zeros(2, np.int64),
             members=np.zeros((2, capacity), np.int64),
             slots=np.arange(capacity),
-            inverse=np.zeros((3, capacity, capacity)),
+            inverse=_aligned(3, capacity, capacity),
             has_ridge=bool(self.terms.l2.any()),
         )
-        self.view = _new_view(self.nobs, self.terms.coef.size, self.basis)
+        self.view = None
         return self.basis
 
     def _go_to_vertex(self, coef: Floats) -> None:
@@ -193,11 +222,11 @@ class SimplexStepper:
         basis.size[COLUMN], basis.members[COLUMN, :size] = size, active
         self.terms.coef[:], self.terms.sign[:] = coef, np.sign(coef)
         self._follow(np.empty(0), _new_output(0, 0, 0))  # It computes the fit.
-        gaps = np.where(rows.weights > 0, np.abs(self.target - rows.fitted), np.inf)
+        gaps = np.where(rows.weights > 0, np.abs(rows.target - rows.fitted), np.inf)
         pinned = gaps.argsort()[:size]
         if pinned.size == size and gaps[pinned[-1]] < VERTEX_ERROR:
             basis.size[ROW], basis.members[ROW, :size] = size, pinned
-            rows.side[pinned] = 0.0
+            rows.side[pinned] = 0
             with suppress(np.linalg.LinAlgError):
                 self._invert()
                 if np.abs(self.basis.inverse[1]).max() < 1.0 / VERTEX_ERROR:
@@ -208,16 +237,58 @@ class SimplexStepper:
         rows = self.rows
         self._empty_basis(0)
         self.terms.coef[:] = self.terms.sign[:] = self.is_working[:] = 0
-        rows.side[:] = np.where(rows.target < 0.0, -1.0, 1.0)
+        rows.side[:] = np.where(rows.target < 0.0, -1, 1)
         rows.score[:] = rows.weights * (rows.q - (rows.side < 0.0))
 
     def _share_ties(self, scores: Floats) -> None:
         """Score rows tied at the null fit alike, lest their order set `alpha_max`."""
-        tied = np.abs(self.target - self.terms.exact[0]) <= ROUNDING
+        resid = self.rows.target - self.rows.jitter - self.terms.exact[0]
+        tied = np.abs(resid) <= ROUNDING
         weights = self.rows.weights[tied]
         if weights.any():
             total = scores[0, tied].sum() if self.setup.intercept else 0.0
             scores[:, tied] = total * weights / weights.sum()
+
+    def _new_view(self) -> View:
+        """Make room for any view; pages that no view reaches cost no memory."""
+        capacity, n_columns = self.basis.members.shape[1], self.terms.coef.size
+        size = self.rows.side.size + capacity + 1
+        mapped = self.rows.side.size if self.block.columns.data.size else 0
+        freed, blocked, spare, ahead = _aligned(4, 2, capacity)
+        return View(
+            size=np.zeros(2, np.int64),
+            near=np.empty(self.nobs, np.int64),
+            working=np.empty(n_columns, np.int64),
+            place_of=np.zeros(mapped, np.int64),
+            slot_of=np.zeros(mapped, np.int64),
+            active=_aligned(min(capacity, n_columns), self.nobs + -self.nobs % LINE),
+            pinned=_aligned(n_columns, capacity),
+            is_loaded=np.zeros(n_columns, bool),
+            is_scattered=np.empty(capacity, bool),
+            unpinned=np.empty(n_columns),
+            chosen=np.empty(n_columns, np.int64),
+            across=np.empty(n_columns),
+            resid=np.empty(size),
+            origin=np.empty(size),
+            side=np.empty(size),
+            cost=np.empty(size),
+            change=_aligned(size),
+            gap=np.empty(size),
+            speed=np.empty(size),
+            freed=freed,
+            blocked=blocked,
+            spare=spare,
+            ahead=ahead,
+            kinks=Kinks(np.empty(size), np.empty(size), np.empty(size, np.int64)),
+        )
+
+
+def _aligned(*shape: int) -> Floats:
+    """Return zeros that start on a line of the cache."""
+    size = math.prod(shape)
+    memory = np.zeros(size + LINE)
+    start = -memory.ctypes.data // memory.itemsize % LINE
+    return memory[start : start + size].reshape(shape)
 
 
 def _new_output(count: int, size: int, nobs: int) -> SimplexOutput:
@@ -227,39 +298,3 @@ def _new_output(count: int, size: int, nobs: int) -> SimplexOutput:
         scores=np.empty((count, nobs)),
         progress=SimplexProgress.new(),
     )
-
-
-def _new_view(nobs: int, n_columns: int, basis: SimplexBasis) -> View:
-    """Make room for any view; pages that no view reaches cost no memory."""
-    capacity = basis.members.shape[1]
-    size = nobs + capacity + 1
-    freed, blocked, spare = np.zeros((3, 2, capacity))
-    return View(
-        size=np.zeros(2, np.int64),
-        near=np.empty(nobs, np.int64),
-        working=np.empty(n_columns, np.int64),
-        places=np.empty(capacity, np.int64),
-        active=np.empty((capacity, nobs)),
-        pinned=np.empty((capacity, n_columns)),
-        across=np.empty(n_columns),
-        resid=np.empty(size),
-        origin=np.empty(size),
-        side=np.empty(size),
-        cost=np.empty(size),
-        change=np.empty(size),
-        gap=np.empty(size),
-        speed=np.empty(size),
-        freed=freed,
-        blocked=blocked,
-        spare=spare,
-        kinks=Kinks(np.empty(size), np.empty(size), np.empty(size, np.int64)),
-    )
-
-
-def _with_sorted_rows(columns: Columns, nobs: int) -> Columns:
-    """Sort each sparse column by row, since the kernels look single entries up."""
-    if columns.dense.shape[0] or not columns.data.size:
-        return columns
-    parts = columns.data, columns.rows, columns.pointers
-    block = sparse.csc_array(parts, (nobs, columns.shift.size)).sorted_indices()
-    return columns._replace(data=block.data, rows=block.indices.astype(np.int64))
