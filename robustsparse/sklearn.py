@@ -239,11 +239,13 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
     """Logistic regression with an MCP, SCAD or lasso penalty, which tunes itself.
 
     It fits `PenalizedGLM` to two classes, and `PenalizedMNLogit` to more. It takes the
-    parameters of `PenalizedRegressor`, less `loss` and `q`.
+    parameters of `PenalizedRegressor`, less `loss` and `q`. By default `penalty` is
+    that of the model: MCP for two classes, and the lasso for more.
 
     Attributes
     ----------
@@ -255,6 +257,8 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
     results_ : PenalizedResults
     """
 
+    penalty: Any = None
+
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> Self:
@@ -264,11 +268,9 @@ class PenalizedClassifier(ClassifierMixin, _SmoothEstimator):
         if (classes := np.unique(y)).size == 1:
             raise ValueError(f"y has only one class, {classes[0]}")
         options = self._model_options(sample_weight, groups)
+        if self.penalty is None:
+            del options["penalty"]
         if classes.size > 2:
-            if self.bounds is not None:
-                raise ValueError(
-                    f"bounds are for two classes, but y has {classes.size}"
-                )
             model = PenalizedMNLogit(y, X, **options)
             # A class whose rows all have zero weight is not among those fitted.
             self.classes_ = np.unique(y[model.design.kept])

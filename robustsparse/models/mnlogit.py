@@ -23,7 +23,7 @@ def _misclassified(loss: Loss, linear: Floats) -> Floats:
 
 
 class PenalizedMNLogit(PenalizedModel):
-    """Logistic regression of several classes with an MCP, SCAD or lasso penalty.
+    """Logistic regression of several classes with a lasso, MCP or SCAD penalty.
 
     Each column has a coefficient for every class, and they sum to zero, so no class is
     the reference. With b_j those of the standardised column j, the fit is stationary
@@ -42,8 +42,13 @@ class PenalizedMNLogit(PenalizedModel):
         Each row's class: text, a categorical or whole numbers.
     exog : array_like
         The predictors: a frame, or a dense, sparse, memory-mapped or Dask array.
-    penalty, gamma, l1_ratio, unpenalized, penalty_weights, groups
+    penalty : {"lasso", "mcp", "scad"} or Penalty
+        The default is the lasso, which classifies better among correlated columns.
+    gamma, l1_ratio, unpenalized, penalty_weights, groups
         As in `PenalizedOLS`.
+    bounds : (lower, upper) or mapping, optional
+        As in `PenalizedOLS`, for the coefficient of every class. A column that meets
+        a bound need not sum to zero.
     weights, freq_weights, clusters, standardize, intercept, missing, missing_code
         As in `PenalizedOLS`.
 
@@ -70,12 +75,13 @@ class PenalizedMNLogit(PenalizedModel):
         endog: Any,
         exog: Any,
         *,
-        penalty: str | Penalty = "mcp",
+        penalty: str | Penalty = "lasso",
         gamma: float | Sequence[float] | None = None,
         l1_ratio: float = 1.0,
         unpenalized: Any = None,
         penalty_weights: Any = None,
         groups: Any = None,
+        bounds: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         clusters: Any = None,
@@ -84,10 +90,6 @@ class PenalizedMNLogit(PenalizedModel):
         missing: str = "raise",
         missing_code: float | None = None,
     ) -> None:
-        if l1_ratio == 0:
-            raise ValueError(
-                "PenalizedMNLogit has no pure ridge; l1_ratio must be above 0"
-            )
         super().__init__(
             endog,
             exog,
@@ -108,6 +110,7 @@ class PenalizedMNLogit(PenalizedModel):
             unpenalized=unpenalized,
             penalty_weights=penalty_weights,
             groups=groups,
+            bounds=bounds,
             standardize=standardize,
         )
 

@@ -6,6 +6,7 @@ from robustsparse.losses.multinomial import Multinomial
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.path.blocks import Block
+from robustsparse.path.classes.ridge import ClassRidgeStepper
 from robustsparse.path.classes.stepper import ClassStepper
 from robustsparse.path.contract import Setup, Stepper
 from robustsparse.path.descent.stepper import GramStepper, Products, RowStepper
@@ -16,8 +17,9 @@ from robustsparse.path.simplex.stepper import SimplexStepper
 
 def make_stepper(loss: Loss, setup: Setup) -> Stepper:
     """Return a new solver that works from the loss's rows."""
-    if setup.is_ridge and not loss.predictor_shape:
-        return RidgeStepper(loss, setup, _stepper_of_loss)
+    if setup.is_ridge:
+        kind = ClassRidgeStepper if loss.predictor_shape else RidgeStepper
+        return kind(loss, setup, _stepper_of_loss)
     return _stepper_of_loss(loss, setup)
 
 

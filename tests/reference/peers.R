@@ -96,7 +96,9 @@ peer_multinomial <- function() {
     lambda = lambda,
     paths = list(
       plain = path(), weights = path(weights = cycle(glass, 3)),
-      unstandardized = path(standardize = FALSE), penalty_factor = path(penalty.factor = 1:9)
+      unstandardized = path(standardize = FALSE), penalty_factor = path(penalty.factor = 1:9),
+      positive = path(lower.limits = 0), box = path(lower.limits = -0.4, upper.limits = 0.8),
+      ridge = path(alpha = 0)
     ),
     cv = list(deviance = tune(), misclassification = tune(type.measure = "class"))
   )

@@ -3,14 +3,14 @@
 With b a column's coefficients and H the loss's Hessian in them, it is |b|^2 / b' H^+ b:
 the curvature along b that is left once b may also turn. It vanishes as soon as the
 column separates some of the classes, and the penalty then holds the fit again. A group
-has the mean H of its columns.
+has the mean H of its columns. Where bounds keep b from summing to zero, it is centred.
 
 H is the Laplacian of a graph, in which two classes are linked by the mean of x^2 times
 their probabilities. Eliminating one class after another needs no subtraction.
 """
 
 from robustsparse.linalg.vectors import add_multiple
-from robustsparse.path.classes.state import ClassState, inner
+from robustsparse.path.classes.state import ClassState
 from robustsparse.path.irls.panels import measure
 from robustsparse.runtime.jit import leaf
 
@@ -44,9 +44,15 @@ def curvature_of(state: ClassState, slot: int) -> float:
     rank = pair = 0
     for j in range(width):
         rank += state.links[0, slot + j] > 0.0
+    square = 0.0
+    for j in range(width):
+        mean = 0.0
+        for k in range(n_classes):
+            mean += state.coef[k, first + j] / n_classes
+        for k in range(n_classes):
+            flows[k, j] = state.coef[k, first + j] - mean
+            square += flows[k, j] * flows[k, j]
     for k in range(n_classes):
-        for j in range(width):
-            flows[k, j] = state.coef[k, first + j]
         for m in range(k + 1, n_classes):
             graph[k, m] = 0.0
             for j in range(width):
@@ -64,4 +70,4 @@ def curvature_of(state: ClassState, slot: int) -> float:
             add_multiple(share, flows[k], flows[m], width)
             for other in range(m + 1, n_classes):
                 graph[m, other] += share * graph[k, other]
-    return inner(state.coef, state.coef, first, width) / energy
+    return square / energy

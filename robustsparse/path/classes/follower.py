@@ -1,5 +1,7 @@
 """The check of a path whose columns have a coefficient for each class."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
@@ -8,7 +10,22 @@ from robustsparse.path.classes.stepper import with_intercept
 from robustsparse.path.contract import Segment
 from robustsparse.path.follower import PathFollower
 from robustsparse.path.kkt import FullGradient, Violations, measure_violations
+from robustsparse.path.solutions import Solutions
 from robustsparse.penalties.regularizer import Groups, excess_at_zero
+
+
+def _lengths(
+    basis: Basis, gradients: Floats, index: Ints | slice = slice(None)
+) -> Floats:
+    """Return the length of what could move each column from zero.
+
+    It is negative where the column may only fall, as the basis expects.
+    """
+    rises, falls = basis.lower[index] == 0, basis.upper[index] == 0
+    if rises.any() or falls.any():
+        gradients = gradients * ~(rises & (gradients < 0) | falls & (gradients > 0))
+    lengths = np.sqrt(np.einsum("akj,akj->aj", gradients, gradients))
+    return np.negative(lengths, out=lengths, where=falls)
 
 
 class ClassGradient(FullGradient):
@@ -25,7 +42,7 @@ class ClassGradient(FullGradient):
         """Take the products of `vectors` with Z, and a bound on their errors."""
         super().receive(products, error * np.sqrt(self.n_classes))
         values = self.values.reshape(-1, self.n_classes, products.shape[1])
-        self.values = np.sqrt(np.einsum("akj,akj->aj", values, values))
+        self.values = _lengths(self.basis, values)
         if error:  # The sum rounds too.
             self.values *= 1 + self.n_classes * np.finfo(values.dtype).eps
         self.units = self.units[:: self.n_classes]
@@ -40,6 +57,14 @@ class ClassFollower(PathFollower):
         if max(self.problem.matrix.shape) * self.longest * len(self.coef) > 2**22:
             self.length = self.longest = max(self.longest // len(self.coef), 2)
 
+    def solutions(self, skip: int = 0) -> Solutions:
+        """Return the accepted solutions, whose intercepts sum to zero as reported."""
+        found = super().solutions(skip)
+        if self.problem.bounds is None:
+            return found
+        shifts = self.problem.on_data_scale(found)[0].mean(axis=1, keepdims=True)
+        return replace(found, intercepts=found.intercepts - shifts)
+
     def _prepare_gradient(self, segment: Segment, alphas: Floats) -> None:
         if segment.scores is not None and alphas.size:
             weights = self.loss.weights if self.problem.intercept else None
@@ -49,7 +74,7 @@ class ClassFollower(PathFollower):
 
     def _null_gradient(self, null: Segment) -> Floats:
         assert null.gradient is not None
-        return np.linalg.norm(null.gradient[..., :-1], axis=1)
+        return _lengths(self.basis, null.gradient[..., :-1], self.candidates.index)
 
     def _check(
         self, segment: Segment, full: FullGradient | None, alphas: Floats

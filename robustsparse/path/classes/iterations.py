@@ -17,9 +17,16 @@ from robustsparse.path.classes.state import (
     evaluate,
     inner,
     length_of,
+    net_pull,
     scan,
+    unblocked,
 )
-from robustsparse.penalties.regularizer import Regularizer, excess_at_zero, piece_at
+from robustsparse.penalties.regularizer import (
+    Regularizer,
+    excess_at_zero,
+    piece_at,
+    within_bounds,
+)
 from robustsparse.penalties.thresholds import Shape, is_concave
 from robustsparse.runtime.jit import bundle, kernel, leaf
 
@@ -36,6 +43,8 @@ FORCING = 0.1
 # The held penalty moves once the violation under it is this share of its own error.
 NEARLY_SOLVED = 0.3
 LEAST_RELAXATION, MOST_RELAXATION = 0.01, 4.0
+# Of four spells of this many steps, the second does not overshoot.
+SPELL = 60
 
 
 @bundle
@@ -52,15 +61,10 @@ class ClassOutput(NamedTuple):
 @leaf
 def violation(state: ClassState, first: int, penalty: Floats) -> float:
     """Return how far a group is from stationary, given its slope and ridge."""
-    coef, gradient, length = state.coef, state.gradient, state.length[first]
-    width, slope = state.groups.width[first], penalty[SLOPE, first]
+    length, slope = state.length[first], penalty[SLOPE, first]
     if length == 0.0:
-        return length_of(gradient, first, width) - slope
-    pull, square = slope / length + penalty[RIDGE, first], 0.0
-    for j in range(first, first + width):
-        for k in range(coef.shape[0]):
-            square += (gradient[k, j] - pull * coef[k, j]) ** 2
-    return math.sqrt(square)
+        return net_pull(state, first, 0.0) - slope
+    return net_pull(state, first, slope / length + penalty[RIDGE, first])
 
 
 @leaf
@@ -88,7 +92,9 @@ def describe_groups(state: ClassState, penalty: Regularizer) -> None:
                 summed += diagonal[k, j]
         state.curvature[first] = summed / (width * (diagonal.shape[0] - 1))
         is_bent = is_concave(penalty.shape) and groups.l1_weight[first] > 0.0
-        if state.length[first] > 0.0 and (is_bent or groups.l2_weight[first] > 0.0):
+        if state.progress.is_ridge:
+            state.curvature[first] = 1.0
+        elif state.length[first] > 0.0 and (is_bent or groups.l2_weight[first] > 0.0):
             for j in range(first, first + width):
                 state.slots[count] = j
                 count += 1
@@ -122,7 +128,9 @@ def relax(state: ClassState, alpha: float) -> None:
         state.last_gap[j] = gap
     # A gap that grows is a fit on its way to another branch.
     share = progress.relaxation * (along / square if along > 0.0 else 2.0)
-    share = progress.relaxation = min(max(share, LEAST_RELAXATION), MOST_RELAXATION)
+    # Overshooting can itself keep a cycle going, so a slow alpha takes rests from it.
+    most = 1.0 if progress.steps // SPELL % 4 == 1 else MOST_RELAXATION
+    share = progress.relaxation = min(max(share, LEAST_RELAXATION), most)
     for j in range(state.slots.size):
         slope = held[SLOPE, j] + share * (wanted[SLOPE, j] - held[SLOPE, j])
         held[SLOPE, j] = min(max(slope, 0.0), alpha * state.groups.l1_weight[j])
@@ -137,7 +145,7 @@ def watch(state: ClassState, alpha: float, anew: bool) -> bool:
     for first in range(state.slots.size):
         width = groups.width[first]
         if width > 0 and (anew or not state.is_watched[first]):
-            pull = length_of(state.gradient, first, width)
+            pull = net_pull(state, first, 0.0)
             is_near = excess_at_zero(groups, first, alpha, pull) >= 0.0
             is_near |= inner(state.coef, state.coef, first, width) > 0.0
             found |= is_near
@@ -157,6 +165,7 @@ def extrapolate(state: ClassState, ratio: float) -> None:
         for j in range(first, first + width):
             for k in range(coef.shape[0]):
                 ahead = coef[k, j] + ratio * (coef[k, j] - previous[k, j])
+                ahead = within_bounds(state.groups, j, ahead)
                 previous[k, j], coef[k, j] = coef[k, j], ahead if stays else 0.0
 
 
@@ -174,14 +183,22 @@ def restart(state: ClassState, penalty: Regularizer) -> None:
 
 @leaf
 def record(state: ClassState, out: ClassOutput, index: int) -> None:
-    """Write the point that was last evaluated to a row of `out`."""
+    """Write the point that was last evaluated to a row of `out`.
+
+    Its gradient leaves out what the bounds take, so that the check can ignore them.
+    """
     out.losses[index] = state.progress.loss
     for j in range(state.slots.size):
         out.curvature[index, j] = state.curvature[j]
     for k in range(state.coef.shape[0]):
         for j in range(state.slots.size):
-            out.coefs[index, k, j] = state.coef[k, j]
-            out.gradient[index, k, j] = state.gradient[k, j]
+            coef, gradient, pull = state.coef[k, j], state.gradient[k, j], 0.0
+            if coef != 0.0 and state.groups.width[j] == 1:
+                slope, ridge = state.wanted[SLOPE, j], state.wanted[RIDGE, j]
+                pull = (slope / state.length[j] + ridge) * coef
+            is_taken = unblocked(state, k, j, gradient - pull) == 0.0
+            out.coefs[index, k, j] = coef
+            out.gradient[index, k, j] = pull if is_taken else gradient
         for i in range(out.scores.shape[2]):
             out.scores[index, k, i] = state.rows.score[k, i]
 

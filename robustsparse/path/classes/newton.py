@@ -2,7 +2,8 @@
 
 A group's length is smooth away from zero: it is linear along the group's direction,
 and curves across it. Conjugate gradients solve for the step, so no Hessian is formed.
-A group that the step would take through zero is pinned there, and the rest go on.
+A group that the step would take through zero is pinned there, and the rest go on. So
+is a coefficient that it would take past a bound.
 """
 
 import math
@@ -17,7 +18,10 @@ from robustsparse.path.classes.state import (
     inner,
     length_of,
     multiply_hessian,
+    net_pull,
+    unblocked,
 )
+from robustsparse.penalties.regularizer import Groups, is_blocked, within_bounds
 from robustsparse.runtime.jit import bundle, leaf
 
 SLOPE, RIDGE = range(2)
@@ -26,6 +30,7 @@ LEAST_DAMPING, FIRST_DAMPING = 1e-12, 0.02
 MOST_PINNINGS, MOST_PRODUCTS = 6, 500
 # A group that enters turns as stiffly as at this share of its likely length.
 ENTERING = 0.3
+HUGE = 1e300
 
 
 @bundle
@@ -39,7 +44,7 @@ class NewtonSystem(NamedTuple):
     start: Floats
     unit: Floats  # Each group's direction.
     added: Floats  # To the Hessian's diagonal: the ridge and the damping.
-    inverse: Floats  # Of the whole diagonal, the stiffness included.
+    inverse: Floats  # Of the whole diagonal, the stiffness included; 0 at a bound.
     step: Floats
     residual: Floats
     direction: Floats
@@ -61,9 +66,9 @@ def set_up(state: ClassState, system: NewtonSystem) -> int:
             continue
         slope, ridge = state.held[SLOPE, first], state.held[RIDGE, first]
         length = radius = state.length[first]
-        along = coef
-        if length == 0.0:
-            along, length = gradient, length_of(gradient, first, width) + 1e-300
+        enters = length == 0.0
+        if enters:
+            length = net_pull(state, first, 0.0) + 1e-300
             if length <= slope:
                 continue
             likely = (length - slope) / (state.curvature[first] * (1.0 + damping))
@@ -73,13 +78,15 @@ def set_up(state: ClassState, system: NewtonSystem) -> int:
             system.slots[count], system.width[count] = j, state.groups.width[j]
             system.stiffness[count], system.is_pinned[count] = stiffness, False
             for k in range(coef.shape[0]):
-                unit, diagonal = along[k, j] / length, state.diagonal[k, j] + 1e-12
+                along = unblocked(state, k, j, gradient[k, j]) if enters else coef[k, j]
+                unit, diagonal = along / length, state.diagonal[k, j] + 1e-12
                 added = ridge + damping * diagonal
                 system.start[k, count], system.step[k, count] = coef[k, j], 0.0
                 system.unit[k, count], system.added[k, count] = unit, added
-                system.inverse[k, count] = 1.0 / (diagonal + added + stiffness)
-                pull = slope * unit + ridge * coef[k, j]
-                system.residual[k, count] = gradient[k, j] - pull
+                residual = gradient[k, j] - slope * unit - ridge * coef[k, j]
+                is_free = not is_blocked(state.groups, j, coef[k, j], residual)
+                system.inverse[k, count] = is_free / (diagonal + added + stiffness)
+                system.residual[k, count] = residual
             count += 1
     return count
 
@@ -99,7 +106,7 @@ def multiply(state: ClassState, system: NewtonSystem, count: int) -> None:
 
 
 @leaf
-def precondition(system: NewtonSystem, count: int) -> float:
+def precondition(groups: Groups, system: NewtonSystem, count: int) -> float:
     """Solve each group's own equations into `image`; return the longest residual.
 
     The Hessian counts as diagonal, so Sherman and Morrison's formula does it.
@@ -115,7 +122,7 @@ def precondition(system: NewtonSystem, count: int) -> float:
             for k in range(n_classes):
                 pull += unit[k, j] * inverse[k, j] * residual[k, j]
                 give += unit[k, j] * inverse[k, j] * unit[k, j]
-                square += residual[k, j] * residual[k, j]
+                square += residual[k, j] * residual[k, j] * (inverse[k, j] > 0.0)
         along = stiffness * pull / max(1.0 - stiffness * give, 1e-13)
         longest = max(longest, is_free * square)
         for j in range(first, first + width):
@@ -123,8 +130,10 @@ def precondition(system: NewtonSystem, count: int) -> float:
             for k in range(n_classes):
                 image[k, j] = inverse[k, j] * (residual[k, j] + along * unit[k, j])
                 mean += image[k, j]
-            # Coefficients sum to zero over the classes.
-            mean /= n_classes
+            # Coefficients sum to zero over the classes, unless they have bounds.
+            column = system.slots[j]
+            is_open = groups.lower[column] < -HUGE and groups.upper[column] > HUGE
+            mean *= is_open / n_classes
             for k in range(n_classes):
                 image[k, j] = is_free * (image[k, j] - mean)
     return math.sqrt(longest)
@@ -154,7 +163,7 @@ def conjugate_gradients(
     """Improve the step until no free group's residual is longer than `accuracy`."""
     direction, image, last = system.direction, system.image, math.inf
     for _ in range(min(3 * count * image.shape[0], MOST_PRODUCTS)):
-        if precondition(system, count) <= accuracy:
+        if precondition(state.groups, system, count) <= accuracy:
             return
         size = dot_slots(system.residual, image, count)
         for k in range(image.shape[0]):
@@ -169,8 +178,8 @@ def conjugate_gradients(
 
 
 @leaf
-def pin(system: NewtonSystem, count: int) -> bool:
-    """Pin the groups that pass zero, if any; `direction` then leads them back to it."""
+def pin(groups: Groups, system: NewtonSystem, count: int) -> bool:
+    """Pin what passes zero or a bound, if any; `direction` then leads it back there."""
     start, step, unit, found = system.start, system.step, system.unit, False
     for first in range(count):
         width = system.width[first]
@@ -180,7 +189,13 @@ def pin(system: NewtonSystem, count: int) -> bool:
             system.is_pinned[j] |= passes
             found |= passes
             for k in range(step.shape[0]):
-                system.direction[k, j] = -start[k, j] - step[k, j] if passes else 0.0
+                end = start[k, j] + step[k, j]
+                goal = 0.0 if passes else end
+                if system.inverse[k, j] > 0.0 and not system.is_pinned[j]:
+                    goal = within_bounds(groups, system.slots[j], end)
+                    if goal != end:
+                        system.inverse[k, j], found = 0.0, True
+                system.direction[k, j] = goal - end
     return found
 
 
@@ -197,16 +212,28 @@ def objective(state: ClassState, system: NewtonSystem, count: int) -> float:
 
 @leaf
 def take_step(state: ClassState, system: NewtonSystem, count: int) -> None:
-    """Overwrite the slots' coefficients with the end of the step."""
-    start, step, n_classes = system.start, system.step, state.coef.shape[0]
+    """Overwrite the slots' coefficients with the end of the step.
+
+    Adding one number to every class changes only the penalty. So each column is shifted
+    until it sums to zero, or meets a bound.
+    """
+    coef, groups, n_classes = state.coef, state.groups, state.coef.shape[0]
     for slot in range(count):
-        # Singular equations can leave a sum over the classes that no step would mend.
-        mean = 0.0
+        j = system.slots[slot]
+        lower, upper = groups.lower[j], groups.upper[j]
+        mean, least, most = 0.0, HUGE, -HUGE
         for k in range(n_classes):
-            mean += (start[k, slot] + step[k, slot]) / n_classes
+            end = system.start[k, slot] + system.step[k, slot]
+            if system.inverse[k, slot] == 0.0:
+                end = lower if end - lower < upper - end else upper
+            coef[k, j] = end = 0.0 if system.is_pinned[slot] else end
+            mean, least, most = mean + end / n_classes, min(least, end), max(most, end)
+        shift = min(max(mean, most - upper), least - lower)
         for k in range(n_classes):
-            moved = start[k, slot] + step[k, slot] - mean
-            state.coef[k, system.slots[slot]] = 0.0 if system.is_pinned[slot] else moved
+            end = coef[k, j] - shift
+            beyond = end * (1.0 + 1e-14)  # Rounding must not leave it just short.
+            bounded = within_bounds(groups, j, beyond)
+            coef[k, j] = end if bounded == beyond else bounded
 
 
 @leaf
@@ -216,7 +243,7 @@ def newton_step(state: ClassState, system: NewtonSystem, accuracy: float) -> Non
     before = objective(state, system, count)
     for rounds_left in range(MOST_PINNINGS, -1, -1):
         conjugate_gradients(state, system, count, accuracy)
-        if not pin(system, count) or rounds_left == 0:
+        if not pin(state.groups, system, count) or rounds_left == 0:
             break
         multiply(state, system, count)
         move(system, 1.0, count)

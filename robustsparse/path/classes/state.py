@@ -12,7 +12,7 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.elementary import exp, log
 from robustsparse.path.blocks import Columns, add_columns, correlate_each
 from robustsparse.path.irls.panels import PANEL, measure, total
-from robustsparse.penalties.regularizer import Groups
+from robustsparse.penalties.regularizer import Groups, is_blocked
 from robustsparse.runtime.jit import bundle, leaf, scalar
 from robustsparse.runtime.scalars import Scalars
 
@@ -27,6 +27,7 @@ class ClassProgress(Scalars):
 
     loss: float
     least_loss: float  # Under it, a fit is saturated.
+    is_ridge: int  # 1 if the penalty is a pure ridge, which ignores the curvature.
     steps: int  # At this alpha; negative before it is begun.
     last_alpha: float
     last_fall: float  # In log alpha, from `previous` to the last solution; else 0.
@@ -88,6 +89,23 @@ def inner(left: Floats, right: Floats, first: int, width: int) -> float:
 def length_of(values: Floats, first: int, width: int) -> float:
     """Return the length of a group's part of an array."""
     return math.sqrt(inner(values, values, first, width))
+
+
+@scalar
+def unblocked(state: ClassState, k: int, j: int, pull: float) -> float:
+    """Return a pull on a coefficient, or zero if a bound takes it."""
+    return 0.0 if is_blocked(state.groups, j, state.coef[k, j], pull) else pull
+
+
+@scalar
+def net_pull(state: ClassState, first: int, stiffness: float) -> float:
+    """Return the length of a group's gradient, less its bounds' and a spring's pull."""
+    coef, square = state.coef, 0.0
+    for j in range(first, first + state.groups.width[first]):
+        for k in range(coef.shape[0]):
+            pull = unblocked(state, k, j, state.gradient[k, j] - stiffness * coef[k, j])
+            square += pull * pull
+    return math.sqrt(square)
 
 
 @scalar

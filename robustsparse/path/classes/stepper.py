@@ -9,7 +9,7 @@ from robustsparse.losses.multinomial import Multinomial
 from robustsparse.losses.smooth import SATURATED_SHARE, as_floats
 from robustsparse.path.blocks import Block
 from robustsparse.path.classes.iterations import (
-    CYCLING,
+    FINISHED,
     PAUSED,
     SATURATED,
     ClassOutput,
@@ -18,25 +18,16 @@ from robustsparse.path.classes.iterations import (
 from robustsparse.path.classes.newton import LEAST_DAMPING, NewtonSystem
 from robustsparse.path.classes.state import ClassProgress, ClassRows, ClassState
 from robustsparse.path.contract import Segment, Setup, Start
-from robustsparse.path.solutions import Cause, Stop
+from robustsparse.path.solutions import NULL_ALPHA, Stop
 from robustsparse.penalties.regularizer import Groups
+from robustsparse.penalties.thresholds import is_concave
 from robustsparse.runtime.parallel import checkpoint
 
 # Newton steps at one alpha. A fit that needs more has stalled.
 MOST_STEPS = 1000
-STOPS: dict[int, tuple[Cause, str, str]] = {
-    SATURATED: (
-        "saturated",
-        "the classes are separated, or nearly: the deviance fell under "
-        f"{SATURATED_SHARE:.0%} of the null deviance",
-        "",
-    ),
-    CYCLING: (
-        "no_fixed_point",
-        "no fixed point was found",
-        "; a larger gamma or a ridge part steadies the fit",
-    ),
-}
+# A convex penalty keeps the fit finite, so it may go on until this share of the null
+# deviance is left.
+CONVEX_SHARE = 0.001
 
 
 def with_intercept(groups: Groups) -> Groups:
@@ -66,7 +57,8 @@ class ClassStepper:
         )
         logs = np.log(np.maximum(loss.indicators @ loss.weights, 1e-12))
         self.origin = (logs - logs.mean()) * setup.intercept
-        self.least_loss = SATURATED_SHARE * loss.null_value()
+        self.share = SATURATED_SHARE if is_concave(setup.shape) else CONVEX_SHARE
+        self.null_loss = loss.null_value()
         # The last segment's alphas and coefficients, the intercepts last.
         self.alphas, self.coefs = np.empty(0), np.empty(0)
 
@@ -75,6 +67,9 @@ class ClassStepper:
     ) -> Segment:
         """Solve the first few alphas."""
         state = self._new_state(block, start, alphas[0])
+        # A ridge keeps every coefficient finite, however good the fit is.
+        if not (self.setup.is_ridge and 0 < alphas[-1] < NULL_ALPHA):
+            state.progress.least_loss = self.share * self.null_loss
         (n_classes, size), count = state.coef.shape, alphas.size
         slots, width = np.zeros((2, size), np.int64)
         by_slot = slots, width, np.zeros(size, bool), np.zeros(size)
@@ -102,8 +97,18 @@ class ClassStepper:
             None if block.complete else scores,
             gradient,
             curvature,
-            Stop.at(alphas[done], *STOPS[status]) if status in STOPS else None,
+            None if status == FINISHED else self._stop(status, alphas[done]),
         )
+
+    def _stop(self, status: int, alpha: float) -> Stop:
+        if status == SATURATED:
+            event = (
+                "the classes are separated, or nearly: the deviance fell under "
+                f"{100 * self.share:g}% of the null deviance"
+            )
+            return Stop.at(alpha, "saturated", event)
+        advice = "; a larger gamma or a ridge part steadies the fit"
+        return Stop.at(alpha, "no_fixed_point", "no fixed point was found", advice)
 
     def _new_state(self, block: Block, start: Start, alpha: float) -> ClassState:
         """Return the state at `start`, with the solution before it if that is known."""
@@ -115,7 +120,7 @@ class ClassStepper:
         coef[:, :-1] = start.coef
         coef[:, -1] = self.origin if is_null and not coef.any() else start.intercept
         progress = ClassProgress.new(
-            least_loss=self.least_loss, steps=-1, damping=LEAST_DAMPING
+            is_ridge=self.setup.is_ridge, steps=-1, damping=LEAST_DAMPING
         )
         if last := np.count_nonzero(self.alphas > alpha):
             progress.last_alpha = self.alphas[last - 1]

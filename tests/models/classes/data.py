@@ -23,20 +23,20 @@ def frame(n=120, seed=0):
     return data.assign(g=levels, y=np.array(["<b>", "F", "low"])[y])
 
 
-def violation(y, X, params, alpha, penalty, l1_ratio=1.0):
+def violation(y, X, params, alpha, penalty, l1_ratio=1.0, bounds=(-np.inf, np.inf)):
     """Return how far coefficients, a row for each class, are from stationary."""
     mean = softmax(params[:, 0] + X @ params[:, 1:].T, axis=1)
     resid = (np.eye(len(params))[y] - mean) / len(y)
     Z, coefs = (X - X.mean(axis=0)) / X.std(axis=0), params[:, 1:] * X.std(axis=0)
     worst = np.linalg.norm(resid.sum(axis=0))
-    for z, b in zip(Z.T, coefs.T, strict=True):
-        pull, length = z @ resid, np.linalg.norm(b)
-        if length == 0:
-            worst = max(worst, np.linalg.norm(pull) - alpha * l1_ratio)
-            continue
-        hessian = (np.diag(z**2 @ mean) - (mean.T * z**2) @ mean) / len(y)
-        v = length**2 / (b @ np.linalg.pinv(hessian, 1e-12) @ b)
-        slope = penalty_slope(penalty, v * length, alpha * l1_ratio, GAMMA[penalty])
-        ridge = alpha * (1 - l1_ratio) * v
-        worst = max(worst, np.linalg.norm(pull - (slope / length + ridge) * b))
+    for z, b, slopes in zip(Z.T, coefs.T, params[:, 1:].T, strict=True):
+        pull, length, slack = z @ resid, np.linalg.norm(b), alpha * l1_ratio
+        if length > 0:
+            hessian = (np.diag(z**2 @ mean) - (mean.T * z**2) @ mean) / len(y)
+            v = b.var() * b.size / (b @ np.linalg.pinv(hessian, 1e-12) @ b)
+            slope = penalty_slope(penalty, v * length, slack, GAMMA[penalty])
+            ridge = alpha * (1 - l1_ratio) * (v if l1_ratio else 1)
+            pull, slack = pull - (slope / length + ridge) * b, 0
+        is_blocked = slopes == np.where(pull < 0, *bounds)
+        worst = max(worst, np.linalg.norm(pull[~is_blocked]) - slack)
     return worst

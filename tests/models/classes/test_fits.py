@@ -7,11 +7,13 @@ import pytest
 import scipy.sparse
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import robustsparse as rs
 from robustsparse.path import budgets
+from robustsparse.path.classes.stepper import ClassStepper
 from tests.from_r.data import public, stored
 from tests.genomics.support import draw_counts, write_plink
 from tests.models.classes.data import draw, frame, violation
@@ -24,6 +26,9 @@ OPTIONS = {
     "weights": {"weights": CYCLE % 3 + 1},
     "unstandardized": {"standardize": False},
     "penalty_factor": {"penalty_weights": np.arange(1, 10) / 5},
+    "positive": {"bounds": (0, None)},
+    "box": {"bounds": (-0.4, 0.8)},
+    "ridge": {"l1_ratio": 0},
 }
 
 
@@ -221,9 +226,67 @@ def test_adaptive_weights_come_from_the_lengths_of_a_first_lasso():
     assert {"x1", "x2"} <= set(fit.summary().tables[1].frame.index)
 
 
-def test_a_pure_ridge_is_refused():
-    with pytest.raises(ValueError, match="no pure ridge"):
-        Model(*draw(), l1_ratio=0)
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("width", [6, 300])
+def test_a_pure_ridge_is_scikit_learns(width, kind):
+    y, X = draw(60, width, 4)
+    X *= X > 0
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+
+    fit = Model(y, kind(X), l1_ratio=0).fit(cv=3)
+
+    theirs = LogisticRegression(C=1 / (60 * fit.alpha), solver="newton-cg", tol=1e-12)
+    assert fit.converged
+    assert fit.path.alphas[-1] < fit.alpha < fit.path.alphas[0]
+    assert_allclose(fit.slopes * X.std(axis=0), theirs.fit(Z, y).coef_, atol=1e-6)
+    assert_allclose(fit.predict(X), theirs.predict_proba(Z), atol=1e-6)
+
+
+def test_a_wide_ridge_is_solved_in_the_rows_and_spares_unpenalised_columns(monkeypatch):
+    y, X = draw(40, 500)
+    widths, advance = [], ClassStepper.advance
+
+    def watched(self, block, *rest):
+        widths.append(block.groups.width.size)
+        return advance(self, block, *rest)
+
+    monkeypatch.setattr(ClassStepper, "advance", watched)
+
+    fit = Model(y, X, l1_ratio=0, unpenalized=["x1"]).fit(0.5)
+
+    ridge = 0.5 * fit.slopes * X.var(axis=0) * (np.arange(500) > 0)
+    assert_allclose(fit.resid.T @ X / 40, ridge, atol=1e-8)
+    assert max(widths) <= 41
+
+
+@pytest.mark.parametrize(
+    ("penalty", "l1_ratio"), [("lasso", 1), ("mcp", 1), ("scad", 0.7), ("lasso", 0)]
+)
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-np.inf, 0), (-0.1, 0.3), (0, 0.4)])
+@pytest.mark.parametrize("shape", [(150, 6), (80, 900)])
+def test_every_fit_within_bounds_is_stationary(penalty, l1_ratio, bounds, shape):
+    y, X = draw(*shape, n_classes=4)
+    model = Model(y, X, penalty=penalty, l1_ratio=l1_ratio, bounds=bounds)
+    depth = 1e-4 if l1_ratio == 0 else 0.4 if X.shape[1] > 6 else 0.01
+
+    path = model.fit_path(n_alphas=8, alpha_min_ratio=depth, tol=1e-7)
+
+    slopes = by_class(path)[..., 1:]
+    assert path.converged.all()
+    assert path.n_selected[1] > 0
+    assert bounds[0] <= slopes.min() <= slopes.max() <= bounds[1]
+    for alpha, params in zip(path.alphas, by_class(path), strict=True):
+        assert violation(y, X, params, alpha, penalty, l1_ratio, bounds) < 1e-6
+
+
+def test_a_bound_on_one_side_restricts_no_unpenalised_fit():
+    y, X = draw()
+
+    fit = Model(y, X, bounds=(0, None)).fit(0)
+
+    plain = Model(y, X).fit(0)
+    assert_allclose(fit.fittedvalues, plain.fittedvalues, atol=1e-7)
+    assert_allclose(fit.slopes, plain.slopes - plain.slopes.min(axis=0), atol=1e-6)
 
 
 def test_no_intercept_is_statsmodels_without_a_constant():
@@ -334,8 +397,8 @@ def test_max_selected_counts_columns():
     assert len(model.fit(path.alphas[-1], max_selected=5).selected) <= 5
 
 
-def test_the_default_stays_finite_where_one_class_is_separated():
-    model = Model.from_formula("Species ~ .", public("datasets", "iris"))
+def test_mcp_stays_finite_where_one_class_is_separated():
+    model = Model.from_formula("Species ~ .", public("datasets", "iris"), penalty="mcp")
 
     fit = model.fit(0.02)
 
