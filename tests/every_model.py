@@ -9,17 +9,16 @@ from robustsparse.models.base import Model
 N_ROWS = 83  # A length that nothing else in a fit has.
 AWKWARD = "혈압 <b>&_%|$"
 TERMS = f"x + Q({AWKWARD!r}) + g + cr(s, df=3, constraints='center')"
-# PenalizedMNLogit gives frames where these give Series, so it has tests of its own.
 MODELS = [
     name
     for name in rs.__all__
     if isinstance(getattr(rs, name), type) and issubclass(getattr(rs, name), Model)
-    if name != "PenalizedMNLogit"
 ]
 # The response and options of the models that cannot take a plain y.
 SPECIAL = {
     "PenalizedMixedLM": ("y", {"kinship": "genotypes"}),
     "PenalizedGLM": ("case", {"family": "binomial"}),
+    "PenalizedMNLogit": ("grade", {}),
     "PenalizedPHReg": ("time", {"status": "event"}),
 }
 QUICK = {"LeastQuantile": {"method": "subgradient"}}
@@ -39,6 +38,7 @@ def make_frame(n=N_ROWS, seed=0):
         "case": signal + 1.5 * noise > 1,
         "time": rng.exponential(np.exp(-signal)),
         "event": rng.random(n) < 0.8,
+        "grade": np.digitize(signal + 1.5 * noise, [0, 1.5]),
     }
     return pd.DataFrame(columns, index=[f"patient{k}" for k in range(n)])
 
@@ -51,3 +51,9 @@ def make_model(name):
 
 def make_fit(name):
     return make_model(name).fit(**QUICK.get(name, {}))
+
+
+def assert_labelled_equal(found, expected, **options):
+    """Compare two Series, or the two frames that several classes give instead."""
+    kind = "frame" if expected.ndim > 1 else "series"
+    getattr(pd.testing, f"assert_{kind}_equal")(found, expected, **options)

@@ -39,7 +39,12 @@ def ours(**options):
     return run
 
 
-SIDES = {"glmnet": glmnet, "lasso": ours(penalty="lasso"), "MCP (default)": ours()}
+SIDES = {
+    "glmnet": glmnet,
+    "lasso (default)": ours(),
+    "MCP": ours(penalty="mcp"),
+    "MCP, gamma 30": ours(penalty="mcp", gamma=30),
+}
 
 
 def rows(name, y, X):

@@ -19,7 +19,7 @@ class Scenario(NamedTuple):
     n_classes: int
     effect: float  # The length of a true column's coefficients.
     twist: str = ""
-    penalty: str = "mcp"
+    penalty: str = "lasso"
 
 
 SCENARIOS = [
@@ -27,7 +27,7 @@ SCENARIOS = [
     Scenario(400, 10, 4, 0.8),
     Scenario(200, 200, 3, 0.0),
     Scenario(200, 200, 4, 1.2),
-    Scenario(200, 200, 3, 1.2, penalty="lasso"),
+    Scenario(200, 200, 4, 1.2, penalty="mcp"),
     Scenario(200, 50, 3, 1.2, "correlation 0.9"),
     Scenario(200, 50, 4, 0.0, "skewed columns, a rare class"),
     Scenario(300, 20, 3, 0.0, "30 clusters"),
@@ -69,7 +69,11 @@ def trial(scenario, rng):
     lower, upper = fit.conf_int().loc[fit.selected].to_numpy().T
     covered = ((lower <= true.ravel()) & (true.ravel() <= upper)).reshape(true.shape)
     has_interval = ~np.isnan(lower).reshape(true.shape)
+    real = set(model.design.names[slopes.any(axis=1)])
+    held = [real.intersection(members) for members in fit.signals["members"]]
     return [
+        not all(held),
+        len(set().union(*held)) / N_EFFECTS,
         starred[~is_real].any(),
         by_class[~is_real].any(),
         starred[is_real].sum() / N_EFFECTS,
@@ -81,7 +85,7 @@ def trial(scenario, rng):
 def row(scenario):
     repeats = REPEATS // 2 if scenario.effect and scenario.p > 10 else REPEATS
     outcomes = replicate(trial, scenario, repeats=repeats)
-    joint, by_class, power, covered, intervals = outcomes.mean(axis=0)
+    empty, found, joint, by_class, power, covered, intervals = outcomes.mean(axis=0)
     return {
         "n × p": f"{scenario.n} × {scenario.p}",
         "Classes": scenario.n_classes,
@@ -91,6 +95,8 @@ def row(scenario):
         "Any noise starred, jointly": f"{joint:.1%}",
         "Or for a class": f"{by_class:.1%}",
         "Effects starred": f"{power:.1%}" if scenario.effect else "no effects",
+        "Any signal of noise alone": f"{empty:.1%}",
+        "Effects in a signal": f"{found:.1%}" if scenario.effect else "",
         "Effects covered": f"{covered / intervals:.1%}" if intervals else "",
     }
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 
 import pandas as pd
 
@@ -30,7 +31,14 @@ def write_scores(
             f"{listing(renamed)}. plink2 will skip these unless the .bim file has them "
             "as IDs. They are the index of genotypes.variants."
         )
-    table = variants[list(COLUMNS)].rename(columns=COLUMNS)
+    # Each class has its own weights, and plink2 splits their names at spaces.
+    headers = {
+        name: header + re.sub(r'[\s"]', "_", name.removeprefix(field))
+        for field, header in COLUMNS.items()
+        for name in variants.columns
+        if name.startswith(field)
+    }
+    table = variants[list(headers)].rename(columns=headers)
     table.to_csv(
         path, sep="\t", index_label="#ID", quoting=csv.QUOTE_NONE, lineterminator="\n"
     )

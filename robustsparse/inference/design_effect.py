@@ -26,13 +26,14 @@ def design_effect(problem: Problem, linear: Floats) -> float:
     score, curvature = loss.score(linear) / loss.score_scale, loss.curvature(linear)
     dispersion = noise_length(loss, score, curvature) ** 2 / loss.nobs
     if clusters is None:
-        clusters, score = np.arange(score.size), score / np.sqrt(loss.counts)
-    totals = sparse.csr_array((score, (np.arange(score.size), clusters)))
+        clusters, score = np.arange(curvature.size), score / np.sqrt(loss.counts)
+    places = np.arange(curvature.size), clusters
+    by_class = [sparse.csr_array((own, places)) for own in np.atleast_2d(score)]
     ratios = []
-    for batch in batches(index[:: -(-index.size // SAMPLED_COLUMNS)], score.size):
+    for batch in batches(index[:: -(-index.size // SAMPLED_COLUMNS)], curvature.size):
         columns = problem.matrix.columns(batch)
         columns -= (columns @ curvature / curvature.sum())[:, None]
-        parts = columns @ totals
         # A column's own effect is in the mean of its parts.
-        ratios.append(parts.var(axis=1) * parts.shape[1] / (columns**2 @ curvature))
+        spread = sum((columns @ own).var(axis=1) * own.shape[1] for own in by_class)
+        ratios.append(spread / (columns**2 @ curvature))
     return max(float(np.concatenate(ratios).mean() / (dispersion or np.inf)), 1.0)

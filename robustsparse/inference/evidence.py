@@ -83,7 +83,8 @@ class Evidence:
 
     def withholding(self, marks: Bools) -> "Evidence":
         """Return the evidence with no error, test or interval for some columns."""
-        errors = np.where(np.append(False, marks), np.nan, self.errors)
+        marks = np.insert(marks, 0, False, axis=-1)  # Any classes have a row each.
+        errors = np.where(marks.ravel(), np.nan, self.errors)
         return replace(self, errors=errors)
 
     def pvalues(self) -> Floats:

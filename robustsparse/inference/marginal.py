@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from robustsparse.arrays import Floats
+from robustsparse.inference.classes.scores import scan
 from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.quadratic import noise_length
 from robustsparse.path.problem import Problem
@@ -22,6 +23,9 @@ def score_statistics(
     weights and overdispersion, by one factor for all columns.
     """
     matrix, loss = problem.matrix, problem.loss
+    if loss.predictor_shape:
+        effect = design_effect(problem, linear) if robust else 1.0
+        return scan(problem, n_covariates, linear, effect)
     score, curvature = loss.score(linear), loss.curvature(linear)
     # Without an intercept, the columns are not centred.
     shift = matrix.center * matrix.scaling.factor * (not problem.intercept)

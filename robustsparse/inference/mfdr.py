@@ -1,23 +1,27 @@
 """Marginal false discovery rates (Breheny, 2019; Miller and Breheny, 2023).
 
 They count as false only a column that is independent of the response, and so not one
-that is correlated with a true effect. A group counts as one discovery.
+that is correlated with a true effect. A group counts as one discovery, and so do the
+coefficients of a column for several classes.
 """
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from scipy.linalg import helmert
 from scipy.special import chdtrc, ndtr, ndtri
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference.core import group_labels
 from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.quadratic import noise_length
+from robustsparse.losses.base import Loss
+from robustsparse.losses.multinomial import Multinomial
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.basis import Basis, make_basis
 from robustsparse.path.problem import Problem
-from robustsparse.path.solutions import Solutions
+from robustsparse.path.solutions import Solutions, predict_rows
 
 # The normal density underflows beyond this.
 FARTHEST = 39.0
@@ -38,9 +42,9 @@ def local_rates(
     """
     loss, basis = problem.loss, make_basis(problem)
     groups = _Groups(problem, basis)
-    rates = np.full(gradient.size, np.nan)
+    rates = np.full(gradient.shape[-1], np.nan)
     # This divisor is ncvreg's.
-    df = loss.nobs - solution.coefs.nnz + 1
+    df = loss.nobs - solution.sizes.nnz + 1
     if groups.ranks.size < 2 or df <= 0 or problem.is_ridge:
         return rates
     ((noise, curvature),) = _spreads(
@@ -50,18 +54,21 @@ def local_rates(
         noise *= np.sqrt(design_effect(problem, linear))
     if noise == 0:
         return rates
-    totals = loss.score(linear).sum(keepdims=True)
-    pulls = basis.gradient(gradient[None].copy(), totals)[0, groups.columns]
-    coefs = basis.from_matrix_scale(solution.coefs.toarray()[0])[1][groups.columns]
-    curvature = groups.mean(curvature)[groups.of]
-    statistics = (pulls + curvature * coefs) / (noise * np.sqrt(curvature))
+    totals = np.atleast_2d(loss.score(linear)).sum(axis=1)
+    pulls = basis.gradient(np.array(gradient, ndmin=2), totals)[:, groups.columns]
+    coefs = basis.from_matrix_scale(np.atleast_2d(solution.first_coefs()))[1]
+    shares, axes = _score_axes(loss, linear)
+    curvature = np.outer(shares, groups.mean(curvature)[groups.of])
+    statistics = axes @ pulls + curvature * (axes @ coefs[:, groups.columns])
+    statistics /= noise * np.sqrt(curvature)
     if groups.ranks.size < statistics.size:
         # A group's statistic has no sign, so it counts once with each.
-        tails = chdtrc(groups.ranks, np.bincount(groups.of, statistics**2))
+        squares = np.bincount(groups.of, np.square(statistics).sum(axis=0))
+        tails = chdtrc(groups.ranks * shares.size, squares)
         statistics = np.minimum(-ndtri(tails / 2), FARTHEST)
         ratios = _null_share(np.append(statistics, -statistics))[groups.of]
     else:
-        ratios = _null_share(statistics)
+        ratios = _null_share(statistics[0])
     rates[groups.columns] = ratios
     return rates
 
@@ -87,20 +94,22 @@ def path_rates(
     if problem.first_stage:  # Its weights favour the noise that it let in.
         alphas = np.full(df.size, problem.first_stage.alpha)
     for batch in strips(df.size, max(BATCH // max(problem.matrix.shape), 8)):
-        linear = problem.matrix.multiply(solutions.coefs[batch])
-        linear += solutions.intercepts[batch, None]
+        linear = predict_rows(
+            problem.matrix, solutions.intercepts[batch], solutions.coefs[batch]
+        )
         spreads = _spreads(problem, basis, linear, np.maximum(df[batch], 1), robust)
         if batch.start == 0:
             effect = design_effect(problem, linear[0]) if robust else 1.0
         for step, (noise, curvature) in enumerate(spreads, batch.start):
             chosen = group_of[
-                solutions.coefs.indices[slice(*solutions.coefs.indptr[step:][:2])]
+                solutions.sizes.indices[slice(*solutions.sizes.indptr[step:][:2])]
             ]
             selected[step] = np.unique(chosen[chosen >= 0]).size
             reach = alphas[step] / noise / np.sqrt(effect) if noise else np.inf
             if np.ndim(curvature):
                 sizes = reach * weights / np.sqrt(groups.mean(curvature))
-                expected[step] = _tails(groups.ranks, sizes).sum()
+                shares = _score_axes(loss, linear[step - batch.start])[0]
+                expected[step] = _tails(*_as_round(groups.ranks, sizes, shares)).sum()
             else:
                 expected[step] = _tails(ranks, reach * kinds / curvature**0.5) @ counts
     # With no residuals left to judge by, every selection may be false.
@@ -150,6 +159,26 @@ def _spreads(
         yield noise, np.maximum(curvature, np.finfo(float).tiny)
 
 
+def _score_axes(loss: Loss, linear: Floats) -> tuple[Floats, Floats]:
+    """Return a null score's principal variances over their mean, and their axes."""
+    if not isinstance(loss, Multinomial):
+        return np.ones(1), np.ones((1, 1))
+    ones = np.ones((1, loss.weights.size))
+    variances, axes = np.linalg.eigh(loss.hessian(linear, ones))
+    variances = np.maximum(variances, 1e-15)
+    return variances / variances.mean(), axes.T @ helmert(loss.n_classes)
+
+
+def _as_round(ranks: Floats, lengths: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Return standard vectors' ranks and lengths, for those with unequal variances.
+
+    Their squared lengths have the same first three moments (Pearson, 1959).
+    """
+    first, second, third = (np.sum(shares**power) for power in (1, 2, 3))
+    squares = np.minimum(lengths, 1e100) ** 2 - ranks * (first - second**2 / third)
+    return ranks * second**3 / third**2, np.sqrt(squares.clip(0) * second / third)
+
+
 def _tails(ranks: Floats, lengths: Floats) -> Floats:
     """Return the chance that a standard normal vector is longer than each length."""
     if ranks.max(initial=1) == 1:
@@ -176,4 +205,7 @@ def _null_share(statistics: Floats) -> Floats:
     kernel = np.exp(-0.5 * (np.arange(-half, half + 1) * step / bandwidth) ** 2)
     sums = np.convolve(counts, kernel)[half:-half]
     density = (sums[bins] * (1 - shares) + sums[bins + 1] * shares) / bandwidth
-    return np.minimum(np.exp(-0.5 * near**2) * statistics.size / density, 1.0)
+    # No mixture of unit normals is denser than one of them at its peak. Statistics that
+    # crowd round zero, as they do near separation, are no discoveries.
+    density = np.minimum(density / statistics.size, 1.0)
+    return np.minimum(np.exp(-0.5 * near**2) / density, 1.0)

@@ -282,4 +282,4 @@ def noise_length(loss: Loss, score: Floats, weights: Floats) -> float:
     none would decide.
     """
     roots = np.sqrt(np.where(loss.weights > 0, loss.weights, 1.0))
-    return dnrm2(score / roots) / np.sqrt(weights.sum())
+    return dnrm2((score / roots).ravel()) / np.sqrt(weights.sum())

@@ -44,10 +44,15 @@ def credible_sets(leads: Regression, variances: Floats, eligible: Bools) -> list
         leads.members, gains, correlations, variances, strict=True
     ):
         (rivals,) = (eligible & (np.abs(correlation) > PURITY)).nonzero()
-        rivals = rivals[np.argsort(-gain[rivals], kind="stable")]
-        weights = np.exp((gain[rivals] - gain[rivals[:1]]) / (2 * variance))
-        totals = weights.cumsum()
-        last = np.count_nonzero(totals < COVERAGE * totals[-1:])
-        chosen = rivals[weights >= weights[last : last + 1] * (1 - 1e-6)]
-        sets.append(np.append(lead, chosen[chosen != lead]))
+        sets.append(credible_set(int(lead), rivals, gain[rivals] / variance))
     return sets
+
+
+def credible_set(lead: int, rivals: Ints, gains: Floats) -> Ints:
+    """Return a lead and its likeliest rivals, given their chi-squared statistics."""
+    order = np.argsort(-gains, kind="stable")
+    weights = np.exp((gains[order] - gains[order[:1]]) / 2)
+    totals = weights.cumsum()
+    last = np.count_nonzero(totals < COVERAGE * totals[-1:])
+    chosen = rivals[order[weights >= weights[last : last + 1] * (1 - 1e-6)]]
+    return np.append(lead, chosen[chosen != lead])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import log_softmax, softmax, xlogy
+from scipy.special import log_softmax, ndtri, softmax, xlogy
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.base import Loss
@@ -68,6 +68,15 @@ class Multinomial(Loss):
         """Return unit deviances, with probabilities kept 1e-5 from 0."""
         least = np.log(LEAST_SCORED_PROBABILITY)
         return -2 * np.maximum(self.log_probability(linear), least)
+
+    def quantile_residuals(self, linear: Floats, rng: np.random.Generator) -> Floats:
+        """Return Dunn and Smyth's, with each row's classes from the likeliest down."""
+        mean, own = self.mean(linear), np.exp(self.log_probability(linear))
+        is_tied = np.isclose(mean, own, rtol=1e-9, atol=0)
+        tails = np.sum(
+            mean * (is_tied * rng.random(own.size) + (~is_tied & (mean < own))), axis=0
+        )
+        return -ndtri(tails.clip(1e-300, 1 - 1e-16))
 
     def llf(self, linear: Floats) -> float:
         """Return the log-likelihood, with weights scaled to a mean of one."""

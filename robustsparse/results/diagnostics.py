@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.inference.classes.influence import measure_rows
 from robustsparse.inference.influence import leverages, scaled_residuals
 from robustsparse.inference.twins import find_twins
 from robustsparse.path.basis import make_basis
@@ -112,6 +113,25 @@ def measure_influence(fit: Any) -> Influence:
         hat_matrix_diag=design.label_rows(hat),
         df_resid=np.inf if loss.has_unit_dispersion else df,
     )
+
+
+def measure_class_influence(fit: Any) -> Influence:
+    """Return the same for several classes, whose residuals count by their length."""
+    problem = fit.problem.on_columns(fit.support, fit.selected_columns)
+    coefs, loss = fit.solution.first_coefs()[:, fit.support], fit.problem.loss
+    found = measure_rows(problem, fit.alpha, coefs, fit.linear)
+    hat, pearson, studentized, move = map(fit.model.design.label_rows, found)
+    influence = Influence(
+        resid=fit.model.design.label_rows(-np.expm1(loss.log_probability(fit.linear))),
+        resid_standardized=pearson,
+        hat_matrix_diag=hat,
+        df_resid=np.inf,
+    )
+    cooks = move**2 / max(hat.sum(), 1.0)
+    vars(influence).update(
+        resid_studentized=studentized, dffits=move, cooks_distance=cooks
+    )
+    return influence
 
 
 def gradient_and_twins(

@@ -10,6 +10,7 @@ from robustsparse.inference.sandwich import TermTest
 from robustsparse.report.summary import Table
 
 MEMBERS_LISTED, NOTES_OF_A_KIND = 4, 3
+WIDE_RIDGE_NOTE = "There are no tests: a ridge keeps more columns than there are rows."
 VARIANCES = {
     "robust": "robust to unequal variance (at least HC2 and the classical error)",
     "HC3": "the plain sandwich",
@@ -30,7 +31,7 @@ def evidence_tables(
     """
     if evidence.signals is None:
         return [Table(frame=frame)]
-    test = next((name for name in frame if name.startswith("P>|")), "P>|z|")
+    test = next((name for name in frame if name.startswith("P>")), "P>|z|")
     header = f"adj. {test}" if evidence.n_searched else test
     signals = sorted(evidence.signals, key=lambda signal: signal.pvalue)
     # A column that separates rows has no test but that of its signal.

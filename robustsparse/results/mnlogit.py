@@ -1,5 +1,6 @@
 """The results of penalised multinomial logistic regression."""
 
+from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -10,22 +11,33 @@ from robustsparse.arrays import Floats
 from robustsparse.checks import check_level
 from robustsparse.data.messages import count, listing
 from robustsparse.exceptions import warn
-from robustsparse.inference.classes.models import ClassModel
+from robustsparse.inference.classes.models import ClassModel, read_columns
 from robustsparse.inference.classes.table import weigh_classes
 from robustsparse.inference.evidence import Evidence
-from robustsparse.inference.quadratic import uncentering
 from robustsparse.inference.sandwich import TermTest
 from robustsparse.losses.multinomial import Multinomial
 from robustsparse.path.classes.convexity import is_locally_convex
 from robustsparse.records import lazy, record
 from robustsparse.report.plots.coefficients import plot_coefficients
+from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import check_prediction, has_new_rows
-from robustsparse.results.evidence import variance_note
-from robustsparse.results.mnlogit_path import absent, class_index
+from robustsparse.results.diagnostics import Influence, measure_class_influence
+from robustsparse.results.evidence import (
+    WIDE_RIDGE_NOTE,
+    evidence_tables,
+    signal_frame,
+    variance_note,
+)
+from robustsparse.results.mnlogit_path import class_index
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_summary import caveats
-from robustsparse.results.variants import relatedness_notes, table_with_variants
+from robustsparse.results.prediction import ClassPrediction
+from robustsparse.results.variants import (
+    relatedness_notes,
+    table_with_variants,
+    with_variants,
+)
 from robustsparse.runtime.parallel import own_threads
 
 # The search for runaway coefficients may take this many products in a step.
@@ -40,17 +52,6 @@ class PenalizedMNLogitResults(PenalizedResults):
     Coefficients sum to zero over the classes, so the difference of two is the change in
     their log odds. `intercept`, `slopes` and `linear` have a row for each class.
     """
-
-    _internal = """
-    signals mfdr get_influence get_prediction plot_diagnostics variants plot_manhattan
-    write_scores
-    """
-    signals, get_prediction = absent("signals"), absent("get_prediction")
-    mfdr = _local_rates = absent("mfdr")
-    get_influence = absent("get_influence")
-    plot_diagnostics = absent("plot_diagnostics")
-    variants = _marginal_statistics = absent("variants")
-    plot_manhattan, write_scores = absent("plot_manhattan"), absent("write_scores")
 
     @lazy
     def classes(self) -> pd.Index:
@@ -79,19 +80,8 @@ class PenalizedMNLogitResults(PenalizedResults):
     ) -> pd.DataFrame:
         """Predict each class's probability; ``idxmax(axis=1)`` names the likeliest.
 
-        Parameters
-        ----------
-        new : DataFrame or array, optional
-            The rows to predict; the training rows by default. A frame's columns
-            are matched by name. A row gives NaN if it has a missing value, or a new
-            level of a factor that the fit uses.
-        which : {"mean", "linear"}
-            The probabilities, or the linear predictors.
-        genotypes : Genotypes, DataFrame or array, optional
-            Those of the new rows, if the model has them.
-        selected_only : bool
-            Read only the columns that the non-zero coefficients need. The others may
-            be absent or have gaps. An array then holds just the selected columns.
+        The arguments are those of the other models. `which` is "mean" for the
+        probabilities, and "linear" for the linear predictors.
         """
         per_row = {"genotypes": genotypes}
         check_prediction(new, which, per_row)
@@ -100,6 +90,14 @@ class PenalizedMNLogitResults(PenalizedResults):
             return self._by_row(link(self.linear))
         rows, linear = self._read_new(new, per_row, selected_only)
         return pd.DataFrame(link(linear).T, rows.index, self.classes)
+
+    def get_prediction(self, new: Any = None, **options: Any) -> ClassPrediction:
+        """Predict rows, with the set of classes that each is likely to be among.
+
+        The sets come from rows that were held out, so they allow for the selection. The
+        arguments are those of `predict`.
+        """
+        return ClassPrediction(**vars(super().get_prediction(new, **options)))
 
     def pred_table(self) -> pd.DataFrame:
         """Count the training rows by their class, down, and their likeliest, across."""
@@ -137,11 +135,16 @@ class PenalizedMNLogitResults(PenalizedResults):
         slack = 1e-6 * (self.path.alpha_max or 1.0)
         # Where a penalty holds a coefficient back, the gradient is far from zero.
         is_free = np.linalg.norm(self.gradient[:, self.support], axis=0) <= slack
-        free, problem = self.support[is_free], self.problem
+        problem = self.problem
+        if problem.bounds is not None:
+            is_free &= np.isinf(problem.bounds[:, self.support]).any(axis=0)
+        if self._is_shrunk_by_ridge:
+            is_free &= problem.penalty_weights[self.support] == 0
+        free = self.support[is_free]
         work = self.linear.shape[1] * (free.size * self.classes.size) ** 2
         if not 0 < work <= LARGEST_SEARCH or self.kkt > 1e-6:
             return self.selected[:0]
-        columns = problem.matrix.columns(free) + uncentering(problem, free)[:, None]
+        columns = read_columns(problem, free)
         ones = np.ones((int(problem.intercept), columns.shape[1]))
         model = ClassModel(self._loss, np.vstack([columns, ones]))
         return self.selected[is_free][model.runaway(self.linear)[: free.size]]
@@ -158,6 +161,18 @@ class PenalizedMNLogitResults(PenalizedResults):
         names = self.model.design.names[self._evidence.columns]
         frame = pd.DataFrame(self._column_tests, names, TermTest._fields[1:])
         return frame.astype({"df_constraint": np.int64})
+
+    @lazy
+    def signals(self) -> pd.DataFrame:
+        """The effects found at the 5% level, each with the columns that could have it.
+
+        The index is the likeliest column. `members` has it and its rivals, and `pvalue`
+        is for none of them having an effect on any class.
+        """
+        evidence, design = self._evidence, self.model.design
+        if len(evidence.estimates) < 3:  # Files with one test a column have no signals.
+            evidence = cast(Self, self.refit_of or self)._weighed[0]
+        return with_variants(signal_frame(evidence, design.names), design)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the numbers on each selected column and class.
@@ -201,6 +216,28 @@ class PenalizedMNLogitResults(PenalizedResults):
             coefs, frame.to_numpy()[:, -2:], max_rows=max_rows, xlabel=label, ax=ax
         )
 
+    def plot_diagnostics(self, *, ax: Any = None) -> Any:
+        """Draw four views of the quantile residuals, and return the figure.
+
+        They are standard normal if the model is right, and large where a row's class
+        was unlikely. Fewer than four axes in `ax` get the first of the views.
+        """
+        leverage = self.get_influence().hat_matrix_diag.to_numpy(), "Leverage"
+        plots = ResidualPlots(self._standard_resid(), self.resid.index)
+        largest = self.fittedvalues.to_numpy().max(axis=1)
+        return plots.diagnostics(ax, largest, leverage, "Largest probability")
+
+    def _standard_resid(self) -> Floats:
+        return self._loss.quantile_residuals(self.linear, np.random.default_rng(0))
+
+    def _held_out_errors(self) -> tuple[Floats, Floats]:
+        rows, counts, linear = self._held_out()
+        return -self._loss.take(rows).log_probability(linear), counts
+
+    @lazy
+    def _influence(self) -> Influence:
+        return measure_class_influence(self)
+
     def _checked(self) -> Self:
         if len(self.diverging):
             warn(self._divergence_note(), ConvergenceWarning)
@@ -224,27 +261,30 @@ class PenalizedMNLogitResults(PenalizedResults):
             return []
         coefs = self.params[shown].set_axis(map(str, self.classes), axis=1)
         tables = [Table(frame=coefs, title="Coefficients by class")]
-        tests = self.joint_tests
+        tests, evidence, design = self.joint_tests, self._evidence, self.model.design
         if tests["pvalue"].notna().any():
-            header = "adj. P>F" if self._evidence.n_searched else "P>F"
-            tests = tests.set_axis(["F", "df", "df denom", header], axis=1)
-            if not self.model.design.n_clusters:
+            tests = tests.set_axis(["F", "df", "df denom", "P>F"], axis=1)
+            if not design.n_clusters:
                 tests = tests.drop(columns="df denom")
-            (found,) = (tests[header] < 0.05).to_numpy().nonzero()
-            title = "Joint tests of no effect on any class"
-            table = Table(frame=tests, title=title, pinned=found.tolist())
-            tables.append(table_with_variants(table, self.model.design))
+            is_free = self.problem.penalty_weights[evidence.columns] == 0
+            own, *sets = evidence_tables(tests, is_free, evidence, design.names)
+            found = [replace(own, title="Joint tests of no effect on any class")]
+            found += [replace(t, title=t.title.split(";")[0]) for t in sets]
+            tables += [table_with_variants(table, design) for table in found]
         return tables
 
     def _notes(self) -> list[str]:
         evidence, design = self._evidence, self.model.design
         notes = [self._divergence_note()] if len(self.diverging) else []
         notes += caveats(self)
+        if evidence.columns.size < self.support.size:
+            return [*notes, WIDE_RIDGE_NOTE]
         if not evidence.columns.size:
             return [*notes, "No column was selected."]
+        unless = "" if self.problem.bounds is None else ", unless they meet a bound"
         notes.append(
-            "Coefficients sum to zero over the classes; summary_frame() has their "
-            "errors and intervals."
+            f"Coefficients sum to zero over the classes{unless}; summary_frame() has "
+            "their errors and intervals."
         )
         if evidence.separating:
             separating = listing(design.names[list(evidence.separating)])
@@ -272,7 +312,10 @@ class PenalizedMNLogitResults(PenalizedResults):
         with own_threads(settings.n_jobs):
             problem.matrix.require_unchanged()
             (shown,) = self._shown_columns.nonzero()
-            return weigh_classes(problem, self.alpha, shown, terms, settings.cov_type)
+            evidence, tests = weigh_classes(
+                problem, self.alpha, shown, terms, settings.cov_type
+            )
+        return evidence.withholding(self._is_at_bound[:, evidence.columns]), tests
 
     def _weigh(self) -> Evidence:
         # A file must hold both parts or neither.
@@ -292,7 +335,9 @@ class PenalizedMNLogitResults(PenalizedResults):
         return cast(Multinomial, self.problem.loss)
 
     @property
-    def _n_params(self) -> int:
+    def _n_params(self) -> float:
+        if self._is_shrunk_by_ridge:
+            return self._ridge_df
         has_intercept = self.model.design.intercept is not None
         return self.df_model + has_intercept * (self.classes.size - 1)
 

@@ -1,6 +1,6 @@
 """A multinomial model's fits along a grid of alphas."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,22 +20,9 @@ def class_index(design: Design) -> pd.Index:
     return pd.Index(levels, name=design.endog_name, tupleize_cols=False)
 
 
-def absent(name: str) -> Any:
-    """Return what stands for a member that only a single linear predictor has."""
-
-    def refuse(self: Any) -> NoReturn:
-        raise AttributeError(f"a fit of several classes has no {name}")
-
-    return property(refuse, doc="Not defined for several classes.")
-
-
 @record
 class PenalizedMNLogitPath(PenalizedPath):
     """The fits of a penalised multinomial model at descending alphas."""
-
-    _internal = "expected_false mfdr"
-    expected_false, mfdr = absent("expected_false"), absent("mfdr")
-    _false_discoveries = absent("mfdr")
 
     @lazy
     def params(self) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.debiased import DebiasedResults
 from robustsparse.results.evidence import (
+    WIDE_RIDGE_NOTE,
     evidence_notes,
     evidence_tables,
 )
@@ -166,8 +167,6 @@ class PenalizedResults(DebiasedResults):
         n_clusters = 0 if clusters is None else np.unique(clusters).size
         notes = evidence_notes(self._evidence, names, cov_type, n_clusters)
         if self._evidence.columns.size < self.support.size:
-            notes = [
-                "There are no tests: a ridge keeps more columns than there are rows."
-            ]
+            notes = [WIDE_RIDGE_NOTE]
         notes += relatedness_notes(self.model, n_clusters)
         return [*caveats(self), *notes]

@@ -62,3 +62,28 @@ class Prediction(ShortRepr):
 
     def _headline(self) -> Facts:
         return [("Rows", len(self.predicted_mean))]
+
+
+@record
+class ClassPrediction(Prediction):
+    """Predicted probabilities, and the classes that new observations should be among.
+
+    `predicted_mean` has a column for each class. An error is minus the logarithm of the
+    probability that a row's own class was given.
+    """
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return `mean` and `obs_set`, each with a column for every class.
+
+        The classes that are True in `obs_set` hold a share ``1 - alpha`` of new
+        observations, on average over rows like those of the fit. The likeliest is
+        always among them.
+        """
+        check_level(alpha)
+        parts = {"mean": (mean := self.predicted_mean)}
+        if self.quantiles is not None:
+            least = np.exp(-np.interp(1 - alpha, SHARES, self.quantiles))
+            parts["obs_set"] = (
+                mean >= mean.to_numpy().max(axis=1).clip(max=least)[:, None]
+            )
+        return pd.concat(parts, axis=1)

@@ -50,6 +50,7 @@ class VariantResults(Results):
         beside the covariates, and does not allow for a search. PLINK files also give
         `chromosome`, `position` and `other_allele`. A mixed model whose kinship comes
         from the genotypes adds each variant's `polygenic` effect, in the random part.
+        Several classes have a `coef` each, such as `coef_A`, and one test.
         """
         if panel_of(self.model.design.recipe) is None:
             return None
@@ -83,6 +84,7 @@ class VariantResults(Results):
 
         With ``--read-freq PATH --score PATH header cols=+scoresums``, plink2's sum is
         the genetic part of the linear predictor. It has no intercept or covariates.
+        Several classes have a column each, from the third on, for ``--score-col-nums``.
 
         Parameters
         ----------
@@ -95,8 +97,9 @@ class VariantResults(Results):
                 "from read_plink"
             )
         weights = self._weights()
-        weights["coef"] += weights.get("polygenic", 0.0)
-        selected = weights["coef"].to_numpy() != 0
+        if "polygenic" in weights:
+            weights["coef"] += weights["polygenic"]
+        selected = weights.filter(regex="^coef").to_numpy().any(axis=1)
         write_scores(weights[selected], panel.variants["id"][selected], path)
 
     def __dir__(self) -> list[str]:
@@ -111,7 +114,12 @@ class VariantResults(Results):
 
     def _weights(self) -> pd.DataFrame:
         described = self._panel("variants").describe(slice(None))
-        return described.assign(coef=self.slopes[self.model.design.recipe.n_columns :])
+        design = self.model.design
+        slopes = self.slopes[..., design.recipe.n_columns :]
+        if slopes.ndim == 1:
+            return described.assign(coef=slopes)
+        names = [f"coef_{label}" for label in design.endog_levels or ()]
+        return described.join(pd.DataFrame(slopes.T, described.index, names))
 
     def _scanned_problem(self) -> Problem:
         return self.path.problem

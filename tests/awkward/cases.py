@@ -42,6 +42,7 @@ class Case:
             "binary": 1.0 * (1.5 * signal + rng.logistic(size=nobs) > 0),
             "count": 1.0 * rng.poisson(np.exp(1 + signal / 2)),
             "time": rng.exponential(np.exp(-signal)),
+            "classes": 1.0 * np.digitize(2 * signal + rng.logistic(size=nobs), [-1, 1]),
         }[self.response], X
 
     def model(self, y, X, route="array", **options):
@@ -72,6 +73,7 @@ CASES = [
     Case("PenalizedMixedLM", options={"kinship": "genotypes"}),
     Case("PenalizedGLM", "binary", {"family": "binomial"}),
     Case("PenalizedGLM", "count", {"family": "poisson"}),
+    Case("PenalizedMNLogit", "classes"),
     Case("PenalizedPHReg", "time"),
     Case("PenalizedRLM"),
     Case("PenalizedQuantReg"),

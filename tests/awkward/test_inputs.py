@@ -25,7 +25,7 @@ from tests.awkward.cases import (
     trimming,
     weighted,
 )
-from tests.every_model import MODELS
+from tests.every_model import MODELS, assert_labelled_equal
 
 routes = pytest.mark.parametrize("route", ROUTES)
 # Each size takes another route, as the routes differ only before the numbers are read.
@@ -44,7 +44,7 @@ def clean_fit(case):
 
 
 def slopes(values):
-    return values.drop("Intercept", errors="ignore").to_numpy()
+    return values.drop("Intercept", errors="ignore").to_numpy().T
 
 
 def assert_same(fit, clean, units=1.0, tol=1e-6):
@@ -59,8 +59,8 @@ def assert_same(fit, clean, units=1.0, tol=1e-6):
 
 
 def assert_printable(fit):
-    assert np.isfinite(fit.params).all()
-    assert np.isfinite(fit.fittedvalues).all()
+    assert np.isfinite(fit.params).all(axis=None)
+    assert np.isfinite(fit.fittedvalues).all(axis=None)
     assert "nan" not in str(fit.summary()).split()
 
 
@@ -145,7 +145,8 @@ def test_constant_columns_get_zero(case, route):
 
     fit = case.fit(y, np.column_stack([X, 0 * y, rounded]), route)
 
-    assert_allclose(fit.params, [*clean_fit(case).params, 0, 0], atol=1e-7)
+    assert_allclose(fit.params[:-2], clean_fit(case).params, atol=1e-7)
+    assert_allclose(fit.params[-2:], 0, atol=1e-7)
     assert dict(fit.summary().facts)["Constant columns"] == 2
 
 
@@ -190,6 +191,8 @@ def test_no_predictors_give_the_location(case):
 
     assert list(fit.params.index) == ["Intercept"]
     expected = (np.median(y), 0.01) if resists else (y.mean(), 1e-7)
+    if case.response == "classes":
+        expected = np.tile(pd.get_dummies(y).mean(), (NOBS, 1)), 1e-7
     assert_allclose(fit.predict(data), *expected)
     assert_printable(fit)
     with pytest.raises(ValueError, match="nothing to fit"):
@@ -203,7 +206,7 @@ def test_one_predictor(case):
 
     fit = case.fit(y, x)
 
-    assert 0.3 < fit.params["x1"] < 3
+    assert 0.3 < np.ravel(fit.params.loc["x1"])[-1] < 3
     assert_allclose(fit.predict(x), fit.fittedvalues)
     assert_printable(fit)
 
@@ -213,7 +216,7 @@ def test_one_predictor(case):
 def test_too_few_rows_to_tune(case, nobs):
     y, X = np.array([1.0, 0.0])[:nobs], np.array([[1.0], [3.0]])[:nobs]
 
-    with pytest.raises(ValueError, match=f"n = {nobs}|two classes"):
+    with pytest.raises(ValueError, match=f"n = {nobs}|two classes|one class"):
         case.model(y, X).fit()
 
 
@@ -234,7 +237,8 @@ def test_dummies_and_repeated_rows(case):
     fit = case.fit(y[twice], X[twice])
 
     assert fit.converged
-    assert fit.slopes[0] > 0 > fit.slopes[1]
+    last = np.atleast_2d(fit.slopes)[-1]  # Of several classes, the highest.
+    assert last[0] > 0 > last[1]
     assert_printable(fit)
 
 
@@ -283,7 +287,7 @@ def test_unusable_weights(case):
 @penalized
 def test_options_out_of_range(case):
     y, X = case.data()
-    for options in [{"gamma": 1}, {"penalty": "scad", "gamma": 2}]:
+    for options in [{"penalty": "mcp", "gamma": 1}, {"penalty": "scad", "gamma": 2}]:
         with pytest.raises(ValueError, match=r"gamma must be .* above"):
             case.model(y, X, **options)
     for name, value in [("alpha", -1), ("alpha", np.nan), ("cv", 1), ("seed", -1)]:
@@ -391,7 +395,7 @@ def test_seeds_pickles_and_the_callers_state(case):
     first, second = (case.solve(case.model(y, X), seed=5, n_jobs=k) for k in (1, 2))
 
     assert before == pickle.dumps((np.random.get_state(), random.getstate()))  # noqa: NPY002
-    pd.testing.assert_series_equal(first.params, second.params, check_exact=True)
+    assert_labelled_equal(first.params, second.params, check_exact=True)
     assert_array_equal(pickle.loads(pickle.dumps(first)).predict(X), first.predict(X))
 
 
@@ -406,7 +410,9 @@ def test_gaps_and_infinity(case, route):
     dropped = case.fit(np.append(y, 1), holed, route, missing="drop")
 
     assert_same(dropped, fit)
-    assert_allclose(predict(dropped, holed, route), [*fit.predict(X), np.nan], 1e-6)
+    predicted = predict(dropped, holed, route).to_numpy()
+    assert_allclose(predicted[:-1], fit.predict(X), 1e-6)
+    assert np.isnan(predicted[-1]).all()
     holed[-1, 0] = np.inf
     with pytest.raises(ValueError, match=f"Infinity.*'x1'.*row {NOBS}"):
         predict(dropped, holed, route)

@@ -5,12 +5,11 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from pandas.testing import assert_series_equal
 
 import robustsparse as rs
 from robustsparse.models.base import Model
 from tests.data.support import assert_same, fit
-from tests.every_model import MODELS, QUICK, SPECIAL, make_frame
+from tests.every_model import MODELS, QUICK, SPECIAL, assert_labelled_equal, make_frame
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -29,9 +28,9 @@ def test_trailing_separators_change_nothing_but_the_summary(name):
         for frame in (clean, padded)
     )
 
-    assert_series_equal(found.params, expected.params)
+    assert_labelled_equal(found.params, expected.params)
     for new in (clean, padded):
-        assert_series_equal(found.predict(new), expected.predict(clean))
+        assert_labelled_equal(found.predict(new), expected.predict(clean))
     assert dict(found.summary().facts)["Empty columns left out"] == ", ".join(
         map(repr, padded.columns[-2:])
     )

@@ -16,7 +16,7 @@ import robustsparse as rs
 from robustsparse.models.base import Model
 from robustsparse.sklearn import PenalizedClassifier, PenalizedRegressor
 from tests.data.support import assert_same, fit
-from tests.every_model import MODELS, QUICK, SPECIAL, make_frame
+from tests.every_model import MODELS, QUICK, SPECIAL, assert_labelled_equal, make_frame
 
 ORDER = ["b", "unused", "a", "=c"]
 
@@ -79,7 +79,7 @@ def test_every_model_fits_and_predicts_alike(name, route, foreign, gappy):
         return results.params, results.predict(data[list(data.columns)[::-1]])
 
     for found, expected in zip(run(foreign(gappy)), run(gappy), strict=True):
-        assert_series_equal(found, expected)
+        assert_labelled_equal(found, expected)
 
 
 def test_a_dask_frame_may_stay_where_it_is_as_an_array(frame):

@@ -36,7 +36,7 @@ def assert_lost(predict, frame, columns, match):
     with pytest.warns(rs.DataWarning, match=match) as caught:
         found = predict(with_new(frame, *columns))
     assert len(caught) == 1
-    assert_allclose(found, np.where(LOST, np.nan, predict(frame[:5])))
+    assert_allclose(found.T, np.where(LOST, np.nan, predict(frame[:5]).T))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -25,10 +25,19 @@ from traitlets.config import Config
 
 import robustsparse as rs
 from robustsparse.records import DataRemovedError, lazy
-from tests.every_model import MODELS, N_ROWS, make_fit, make_frame
+from tests.every_model import (
+    MODELS,
+    N_ROWS,
+    assert_labelled_equal,
+    make_fit,
+    make_frame,
+)
 
 NEW = make_frame(7, seed=1)
 shared_fit = cache(make_fit)
+one_predictor = pytest.mark.parametrize(
+    "name", [name for name in MODELS if name != "PenalizedMNLogit"]
+)
 
 RELOAD = """
 import pickle, sys
@@ -73,7 +82,7 @@ def test_a_new_process_gives_the_same_summary_and_predictions(tmp_path):
     for fit, answer in zip(fits.values(), pickle.loads(answers), strict=True):
         assert answer[0] == fit.summary().as_csv()
         assert answer[1] == fit.summary(0.1).as_csv()
-        pd.testing.assert_series_equal(answer[2], fit.predict(NEW), check_exact=True)
+        assert_labelled_equal(answer[2], fit.predict(NEW), check_exact=True)
 
 
 def test_loaded_results_have_the_same_public_attributes(fit, tmp_path):
@@ -114,7 +123,9 @@ def test_remove_data_leaves_no_training_row(fit, tmp_path):
     assert len(fit.resid) == N_ROWS
 
 
-def test_summary_col_takes_our_results_beside_its_own(fit):
+@one_predictor
+def test_summary_col_takes_our_results_beside_its_own(name):
+    fit = shared_fit(name)
     ols = smf.ols("y ~ x", make_frame()).fit()
 
     table = summary_col([fit, ols], stars=True).tables[0]
@@ -125,7 +136,9 @@ def test_summary_col_takes_our_results_beside_its_own(fit):
     assert ("*" in table.iloc[row, 0]) == (fit.pvalues["x"] < 0.1)
 
 
-def test_compare_holds_each_fits_numbers(fit):
+@one_predictor
+def test_compare_holds_each_fits_numbers(name):
+    fit = shared_fit(name)
     ols = smf.ols("y ~ x + time", make_frame()).fit()
 
     frame = rs.compare({"ours": fit, "theirs": ols}).tables[0].frame

@@ -120,7 +120,7 @@ def make_fits():
         "bounded": model(
             rs.PenalizedOLS, bounds=(0, None), penalty_weights="adaptive"
         ).fit(**tuned),
-        "classes": model(rs.PenalizedMNLogit, "site").fit(0.05),
+        "classes": model(rs.PenalizedMNLogit, "site", penalty="mcp").fit(0.05),
         "subset": model(rs.BestSubset).fit(size=3),
         "array": rs.PenalizedOLS(y, np.c_[y, X][:, 1:]).fit(**tuned),
         "array_sparse": rs.PenalizedOLS(y, scipy.sparse.csr_array(X)).fit(0.3),

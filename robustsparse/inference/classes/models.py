@@ -5,15 +5,18 @@ depends on which, since nothing here prefers a direction among them.
 """
 
 from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
 from scipy.linalg import helmert
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.inference.quadratic import uncentering
 from robustsparse.inference.refit import MOST_HALVINGS, PRIOR_SD
 from robustsparse.inference.sandwich import Variance, least_squares_variance
 from robustsparse.inference.separation import NO_INFORMATION, RUNAWAY_STEP
 from robustsparse.losses.multinomial import Multinomial
+from robustsparse.path.problem import Problem
 from robustsparse.records import lazy
 from robustsparse.runtime.memory import require_room
 
@@ -30,6 +33,14 @@ class ClassModel:
 
     loss: Multinomial
     columns: Floats
+
+    @classmethod
+    def spanning(cls, problem: Problem, *blocks: Floats) -> Self:
+        """Return the model of an orthonormal basis of some columns and any ones."""
+        loss = cast(Multinomial, problem.loss)
+        ones = np.ones((int(problem.intercept), loss.weights.size))
+        columns = np.vstack([ones, *blocks])
+        return cls(loss, orthonormalizer(columns, loss.weights) @ columns)
 
     @lazy
     def contrasts(self) -> Floats:
@@ -53,6 +64,17 @@ class ClassModel:
         """Return R such that R R' inverts the information."""
         values, axes = np.linalg.eigh(self.information(linear))
         return axes / np.sqrt(np.maximum(values, FLAT * self.loss.nobs))
+
+    def row_roots(self, linear: Floats) -> Floats:
+        """Return R by contrast, class and row; R R' is a row's information."""
+        mean, loss = self.loss.mean(linear), self.loss
+        centered = self.contrasts[..., None] - (self.contrasts @ mean)[:, None]
+        return centered * np.sqrt(mean * loss.weights * loss.nobs)
+
+    def moves(self, directions: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """Return how each column of `directions` moves each contrast in each row."""
+        shape = len(self.contrasts), len(self.columns), directions.shape[1]
+        return directions.reshape(shape).swapaxes(1, 2) @ self.columns[:, rows]
 
     def maximize(self, start: Floats | None = None) -> tuple[Floats, bool]:
         """Return the maximum by damped Newton steps, and whether they arrived.
@@ -149,6 +171,11 @@ class ClassModel:
         if clusters is None:  # As for two classes, the statistics are then normal.
             return plain._replace(sandwich=found.sandwich, errors=errors)
         return found._replace(errors=np.where(found.df >= 1, errors, np.nan))
+
+
+def read_columns(problem: Problem, index: Ints) -> Floats:
+    """Return some standardised columns, which are centred if there is an intercept."""
+    return problem.matrix.columns(index) + uncentering(problem, index)[:, None]
 
 
 def orthonormalizer(columns: Floats, weights: Floats) -> Floats:

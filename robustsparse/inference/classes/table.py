@@ -1,33 +1,40 @@
 """From a multinomial fit to the evidence on its columns.
 
 As for one linear predictor, a term is estimated in the model of all columns, or else
-beside a core of clear effects and the columns that predict it. A column that separates
-classes in that model has no estimates, and a score test replaces Wald's.
+beside the leads, which have clear effects, and the columns that predict it. A lead that
+fails its own test can still head a signal.
 """
 
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtr
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.inference import core
-from robustsparse.inference.classes.models import ClassModel, orthonormalizer
-from robustsparse.inference.controls import adjust, find_aliases
+from robustsparse.inference.classes.joint import JointTests, Places
+from robustsparse.inference.classes.leads import LeadSearch
+from robustsparse.inference.classes.models import (
+    ClassModel,
+    orthonormalizer,
+    read_columns,
+)
+from robustsparse.inference.classes.scores import ScoreTests
+from robustsparse.inference.controls import Adjustment, adjust, find_aliases
+from robustsparse.inference.debiasing import LEVEL, REFUTED
+from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.evidence import Evidence
-from robustsparse.inference.quadratic import Pool, uncentering
-from robustsparse.inference.sandwich import TermTest, Variance
+from robustsparse.inference.quadratic import Pool
+from robustsparse.inference.sandwich import TermTest
+from robustsparse.inference.signals import Signal
 from robustsparse.inference.stepwise import Regression
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.losses.multinomial import Multinomial
-from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
 
 # The most entries that the sandwich of the model of all columns may need.
 LARGEST_MODEL = 2**26
-# The candidates for the core that share one Hessian.
-AT_ONCE = 16
 
 
 def weigh_classes(
@@ -41,81 +48,123 @@ def weigh_classes(
     if alpha == 0 and problem.first_stage is None:
         weights = np.where(problem.allowed, 0.0, np.inf)
         problem = replace(problem, penalty_weights=weights, groups=None)
+    if problem.is_ridge and alpha > 0 and support.size + 1 >= problem.loss.nobs:
+        # No model without the penalty has these columns, and nothing picks out a few.
+        missing = np.full((3, *problem.loss.predictor_shape), np.nan)
+        numbers = dict.fromkeys(["estimates", "errors", "n_tests", "df"], missing)
+        empty = replace(Evidence.empty(), correlation=None, **numbers)  # type: ignore[arg-type]
+        return empty, np.empty((0, 4))
     table = _ClassTable(problem, support, term_of, cov_type)
-    tests = [table.column_tests[j][1:] for j in support.tolist()]
+    tests = [table.column_test(j)[1:] for j in support.tolist()]
     return table.evidence(), np.array(tests, float).reshape(-1, 4)
 
 
+class _Estimate(NamedTuple):
+    """A column's `numbers` and test, as `JointTests` has them."""
+
+    numbers: Floats
+    test: TermTest
+
+
 class _ClassTable:
-    """Estimates and tests, filled in one model after another."""
+    """Estimates and tests, filled in one model after another.
+
+    `adjusted` has each column's own estimate, and `sparse` each lead's beside the other
+    leads alone.
+    """
 
     def __init__(
         self, problem: Problem, support: Ints, term_of: Ints, cov_type: str
     ) -> None:
         self.problem, self.loss = problem, cast(Multinomial, problem.loss)
         self.support, self.term_of, self.cov_type = support, term_of, cov_type
-        self.searched, usable = core.searched(problem), core.usable(problem)
+        self.searched, self.usable = core.searched(problem), core.usable(problem)
         self.n_searched = int(self.searched.sum())
-        self.n_terms = np.unique(term_of[self.searched]).size
-        n_classes, nobs = self.loss.n_classes, self.loss.weights.size
-        self.ones = np.ones((int(problem.intercept), nobs))
-        terms = {
-            int(label): np.flatnonzero((term_of == label) & usable)
+        self.ones = np.ones((int(problem.intercept), self.loss.weights.size))
+        self.terms = {
+            int(label): np.flatnonzero((term_of == label) & self.usable)
             for label in np.unique(term_of[support])
         }
-        # The estimate, its error, the error that its test uses, and its df.
-        self.numbers = np.full((4, n_classes, 1 + support.size), np.nan)
+        self.level = np.full((4, self.loss.n_classes), np.nan)
+        self.adjusted: dict[int, _Estimate] = {}
+        self.sparse: dict[int, _Estimate] = {}
+        self.term_tests: dict[int, TermTest] = {}
+        self.separating: set[int] = set()
         self.correlation: Floats | None = None
-        self.separating: list[int] = []
-        self.column_tests = {j: self._untested(j, 1) for j in support.tolist()}
-        self.term_tests = {k: self._untested(k, t.size) for k, t in terms.items()}
-        self.is_full = not self.n_searched or (
+        self.found = Adjustment()
+        entries = self.loss.weights.size * self.usable.sum() * self.loss.n_classes**2
+        self.is_full = not self.n_searched or bool(
             core.suits_full_model(problem, support, self.loss.response)
-            and nobs * usable.sum() * n_classes**2 <= LARGEST_MODEL
+            and entries <= LARGEST_MODEL
         )
         if self.is_full:
-            pool, _, fit = self._least_squares(np.flatnonzero(usable))
-            places = pool.places(np.concatenate([support, *terms.values()]))
-            self.aliases = find_aliases(pool, fit, places, np.arange(pool.index.size))
-            self._estimate(self.ones, np.sort(pool.index[fit.members]))
-        else:
-            self._by_double_selection(list(terms.values()))
+            self._in_full_model(support)
+        if self.n_searched:
+            self._with_leads()
 
     def evidence(self) -> Evidence:
         """Return what has been found."""
+        support, n_classes = self.support.tolist(), self.loss.n_classes
+        first = [self.level, *(self._own(j).numbers for j in support)]
+        second = [self.level, *(self._second(j).numbers for j in support)]
+        own, other = np.stack(first, axis=-1), np.stack(second, axis=-1)
         scales = np.append(1.0, self.problem.matrix.scale[self.support])
-        estimates, errors, test_errors = (self.numbers[:3] / scales).reshape(3, -1)
-        n_classes, is_searched = self.loss.n_classes, self.searched[self.support]
+        estimates = np.array([own[0], own[0], other[0]]) / scales
+        errors = np.array([own[1], own[2], other[2]]) / scales
+        counts = np.array([(1, 1), *map(self._counts, support)], float).T[[0, 0, 1]]
         # Of two classes, one's coefficient is minus the other's.
-        searched = self.n_searched * (n_classes if n_classes > 2 else 1)
-        n_tests = np.where(np.append(False, is_searched), searched, 1.0)
+        if n_classes > 2:
+            counts[:, 1:][:, self.searched[self.support]] *= n_classes
         return Evidence(
             columns=self.support,
-            estimates=np.array([estimates, estimates]),
-            errors=np.array([errors, test_errors]),
-            n_tests=np.tile(n_tests, (2, n_classes)),
-            df=np.tile(self.numbers[3].ravel(), (2, 1)),
+            estimates=estimates.reshape(3, -1),
+            errors=errors.reshape(3, -1),
+            n_tests=np.tile(counts, n_classes),
+            df=np.array([own[3], own[3], other[3]]).reshape(3, -1),
             n_searched=self.n_searched,
             is_full=self.is_full,
             correlation=self.correlation,
-            signals=[],
-            term_tests=list(self.term_tests.values()),
-            aliases={j: v for j, v in self.aliases.items() if j in self.column_tests},
-            separating=tuple(self.separating),
+            signals=self._signals() if self.n_searched else [],
+            term_tests=list(map(self._term_test, self.terms)),
+            aliases={j: self.aliases[j] for j in support if j in self.aliases},
+            separating=tuple(j for j in support if j in self.separating),
         )
 
-    def _untested(self, label: int, width: int) -> TermTest:
-        size = width * (self.loss.n_classes - 1)
-        return TermTest(label, np.nan, size, np.nan, np.nan)
+    def column_test(self, j: int) -> TermTest:
+        """Return a column's joint test, corrected for the search."""
+        own, second = self._own(j).test, self._second(j).test
+        pvalues = np.multiply([own.pvalue, second.pvalue], self._counts(j))
+        return own._replace(pvalue=float(np.minimum(pvalues.max(), 1.0)))
 
-    def _read(self, index: Ints) -> Floats:
-        columns = self.problem.matrix.columns(index)
-        return columns + uncentering(self.problem, index)[:, None]
+    def _own(self, j: int) -> _Estimate:
+        return self.adjusted.get(j) or _Estimate(self.level * np.nan, self._untested(1))
 
-    def _span(self, *blocks: Floats) -> Floats:
-        """Return an orthonormal basis of the intercept and some columns."""
-        columns = np.vstack([self.ones, *blocks])
-        return orthonormalizer(columns, self.loss.weights) @ columns
+    def _second(self, j: int) -> _Estimate:
+        return self._own(j) if self.is_full else self.sparse.get(j) or self._own(j)
+
+    def _counts(self, j: int) -> tuple[int, int]:
+        """Return the corrections of the two tests that a column must pass.
+
+        In wide data a lead bears that for the search beside the other leads, and a
+        smaller one beside its controls: few columns can owe their place to an effect.
+        """
+        count = self.n_searched if self.searched[j] else 1
+        if self.is_full or j not in self.sparse:
+            return count, count
+        heirs = sum(max(self.found.n_correlated.get(k, 0), 1) for k in self.sparse)
+        return min(heirs, count), count
+
+    def _term_test(self, label: int) -> TermTest:
+        term = self.terms[label]
+        if term.size == 1:
+            return self.column_test(int(term[0]))._replace(term=label)
+        test = self.term_tests.get(label) or self._untested(term.size)
+        count = np.unique(self.term_of[self.searched]).size
+        count = count if self.searched[term].any() else 1
+        return test._replace(term=label, pvalue=np.minimum(test.pvalue * count, 1.0))
+
+    def _untested(self, width: int) -> TermTest:
+        return TermTest(0, np.nan, width * self.loss.n_contrasts, np.nan, np.nan)
 
     def _least_squares(self, index: Ints) -> core.Base:
         """Return a regression on some columns, which tells how they are related."""
@@ -128,171 +177,132 @@ class _ClassTable:
         fit = Regression(pool.expand(point), first, np.arange(index.size))
         return core.Base(pool, point, fit)
 
-    def _find_core(self) -> Ints:
-        """Return the unpenalised columns, and the selected ones with clear effects.
+    def _in_full_model(self, targets: Ints) -> None:
+        pool, _, fit = self._least_squares(np.flatnonzero(self.usable))
+        places = pool.places(np.concatenate([targets, *self.terms.values()]))
+        self.aliases = find_aliases(pool, fit, places, np.arange(pool.index.size))
+        index, matrix = np.sort(pool.index[fit.members]), self.problem.matrix
+        level = None
+        if self.problem.intercept and not self.aliases:
+            level = np.append(1.0, -matrix.center[index] / matrix.scale[index])
+        tested = self._estimate(self.ones, index, targets, level)
+        self.level = tested.numbers[..., 0]
+        # A column that is not in the model has no estimate, and any place will do.
+        places = 1 + len(self.ones) + index.searchsorted(self.support)
+        places = np.minimum(places, len(tested.model.columns))
+        self.correlation = tested.correlation(np.append(0, places))
 
-        They enter one at a time, by their score tests.
-        """
-        chosen, width = ~self.searched[self.support], self.loss.n_classes - 1
-        columns = self._read(self.support)
-        price = chdtri(width, core.LENIENCE / self.n_searched)
-        while not chosen.all() and chosen.sum() * width < self.loss.nobs / 2:
-            base = ClassModel(self.loss, self._span(columns[chosen]))
-            linear, (outside,) = base.linear(base.maximize()[0]), (~chosen).nonzero()
-            parts = (columns[outside[part]] for part in strips(outside.size, AT_ONCE))
-            gains = np.concatenate([_score_gains(base, linear, x) for x in parts])
-            if not gains.max() > price:
-                break
-            chosen[outside[gains.argmax()]] = True
-        return self.support[chosen]
+    def _with_leads(self) -> None:
+        """Find the leads, and test them; in wide data, every column beside them."""
+        problem, support = self.problem, self.support
+        self.effect = 1.0
+        if self.cov_type != "nonrobust":
+            shares = np.log(np.maximum(self.loss.indicators @ self.loss.weights, 1e-12))
+            self.effect = design_effect(problem, shares[:, None] + self.loss.offset)
+        is_clear = [self.column_test(j).pvalue < LEVEL for j in support.tolist()]
+        fixed = support[~self.searched[support] | np.array(is_clear, bool)]
+        self.search = LeadSearch(problem, support, fixed, self.effect)
+        leads = np.array(sorted(self.search.sets), np.int64)
+        if leads.size:
+            others = ClassModel.spanning(problem, read_columns(problem, fixed)).columns
+            sets: list[Places] = [(len(others) + k,) for k in range(leads.size)]
+            tested = self._test(others, leads, sets)
+            for j, places in zip(leads.tolist(), sets, strict=True):
+                numbers = tested.numbers[..., 1 + places[0]]
+                self.sparse[j] = _Estimate(numbers, tested.tests[places])
+        if not self.is_full:
+            self._by_double_selection(leads)
+        elif leads.size:
+            base = self._least_squares(self.search.members)
+            self.found = adjust(base, list(leads[:, None]))
+            if not np.isin(leads, support).all():
+                self._in_full_model(np.union1d(support, leads))
 
-    def _by_double_selection(self, terms: list[Ints]) -> None:
-        members = self._find_core()
-        # A term too wide to estimate beside the core falls apart into its columns.
-        room = self.loss.nobs / (self.loss.n_classes - 1) / 2
-        parts: list[Ints] = []
-        for term in terms:
-            is_narrow = term.size <= room
-            parts += (
-                [term]
-                if is_narrow
-                else list(np.intersect1d(term, self.support)[:, None])
-            )
-        found = adjust(self._least_squares(members), parts)
-        self.aliases, columns = found.aliases, self._read(members)
+    def _by_double_selection(self, leads: Ints) -> None:
+        members, targets = self.search.members, np.union1d(self.support, leads)
+        # A term too wide to estimate beside the leads falls apart into its columns.
+        room = self.loss.nobs / self.loss.n_contrasts / 2
+        parts = [term for term in self.terms.values() if term.size <= room]
+        parts += list(
+            np.setdiff1d(targets, np.concatenate([leads[:0], *parts]))[:, None]
+        )
+        self.found = adjust(self._least_squares(members), parts)
+        self.aliases, columns = self.found.aliases, read_columns(self.problem, members)
         for term in parts:
-            term = term[[found.directions[j].any() for j in term.tolist()]]
-            # One column stands for all the controls: what they predict of the term's.
-            own, others = self._read(term), columns[~np.isin(members, term)]
-            left = np.reshape([found.directions[j] for j in term.tolist()], own.shape)
-            left = orthonormalizer(left, self.loss.weights) @ left
-            predicted = own - (own * self.loss.weights) @ left.T @ left
-            self._estimate(self._span(others, predicted), term)
+            term = term[[self.found.directions[j].any() for j in term.tolist()]]
+            if np.isin(term, np.setdiff1d(targets, list(self.aliases))).any():
+                others = columns[~np.isin(members, term)], self._predicted(term)
+                base = ClassModel.spanning(self.problem, *others)
+                self._estimate(base.columns, term, targets)
 
-    def _estimate(self, others: Floats, index: Ints) -> None:
-        """Test those of the columns `index` that the table has, beside the `others`."""
-        width, first = self.loss.n_classes - 1, len(others)
-        is_own = np.isin(index, self.support) & ~np.isin(index, list(self.aliases))
-        (own,) = is_own.nonzero()
-        # Each test's label, its columns, and where it goes.
-        tests = [(int(index[k]), np.array([k]), self.column_tests) for k in own]
-        for label in self.term_tests.keys() & set(self.term_of[index].tolist()):
-            (places,) = (self.term_of[index] == label).nonzero()
-            is_whole = places.size * width == self.term_tests[label].df_constraint
-            if is_whole and not np.isin(index[places], list(self.aliases)).any():
-                tests.append((label, places, self.term_tests))
-        if not (tests or self.is_full):
-            return
-        model = ClassModel(self.loss, np.vstack([others, self._read(index)]))
-        sets = list(dict.fromkeys(tuple(first + places) for _, places, _ in tests))
-        coefs, is_finite = model.maximize(model.maximize()[0])
-        runs = np.zeros(len(model.columns), bool)
-        if not is_finite:
-            runs = model.runaway(model.linear(coefs))
-            runs |= not runs.any()
-        self.separating += index[own[runs[first + own]]].tolist()
-        finite = [places for places in sets if not runs[list(places)].any()]
-        found = {s: self._score_test(model, list(s)) for s in sets if s not in finite}
-        if finite or is_finite:
-            own = first + own[~runs[first + own]]
-            walds = self._wald_tests(model, coefs, finite, index, own, is_finite)
-            found.update(zip(finite, walds, strict=True))
-        for label, places, table in tests:
-            test = found[tuple(first + places)]
-            count = self.n_terms if table is self.term_tests else self.n_searched
-            count = count if self.searched[index[places]].any() else 1
-            pvalue = float(np.minimum(test.pvalue * count, 1.0))
-            table[label] = test._replace(term=label, pvalue=pvalue)
+    def _predicted(self, term: Ints) -> Floats:
+        """Return what the controls predict of a term; it stands for all of them."""
+        own, weights = read_columns(self.problem, term), self.loss.weights
+        left = np.reshape([self.found.directions[j] for j in term.tolist()], own.shape)
+        left = orthonormalizer(left, weights) @ left
+        return own - (own * weights) @ left.T @ left
 
-    def _wald_tests(
+    def _test(
         self,
-        model: ClassModel,
-        coefs: Floats,
-        sets: list[tuple[int, ...]],
+        others: Floats,
         index: Ints,
-        own: Ints,
-        is_finite: bool,
-    ) -> list[TermTest]:
-        """Test sets of a model's columns, and note the estimates of its `own`."""
-        size, matrix = len(model.columns), self.problem.matrix
-        used = np.unique(np.array([k for places in sets for k in places], np.int64))
-        picks = np.eye(size)[np.append(0, used)]
-        if has_level := self.is_full and is_finite and self.problem.intercept:
-            picks[0, 1:] = -matrix.center[index] / matrix.scale[index]
-        elif used.size:  # Nothing reads this row.
-            picks[0] = picks[1]
-        combinations = np.kron(model.contrasts.T, picks)
-        places = np.arange(len(combinations)).reshape(-1, len(picks))
-        # The last class's coefficient follows from the others.
-        rows = [places[:-1, 1 + used.searchsorted(s)].ravel() for s in sets]
-        linear = model.linear(coefs)
-        root, estimates = model.inverse_root(linear), combinations @ coefs.ravel()
-        variance = self._variance(model, linear, root, combinations, rows)
-        tests, excess, llf = [], np.ones(len(picks)), self.loss.llf(linear)
-        for k, (columns, tested) in enumerate(zip(sets, rows, strict=True)):
-            ratio = 1.0
-            if self.cov_type == "robust":
-                # At a rare column, Wald's test can far exceed the likelihood ratio.
-                spread = combinations[tested] @ root
-                white = np.linalg.lstsq(spread, estimates[tested])[0]
-                null = linear - model.linear((root @ white).reshape(coefs.shape))
-                loses = max(2 * (llf - self.loss.llf(null)), 1e-8)
-                ratio = max(float(white @ white) / loses, 1.0) ** 0.5
-            if len(columns) == 1:
-                excess[1 + used.searchsorted(columns[0])] = ratio
-            tests.append(variance.joint_test(0, estimates / ratio, k))
+        sets: list[Places],
+        level: Floats | None = None,
+    ) -> JointTests:
+        columns = np.vstack([others, read_columns(self.problem, index)])
+        model = ClassModel(self.loss, columns)
+        return JointTests(model, sets, self.problem.clusters, self.cov_type, level)
 
-        source = 1 + used.searchsorted(own)
-        target = 1 + self.support.searchsorted(index[own - (size - index.size)])
-        if has_level and not self.aliases:
-            source, target = np.append(0, source), np.append(0, target)
-        errors = variance.errors[places]
-        numbers = estimates[places], errors, errors * excess, variance.df[places]
-        self.numbers[..., target] = np.array(numbers)[..., source]
-        if self.is_full:
-            spots = np.arange(self.numbers[0].size).reshape(len(places), -1)
-            old, new = places[:, source].ravel(), spots[:, target].ravel()
-            self.correlation = np.full((spots.size, spots.size), np.nan)
-            correlation = variance.correlation()[np.ix_(old, old)]
-            self.correlation[np.ix_(new, new)] = correlation
-        return tests
+    def _estimate(
+        self, others: Floats, index: Ints, targets: Ints, level: Floats | None = None
+    ) -> JointTests:
+        """Test the targets and whole terms among the columns `index`, beside others."""
+        place = {j: len(others) + k for k, j in enumerate(index.tolist())}
+        place = {j: k for j, k in place.items() if j not in self.aliases}
+        own = {j: (place[j],) for j in targets.tolist() if j in place}
+        terms = {
+            label: tuple(place[j] for j in term.tolist())
+            for label, term in self.terms.items()
+            if term.size > 1 and place.keys() >= set(term.tolist())
+        }
+        tested = self._test(others, index, [*own.values(), *terms.values()], level)
+        for j, places in own.items():
+            numbers = tested.numbers[..., 1 + place[j]]
+            self.adjusted[j] = _Estimate(numbers, tested.tests[places])
+        self.separating |= {j for j in own if tested.runs[place[j]]}
+        self.term_tests |= {label: tested.tests[s] for label, s in terms.items()}
+        return tested
 
-    def _score_test(self, model: ClassModel, places: list[int]) -> TermTest:
-        """Test some of a model's columns by one Newton step from a fit without them."""
-        null = ClassModel(self.loss, np.delete(model.columns, places, axis=0))
-        linear = null.linear(null.maximize()[0])
-        picks = np.eye(len(model.columns))[places]
-        combinations = np.kron(np.eye(len(model.contrasts)), picks).astype(float)
-        root, rows = model.inverse_root(linear), np.arange(len(combinations))
-        steps = combinations @ root @ (model.score(linear).ravel() @ root)
-        variance = self._variance(model, linear, root, combinations, [rows])
-        return variance.joint_test(0, steps, 0)
+    def _signals(self) -> list[Signal]:
+        """Return each starred column on its own, and the set of every other lead."""
+        none, scales, signals = self.support[:0], self.problem.matrix.scale, []
+        for j in sorted({*self.adjusted, *self.sparse}):
+            members, others, pvalue = np.array([j]), none, self.column_test(j).pvalue
+            if not pvalue < LEVEL and j in self.sparse:
+                members, others = self.search.sets[j], self.aliases.get(j, none)
+                if members.size == 1 and not others.size:
+                    others = self.found.stand_ins.get(j, none)
+                others = others[~np.isin(others, members)]
+                members = np.append(members, others)
+                # If nothing rivals it, its own test stands.
+                if members.size > 1 and not self._is_refuted(j):
+                    pvalue = self.sparse[j].test.pvalue * self.n_searched
+            if pvalue < LEVEL and self.searched[j]:
+                # No one number is a set's estimate. A single column's is its length.
+                size = float(np.linalg.norm(self._own(j).numbers[0]) / scales[j])
+                size = np.inf if j in self.separating else size
+                size = np.nan if members.size > 1 else size
+                signals.append(
+                    Signal(members, size, np.nan, pvalue, others, j in self.aliases)
+                )
+        return signals
 
-    def _variance(
-        self,
-        model: ClassModel,
-        linear: Floats,
-        root: Floats,
-        combinations: Floats,
-        sets: list[Ints],
-    ) -> Variance:
-        clusters = self.problem.clusters
-        return model.variance(linear, root, combinations, sets, clusters, self.cov_type)
-
-
-def _score_gains(base: ClassModel, linear: Floats, columns: Floats) -> Floats:
-    """Return the score statistic for adding each of some columns to a fit."""
-    model = ClassModel(base.loss, np.vstack([base.columns, columns]))
-    information, score = model.information(linear), model.score(linear)
-    places = np.arange(score.size).reshape(score.shape)
-    inside, outside = (
-        places[:, : len(base.columns)].ravel(),
-        places.T[len(base.columns) :],
-    )
-    # The slight ridge holds the directions that a column shares with the base.
-    information += 1e-9 * base.loss.nobs * np.eye(score.size)
-    slopes = np.linalg.solve(information[np.ix_(inside, inside)], information[inside])
-    left = information - information[:, inside] @ slopes
-    pulls = (score.ravel() - score.ravel()[inside] @ slopes)[outside]
-    blocks = left[outside[:, :, None], outside[:, None]]
-    return np.vecdot(pulls, np.linalg.solve(blocks, pulls[..., None])[..., 0])
+    def _is_refuted(self, lead: int) -> bool:
+        """Tell whether a lead's controls add to the leads, as in Hausman's test."""
+        if not self.found.directions[lead].any():
+            return False
+        base = self.search.model()
+        tests = ScoreTests(base, base.linear(base.maximize()[0]))
+        (gain,) = tests.chi_squared(self._predicted(np.array([lead])))
+        price = chdtri(self.loss.n_contrasts, 2 * ndtr(-REFUTED))
+        return bool(gain > self.effect * price)

@@ -94,7 +94,7 @@ def test_every_model_is_continuous_at_the_cap(name):
 
     least, near, capped = results.predict(
         pd.DataFrame({"x": [frame.x.min(), 0.3 - 1e-9, 0.3]})
-    )
+    ).to_numpy()
 
     assert capped == pytest.approx(near, abs=1e-4)
     assert capped != pytest.approx(least, abs=0.1)

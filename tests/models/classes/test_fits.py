@@ -131,23 +131,28 @@ def test_two_classes_are_the_logistic_model(penalty, groups):
 
 
 @pytest.mark.parametrize("width", [6, 200])
-def test_the_order_of_the_classes_changes_nothing(width):
+@pytest.mark.parametrize("penalty", ["lasso", "mcp"])
+def test_the_order_of_the_classes_changes_nothing(width, penalty):
     y, X = draw(100, width, 4)
     names = np.array(["d", "a", "c", "b"])
 
-    fit, renamed = Model(y, X).fit(cv=5), Model(names[y], X).fit(cv=5)
+    fit, renamed = (Model(z, X, penalty=penalty).fit(cv=5) for z in (y, names[y]))
 
     assert len(fit.selected) >= 2
     assert renamed.alpha == pytest.approx(fit.alpha)
     assert_allclose(renamed.params[names], fit.params, atol=1e-7)
     assert_allclose(renamed.bse[names], fit.bse, rtol=1e-5)
     assert_allclose(renamed.joint_tests, fit.joint_tests, rtol=1e-5)
+    assert_allclose(renamed.mfdr, fit.mfdr, atol=1e-5)
+    assert renamed.signals["members"].equals(fit.signals["members"])
 
 
 def test_a_group_is_kept_whole_whatever_its_coding():
     data = frame()
     fits = [
-        Model.from_formula(f"y ~ a + b + {g}", data, groups="terms").fit(0.02)
+        Model.from_formula(f"y ~ a + b + {g}", data, penalty="mcp", groups="terms").fit(
+            0.02
+        )
         for g in ("g", "C(g, Sum)")
     ]
 
@@ -200,7 +205,6 @@ def test_plink_files_give_the_fit_of_their_counts(tmp_path):
         mean = fit.predict(data, genotypes=genotypes, selected_only=narrow)
         assert_allclose(mean, dense.predict(X), atol=1e-7)
     assert_allclose(fit.path.predict(data, genotypes=genotypes), fit.path.predict())
-    assert "write_scores" not in dir(fit)
 
 
 @pytest.mark.parametrize("alpha", [0, 0.05])

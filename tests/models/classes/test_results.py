@@ -132,11 +132,13 @@ def test_the_summary_has_a_joint_test_for_each_column(fit):
 
 
 def test_local_convexity_is_lost_near_separation():
-    path = Model.from_formula("Species ~ .", public("datasets", "iris")).fit_path()
+    path = Model.from_formula(
+        "Species ~ .", public("datasets", "iris"), penalty="mcp"
+    ).fit_path()
 
     assert path.convex[:3].all()
     assert not path.convex.all()
-    assert Model(*draw(), gamma=20).fit_path(n_alphas=10).convex.all()
+    assert Model(*draw(), penalty="mcp", gamma=20).fit_path(n_alphas=10).convex.all()
 
 
 @pytest.mark.parametrize("remove_data", [False, True])
@@ -165,8 +167,6 @@ def test_every_member_on_offer_works(fit):
     for holder in (fit, fit.path):
         for name in dir(holder):
             assert name.startswith("_") or hasattr(holder, name), name
-    with pytest.raises(AttributeError, match="several classes has no signals"):
-        _ = fit.signals
 
 
 def test_compare_has_a_row_for_each_column_and_class(fit):
