@@ -67,6 +67,9 @@ def local_rates(
         tails = chdtrc(groups.ranks * shares.size, squares)
         statistics = np.minimum(-ndtri(tails / 2), FARTHEST)
         ratios = _null_share(np.append(statistics, -statistics))[groups.of]
+        # No mixture of unit normals is denser than one of them at its peak. Statistics
+        # that crowd round zero, as they do near separation, are no discoveries.
+        ratios = np.maximum(ratios, np.exp(-0.5 * statistics**2)[groups.of])
     else:
         ratios = _null_share(statistics[0])
     rates[groups.columns] = ratios
@@ -205,7 +208,4 @@ def _null_share(statistics: Floats) -> Floats:
     kernel = np.exp(-0.5 * (np.arange(-half, half + 1) * step / bandwidth) ** 2)
     sums = np.convolve(counts, kernel)[half:-half]
     density = (sums[bins] * (1 - shares) + sums[bins + 1] * shares) / bandwidth
-    # No mixture of unit normals is denser than one of them at its peak. Statistics that
-    # crowd round zero, as they do near separation, are no discoveries.
-    density = np.minimum(density / statistics.size, 1.0)
-    return np.minimum(np.exp(-0.5 * near**2) / density, 1.0)
+    return np.minimum(np.exp(-0.5 * near**2) * statistics.size / density, 1.0)

@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from scipy.special import expit
 
 import robustsparse as rs
-from robustsparse.sklearn import PenalizedClassifier, PenalizedRegressor
+from robustsparse.sklearn import PenalizedRegressor
 from tests.from_r.data import BIRTHS, BOSTON
 from tests.penalty_formulas import GAMMA, penalty_slope
 
@@ -155,8 +155,6 @@ def test_the_estimator_takes_bounds():
     assert PenalizedRegressor(bounds=(0, None)).fit(X, y).coef_.min() == 0
     with pytest.raises(ValueError, match="smooth loss"):
         PenalizedRegressor(loss="quantile", bounds=(0, None)).fit(X, y)
-    with pytest.raises(ValueError, match="for two classes"):
-        PenalizedClassifier(bounds=(0, None)).fit(X, np.arange(len(y)) % 3)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """The table, predictions, plots and files of a multinomial fit."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from scipy.special import softmax
 
 import robustsparse as rs
@@ -155,12 +157,23 @@ def test_results_save_and_load(remove_data, refit, tmp_path):
         assert loaded.wald_test_terms().equals(fit.wald_test_terms())
         assert loaded.path.params.equals(fit.path.params)
         assert loaded.cv.equals(fit.cv)
+        assert loaded.signals.equals(fit.signals)
+        assert loaded.mfdr.equals(fit.mfdr)
+        sets = (each.get_prediction(NEW).summary_frame() for each in (loaded, fit))
+        assert_frame_equal(*sets)
     loaded = rs.load(tmp_path / "fit")
     if remove_data:
         with pytest.raises(DataRemovedError):
             loaded.predict()
     else:
         assert loaded.cv_fittedvalues.equals(fit.cv_fittedvalues)
+
+
+def test_a_file_without_signals_does_not_claim_that_there_are_none():
+    loaded = rs.load(Path(__file__).parents[2] / "saving/format2/classes.bare.rs")
+
+    with pytest.raises(DataRemovedError):
+        _ = loaded.signals
 
 
 def test_every_member_on_offer_works(fit):
@@ -205,6 +218,8 @@ def test_the_classifier_takes_several_classes():
     fit = Model(labels, X).fit(cv=3)
     assert_allclose(estimator.coef_, fit.params[1:].T)
     assert_allclose(estimator.predict_proba(X), fit.predict(X))
+    assert PenalizedClassifier(0.1).fit(X, y > 1).results_.gamma is not None
+    assert PenalizedClassifier(0.1, bounds=(0, None)).fit(X, y).coef_.min() == 0
     assert_array_equal(estimator.predict(X), fit.predict(X).idxmax(axis=1))
     for lost in (["a"], ["a", "c"]):
         estimator.fit(X, labels, sample_weight=1.0 * ~np.isin(labels, lost))
