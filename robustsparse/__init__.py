@@ -16,7 +16,7 @@ from robustsparse.models.rlm import PenalizedRLM
 from robustsparse.penalties import MCP, SCAD, Lasso
 from robustsparse.report.plots.bounds import plot_bounds
 from robustsparse.report.plots.penalties import plot_penalties
-from robustsparse.results.compare import compare
+from robustsparse.results.compare import compare, plot_coefficients
 from robustsparse.saving import load
 from robustsparse.version import __version__
 
@@ -41,6 +41,7 @@ __all__ = [
     "compare",
     "load",
     "plot_bounds",
+    "plot_coefficients",
     "plot_penalties",
     "read_plink",
 ]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.layout import Layout
+from robustsparse.data.naming import Naming
 from robustsparse.data.recipe import Recipe
 from robustsparse.data.rows import GivenRows
 from robustsparse.matrices import Matrix
@@ -112,6 +113,11 @@ class Design:
     def names(self) -> pd.Index:
         """The name of each column of the matrix."""
         return self.layout.names
+
+    @lazy
+    def naming(self) -> Naming:
+        """What tables and figures call the columns and the response."""
+        return Naming.of_design(self.layout, self.recipe, self.endog_name)
 
     @property
     def intercept(self) -> Any:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.data.formula.spelling import find_terms
 from robustsparse.data.messages import near_match, show
 from robustsparse.records import lazy
 
@@ -93,10 +94,11 @@ class Layout:
         return float(params[self.intercept_column or 0]), slopes
 
     def locate(self, names: Hashable | Iterable[Hashable], option: str) -> Ints:
-        """Return the sorted positions of the named columns and terms.
+        """Return the sorted positions of the named columns, terms and variables.
 
-        Our own intercept may be named too; it has no position. An unknown name
-        raises an error that blames `option`.
+        A variable stands for the terms that use no other. Our own intercept may be
+        named too; it has no position. An unknown name raises an error that blames
+        `option`.
         """
         if isinstance(names, str) or not isinstance(names, Iterable):
             names = [names]
@@ -108,11 +110,13 @@ class Layout:
                 term = self.term_names.get_loc(name)
                 found.extend(np.flatnonzero(self.term_of == term))
             elif name != self.intercept:
-                hint = near_match(name, [*self.names, *self.term_names])
-                raise ValueError(
-                    f"{option} names {show(name)}, which is not a column or a term "
-                    f"of the model.{hint}"
-                )
+                if not (terms := find_terms(name, self.term_names.tolist())):
+                    hint = near_match(name, [*self.names, *self.term_names])
+                    raise ValueError(
+                        f"{option} names {show(name)}, which is not a column or a "
+                        f"term of the model, or a variable with terms of its own.{hint}"
+                    )
+                found.extend(np.flatnonzero(np.isin(self.term_of, terms)))
         return np.unique(np.array(found, dtype=np.int64))
 
     @property

@@ -12,7 +12,13 @@ from numpy.typing import ArrayLike
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.dosages import refuse_new_codes
 from robustsparse.data.formula.coding import Coding
-from robustsparse.data.formula.portable import pack, pack_coding, unpack, unpack_coding
+from robustsparse.data.formula.portable import (
+    pack,
+    pack_coding,
+    unpack,
+    unpack_coding,
+    unpack_levels,
+)
 from robustsparse.data.frames import convert_all
 from robustsparse.data.layout import Layout
 from robustsparse.data.messages import count
@@ -141,6 +147,21 @@ class Recipe:
         """
         coding = self._coding
         return unpack_coding(coding) if isinstance(coding, dict) else coding
+
+    @property
+    def plain_names(self) -> list[Any]:
+        """The labels of the data's numeric columns that the design uses as they are."""
+        if isinstance(coding := self._coding, dict):
+            return unpack(coding["plain"])
+        return coding.plain if coding else []
+
+    @property
+    def factor_levels(self) -> dict[str, list[Any]]:
+        """The levels of each categorical factor, by its code."""
+        if isinstance(coding := self._coding, dict):
+            return unpack_levels(coding)
+        factors = coding.factors if coding else []
+        return {factor.name: factor.levels for factor in factors if factor.levels}
 
     def read(self, new: Any, per_row: Mapping[str, Any] | None = None) -> NewRows:
         """Check new data and code it as the training data was.

@@ -14,6 +14,13 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _WHOLE_PART = re.compile(r"[(<]?-?(?:inf|[\d,]*)")
 
 
+class Indented(str):
+    """A row's label that belongs under the heading above it."""
+
+    __slots__ = ()
+    INDENT = "  "
+
+
 @record
 class Grid:
     """A table's cells as they print. The first column labels the rows."""

@@ -67,6 +67,28 @@ def format_block(values: Floats, leading: int = 1) -> list[list[str]]:
     ]
 
 
+def format_interval(values: Floats) -> list[str]:
+    """Format an estimate and the ends of its interval, to two digits of its width."""
+    width = abs(values[2] - values[1])
+    size = width if 0 < width < np.inf else abs(values[0]) / 10
+    decimals = max(_decimals(size, 2), _decimals(values[0], 2))
+    return [format_fixed(value, decimals) for value in values]
+
+
+def format_ratio(values: Floats) -> list[str]:
+    """Format a ratio and the ends of its interval, so that none passes for 1 or 0."""
+    known = values[np.isfinite(values) & (values > 0)]
+    if not known.size:
+        return [format_fixed(value, 2) for value in values]
+    decimals = min(max(2, _decimals(np.abs(known - 1).max(), 2)), MOST_DECIMALS)
+    return [
+        Number(f"{value:.1e}")
+        if 0 < value < 1e-4 or 1e5 <= value < np.inf
+        else format_fixed(value, max(decimals, _decimals(value, 2)))
+        for value in values
+    ]
+
+
 def format_probability(value: float) -> str:
     """Format a p-value or a rate, which is never printed as zero."""
     return Number("<0.001") if value < 0.001 else format_fixed(value, 3)

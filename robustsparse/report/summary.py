@@ -4,11 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from robustsparse.data.naming import Naming
 from robustsparse.records import record
 from robustsparse.report.cells import Page, printable
 from robustsparse.report.formats import csv, html, latex, markdown, text
-from robustsparse.report.numbers import STAR_LEGEND, Number, format_value
-from robustsparse.report.tables import Table
+from robustsparse.report.numbers import (
+    STAR_LEGEND,
+    Number,
+    format_probability,
+    format_value,
+)
+from robustsparse.report.tables import AS_GIVEN, Table
 
 __all__ = ["Facts", "ShortRepr", "Summary", "Table"]
 
@@ -27,13 +33,16 @@ class Summary:
     tables : sequence of Table
         Each has its numbers in ``frame``.
     notes : sequence of str
-        Sentences printed last.
+        Sentences on what the reader should check or change, printed last.
+    naming : Naming
+        How the names in all of these print. The frames keep those of `params`.
     """
 
     title: str
     facts: Sequence[tuple[str, Any]] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
+    naming: Naming = AS_GIVEN
 
     def as_text(self) -> str:
         """Return plain text, aligned for a fixed-width font."""
@@ -53,7 +62,8 @@ class Summary:
 
     def as_csv(self) -> str:
         """Return CSV with every row, and every digit of the numbers."""
-        return csv.render(self.title, self.facts, self.tables, self.notes)
+        tables = [replace(t, frame=t.named(self.naming)) for t in self.tables]
+        return csv.render(self.title, self._named_facts, tables, self._named_notes)
 
     def in_full(self) -> "Summary":
         """Return this summary with no limit on the rows that print."""
@@ -65,15 +75,26 @@ class Summary:
     def _repr_html_(self) -> str:
         return self.as_html()
 
+    @property
+    def _named_facts(self) -> Facts:
+        return [
+            (label, self.naming.column(value) if label == "Response" else value)
+            for label, value in self.facts
+        ]
+
+    @property
+    def _named_notes(self) -> list[str]:
+        return list(map(self.naming.sentence, self.notes))
+
     def _page(self) -> Page:
-        grids = [table.grid() for table in self.tables]
+        grids = [table.grid(self.naming) for table in self.tables]
         cells = (cell for grid in grids for row in grid.body for cell in row)
         has_stars = any(isinstance(c, Number) and c.endswith("*") for c in cells)
         return Page(
             title=printable(self.title),
-            facts=_format_facts(self.facts),
+            facts=_format_facts(self._named_facts),
             grids=grids,
-            notes=[*map(printable, self.notes), *[STAR_LEGEND] * has_stars],
+            notes=[*map(printable, self._named_notes), *[STAR_LEGEND] * has_stars],
         )
 
 
@@ -102,5 +123,8 @@ class ShortRepr:
 
 def _format_facts(facts: Sequence[tuple[str, Any]]) -> list[tuple[str, str]]:
     """Format each value, and leave out those that are None or NaN."""
-    cells = [(printable(label), printable(format_value(v))) for label, v in facts]
+    cells = []
+    for label, value in facts:
+        write = format_probability if label.endswith(", p") else format_value
+        cells.append((printable(label), printable(write(value))))
     return [(label, cell) for label, cell in cells if cell]

@@ -44,5 +44,5 @@ class FullRankResults(Results):
             return []
         return [
             "Left out as aliased, since they are constant or follow from earlier "
-            f"columns: {listing(self.aliased, ALIASED_LISTED, spell=str)}."
+            f"columns: {listing(self.aliased, ALIASED_LISTED)}."
         ]

@@ -3,21 +3,23 @@
 from dataclasses import replace
 from functools import singledispatch
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 
 from robustsparse.archive import zipped
-from robustsparse.arrays import Bools, Floats
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.checks import check_level
 from robustsparse.data import Design
 from robustsparse.data.messages import listing
+from robustsparse.data.naming import Labels
 from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import lazy, record
-from robustsparse.report.plots.coefficients import plot_coefficients
 from robustsparse.report.summary import Facts, ShortRepr, Summary, Table
+from robustsparse.results.effects import Joint, draw_effect, effect_frame
+from robustsparse.results.estimates import draw_estimates
 from robustsparse.results.prediction import Prediction, error_quantiles
 
 
@@ -53,6 +55,9 @@ class Results(ShortRepr):
     slopes: Floats
     linear: Floats
     converged: bool
+
+    # Whether the fit serves only to find outliers, and so has no standard errors.
+    _is_raw: ClassVar[bool] = False
 
     @lazy
     def params(self) -> pd.Series:
@@ -154,17 +159,34 @@ class Results(ShortRepr):
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
         return coefficient_frame(self, alpha)[self._reported()]
 
-    def summary(self, alpha: float = 0.05) -> Summary:
+    def summary(self, alpha: float = 0.05, *, labels: Labels = None) -> Summary:
         """Return the report of this fit, with intervals at level ``1 - alpha``.
 
         Print it, show it in a notebook, or call its ``as_text``, ``as_html``,
         ``as_latex``, ``as_markdown`` or ``as_csv``.
+
+        Parameters
+        ----------
+        alpha : float
+        labels : mapping, optional
+            The text to print for a variable, a term, a column or the response, such as
+            ``{"bmi": "Body mass index"}``. A level's key is a pair, such as
+            ``("race", 1)``. Names that the fit lacks are ignored.
         """
-        usual = self._usual_summary
-        return usual if alpha == 0.05 else replace(usual, tables=self._tables(alpha))
+        summary = self._usual_summary if alpha == 0.05 else self._summary_at(alpha)
+        if labels is None:
+            return summary
+        return replace(summary, naming=self.model.design.naming.labelled(labels))
 
     def plot_coefficients(
-        self, alpha: float = 0.05, *, max_rows: int = 30, ax: Any = None
+        self,
+        alpha: float = 0.05,
+        *,
+        standardize: bool = False,
+        label: str = "",
+        labels: Labels = None,
+        max_rows: int = 30,
+        ax: Any = None,
     ) -> Any:
         """Draw the summary's coefficients, less the intercept, and return the figure.
 
@@ -172,18 +194,85 @@ class Results(ShortRepr):
         ----------
         alpha : float
             The intervals' level is ``1 - alpha``.
+        standardize : bool
+            Draw the effect of one standard deviation of each column, not of one unit.
+        label : str
+            The fit's name in the legend, if several share the axes.
+        labels : mapping, optional
+            As in `summary`.
         max_rows : int
-            Of more coefficients than this, draw the largest.
+            Of more coefficients than this, draw those with the largest effect of one
+            standard deviation.
+        ax : Axes, optional
+            If they show other fits, this one joins those on shared rows.
+        """
+        return draw_estimates(
+            {label: self},
+            alpha,
+            ratios=False,
+            standardize=standardize,
+            labels=labels,
+            max_rows=max_rows,
+            ax=ax,
+        )
+
+    def effect(
+        self,
+        term: Any,
+        values: Any = None,
+        *,
+        reference: Any = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return how the linear predictor changes as one variable does.
+
+        The variable moves in every term that has it. There is a curve for each level of
+        a factor that interacts with it, and a number that does is held at its mean. A
+        high-breakdown fit gives the effect in its `reweighted` fit, and a mixed model
+        that in its fixed part.
+
+        Parameters
+        ----------
+        term : str
+            A variable, or a term such as ``"bs(age, df=5)"``.
+        values : array_like, optional
+            By default, a factor's levels, or a grid over the training rows' range.
+        reference : scalar, optional
+            The value at which the effect is zero. By default, a factor's reference
+            level, or else the median of the training rows or of `values`.
+        alpha : float
+            The band's level is ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            By value, the fit's `effect`, its estimate without a penalty in `debiased`,
+            and the band about that, from `lower` to `upper`. The band is pointwise, and
+            unlike `conf_int`, it does not allow for a search among the columns.
+        """
+        return effect_frame(self._efficient, term, values, reference, alpha)
+
+    def plot_effect(
+        self,
+        term: Any,
+        values: Any = None,
+        *,
+        reference: Any = None,
+        alpha: float = 0.05,
+        labels: Labels = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw `effect`, as ratios if the model has those, and return the figure.
+
+        Parameters
+        ----------
+        term, values, reference, alpha
+            As in `effect`.
+        labels : mapping, optional
+            As in `summary`.
         ax : Axes, optional
         """
-        shown = self._reported() & (self.params.index != self.model.design.intercept)
-        intervals = self.conf_int(alpha).to_numpy()[shown]
-        label = self._coefficient_label()
-        if not np.isnan(intervals).all():
-            label += f", with {100 * (1 - alpha):g}% interval"
-        return plot_coefficients(
-            self.params[shown], intervals, max_rows=max_rows, xlabel=label, ax=ax
-        )
+        return draw_effect(self._efficient, term, values, reference, alpha, labels, ax)
 
     def save(self, path: str | PathLike[str], *, remove_data: bool = False) -> None:
         """Write these results as plain data, for `robustsparse.load`.
@@ -217,8 +306,22 @@ class Results(ShortRepr):
         """Say which of `params` the tables list."""
         return np.ones(len(self.params), dtype=bool)
 
-    def _coefficient_label(self) -> str:
-        return "Coefficient"
+    @property
+    def _tested(self) -> Any:
+        """The penalised fit whose tests this one reports, if there is one."""
+        return None
+
+    @property
+    def _efficient(self) -> "Results":
+        """The fit itself, or if it is a raw one, its refit with standard errors."""
+        return self
+
+    def _estimate_jointly(self, columns: Ints) -> list[Joint]:
+        """Return some columns' estimates and errors, for each class; or nothing."""
+        return self._tested._estimate_jointly(columns) if self._tested else []
+
+    def _summary_at(self, alpha: float) -> Summary:
+        return replace(self._usual_summary, tables=self._tables(alpha))
 
     def _title(self) -> str:
         return f"{type(self.model).__name__} results"
@@ -256,6 +359,7 @@ class Results(ShortRepr):
             facts=self._facts(),
             tables=self._tables(0.05),
             notes=self._notes(),
+            naming=self.model.design.naming,
         )
 
     @property

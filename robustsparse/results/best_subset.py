@@ -142,7 +142,12 @@ class BestSubsetResults(BoundedResults):
             ("Adj. R-squared", self.rsquared_adj),
             ("Objective", self.objective),
         ]
-        return self._with_proof([*super()._facts(), *own])
+        facts = self._with_proof([*super()._facts(), *own])
+        return [*facts, *self.regression._method_facts()]
+
+    @property
+    def _tested(self) -> PenalizedOLSResults:
+        return self.regression
 
     def _tables(self, alpha: float) -> list[Table]:
         return self.regression._tables(alpha)

@@ -1,24 +1,37 @@
-"""Several fits in one table."""
+"""Several fits in one table, or in one figure."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustsparse.data.naming import Labels, Naming
 from robustsparse.report.summary import Summary
-from robustsparse.report.tables import SideBySide
-from robustsparse.results.high_breakdown import HighBreakdownResults
-from robustsparse.results.penalized import PenalizedResults
-from robustsparse.results.trimmed_path import TrimmedResults
+from robustsparse.report.tables import SideBySide, Table
+from robustsparse.results.estimates import (
+    Estimates,
+    draw_estimates,
+    is_raw,
+    naming_of,
+    ratio_name,
+    read_estimates,
+    shared_order,
+)
+from robustsparse.results.evidence import SETS_TITLE, set_frame, shared_signals
+from robustsparse.results.headings import check_fits, count_rows, name_fits
 
-RAW_FITS = (HighBreakdownResults, TrimmedResults)
-STATISTICS = {"coef": "params", "std err": "bse", "p-value": "pvalues"}
+Fits = Sequence[Any] | Mapping[str, Any]
 
 
 def compare(
-    fits: Sequence[Any] | Mapping[str, Any], *, names: Sequence[str] | None = None
+    fits: Fits,
+    *,
+    names: Sequence[str] | None = None,
+    labels: Labels = None,
+    ratios: bool = False,
+    alpha: float = 0.05,
 ) -> Summary:
     """Lay several fits side by side, on the union of their selected variables.
 
@@ -27,108 +40,210 @@ def compare(
     fits : sequence of results, or mapping of name to results
         Ours, and those of statsmodels.
     names : sequence of str, optional
-        The columns' headings. By default, each fit's penalty or model.
+        The columns' headings. By default, whatever differs between the fits.
+    labels : mapping, optional
+        The text to print for a name, as in `Results.summary`.
+    ratios : bool
+        Print odds, rate or hazard ratios over their intervals, in place of
+        coefficients over their standard errors.
+    alpha : float
+        The level of those intervals is ``1 - alpha``.
 
     Returns
     -------
     Summary
         A blank cell means that the fit leaves that variable out. The numbers are
-        in ``tables[0].frame``.
+        in ``tables[0].frame``. A second table has any effects that a fit cannot pin
+        on one column.
 
     Examples
     --------
     >>> rs.compare({"MCP": mcp, "Lasso": lasso, "OLS": ols})  # doctest: +SKIP
     """
-    if isinstance(fits, Mapping):
-        names, fits = list(fits) if names is None else names, list(fits.values())
-    fits = [fits] if hasattr(fits, "params") else list(fits)
-    if not fits:
-        raise ValueError("compare needs at least one fit")
-    for fit in fits:
-        if not all(hasattr(fit, name) for name in STATISTICS.values()):
-            raise TypeError(
-                f"compare takes the results of fit(), not a {type(fit).__name__}"
-            )
-        if np.ndim(fit.params) > 1 and not isinstance(fit, PenalizedResults):
-            raise TypeError(
-                f"compare cannot lay out a {type(fit).__name__}, whose classes have a "
-                "reference; use PenalizedMNLogit(...).fit(alpha=0)"
-            )
-    names = _default_names(fits) if names is None else list(names)
+    fits, keys = check_fits(fits, "compare")
+    kind = ratio_name(fits) if ratios else ""
+    naming = Naming.merged(list(map(naming_of, fits))).labelled(labels)
+    names = (keys or name_fits(fits, naming)) if names is None else list(names)
     if len(names) != len(fits):
         raise ValueError(f"there are {len(names)} names for {len(fits)} fits")
-
-    labels = _share_intercept([_param_names(fit) for fit in fits])
-    estimates = list(map(_estimates, fits, labels))
-    used = {name for e in estimates for name in e.index}
-    # In the designs' own order, so that a factor's levels stay together.
-    every = dict.fromkeys(name for own in labels for name in own)
-    variables = [name for name in every if name in used]
-    numbers = np.column_stack(
-        [e.reindex(variables).to_numpy().ravel() for e in estimates]
+    read = _share_intercept([read_estimates(fit, alpha) for fit in fits])
+    naming = replace(naming, classes=_class_rows(read))
+    frame = _frame(fits, read, naming, ratios).set_axis(names, axis=1)
+    sets, marks = _sets(fits, names, frame)
+    variables = frame.index.get_level_values(0)[
+        frame.index.get_level_values(1) == "p-value"
+    ]
+    table = SideBySide(
+        frame=frame,
+        pinned=np.flatnonzero(variables.isin([name for name, _ in marks])).tolist(),
+        sets=marks,
+        key=_key(frame, kind, alpha),
     )
-    facts = pd.DataFrame(list(map(_facts, fits)), dtype=object).dropna(
-        axis=1, how="all"
-    )
-    rows = [(name, statistic) for name in variables for statistic in estimates[0]]
-    rows += [(label, "") for label in facts]
-    frame = pd.DataFrame(
-        np.vstack([numbers, facts.to_numpy().T]),
-        index=pd.MultiIndex.from_tuples(rows, names=["variable", "statistic"]),
-        columns=names,
-    )
-    notes = ["A blank means that the fit leaves the variable out."]
-    if not np.isnan(numbers[2::4]).all():
-        notes.append("Standard errors are in parentheses, where a fit has them.")
-    if not np.isnan(numbers[1::4]).all():
-        notes.append(
-            "A penalised fit's error is that of the debiased estimate above it. "
-            "Its stars test that estimate, and allow for the search."
-        )
-    if any(isinstance(fit, RAW_FITS) for fit in fits):
+    notes = []
+    if any(map(is_raw, fits)):
         notes.append(
             "A raw fit serves to find the outliers, and has no standard errors. For "
             "the estimates to report, pass fit.reweighted."
         )
-    responses = [str(fit.model.endog_names) for fit in fits]
+    responses = [naming.column(str(fit.model.endog_names)) for fit in fits]
+    title = f"Fits of {responses[0]}"
     if len(set(responses)) > 1:
-        notes.append(f"The responses differ: {'; '.join(responses)}.")
-    title = f"Fits of {responses[0]}" if len(set(responses)) == 1 else "Fits compared"
-    return Summary(title=title, tables=[SideBySide(frame=frame)], notes=notes)
+        title = "Fits compared"
+        if not all(
+            own in str(name) for own, name in zip(responses, names, strict=True)
+        ):
+            notes.append(f"The responses differ: {'; '.join(responses)}.")
+    return Summary(title=title, tables=[table, *sets], notes=notes, naming=naming)
 
 
-def _param_names(fit: Any) -> list[str]:
-    if isinstance(fit.params, pd.DataFrame):
-        return [f"{name}: {k}" for name in fit.params.index for k in fit.params]
-    labelled = isinstance(fit.params, pd.Series)
-    return list(
-        map(str, fit.params.index.tolist() if labelled else fit.model.exog_names)
+def plot_coefficients(
+    fits: Fits,
+    alpha: float = 0.05,
+    *,
+    ratios: bool = False,
+    standardize: bool = False,
+    labels: Labels = None,
+    max_rows: int = 30,
+    ax: Any = None,
+) -> Any:
+    """Draw several fits' coefficients and intervals, on a row for each variable.
+
+    Parameters
+    ----------
+    fits : mapping of label to results, or sequence of results
+        Ours, and those of statsmodels. Without labels, the legend says what differs
+        between them.
+    alpha : float
+        The intervals' level is ``1 - alpha``.
+    ratios : bool
+        Draw odds, rate or hazard ratios, on a logarithmic axis.
+    standardize : bool
+        Draw the effect of one standard deviation of each column, not of one unit.
+    labels : mapping, optional
+        The text to print for a name, as in `Results.summary`.
+    max_rows : int
+        Of more variables than this, draw those with the largest effect of one
+        standard deviation in any fit.
+    ax : Axes, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    fits, names = check_fits(fits, "plot_coefficients")
+    naming = Naming.merged(list(map(naming_of, fits))).labelled(labels)
+    return draw_estimates(
+        dict(zip(names or name_fits(fits, naming), fits, strict=True)),
+        alpha,
+        ratios=ratios,
+        standardize=standardize,
+        labels=labels,
+        max_rows=max_rows,
+        ax=ax,
     )
 
 
-def _share_intercept(labels: list[list[str]]) -> list[list[str]]:
+def _share_intercept(fits: list[Estimates]) -> list[Estimates]:
     """Rename statsmodels' "const" if other fits call it "Intercept"."""
-    if not any("Intercept" in own for own in labels):
-        return labels
+    if not any("Intercept" in fit.names for fit in fits):
+        return fits
+    new = {"const": "Intercept"}
     return [
-        ["Intercept" if n == "const" and "Intercept" not in own else n for n in own]
-        for own in labels
+        fit
+        if "Intercept" in fit.names
+        else fit._replace(
+            frames={k: frame.rename(index=new) for k, frame in fit.frames.items()},
+            names=[new.get(name, name) for name in fit.names],
+        )
+        for fit in fits
     ]
 
 
-def _estimates(fit: Any, labels: list[str]) -> pd.DataFrame:
-    """Return the estimates, error and p-value of each variable that a fit uses."""
-    frame = pd.DataFrame(
-        {
-            key: np.asarray(getattr(fit, name), float).ravel()
-            for key, name in STATISTICS.items()
-        },
-        index=labels,
+def _class_rows(fits: list[Estimates]) -> dict[str, tuple[str, str]]:
+    """Return the column and the class of each row that fits of several classes add."""
+    return {
+        f"{name}: {group}": (name, str(group))
+        for fit in fits
+        for group, frame in fit.frames.items()
+        if group is not None
+        for name in frame.index
+    }
+
+
+def _frame(
+    fits: list[Any], read: list[Estimates], naming: Naming, ratios: bool
+) -> pd.DataFrame:
+    """Return four rows for each variable, and then the facts."""
+    frames = []
+    for own in read:
+        frame = pd.concat(
+            frame
+            if group is None
+            else frame.rename(index=lambda n, k=group: f"{n}: {k}")
+            for group, frame in own.frames.items()
+        )
+        if ratios:
+            frame = frame[~frame["intercept"]]
+            with np.errstate(over="ignore"):
+                values = np.exp(frame[["coef", "lower", "upper"]])
+            values.loc[list(map(naming.is_basis, frame.index))] = np.nan
+            frame = values.rename(columns={"coef": "ratio"}).join(frame["p-value"])
+            frame = frame.dropna(subset="ratio")
+        frames.append(frame.iloc[:, :4])
+    order = {name: k for k, name in enumerate(shared_order(read))}
+    variables = sorted(
+        dict.fromkeys(name for frame in frames for name in frame.index),
+        key=lambda name: order[naming.classes.get(name, [name])[0]],
     )
-    # Only a fit that searched has errors that belong to another estimate.
-    searched = hasattr(type(fit), "debiased") and "debiased" in fit.summary_frame()
-    frame.insert(1, "debiased", np.ravel(fit.debiased) if searched else np.nan)
-    return frame[frame["coef"] != 0] if hasattr(fit, "selected") else frame
+    numbers = np.column_stack([f.reindex(variables).to_numpy().ravel() for f in frames])
+    facts = pd.DataFrame(list(map(_facts, fits)), dtype=object).dropna(
+        axis=1, how="all"
+    )
+    rows = [(name, statistic) for name in variables for statistic in frames[0]]
+    rows += [(label, "") for label in facts]
+    index = pd.MultiIndex.from_tuples(rows, names=["variable", "statistic"])
+    return pd.DataFrame(np.vstack([numbers, facts.to_numpy().T]), index)
+
+
+def _sets(
+    fits: list[Any], names: list[str], frame: pd.DataFrame
+) -> tuple[list[Table], dict[tuple[Any, int], str]]:
+    """Return any table of effects that a fit cannot place, and the cells they mark."""
+    frames, marks = list[pd.DataFrame](), dict[tuple[Any, int], str]()
+    pvalues = frame[frame.index.get_level_values(1) == "p-value"].droplevel(1)
+    for k, fit in enumerate(fits):
+        if (tested := getattr(fit, "_tested", None)) is None:
+            continue
+        evidence = tested._evidence
+        columns, signals = fit.model.design.names, shared_signals(evidence)
+        own = set_frame(signals, columns, "adj. p", 1 + sum(map(len, frames)))
+        for label, signal in zip(own.index, signals, strict=True):
+            for j in np.intersect1d(signal.members, evidence.columns):
+                name = str(columns[j])
+                rows = [f"{name}: {c}" for c in getattr(fit, "classes", ())] or [name]
+                if not (pvalues.iloc[:, k].reindex(rows) < 0.05).any():
+                    marks.setdefault((rows[-1], k), label)
+        own.insert(0, "fit", names[k])
+        frames += [own] * bool(signals)
+    if not frames:
+        return [], marks
+    sets = pd.concat(frames)
+    return [Table(frame=sets, title=SETS_TITLE, max_rows=None)], marks
+
+
+def _key(frame: pd.DataFrame, ratio: str, alpha: float) -> str:
+    """Say what the cells of a table are."""
+    filled = frame.notna().any(axis=1).groupby(level=1).any()
+    if ratio:
+        key = f"Cells are {ratio}s, with {100 * (1 - alpha):g}% intervals. "
+    else:
+        key = "Standard errors are in parentheses. " * bool(filled.get("std err"))
+    if filled.get("debiased"):
+        key += "A penalised fit's error and stars are those of its debiased estimate. "
+    estimates = frame[frame.index.get_level_values(1).isin(["coef", "ratio"])]
+    if estimates.isna().any(axis=None):
+        key += "A blank means that the fit leaves the variable out."
+    return key.strip()
 
 
 def _facts(fit: Any) -> dict[str, Any]:
@@ -138,9 +253,8 @@ def _facts(fit: Any) -> dict[str, Any]:
         return len(getattr(fit, name)) if hasattr(fit, name) else None
 
     return {
-        "Fit": "raw" if isinstance(fit, RAW_FITS) else None,
-        # The results of statsmodels' PHReg have no nobs.
-        "Observations": int(fit.nobs) if hasattr(fit, "nobs") else len(fit.model.endog),
+        "Fit": "raw" if is_raw(fit) else None,
+        "Observations": count_rows(fit),
         "Selected columns": count("selected"),
         "Outliers": count("outliers"),
         "Alpha": getattr(fit, "alpha", None),
@@ -149,14 +263,3 @@ def _facts(fit: Any) -> dict[str, Any]:
         # The plain bic of statsmodels' GLM may be on another scale.
         "BIC": getattr(fit, "bic_llf" if hasattr(fit, "bic_llf") else "bic", None),
     }
-
-
-def _default_names(fits: Sequence[Any]) -> list[str]:
-    """Name each fit by its model, or its penalty where the models are alike."""
-    names = [type(fit.model).__name__ for fit in fits]
-    counts = Counter(names)
-    for k, fit in enumerate(fits):
-        if counts[names[k]] > 1 and isinstance(fit, PenalizedResults):
-            names[k] = type(fit.problem.penalty).__name__
-    distinct = len(set(names)) == len(names)
-    return names if distinct else [f"({k}) {name}" for k, name in enumerate(names, 1)]

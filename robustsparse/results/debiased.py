@@ -1,21 +1,26 @@
 """The tests and intervals of a penalised fit."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats, Ints
+from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.checks import check_level
 from robustsparse.inference.debiasing import weigh
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.mfdr import local_rates
 from robustsparse.inference.quadratic import Point
 from robustsparse.records import lazy, record
+from robustsparse.report.summary import Facts
 from robustsparse.results.base import coefficient_frame
+from robustsparse.results.effects import Joint, spare_columns
 from robustsparse.results.evidence import (
+    search_facts,
     signal_frame,
     term_frame,
+    variance_facts,
 )
 from robustsparse.results.selection import SelectionResults
 from robustsparse.results.stability import Stability, assess_stability
@@ -169,10 +174,66 @@ class DebiasedResults(SelectionResults):
         evidence, shown = self._evidence, self._reported()
         statistic = "t" if np.isfinite(evidence.df).any() else "z"
         frame = coefficient_frame(self, alpha, statistic)[shown]
-        differs = evidence.n_searched or self.problem.bounds is not None
-        if differs and self.debiased.notna().any():
+        if self._is_debiased and self.debiased.notna().any():
             frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
         return frame
+
+    @property
+    def _tested(self) -> Self:
+        return self
+
+    @property
+    def _is_debiased(self) -> bool:
+        """Whether the tests are of other estimates than `params`."""
+        return bool(self._evidence.n_searched) or self.problem.bounds is not None
+
+    def _estimate_jointly(self, columns: Ints) -> list[Joint]:
+        evidence, idle = self._joint_evidence, np.zeros(columns.size, bool)
+        if not np.isin(columns, evidence.columns).all():
+            # A curve needs all of its columns, also those that the penalty left out.
+            evidence = self._weigh_with(columns, idle)
+        if not evidence.aliases.keys().isdisjoint(columns.tolist()):
+            idle = spare_columns(self.model.design, columns)
+            evidence = self._weigh_with(columns, idle) if idle.any() else evidence
+        if evidence.correlation is None:
+            return []
+        place = pd.Index(evidence.columns).get_indexer(columns)
+        is_known = (place >= 0) & ~np.isin(columns, list(evidence.aliases))
+        missing = np.where(idle, 0.0, np.nan)
+        every = np.arange(evidence.errors.shape[1]).reshape(
+            -1, evidence.columns.size + 1
+        )
+        return [
+            Joint(
+                np.where(is_known, evidence.estimates[0, own], missing),
+                np.where(is_known, evidence.errors[0, own], missing),
+                evidence.correlation[np.ix_(own, own)],
+                evidence.df[0, own],
+            )
+            for own in every[:, place + 1]
+        ]
+
+    def _weigh_with(self, columns: Ints, idle: Bools) -> Evidence:
+        """Return the evidence with these columns too, in a model without the idle."""
+        weights, shown = self.problem.penalty_weights.copy(), self._shown_columns.copy()
+        weights[columns[idle]], shown[columns] = np.inf, True
+        problem = replace(self.problem, penalty_weights=weights)
+        wider = replace(self.refit_of or self, path=replace(self.path, problem=problem))
+        vars(wider)["_shown_columns"] = (
+            shown & problem.allowed & ~problem.matrix.constant
+        )
+        return wider._weigh()
+
+    def _method_facts(self) -> Facts:
+        """Return the summary's facts on how the tests were made."""
+        evidence, clusters = self._evidence, (self.refit_of or self)._clusters
+        if evidence.errors.shape[1] == 1 or np.isnan(evidence.errors[0]).all():
+            return []
+        n_clusters = 0 if clusters is None else np.unique(clusters).size
+        return [
+            *variance_facts(self.path.settings.cov_type, n_clusters),
+            *search_facts(evidence, is_bounded=self.problem.bounds is not None),
+        ]
 
     @property
     def _clusters(self) -> Ints | None:

@@ -1,5 +1,8 @@
 """How a summary lays out and explains the evidence on a penalised fit."""
 
+from collections.abc import Container
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -7,19 +10,13 @@ from robustsparse.arrays import Bools
 from robustsparse.data.messages import count, listing, show
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.sandwich import TermTest
-from robustsparse.report.summary import Table
+from robustsparse.inference.signals import Signal
+from robustsparse.report.summary import Facts, Table
 
-MEMBERS_LISTED, NOTES_OF_A_KIND = 4, 3
+ALIASES_NOTED = 3
+SETS_TITLE = "Effects that the data cannot pin on one column; coef is the lead's alone"
+VARIANCES = {"robust": "robust", "HC3": "plain sandwich", "nonrobust": "classical"}
 WIDE_RIDGE_NOTE = "There are no tests: a ridge keeps more columns than there are rows."
-VARIANCES = {
-    "robust": "robust to unequal variance (at least HC2 and the classical error)",
-    "HC3": "the plain sandwich",
-    "nonrobust": "classical: they assume independent rows with the model's variance",
-}
-CLUSTERED = {
-    "robust": "clustered on {} (at least CR2 and the classical error)",
-    "HC3": "the plain sandwich, clustered on {}",
-}
 
 
 def evidence_tables(
@@ -33,20 +30,18 @@ def evidence_tables(
         return [Table(frame=frame)]
     test = next((name for name in frame if name.startswith("P>")), "P>|z|")
     header = f"adj. {test}" if evidence.n_searched else test
-    signals = sorted(evidence.signals, key=lambda signal: signal.pvalue)
-    # A column that separates rows has no test but that of its signal.
-    shared = [s for s in signals if s.members.size > 1 or np.isnan(s.estimate)]
-    labels = [f"set {k}" for k in range(1, len(shared) + 1)]
+    shared = shared_signals(evidence)
+    sets = set_frame(shared, names, header)
     starred, see = (
         frame.reindex(columns=[test])[test].to_numpy() < 0.05,
         dict[int, str](),
     )
-    for label, signal in reversed(list(zip(labels, shared, strict=True))):
+    for label, signal in reversed(list(zip(sets.index, shared, strict=True))):
         (rows,) = (
             frame.index.isin(names[signal.members]) & ~starred & ~is_free
         ).nonzero()
         see |= dict.fromkeys(rows.tolist(), label)
-    leads = frame.index.isin(names[[signal.members[0] for signal in signals]])
+    leads = frame.index.isin(names[[s.members[0] for s in evidence.signals]])
     table = Table(
         frame=frame.rename(columns={test: header}),
         pinned=np.flatnonzero(is_free | leads).tolist(),
@@ -54,24 +49,41 @@ def evidence_tables(
     )
     if not shared:
         return [table]
+    return [table, Table(frame=sets, title=SETS_TITLE, max_rows=None)]
+
+
+def shared_signals(evidence: Evidence) -> list[Signal]:
+    """Return the signals that no row of the coefficients shows, the clearest first."""
+    return [
+        signal
+        for signal in sorted(evidence.signals or [], key=lambda signal: signal.pvalue)
+        if signal.members.size > 1
+        or signal.members[0] not in evidence.columns
+        # A column that separates rows has no test but that of its signal.
+        or np.isnan(signal.estimate)
+    ]
+
+
+def set_frame(
+    signals: list[Signal], names: pd.Index, test: str, first: int = 1
+) -> pd.DataFrame:
+    """Tabulate some signals as numbered sets, with their p-values under `test`."""
+    others = (tuple(names[signal.members[1:]].tolist()) for signal in signals)
     sets = {
-        "lead": [str(names[signal.members[0]]) for signal in shared],
-        "coef": [signal.estimate for signal in shared],
-        "std err": [signal.error for signal in shared],
-        header: [signal.pvalue for signal in shared],
-        "or": [
-            listing(names[s.members[1:]], MEMBERS_LISTED, spell=str) for s in shared
-        ],
+        "lead": [str(names[signal.members[0]]) for signal in signals],
+        "coef": [signal.estimate for signal in signals],
+        "std err": [signal.error for signal in signals],
+        test: [signal.pvalue for signal in signals],
+        "or": np.fromiter(others, object),
     }
-    title = "Sets with an effect that the data cannot assign; coef is the lead's alone"
-    listed = pd.DataFrame(sets, labels).dropna(axis=1, how="all")
-    return [table, Table(frame=listed, title=title, max_rows=None)]
+    labels = [f"set {k}" for k in range(first, first + len(signals))]
+    return pd.DataFrame(sets, labels).dropna(axis=1, how="all")
 
 
 def evidence_notes(
-    evidence: Evidence, names: pd.Index, cov_type: str, n_clusters: int
+    evidence: Evidence, names: pd.Index, n_clusters: int, twins: Container[Any] = ()
 ) -> list[str]:
-    """Return sentences on what is withheld, on aliases, and on the method."""
+    """Return sentences on what is withheld, and on aliases other than `twins`."""
     notes = _withheld(evidence, names, n_clusters)
     if evidence.errors.shape[1] == 1:
         return ["No column was selected.", *notes]
@@ -79,25 +91,28 @@ def evidence_notes(
         return notes or [
             "There are no standard errors: the data cannot fix the coefficients."
         ]
-    notes += _aliases(evidence, names)
-    if evidence.n_searched:
-        route = (
-            "in the model of all columns" if evidence.is_full else "by double selection"
-        )
-        route = "as they were when saved" if evidence.signals is None else route
-        notes.append(
-            f"Estimates are debiased {route}, and the p-values of penalised columns "
-            f"are adjusted for searching {count(evidence.n_searched, 'column')}."
-        )
-    return [*notes, variance_note(cov_type, n_clusters)]
+    return notes + _aliases(evidence, names, twins)
 
 
-def variance_note(cov_type: str, n_clusters: int) -> str:
-    """Return the sentence that names the kind of standard error."""
+def variance_facts(cov_type: str, n_clusters: int) -> Facts:
+    """Return the facts that name the kind of standard error."""
     kind = VARIANCES[cov_type]
-    if n_clusters and cov_type in CLUSTERED:
-        kind = CLUSTERED[cov_type].format(count(n_clusters, "cluster"))
-    return f"Standard errors are {kind}."
+    if not n_clusters or cov_type == "nonrobust":
+        return [("Standard errors", kind)]
+    return [("Standard errors", f"{kind}, clustered"), ("Clusters", n_clusters)]
+
+
+def search_facts(evidence: Evidence, *, is_bounded: bool) -> Facts:
+    """Return the facts on how the tests allow for a search among the columns."""
+    facts: Facts = [("Tests", "ignore the bounds")] * is_bounded
+    if not evidence.n_searched:
+        return facts
+    route = "the full model" if evidence.is_full else "double selection"
+    return [
+        ("Debiased by", None if evidence.signals is None else route),
+        ("P adjusted for", count(evidence.n_searched, "column")),
+        *facts,
+    ]
 
 
 def fragile_notes(names: pd.Index, n_clusters: int) -> list[str]:
@@ -107,7 +122,7 @@ def fragile_notes(names: pd.Index, n_clusters: int) -> list[str]:
         return []
     return [
         f"There is no test of {listing(names)}: the estimate rests on one or two "
-        f"{units}."
+        f"{units}. Merge rare levels, or check those rows."
     ]
 
 
@@ -145,29 +160,23 @@ def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]
     return notes + fragile_notes(names[list(evidence.fragile)], n_clusters)
 
 
-def _aliases(evidence: Evidence, names: pd.Index) -> list[str]:
-    """Name the columns that together replace a clear effect, or any selected column."""
-    notes, told = [], set[int]()
+def _aliases(evidence: Evidence, names: pd.Index, twins: Container[Any]) -> list[str]:
+    """Name the columns that exactly replace a clear effect, or any selected column."""
+    notes, told = [], {j for j in evidence.aliases if names[j] in twins}
     for signal in evidence.signals or ():
-        if signal.stand_ins.size:
-            lead, others = (
-                show(names[signal.members[0]]),
-                listing(names[signal.stand_ins]),
-            )
+        lead, others = names[signal.members[0]], names[signal.stand_ins]
+        if signal.aliased and others.size and lead not in twins:
             notes.append(
-                f"{lead} is exactly aliased with {others}, so the effect may be theirs."
-                if signal.aliased
-                else f"The effect of {lead} may belong to {others}, which predict it."
+                f"{show(lead)} is exactly aliased with {listing(others)}, so the "
+                "effect may be theirs."
             )
         told.update(signal.members.tolist())
-    if len(notes) > NOTES_OF_A_KIND:
-        notes[NOTES_OF_A_KIND:] = [
-            "Other sets are of the same kind; signals has them all."
-        ]
+    if len(notes) > ALIASES_NOTED:
+        notes[ALIASES_NOTED:] = ["Other sets are aliased too; signals has them all."]
     if rest := [j for j in evidence.aliases if j not in told]:
         partners = listing(names[evidence.aliases[rest[0]]])
         notes.append(
             f"Aliased columns have no test of their own: {listing(names[rest])}. The "
-            f"first follows from {partners}, up to a constant."
+            f"first follows from {partners}, up to a constant, so drop one of these."
         )
     return notes

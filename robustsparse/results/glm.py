@@ -13,6 +13,7 @@ from robustsparse.losses.families.family import Family
 from robustsparse.losses.registry import FAMILIES
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
+from robustsparse.results.calibration import ClassifierResults
 from robustsparse.results.likelihood import LikelihoodResults
 from robustsparse.results.path import PenalizedPath
 
@@ -40,7 +41,7 @@ class PenalizedGLMPath(PenalizedPath):
 
 
 @record
-class PenalizedGLMResults(LikelihoodResults):
+class PenalizedGLMResults(LikelihoodResults, ClassifierResults):
     """A penalised GLM fit. Weights count as if their mean were one."""
 
     def predict(
@@ -195,5 +196,10 @@ class PenalizedGLMResults(LikelihoodResults):
         df = self._by_given_row[2].sum() - self._n_params
         if not (dispersion := self.pearson_chi2 / max(df, 1)) > OVERDISPERSED:
             return notes
+        if (
+            self.model.family == "binomial"
+            and self.path.settings.cov_type != "nonrobust"
+        ):
+            return notes  # The errors allow for it, and the facts count the clusters.
         note = self._loss.overdispersion_note(dispersion, self.model.design.has_totals)
         return [*notes, note] if note else notes

@@ -7,11 +7,11 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
-from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.records import Removed, lazy, record
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.aliased import FullRankResults
+from robustsparse.results.flag_notes import outlier_notes
 from robustsparse.results.outlier_map import (
     MappedResults,
     RobustInfluence,
@@ -20,17 +20,14 @@ from robustsparse.results.outlier_map import (
 )
 from robustsparse.results.wald import MMResults, WaldResults
 from robustsparse.robust.outliers.errors import wald_errors
-from robustsparse.robust.outliers.mm import fit_mm
+from robustsparse.robust.outliers.mm import MMFit, fit_mm
 from robustsparse.robust.outliers.refit import (
-    CUTOFF,
     Refit,
     fit_rows,
     leverages,
     reweight,
 )
 from robustsparse.robust.outliers.scale import raw_scale
-
-OUTLIERS_LISTED = 12
 
 
 @record
@@ -53,6 +50,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
     # Whether the objective sums the covered residuals' squares, and the option's name.
     _summed: ClassVar[bool] = False
     _option: ClassVar[str] = "q"
+    _is_raw = True
 
     @property
     def objective(self) -> float:
@@ -113,17 +111,17 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         if not fit.converged:
             warn("The MM fit did not converge; use `reweighted`.", ConvergenceWarning)
         fit = replace(fit, df_resid=self.nobs - self._coef.size)
-        return MMResults(**self._wald_fields(fit))
+        capped = isinstance(fit, MMFit) and fit.scale_capped and fit.scale > 0
+        return MMResults(**self._wald_fields(fit), scale_capped=capped)
 
     def _held_out_errors(self) -> tuple[Floats, Floats]:
         """Widen the residuals by as much as leaving a row out moves the refit's."""
         errors, counts = self._reweighted_with_rows._held_out_errors()
         return errors + self._reweighted.linear - self.linear, counts
 
-    def _coefficient_label(self) -> str:
-        return (
-            "Coefficient of the raw fit\n(report fit.reweighted, which has intervals)"
-        )
+    @property
+    def _efficient(self) -> WaldResults:
+        return self._reweighted
 
     def _headline(self) -> Facts:
         return [
@@ -139,6 +137,7 @@ class HighBreakdownResults(MappedResults, FullRankResults):
             ("Objective", self.objective),
             ("Scale", self.scale),
             ("Outliers", len(self.outliers)),
+            *self._reweighted._method_facts(),
         ]
 
     def _tables(self, alpha: float) -> list[Table]:
@@ -152,19 +151,12 @@ class HighBreakdownResults(MappedResults, FullRankResults):
         ]
 
     def _notes(self) -> list[str]:
+        notes = outlier_notes(self.outliers, is_exact=self.scale == 0)
         if self.scale == 0:
-            notes = [
+            notes.append(
                 "Exact fit: the outliers are all the rows off the fitted plane, and "
                 "the others leave no noise for standard errors or tests."
-            ]
-        else:
-            notes = [
-                f"Outliers lie over {CUTOFF} standard deviations from the reweighted "
-                "fit, whose standard errors allow for their removal."
-            ]
-        if len(self.outliers):
-            listed = listing(self.outliers, OUTLIERS_LISTED, spell=str)
-            notes.append(f"Outlying rows: {listed}.")
+            )
         return [*notes, *self._reweighted._notes()]
 
     @lazy

@@ -27,15 +27,12 @@ class LeastTrimmedSquaresResults(HighBreakdownResults, BoundedResults):
 
     def _facts(self) -> Facts:
         facts = super()._facts()
-        return self._with_proof(facts) if self.method == "exact" else facts
+        if self.method == "exact":
+            return self._with_proof(facts)
+        is_searched = self.problem.keep < self.nobs and not self.exact_fit
+        search = f"best of {self.n_starts:,} starts, not proven"
+        return [*facts, ("Raw fit", search if is_searched else None)]
 
     def _notes(self) -> list[str]:
-        keep = self.problem.keep
-        note = f"The raw fit minimises the sum of the {keep:,} least squared residuals."
-        if self.method == "exact":
-            return [note, self._what_is_proven(), *super()._notes()]
-        if keep < self.nobs and not self.exact_fit:
-            note += (
-                f" It is the best from {self.n_starts:,} starts, not a proven optimum."
-            )
-        return [note, *super()._notes()]
+        proof = [self._what_is_proven()] if self.method == "exact" else []
+        return [*proof, *super()._notes()]

@@ -1,7 +1,7 @@
 """What the results of the generalised linear and Cox models share."""
 
 from dataclasses import replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,14 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
 from robustsparse.data.messages import listing
+from robustsparse.data.naming import Labels
 from robustsparse.exceptions import warn
 from robustsparse.inference.separation import runaway_columns
 from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.records import lazy, record
-from robustsparse.report.summary import Table
+from robustsparse.report.summary import Summary, Table
+from robustsparse.report.tables import P_VALUES
+from robustsparse.results.estimates import draw_estimates
 from robustsparse.results.penalized import PenalizedResults
 
 # The search for runaway coefficients holds this many entries of columns at most.
@@ -34,9 +37,41 @@ class LikelihoodResults(PenalizedResults):
         frame[f"[{alpha / 2:g}"], frame[f"{1 - alpha / 2:g}]"] = _ratio(limits)
         return frame
 
+    def plot_ratios(
+        self,
+        alpha: float = 0.05,
+        *,
+        standardize: bool = False,
+        label: str = "",
+        labels: Labels = None,
+        max_rows: int = 30,
+        ax: Any = None,
+    ) -> Any:
+        """Draw a forest plot of the ratios and their intervals, and return the figure.
+
+        A spline's columns are left out, since only `plot_effect` makes sense of them.
+
+        Parameters
+        ----------
+        alpha, standardize, label, labels, max_rows, ax
+            As in `plot_coefficients`.
+        """
+        return draw_estimates(
+            {label: self},
+            alpha,
+            ratios=True,
+            standardize=standardize,
+            labels=labels,
+            max_rows=max_rows,
+            ax=ax,
+        )
+
     def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
-        frame = super()._coefficient_frame(alpha)
+        frame, ratios = super()._coefficient_frame(alpha), self.ratios(alpha)
         frame.insert(1, self._ratio_name, self._ratios)
+        for place, end in enumerate(ratios.columns[1:], 2):
+            if end in frame:
+                frame.insert(place, f"ratio {end}", ratios[end])
         return frame
 
     @lazy
@@ -95,20 +130,32 @@ class LikelihoodResults(PenalizedResults):
                 "one observation. If they count observations, pass them as "
                 "freq_weights."
             )
-        if not np.isnan(self._evidence.errors[0, 1:]).all():
-            notes.append(
-                f"Intervals are for coef, the log {self._ratio_name}; ratios() "
-                "has those of the ratio."
-            )
         return [*notes, *super()._notes()]
 
     def _tables(self, alpha: float) -> list[Table]:
-        # Beside a ratio, a bare interval would be read as the ratio's.
-        lower = f"[{alpha / 2:g}"
-        return [
-            replace(table, frame=table.frame.rename(columns={lower: f"coef {lower}"}))
-            for table in super()._tables(alpha)
-        ]
+        tables = super()._tables(alpha)
+        return [replace(t, frame=self._ratios_first(t.frame)) for t in tables]
+
+    def _ratios_first(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Lead with each ratio, its own interval and its test, and then the logs."""
+        if self._ratio_name not in frame:
+            return frame
+        ends = [name for name in frame if name.startswith("ratio ")]
+        plain = {name: name.removeprefix("ratio ") for name in ends}
+        ratios = [self._ratio_name, *plain.values()]
+        frame = frame.drop(columns=ratios[1:]).rename(columns=plain)
+        frame.loc[list(map(self.model.design.naming.is_basis, frame.index)), ratios] = (
+            np.nan
+        )
+        start = frame.columns.get_loc("coef")
+        first = [*frame.columns[:start], *ratios, *(n for n in frame if n in P_VALUES)]
+        return frame[[*first, *frame.columns.drop(first)]]
+
+    def _summary_at(self, alpha: float) -> Summary:
+        # A file may hold a summary whose intervals were for the logs, and said so.
+        summary = super()._summary_at(alpha)
+        notes = [n for n in summary.notes if not n.startswith("Intervals are for coef")]
+        return replace(summary, notes=notes)
 
 
 def _ratio(coefs: Floats) -> Floats:

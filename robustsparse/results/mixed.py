@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.linalg.blas import dnrm2
 
 from robustsparse.arrays import Floats
-from robustsparse.data.messages import count, listing
+from robustsparse.data.messages import count
 from robustsparse.exceptions import warn
 from robustsparse.genomics.recipe import panel_of
 from robustsparse.inference.evidence import Evidence
@@ -306,26 +306,25 @@ class PenalizedMixedLMResults(PenalizedResults):
             source, name = "given kinship", "Heritability"
         return [
             ("Random effect", source),
+            ("Variances by", self._variance_method()),
             (name, share),
             ("Residual heritability", None if residual == share else residual),
             ("CV R-squared", self.rsquared_cv),
             *super()._fit_facts(),
         ]
 
+    def _variance_method(self) -> str | None:
+        estimate = self._loss.estimate
+        if self._loss.effect.beside == "all" or not estimate.beside.size:
+            return "REML" if estimate.known else None
+        return f"REML, beside {count(estimate.beside.size, 'column')}"
+
     def _notes(self) -> list[str]:
-        estimate, names = self._loss.estimate, self.model.design.names
-        if not estimate.known:
-            note = (
-                "The data cannot tell a random effect from the error, so the fit has "
-                "none."
-            )
-        elif self._loss.effect.beside == "all" or not estimate.beside.size:
-            note = "The random effect's variance is estimated by REML."
-        else:
-            note = (
-                "The random effect's variance is estimated by REML, beside the clear "
-                f"effects of {listing(names[estimate.beside], 3)}."
-            )
+        if self._loss.estimate.known:
+            return super()._notes()
+        note = (
+            "The data cannot tell a random effect from the error, so the fit has none."
+        )
         return [*super()._notes(), note]
 
 

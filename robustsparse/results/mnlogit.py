@@ -9,7 +9,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
 from robustsparse.checks import check_level
-from robustsparse.data.messages import count, listing
+from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
 from robustsparse.inference.classes.models import ClassModel, read_columns
 from robustsparse.inference.classes.table import weigh_classes
@@ -18,19 +18,17 @@ from robustsparse.inference.sandwich import TermTest
 from robustsparse.losses.multinomial import Multinomial
 from robustsparse.path.classes.convexity import is_locally_convex
 from robustsparse.records import lazy, record
-from robustsparse.report.plots.coefficients import plot_coefficients
 from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import check_prediction, has_new_rows
+from robustsparse.results.calibration import ClassifierResults
 from robustsparse.results.diagnostics import Influence, measure_class_influence
 from robustsparse.results.evidence import (
     WIDE_RIDGE_NOTE,
     evidence_tables,
     signal_frame,
-    variance_note,
 )
 from robustsparse.results.mnlogit_path import class_index
-from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.penalized_summary import caveats
 from robustsparse.results.prediction import ClassPrediction
 from robustsparse.results.variants import (
@@ -45,7 +43,7 @@ LARGEST_SEARCH = 2e9
 
 
 @record
-class PenalizedMNLogitResults(PenalizedResults):
+class PenalizedMNLogitResults(ClassifierResults):
     """A penalised fit of several classes. Weights count as if their mean were one.
 
     What other fits give as a Series is here a frame, with a column for each class.
@@ -195,27 +193,6 @@ class PenalizedMNLogitResults(PenalizedResults):
         )
         return frame[self._reported().repeat(self.classes.size)]
 
-    def plot_coefficients(
-        self, alpha: float = 0.05, *, max_rows: int = 30, ax: Any = None
-    ) -> Any:
-        """Draw the selected columns' coefficients by class, and return the figure.
-
-        Parameters
-        ----------
-        alpha : float
-            The intervals' level is ``1 - alpha``.
-        max_rows : int
-            Of more coefficients than this, draw the largest.
-        ax : Axes, optional
-        """
-        frame = self.summary_frame(alpha)
-        frame = frame[frame.index.get_level_values(0) != self.model.design.intercept]
-        coefs = frame["coef"].set_axis([f"{j}: {k}" for j, k in frame.index])
-        label = f"Coefficient, with {100 * (1 - alpha):g}% interval"
-        return plot_coefficients(
-            coefs, frame.to_numpy()[:, -2:], max_rows=max_rows, xlabel=label, ax=ax
-        )
-
     def plot_diagnostics(self, *, ax: Any = None) -> Any:
         """Draw four views of the quantile residuals, and return the figure.
 
@@ -260,7 +237,8 @@ class PenalizedMNLogitResults(PenalizedResults):
         if not (shown := self._reported()).any():
             return []
         coefs = self.params[shown].set_axis(map(str, self.classes), axis=1)
-        tables = [Table(frame=coefs, title="Coefficients by class")]
+        centred = ", which sum to zero" * (self.problem.bounds is None)
+        tables = [Table(frame=coefs, title=f"Coefficients by class{centred}")]
         tests, evidence, design = self.joint_tests, self._evidence, self.model.design
         if tests["pvalue"].notna().any():
             tests = tests.set_axis(["F", "df", "df denom", "P>F"], axis=1)
@@ -281,11 +259,6 @@ class PenalizedMNLogitResults(PenalizedResults):
             return [*notes, WIDE_RIDGE_NOTE]
         if not evidence.columns.size:
             return [*notes, "No column was selected."]
-        unless = "" if self.problem.bounds is None else ", unless they meet a bound"
-        notes.append(
-            f"Coefficients sum to zero over the classes{unless}; summary_frame() has "
-            "their errors and intervals."
-        )
         if evidence.separating:
             separating = listing(design.names[list(evidence.separating)])
             notes.append(
@@ -295,15 +268,7 @@ class PenalizedMNLogitResults(PenalizedResults):
         if evidence.aliases:
             aliased = listing(design.names[list(evidence.aliases)])
             notes.append(f"Aliased columns have no test of their own: {aliased}.")
-        if evidence.n_searched:
-            beside = "all others" if evidence.is_full else "those of a double selection"
-            notes.append(
-                f"Each column is tested beside {beside}, and the p-values of penalised "
-                "ones are adjusted for searching "
-                f"{count(evidence.n_searched, 'column')}."
-            )
-        notes += relatedness_notes(self.model, design.n_clusters)
-        return [*notes, variance_note(self.path.settings.cov_type, design.n_clusters)]
+        return notes + relatedness_notes(self.model, design.n_clusters)
 
     @lazy
     def _weighed(self) -> tuple[Evidence, Floats]:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
+from robustsparse.data.naming import Labels
 from robustsparse.fitting import Settings, polish
 from robustsparse.inference.mfdr import path_rates
 from robustsparse.path.convexity import is_convex
@@ -149,7 +150,12 @@ class PenalizedPath(ShortRepr):
         return self._predict(new, which, {"offset": offset, "genotypes": genotypes})
 
     def plot(
-        self, *, alpha: float | None = None, max_labels: int = 10, ax: Any = None
+        self,
+        *,
+        alpha: float | None = None,
+        max_labels: int = 10,
+        labels: Labels = None,
+        ax: Any = None,
     ) -> Any:
         """Draw the standardised coefficients against alpha, and return the figure.
 
@@ -162,6 +168,8 @@ class PenalizedPath(ShortRepr):
             An alpha to mark.
         max_labels : int
             How many of the largest coefficients to name.
+        labels : mapping, optional
+            The text to print for a name, as in `Results.summary`.
         ax : Axes, optional
         """
         return plot_path(
@@ -171,6 +179,7 @@ class PenalizedPath(ShortRepr):
             convex=self.convex,
             chosen=alpha,
             max_labels=max_labels,
+            spell=self.model.design.naming.labelled(labels).column,
             ax=ax,
         )
 

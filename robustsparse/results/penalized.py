@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.data.naming import Labels
 from robustsparse.fitting import solve_folds
 from robustsparse.path.problem import Problem
 from robustsparse.records import lazy, record
@@ -30,7 +31,7 @@ from robustsparse.results.variants import (
     relatedness_notes,
     table_with_variants,
 )
-from robustsparse.tuning.held_out import predict_held_out
+from robustsparse.tuning.held_out import Fold, predict_held_out
 
 
 @record
@@ -56,17 +57,21 @@ class PenalizedResults(DebiasedResults):
         means = means @ sums / np.where(tests, tests, np.nan)
         return self._by_row(means[..., design.given_row])
 
-    def plot_path(self, *, max_labels: int = 10, ax: Any = None) -> Any:
+    def plot_path(
+        self, *, max_labels: int = 10, labels: Labels = None, ax: Any = None
+    ) -> Any:
         """Draw the path with this fit's alpha marked, and return the figure.
 
         Parameters
         ----------
         max_labels : int
             How many of the largest coefficients to name.
+        labels : mapping, optional
+            The text to print for a name, as in `Results.summary`.
         ax : Axes, optional
         """
         alpha = (self.refit_of or self).alpha
-        return self.path.plot(alpha=alpha, max_labels=max_labels, ax=ax)
+        return self.path.plot(alpha=alpha, max_labels=max_labels, labels=labels, ax=ax)
 
     def plot_cv(self, *, ax: Any = None) -> Any:
         """Draw the tuning score against alpha, and return the figure.
@@ -103,16 +108,16 @@ class PenalizedResults(DebiasedResults):
         """The problem whose rows are those of the data."""
         return self.problem
 
+    def _folds(self) -> list[Fold]:
+        """Return the folds' fits at this alpha, which are solved now if need be."""
+        if self.tuning and self.tuning.n_folds:
+            return self.tuning.folds
+        alphas = self.path.down_to((self.refit_of or self).alpha)
+        return solve_folds(self.problem, self.model.design, alphas, self.path.settings)
+
     def _held_out(self) -> tuple[Ints, Floats, Floats]:
         """Return held-out rows, their counts and their linear predictors."""
-        if self.tuning and self.tuning.n_folds:
-            folds = self.tuning.folds
-        else:
-            alphas = self.path.down_to((self.refit_of or self).alpha)
-            folds = solve_folds(
-                self.problem, self.model.design, alphas, self.path.settings
-            )
-        return predict_held_out(self._unwhitened_problem, folds)
+        return predict_held_out(self._unwhitened_problem, self._folds())
 
     def _held_out_errors(self) -> tuple[Floats, Floats] | None:
         if self.problem.loss.is_likelihood and not self._errors_are_ratios:
@@ -151,7 +156,7 @@ class PenalizedResults(DebiasedResults):
         convex = self.convex if self.gamma and not self.refit_of else None
         fit = [*self._fit_facts(), ("Locally convex", convex)]
         data += matching_facts(self.model.design)
-        return [*data, *selection_facts(self), *fit, converged]
+        return [*data, *selection_facts(self), *fit, converged, *self._method_facts()]
 
     def _tables(self, alpha: float) -> list[Table]:
         if not (shown := self._reported()).any():
@@ -162,10 +167,12 @@ class PenalizedResults(DebiasedResults):
         return [table_with_variants(table, self.model.design) for table in tables]
 
     def _notes(self) -> list[str]:
-        names, cov_type = self.model.design.names, self.path.settings.cov_type
         clusters = (self.refit_of or self)._clusters
         n_clusters = 0 if clusters is None else np.unique(clusters).size
-        notes = evidence_notes(self._evidence, names, cov_type, n_clusters)
+        twins = (self.refit_of or self).twins
+        notes = evidence_notes(
+            self._evidence, self.model.design.names, n_clusters, twins
+        )
         if self._evidence.columns.size < self.support.size:
             notes = [WIDE_RIDGE_NOTE]
         notes += relatedness_notes(self.model, n_clusters)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.data.messages import listing
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts, Table
+from robustsparse.results.flag_notes import outlier_notes, skew_notes
 from robustsparse.results.leverage_note import leverage_notes
 from robustsparse.results.ols import PenalizedOLSResults
 from robustsparse.results.outlier_map import (
@@ -22,9 +22,7 @@ from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.results.trimmed_path import TrimmedResults
 from robustsparse.results.variants import VariantResults
-from robustsparse.robust.outliers.refit import CUTOFF, inverse_root, leverages
-
-OUTLIERS_LISTED = 20
+from robustsparse.robust.outliers.refit import inverse_root, leverages
 
 Class = TypeVar("Class", bound=type)
 
@@ -118,36 +116,39 @@ class PenalizedLTSResults(MappedResults):
     def _facts(self) -> Facts:
         *data, converged = super()._facts()
         own = [
-            ("Outliers", len(self.outliers)),
+            ("Outliers, left out", len(self.outliers)),
             ("Scale", self.scale),
             ("Rows in the raw fit", self.model.h),
             ("Alpha of the raw fit", self.raw.alpha),
         ]
         known = {label for label, _ in [*data, converged]}
         others = [fact for fact in self.reweighted._facts() if fact[0] not in known]
-        return [*data, *own, *others, converged]
+        return [*data, *own, converged, *others]
 
     def _tables(self, alpha: float) -> list[Table]:
         return self.reweighted._tables(alpha)
 
     def _notes(self) -> list[str]:
-        away = f"over {CUTOFF} standard deviations from it" if self.scale else "off it"
-        note = f"The fit and its statistics leave out the rows that lie {away}"
-        if len(self.outliers):
-            note += f": {listing(self.outliers, OUTLIERS_LISTED)}."
-        else:
-            note += "; there are none."
-        return [note, *self._leverage_notes, *self.reweighted._notes()]
+        notes = outlier_notes(self.outliers, is_exact=self.scale == 0)
+        return [*notes, *self._row_notes, *self.reweighted._notes()]
 
     @property
-    def _leverage_notes(self) -> list[str]:
+    def _tested(self) -> PenalizedOLSResults:
+        return self.reweighted
+
+    @property
+    def _row_notes(self) -> list[str]:
         if self.scale == 0 or not isinstance(self.inliers, np.ndarray):
             return []
         # A group of bad rows may be why a column was not selected, so all are checked.
         matrix = self.model.design.matrix.require_unchanged()
         positions = np.flatnonzero(~matrix.constant)
         predictors = matrix.raw_columns(positions)
-        return leverage_notes(self, self.inliers, predictors, positions)
+        flagged = (self.model.design.endog - self.linear)[~self.inliers]
+        return [
+            *skew_notes(flagged, self.inliers.size),
+            *leverage_notes(self, self.inliers, predictors, positions),
+        ]
 
 
 def standardized_design(fit: PenalizedOLSResults, columns: Floats) -> Floats:

@@ -10,7 +10,7 @@ from robustsparse.results.path import describe_penalty
 
 MOST_TWINS_NAMED = 5
 EDGE_NOTES = {
-    "grid": "The best alpha is the smallest that was tried.",
+    "grid": "The best alpha is the smallest that was tried, so try smaller alphas.",
     "floor": "The largest effect dwarfs the residuals, and weaker ones may be lost in "
     "its rounding error. Leave it unpenalised.",
     "stop": "The best alpha is the last that the paths reached before they ended.",
@@ -45,11 +45,12 @@ def selection_facts(fit: Any) -> Facts:
         return [*facts, ("Tuned by", tuning and tuning.label)]
     rule = "1 SE" if tuning.select == "cv1se" else "best"
     facts.append(("Tuned by", f"CV, {tuning.n_folds} folds, {rule}"))
+    facts.append(("Rows that CV cannot score", tuning.n_unscored or None))
     return facts if fit.refit_of else [*facts, (f"CV {tuning.label}", tuning.score)]
 
 
 def caveats(fit: Any) -> list[str]:
-    """Return sentences on twins, convexity, the grid's edge and convergence."""
+    """Return sentences on twins, bounds, the grid's edge and convergence."""
     original, notes = fit.refit_of or fit, []
     if twins := original.twins:
         named = list(twins.items())[:MOST_TWINS_NAMED]
@@ -58,17 +59,6 @@ def caveats(fit: Any) -> list[str]:
         notes.append(
             f"The data cannot tell a selected column from its exact twins: {pairs}"
             + (f"; and {count(more, 'more column')}, in twins." if more else ".")
-        )
-    if not fit.convex:
-        notes.append(
-            "The objective is not locally convex here, so other selections may fit "
-            "as well. A larger gamma or a ridge part steadies the fit."
-        )
-    if fit.problem.bounds is not None:
-        notes.append(
-            "The slopes have bounds. The debiased estimates, their tests and their "
-            "intervals are those of a model without them, but an interval is "
-            "stretched to hold coef."
         )
     if held := fit.at_bounds.tolist():
         notes.append(
@@ -80,14 +70,14 @@ def caveats(fit: Any) -> list[str]:
             f"The fit leaves out {count(len(wild), 'wild response')}, which so many "
             "columns would have interpolated. Such rows have 0 in weights."
         )
-    if fit.tuning and fit.tuning.at_edge:
-        notes.append(EDGE_NOTES[fit.tuning.at_edge])
-    if fit.tuning and fit.tuning.n_unscored:
-        notes.append(
-            f"Cross-validation did not score {count(fit.tuning.n_unscored, 'row')} "
-            "that the rest of the data cannot predict, as happens with a rare level."
-        )
-    if stop := fit.path.stop or fit.solution.stop:
+    tuning = fit.tuning
+    # A smaller alpha has nothing to add to a fit of every column.
+    has_all = fit.support.size >= np.count_nonzero(~fit.problem.matrix.constant)
+    if tuning and tuning.at_edge and not (has_all and tuning.at_edge == "grid"):
+        notes.append(EDGE_NOTES[tuning.at_edge])
+    # The end of a path does not concern a fit whose tuning turned back before it.
+    is_inside = tuning and not tuning.at_edge and fit.converged
+    if (stop := fit.path.stop or fit.solution.stop) and not is_inside:
         notes.append(f"The path ended early: {stop}.")
     if not fit.converged:
         notes.append(

@@ -1,38 +1,30 @@
 """The results of penalised Cox regression."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.losses.cox.loss import BaselineHazard, CoxLoss
+from robustsparse.data.naming import Labels
+from robustsparse.losses.cox.loss import BaselineHazard
 from robustsparse.losses.cox.survival import raise_to_ties
 from robustsparse.records import lazy, record
-from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.plots.survival import plot_survival
 from robustsparse.report.summary import Facts
 from robustsparse.results.base import check_prediction, has_new_rows
-from robustsparse.results.likelihood import LikelihoodResults
-
-# A cumulative hazard of e^7 already leaves a survival of exactly zero.
-CERTAIN_DEATH = 7.0
+from robustsparse.results.hazards import CERTAIN_DEATH, CheckedHazardsResults
 
 
 @record
-class PenalizedPHRegResults(LikelihoodResults):
+class PenalizedPHRegResults(CheckedHazardsResults):
     """A penalised Cox fit. Weights count as if their mean were one.
 
     `predict` and `fittedvalues` give the hazard relative to a row at the columns'
     training means, since at a row of zeros it can overflow. `llf` is the log partial
     likelihood.
     """
-
-    @lazy
-    def n_events(self) -> int:
-        """The number of rows that end in an event."""
-        return int(self._loss.response @ self._loss.counts)
 
     @lazy
     def concordance(self) -> float:
@@ -44,18 +36,6 @@ class PenalizedPHRegResults(LikelihoodResults):
     def hazard_ratios(self) -> pd.Series:
         """The selected columns' hazard ratios, per unit of each."""
         return self._ratios
-
-    @lazy
-    def resid(self) -> pd.Series:
-        """Martingale residuals: each row's events, less the number expected."""
-        loss = self._loss
-        return self._by_row(loss.score(self.linear - loss.offset) / loss.weights)
-
-    @lazy
-    def resid_deviance(self) -> pd.Series:
-        """Martingale residuals, transformed to be nearly symmetric."""
-        squares = self._loss.deviance(self.linear - self._loss.offset)
-        return self._by_row(np.sqrt(np.maximum(squares, 0))) * np.sign(self.resid)
 
     @lazy
     def baseline_cumulative_hazard(self) -> pd.DataFrame:
@@ -108,6 +88,7 @@ class PenalizedPHRegResults(LikelihoodResults):
         strata: Any = None,
         offset: Any = None,
         selected_only: bool = False,
+        labels: Labels = None,
         ax: Any = None,
     ) -> Any:
         """Draw predicted survival curves, and return the figure.
@@ -119,28 +100,22 @@ class PenalizedPHRegResults(LikelihoodResults):
         ----------
         new, genotypes, strata, offset, selected_only
             As in `predict_survival`.
+        labels : mapping, optional
+            The text to print for the response, or for a curve's row or stratum.
         ax : Axes, optional
         """
         per_row = {"strata": strata, "offset": offset, "genotypes": genotypes}
         check_prediction(new, "mean", per_row)
         if not has_new_rows(new, per_row):
-            labels = self._stratum_labels
-            curves = self._curves(self._stratum_means, np.arange(len(labels)), labels)
+            names = self._stratum_labels
+            curves = self._curves(self._stratum_means, np.arange(len(names)), names)
         else:
             curves = self.predict_survival(new, selected_only=selected_only, **per_row)
-        return plot_survival(curves, xlabel=str(self.model.endog_names), ax=ax)
-
-    def plot_diagnostics(self, *, ax: Any = None) -> Any:
-        """Draw four views of the deviance residuals, and return the figure.
-
-        Parameters
-        ----------
-        ax : Axes or sequence of Axes, optional
-            Fewer than four get the first of the views.
-        """
-        resid, linear = self.resid_deviance, self._by_row(self.linear).to_numpy()
-        plots = ResidualPlots(resid.to_numpy(), resid.index, "Deviance residual")
-        return plots.diagnostics(ax, linear, xlabel="Linear predictor")
+        naming = self.model.design.naming.labelled(labels)
+        curves = curves.set_axis([naming.labels.get(n, n) for n in curves], axis=1)
+        return plot_survival(
+            curves, xlabel=naming.column(self.model.endog_names), ax=ax
+        )
 
     def _facts(self) -> Facts:
         response, rows, *others = super()._facts()
@@ -165,10 +140,6 @@ class PenalizedPHRegResults(LikelihoodResults):
     @property
     def _ratio_name(self) -> str:
         return "hazard ratio"
-
-    @property
-    def _loss(self) -> CoxLoss:
-        return cast(CoxLoss, self.problem.loss)
 
     @lazy
     def _baseline(self) -> BaselineHazard:

@@ -14,6 +14,7 @@ from statsmodels.regression.linear_model import (
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data import Layout, Recipe
+from robustsparse.data.naming import Labels, Naming
 from robustsparse.results.evidence import term_frame
 from robustsparse.results.prediction import interval_ends
 from robustsparse.results.wald import WaldResults
@@ -69,6 +70,16 @@ class ReweightedOLSResults(KeptRowsResults):
     _errors: Errors
     _term_names: pd.Index
     _error_quantiles: Any
+    _naming: Naming
+    _source: str  # The name of the model that flagged the outliers.
+
+    def summary(self, *args: Any, labels: Labels = None, **options: Any) -> Any:
+        """Return statsmodels' summary; `labels` is as in the robust fit's own."""
+        if labels is not None:
+            spell = self._naming.labelled(labels).column
+            options["yname"] = spell(self.model.endog_names)
+            options["xname"] = list(map(spell, self.model.exog_names))
+        return super().summary(*args, **options)
 
     @property
     def pvalues(self) -> Floats:
@@ -186,6 +197,12 @@ def as_statsmodels(fit: WaldResults, root: Floats) -> RegressionResultsWrapper:
     results._error_quantiles, results.cov_type = fit._error_quantiles, fit.cov_type
     results.cov_params_default = fit.cov_params().to_numpy()[np.ix_(fitted, fitted)]
     results.df_resid_inference = np.fmax.reduce(fit.errors.df, initial=1)
-    notes = ["Standard Errors allow for the removal of outliers.", *fit._notes()]
+    results._naming, results._source = design.naming, type(fit.model).__name__
+    kinds = [f"{label}: {value}." for label, value in fit._method_facts()]
+    notes = [
+        "Standard Errors allow for the removal of outliers.",
+        *kinds,
+        *fit._notes(),
+    ]
     results.cov_kwds = {"description": " ".join(notes)}
     return _Labelled(results)

@@ -233,7 +233,7 @@ class SelectionResults(VariantResults):
     def _mean(self, linear: Floats) -> Floats:
         return self.path.inverse_link(linear)
 
-    @property
+    @lazy
     def _shown_columns(self) -> Bools:
         """The selected columns, and any without a penalty that came out as zero."""
         problem, is_free = self.problem, self.problem.penalty_weights == 0

@@ -99,6 +99,8 @@ class TrimmedResults(Results):
     path: TrimmedPath
     step: int
 
+    _is_raw = True
+
     @property
     def alpha(self) -> float:
         """The penalty's strength, on robustly standardised columns."""
@@ -142,7 +144,8 @@ class TrimmedResults(Results):
 
     def _facts(self) -> Facts:
         *data, converged = super()._facts()
-        fit = [("Rows covered", self.model.h), ("Objective", self.objective)]
+        fit: Facts = [("Rows covered", self.model.h), ("Objective", self.objective)]
+        fit.append(("Status", "best found, not proven"))
         return [*data, *self._selection(), *fit, converged]
 
     def _selection(self) -> Facts:
@@ -150,9 +153,4 @@ class TrimmedResults(Results):
             ("Penalty", describe_penalty(self.path.problem)),
             ("Alpha", self.alpha),
             ("Selected", int(np.count_nonzero(self.slopes))),
-        ]
-
-    def _notes(self) -> list[str]:
-        return [
-            "This is the best fit that a random search found, not a proven optimum."
         ]

@@ -10,6 +10,7 @@ from scipy.special import log_ndtr
 
 from robustsparse.arrays import Floats
 from robustsparse.data import Design
+from robustsparse.data.naming import Labels
 from robustsparse.fitting import solve_unpenalized
 from robustsparse.genomics.recipe import Panel, panel_of
 from robustsparse.genomics.relatives import describe_relatives
@@ -56,7 +57,9 @@ class VariantResults(Results):
             return None
         return self._weights().assign(marginal_pvalue=np.exp(self._log_pvalues()))
 
-    def plot_manhattan(self, *, max_labels: int = 10, ax: Any = None) -> Any:
+    def plot_manhattan(
+        self, *, max_labels: int = 10, labels: Labels = None, ax: Any = None
+    ) -> Any:
         """Draw each variant's own test along the genome, and return the figure.
 
         The heights are from `marginal_pvalue` in `variants`, and the dashed line is at
@@ -67,6 +70,8 @@ class VariantResults(Results):
         ----------
         max_labels : int
             How many of the strongest signals to name.
+        labels : mapping, optional
+            The text to print for a variant, such as its gene.
         ax : Axes, optional
         """
         variants = self._panel("plot_manhattan").variants
@@ -76,6 +81,7 @@ class VariantResults(Results):
             -self._log_pvalues() / np.log(10),
             [members[members >= 0] for members in sets if members.max() >= 0],
             max_labels=max_labels,
+            spell=self.model.design.naming.labelled(labels).column,
             ax=ax,
         )
 

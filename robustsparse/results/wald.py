@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Floats, Ints
 from robustsparse.checks import check_level
 from robustsparse.records import lazy, record
 from robustsparse.report.summary import Facts
 from robustsparse.results.aliased import FullRankResults
-from robustsparse.results.evidence import fragile_notes, term_frame, variance_note
+from robustsparse.results.effects import Joint
+from robustsparse.results.evidence import fragile_notes, term_frame, variance_facts
+from robustsparse.results.flag_notes import skew_notes
 from robustsparse.results.leverage_note import leverage_notes
 from robustsparse.robust.outliers.errors import Errors
+from robustsparse.robust.outliers.mm import MAX_INFLATION
 from robustsparse.robust.outliers.refit import held_out_factors
 
 
@@ -69,6 +72,21 @@ class WaldResults(FullRankResults):
         errors = (self.model.design.endog - self.linear) * factors
         return errors, np.ones(errors.size)
 
+    def _estimate_jointly(self, columns: Ints) -> list[Joint]:
+        own = self.model.design.layout.slope_positions[columns]
+        # A spline that spans the intercept has the same curve without such a column.
+        is_basis = map(self.model.design.naming.is_basis, self.params.index[own])
+        is_spare = self.problem.is_aliased[own] & list(is_basis)
+        errors = np.where(is_spare, 0.0, self.errors.bse[own])
+        units = self.errors.root[:, own] / np.where(errors > 0, errors, np.nan)
+        return [
+            Joint(self.slopes[columns], errors, units.T @ units, self.errors.df[own])
+        ]
+
+    def _method_facts(self) -> Facts:
+        n_clusters = self.model.design.n_clusters
+        return variance_facts(self.cov_type, n_clusters) if self.scale else []
+
     def _notes(self) -> list[str]:
         if self.scale == 0:
             return super()._notes()
@@ -76,13 +94,13 @@ class WaldResults(FullRankResults):
         notes = []
         if isinstance(self.row_weights, np.ndarray):
             fitted = self.row_weights > 0
-            notes = leverage_notes(self, fitted, problem.predictors, problem.positions)
+            notes = skew_notes((design.endog - self.linear)[~fitted], fitted.size)
+            notes += leverage_notes(self, fitted, problem.predictors, problem.positions)
         fragile = self.params.index[self.bse.isna() & ~problem.is_aliased]
         return [
             *notes,
             *super()._notes(),
             *fragile_notes(fragile, design.n_clusters),
-            variance_note(self.cov_type, design.n_clusters),
         ]
 
 
@@ -92,7 +110,15 @@ class MMResults(WaldResults):
 
     Where the reweighted fit keeps or drops each row, this one discounts rows
     smoothly, which loses less on clean data.
+
+    Attributes
+    ----------
+    scale_capped : bool
+        Whether the S estimate's scale was over 1.5 times the reweighted fit's, and so
+        was held to that.
     """
+
+    scale_capped: bool = False
 
     @lazy
     def weights(self) -> pd.Series:
@@ -104,13 +130,21 @@ class MMResults(WaldResults):
 
     def _facts(self) -> Facts:
         rejected = ("Rows with no weight", int((self.row_weights == 0).sum()))
-        return [*super()._facts(), ("Scale", self.scale), rejected]
+        own = [("Loss", "Tukey's bisquare"), ("Scale", self.scale), rejected]
+        return [*super()._facts(), *own, *self._method_facts()]
 
     def _notes(self) -> list[str]:
-        note = "The loss is Tukey's bisquare, at 95% efficiency."
+        notes = []
         if self.scale == 0:
-            note = (
+            notes.append(
                 "Exact fit: the rows off the fitted plane have no weight, and the "
                 "others leave no noise for standard errors or tests."
             )
-        return [note, *super()._notes()]
+        if self.scale_capped:
+            notes.append(
+                f"The scale was capped at {MAX_INFLATION} times the reweighted fit's, "
+                "since so many rows lie far out that they would have regained their "
+                "weight. If they are a heavy tail and not errors, this fit discounts "
+                "more good rows than other MM fits do, so compare it with PenalizedRLM."
+            )
+        return [*notes, *super()._notes()]

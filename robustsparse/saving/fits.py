@@ -100,8 +100,11 @@ class _Writer(NamedTuple):
                 }
             case WaldResults(errors=errors):
                 tests: Any = errors.term_tests
-                return pick(fit, "scale df_resid cov_type") | {
-                    "kind": "mm" if isinstance(fit, MMResults) else "reweighted",
+                is_mm = isinstance(fit, MMResults)
+                return pick(
+                    fit, "scale df_resid cov_type" + " scale_capped" * is_mm
+                ) | {
+                    "kind": "mm" if is_mm else "reweighted",
                     "cov_root": errors.root,
                     "df": errors.df,
                     "term_tests": tests and [test._asdict() for test in tests],
@@ -216,6 +219,8 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
     own: Fields = {"problem": problem, "cov_type": fields["cov_type"]}
     if fields["kind"] in ("reweighted", "mm"):
         tests = fields["term_tests"] and [TermTest(**t) for t in fields["term_tests"]]
+        if "scale_capped" in fields:
+            own["scale_capped"] = fields["scale_capped"]
         return MMResults if fields["kind"] == "mm" else WaldResults, own | {
             "scale": fields["scale"],
             "df_resid": fields["df_resid"],

@@ -4,13 +4,14 @@ from contextlib import suppress
 from dataclasses import fields as fields_of
 from typing import Any, TypeVar
 
+from robustsparse.data.naming import Naming
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.sandwich import TermTest
 from robustsparse.inference.signals import Signal
 from robustsparse.losses.cox.loss import BaselineHazard
 from robustsparse.records import lazy
 from robustsparse.report.summary import Summary, Table
-from robustsparse.saving.fields import Fields
+from robustsparse.saving.fields import Fields, pick
 
 Holder = TypeVar("Holder")
 
@@ -20,12 +21,18 @@ def _fields(record: Any) -> Fields:
 
 
 def _describe_summary(summary: Summary) -> Fields:
-    return _fields(summary) | {"tables": list(map(_fields, summary.tables))}
+    return _fields(summary) | {
+        "tables": list(map(_fields, summary.tables)),
+        "naming": pick(summary.naming, "terms references"),
+    }
 
 
 def _rebuild_summary(fields: Fields) -> Summary:
-    tables: Fields = {"tables": [Table(**table) for table in fields["tables"]]}
-    return Summary(**fields | tables)
+    parts: Fields = {
+        "tables": [Table(**table) for table in fields["tables"]],
+        "naming": Naming(**fields.get("naming", {})),
+    }
+    return Summary(**fields | parts)
 
 
 def _describe_evidence(evidence: Evidence) -> Fields:
@@ -66,6 +73,7 @@ TABLES = {name: name for name in PUBLIC.split()} | {
     "ridge_df": "_ridge_df",
     "mean_by_stratum": "_stratum_means",
     "baseline_hazard": "_baseline",
+    "proportional_hazards": "_usual_hazards_test",
 }
 # How the tables that are not plain data become so, and how they come back.
 CONVERTERS: dict[str, Any] = {

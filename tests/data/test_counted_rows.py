@@ -158,13 +158,13 @@ def test_totals_may_be_two_columns_of_endog(totals, cv):
     assert_allclose(arrays.fit(cv=cv).params, fit.params)
 
 
-def test_overdispersed_totals_get_a_note(totals):
-    def notes(data):
+def test_overdispersed_totals_are_shown_as_clusters(totals):
+    def facts(data):
         fit = rs.PenalizedGLM.from_formula("yes + no ~ a + b", data).fit(alpha=0)
-        return " ".join(fit.summary().notes)
+        return dict(fit.summary().facts)
 
-    assert "clusters" not in notes(totals)
-    assert "clusters" in notes(totals.assign(yes=totals.yes * 9, no=totals.no * 9))
+    assert "Clusters" not in facts(totals)
+    assert "Clusters" in facts(totals.assign(yes=totals.yes * 9, no=totals.no * 9))
 
 
 def test_totals_must_be_counts_of_a_binomial_model(totals):

@@ -30,7 +30,7 @@ def test_no_penalty_gives_the_weighted_least_squares_table(shape, intercept):
 
     exog = sm.add_constant(X) if intercept else X
     assert_same_table(fit, sm.WLS(y - offset, exog, weights).fit(), 1e-4)
-    assert "classical" in fit.summary().notes[-1]
+    assert dict(fit.summary().facts)["Standard errors"] == "classical"
     assert "mfdr" not in fit.summary_frame()
 
 

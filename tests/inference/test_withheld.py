@@ -67,8 +67,9 @@ def test_collinear_noise_gets_honest_errors():
 def test_the_table_has_one_message(shape):
     fit = rs.PenalizedOLS(*simulate(*shape)).fit(0.2)
 
-    assert f"adjusted for searching {shape[1]} columns" in notes(fit)
-    assert "robust to unequal variance" in notes(fit)
+    facts = dict(fit.summary().facts)
+    assert facts["P adjusted for"] == f"{shape[1]} columns"
+    assert facts["Standard errors"] == "robust"
     assert "adj. P>|t|" in str(fit.summary())
     assert "mfdr" not in str(fit.summary())
     assert "mfdr" in fit.summary_frame()
@@ -132,16 +133,6 @@ def test_an_exact_fit_stars_no_rounding_error(alpha, cov_type):
     fit = rs.PenalizedOLS(X[:, 0] - X[:, 1], X).fit(alpha, cov_type=cov_type)
 
     assert list(fit.pvalues.index[fit.pvalues < 0.05]) == ["x1", "x2"]
-
-
-def test_an_interval_beside_a_ratio_names_its_scale():
-    y, X = simulate(120, 4, noise=5)
-
-    fit = rs.PenalizedPHReg(np.exp(y / 5), X).fit(0.05)
-
-    assert "coef [0.025" in fit.summary().as_text()
-    assert "log hazard ratio" in notes(fit)
-    assert "[0.025" in fit.summary_frame()
 
 
 def test_an_empty_selection_says_so():

@@ -100,7 +100,7 @@ def test_every_model_finds_the_effects_with_adaptive_weights(name):
     fit = model.fit(cv=3)
     assert set(fit.support) >= {0, 1, 2, 3}
     assert "adaptive lasso" in str(fit.summary())
-    assert "searching 30 columns" in " ".join(str(fit.summary()).split())
+    assert "P adjusted for: 30 columns" in " ".join(str(fit.summary()).split())
 
 
 def test_a_group_shares_one_adaptive_weight():

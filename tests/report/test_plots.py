@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import robustsparse as rs
 from robustsparse.report.plots.bounds import plot_bounds
-from robustsparse.report.plots.coefficients import plot_coefficients
+from robustsparse.report.plots.coefficients import Dots, plot_estimates
 from robustsparse.report.plots.paths import plot_cv, plot_path
 from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.plots.survival import plot_survival
@@ -25,6 +25,14 @@ HISTORY = pd.DataFrame(
 CV = pd.DataFrame(
     {"alpha": ALPHAS, "gamma": np.nan, "mean": RAMP, "se": 0.1, "n_selected": range(20)}
 )
+
+
+def plot_coefficients(estimates, intervals, ax):
+    frame = pd.DataFrame(intervals, estimates.index, ["lower", "upper"])
+    frame = frame.assign(estimate=estimates, size=estimates, text=frame.index.map(str))
+    return plot_estimates([Dots("", frame)], list(frame.index), xlabel="", ax=ax)
+
+
 PLOTS = {
     "path": lambda ax: plot_path(ALPHAS, np.outer(RAMP, [1, 2, 3]), NAMES, ax=ax),
     "coefficients": lambda ax: plot_coefficients(
@@ -183,3 +191,35 @@ def test_the_legend_leaves_clear_the_point_where_bounds_meet(ax):
     plot_bounds(pd.DataFrame(history), ax=ax).canvas.draw()
 
     assert ax.get_legend().get_window_extent().y0 > ax.transData.transform((2, 1))[1]
+
+
+def assert_apart(labels):
+    boxes = sorted((x.get_window_extent() for x in labels), key=lambda box: box.x0)
+    assert len(boxes) > 1
+    assert all(a.x1 < b.x0 for a, b in itertools.pairwise(boxes))
+
+
+@pytest.mark.parametrize("decades", [0.3, 1, 2, 2.4, 4])
+@pytest.mark.parametrize("inches", [2.4, 3.2, 8])
+def test_alpha_ticks_never_overprint(decades, inches, pyplot):
+    figure, ax = pyplot.subplots(figsize=(inches, 3), layout="constrained")
+    alphas = 0.037 * np.logspace(0, -decades, 20)
+
+    plot_cv(CV.assign(alpha=alphas, n_selected=np.arange(20) * 700), ax=ax)
+    figure.canvas.draw()
+
+    assert_apart(ax.get_xticklabels())
+    assert_apart(ax.child_axes[0].get_xticklabels())
+
+
+@pytest.mark.parametrize("inches", [3, 4.5, 6.4])
+def test_the_outlier_maps_legend_stays_in_the_figure(inches, pyplot):
+    figure, ax = pyplot.subplots(figsize=(inches, 4), layout="constrained")
+    resid, distances = 3 * np.random.default_rng(0).normal(size=(2, 60_000))
+
+    ResidualPlots(resid, range(60_000), cutoff=2.5).outlier_map(ax, abs(distances), 3)
+    figure.canvas.draw()
+
+    box = ax.get_legend().get_window_extent()
+    assert box.x1 <= figure.bbox.x1 and box.y1 <= figure.bbox.y1
+    assert ax.bbox.width > 0.6 * figure.bbox.width

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from robustsparse.report.numbers import format_block, format_value
+from robustsparse.report.numbers import format_block, format_ratio, format_value
 from robustsparse.report.summary import Summary, Table
 
 LATIN_NAMES = [
@@ -157,6 +157,36 @@ def test_latex_compiles_and_a_long_table_stays_on_its_pages(tmp_path):
     assert b"too large" not in log
     for name in ["<b>bold</b>", "R&D &amp; co", "x|y", "=SUM(A1)", "[T.b]", "gene99"]:
         assert name.encode() in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+def test_every_greek_letter_compiles(tmp_path):
+    codes = [*range(0x386, 0x3CF), *range(0x1F00, 0x1FFD)]
+    letters = "".join(c for c in map(chr, codes) if c.isalpha())
+    names = [letters[k : k + 20] for k in range(0, len(letters), 20)]
+    (tmp_path / "fit.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        + summary_of([*names, "CO₂ × m²"]).as_latex()
+        + r"\end{document}",
+        encoding="utf-8",
+    )
+
+    subprocess.check_output(["pdflatex", "-halt-on-error", "fit"], cwd=tmp_path)
+
+
+def test_greek_names_need_only_tex_s_own_fonts():
+    latex = summary_of(["Ηλικία", "ύψος", "ΒΑΡΟΣ", "προϊόν"]).as_latex()
+
+    assert latex.isascii()
+    assert r"$\acute{\upsilon}$$\psi$$o$$\varsigma$" in latex
+
+
+def test_ratios_never_round_to_one_or_to_zero():
+    rng = np.random.default_rng(0)
+    for logs in rng.normal(size=(200, 3)) * 10 ** rng.uniform(-5, 1.3, (200, 1)):
+        printed = np.array(format_ratio(np.exp(logs)), dtype=float)
+
+        assert np.abs(np.log(printed) - logs).max() < 0.06 * np.abs(logs).max()
 
 
 def test_line_breaks_and_terminal_codes_in_a_name_are_spelt_out():

@@ -103,3 +103,64 @@ def test_an_error_stands_under_the_estimate_that_it_belongs_to():
     assert (coef[0], debiased[0], debiased[2]) == ("x", "(debiased)", "")
     ratio = float(debiased[1]) / float(error[1].strip("()"))
     assert ratio == pytest.approx(fit.tvalues["x"], rel=0.05)
+
+
+def test_unnamed_fits_are_headed_by_what_differs():
+    frame = make_frame()
+
+    def headings(*fits):
+        return rs.compare(fits).tables[0].frame.columns.tolist()
+
+    def ols(formula="y ~ x + g", data=frame, alpha=0.1, **options):
+        return rs.PenalizedOLS.from_formula(formula, data, **options).fit(alpha)
+
+    fit, lts = ols(), rs.LeastTrimmedSquares.from_formula("y ~ x", frame).fit()
+    quantiles = [
+        rs.PenalizedQuantReg.from_formula("y ~ x", frame, q=q).fit(0.1 * q)
+        for q in (0.25, 0.75)
+    ]
+
+    assert headings(*quantiles) == ["q = 0.25", "q = 0.75"]
+    assert headings(fit, ols(alpha=0.2)) == ["alpha = 0.1", "alpha = 0.2"]
+    assert headings(fit, ols(gamma=8)) == ["gamma = 3", "gamma = 8"]
+    assert headings(fit, fit.refit()) == ["MCP", "refit"]
+    assert headings(fit, ols("y ~ x + g + s")) == ["base", "+ s"]
+    assert headings(fit, ols("time ~ x + g")) == ["y", "time"]
+    assert headings(fit, ols(data=frame[:50])) == ["n = 83", "n = 50"]
+    assert headings(lts, lts.reweighted, lts.mm) == ["raw", "reweighted", "MM"]
+    assert headings(fit, fit) == ["(1) PenalizedOLS", "(2) PenalizedOLS"]
+    assert headings(fit, *quantiles)[:2] == [
+        "PenalizedOLS",
+        "PenalizedQuantReg, q = 0.25",
+    ]
+
+
+def test_an_effect_that_has_no_star_shows_as_a_set():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 6))
+    x[:, 1] = x[:, 0] + 0.01 * rng.normal(size=100)
+    fit = rs.PenalizedOLS(x[:, 0] + rng.normal(size=100), x).fit(0.3)
+
+    summary = rs.compare({"MCP": fit, "Again": fit}, labels={"x1": "A", "x2": "B"})
+
+    main, sets = summary.tables
+    assert not (fit.pvalues < 0.05).any()
+    assert ["", "set 1", "set 2"] in main.grid().body
+    assert sets.frame["adj. p"].tolist() == fit.signals["pvalue"].tolist() * 2
+    row = sets.grid(summary.naming).body[0]
+    assert (row[1], {row[2], row[-1]}) == ("MCP", {"A", "B"})
+
+
+def test_ratios_stand_over_their_own_intervals():
+    frame = make_frame().astype({"case": int})
+    theirs = smf.logit("case ~ x + g", frame).fit(disp=0)
+    ours = rs.PenalizedGLM.from_formula("case ~ x + g", frame).fit(0)
+
+    table = rs.compare([ours, theirs], ratios=True, alpha=0.1).tables[0]
+
+    for fit, (_, column) in zip([ours, theirs], table.frame.items(), strict=True):
+        logs = [fit.params["x"], *fit.conf_int(0.1).loc["x"]]
+        assert column["x"].iloc[:3].tolist() == pytest.approx(np.exp(logs))
+    assert "odds ratios, with 90% intervals" in table.key
+    with pytest.raises(ValueError, match="OLS are not logarithms"):
+        rs.compare([smf.ols("y ~ x", frame).fit()], ratios=True)

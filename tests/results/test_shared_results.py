@@ -161,7 +161,7 @@ def test_every_plot_takes_axes_and_returns_their_figure(fit, pyplot):
     assert {"plot_coefficients", "plot_diagnostics"} <= set(names)
     for name in names:
         figure, ax = pyplot.subplots()
-        arguments = [NEW] if name == "plot_survival" else []
+        arguments = {"plot_survival": [NEW], "plot_effect": ["s"]}.get(name, [])
 
         assert getattr(fit, name)(*arguments, ax=ax) is figure
         assert ax.has_data()

@@ -51,7 +51,7 @@ def test_every_report_names_them_and_prints_no_nan(model, pyplot):
 
     for each in (fit, fit.mm, fit.reweighted):
         text = " ".join(each.summary().as_text().split())
-        assert ", ".join(ALIASED) in text
+        assert ", ".join(map(repr, ALIASED)) in text
         assert " nan " not in text
     assert "nan" not in rs.compare([fit, fit.mm, fit.reweighted]).as_text()
     fit.plot_diagnostics()

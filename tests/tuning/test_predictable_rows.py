@@ -31,7 +31,7 @@ def test_a_rare_level_with_one_event(loss):
 
     assert {"x1", "x2"} <= set(fit.selected)
     assert 1 <= fit.tuning.n_unscored <= 3
-    assert "did not score" in str(fit.summary())
+    assert "Rows that CV cannot score" in str(fit.summary())
 
 
 @pytest.mark.parametrize("loss", CONTINUOUS)

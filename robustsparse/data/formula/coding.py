@@ -61,7 +61,7 @@ class Coding:
         """
         sources, built = np.array(self.sources, dtype=np.int64), used.copy()
         products = []
-        for parts, own in self._product_columns():
+        for parts, own in self.product_columns():
             if used[own].any():
                 built[own] = True
                 products.append(parts)
@@ -80,12 +80,21 @@ class Coding:
     def columns_of(self, factor: int) -> Ints:
         """Return the columns of the design that depend on one of `factors`."""
         variable = len(self.plain) + factor
-        owns = [
-            own for parts, own in self._product_columns() if variable in dict(parts)
-        ]
+        owns = [own for parts, own in self.product_columns() if variable in dict(parts)]
         return np.concatenate([np.empty(0, np.int64), *owns])
 
-    def _product_columns(
+    def variables_of(self, column: int) -> list[int]:
+        """Return the variables that a column of the design is made of."""
+        own = (parts for parts, columns in self.product_columns() if column in columns)
+        return [*dict(next(own, ()))] or [self.sources[column]]
+
+    def inputs_of(self, variable: int) -> list[Any]:
+        """Return the names of the per-row data that a variable reads."""
+        if variable < len(self.plain):
+            return [self.plain[variable]]
+        return list(dict.fromkeys(self.factors[variable - len(self.plain)].inputs))
+
+    def product_columns(
         self, columns: Ints | None = None
     ) -> Iterator[tuple[tuple[Part, ...], Ints]]:
         """Pair each product with its share of `columns`, by default the design's."""
@@ -118,7 +127,7 @@ class Coding:
         columns = np.zeros((n_dense, len(kept)), dtype)
         places = np.arange(n_dense) if is_sparse else None
         with np.errstate(over="ignore", invalid="ignore"):
-            for parts, own in self._product_columns(places):
+            for parts, own in self.product_columns(places):
                 self._fill(columns[own[0] : own[-1] + 1], parts, block, values)
         if is_sparse:
             halves = [block[:, sources[copied]], scipy.sparse.csc_array(columns.T)]

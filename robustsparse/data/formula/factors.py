@@ -45,6 +45,8 @@ class Factor:
         Its number of columns, if it is numeric.
     row_wise : bool
         False if a row's value was seen to depend on the other rows.
+    span : tuple or None
+        The least, median and greatest value of an expression's one numeric input.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Factor:
     levels: list[Any] | None = None
     width: int = 1
     row_wise: bool = True
+    span: tuple[float, ...] | None = None
 
     @property
     def inputs(self) -> list[Any]:
@@ -124,7 +127,7 @@ class Factor:
         refuse_unusable(kind, self.title)
         if kind == "number":
             columns = self._as_columns(values)
-            self.width = len(columns)
+            self.width, self.span = len(columns), self._find_span(table, kept)
             return columns, None
         if kind == "bool":
             self.levels = [False, True]
@@ -152,6 +155,15 @@ class Factor:
                 f"{len(columns)} in the new data."
             )
         return columns, values
+
+    def _find_span(self, table: ModelFrame, kept: Ints) -> tuple[float, ...] | None:
+        if self.expression is None or len(set(self.inputs)) != 1:
+            return None
+        values = table.read(self.inputs[0], kept)
+        if values.ndim > 1 or kind_of(values) != "number":
+            return None
+        numbers = as_numbers(values, self.title)
+        return tuple(np.quantile(numbers, [0, 0.5, 1], method="lower").tolist())
 
     def _blame_text(self, table: ModelFrame, kept: Ints) -> None:
         """Raise if an input holds numbers as text, the usual cause of a failure."""

@@ -54,6 +54,16 @@ def unpack_coding(packed: dict[str, Any]) -> Coding:
     )
 
 
+def unpack_levels(packed: dict[str, Any]) -> dict[str, list[Any]]:
+    """Return each factor's levels by its name, and restore none of its functions."""
+    factors = [
+        factor.get("fields") or {unpack(key): item for key, item in factor["dict"]}
+        for factor in packed["factors"]
+    ]
+    levels = {unpack(fields["name"]): unpack(fields["levels"]) for fields in factors}
+    return {name: own for name, own in levels.items() if own}
+
+
 def _renamed(
     expression: dict[str, Any], names: dict[str, str] = STATE_NAMES
 ) -> dict[str, Any]:

@@ -122,7 +122,7 @@ class TermCoder:
         levels, contrast = factor.levels or [], self._categorical[variable]
         if contrast is None:
             skip, prefix = (0, "") if full_rank else (1, "T.")
-            return skip, [f"[{prefix}{_spell(level)}]" for level in levels[skip:]]
+            return skip, [f"[{prefix}{spell_level(level)}]" for level in levels[skip:]]
         require_room(len(levels), len(levels), f"The contrast of {factor.name}")
         try:
             coded = code_contrast_matrix(full_rank, levels, contrast)
@@ -136,7 +136,8 @@ class TermCoder:
         return np.array(coded.matrix, dtype=float), list(coded.column_suffixes)
 
 
-def _spell(level: Any) -> str:
+def spell_level(level: Any) -> str:
+    """Return a level as the names of columns spell it."""
     if isinstance(level, bytes):
         return level.decode(errors="backslashreplace")
     return level if isinstance(level, str) else repr(level)

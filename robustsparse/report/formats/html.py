@@ -3,7 +3,7 @@
 import html
 from functools import partial
 
-from robustsparse.report.cells import Grid, Page
+from robustsparse.report.cells import Grid, Indented, Page
 from robustsparse.report.numbers import Number
 
 _TABLE = "border-collapse:collapse;margin:0 0 .7em;table-layout:auto"
@@ -84,6 +84,9 @@ def _note(text: str) -> str:
 
 
 def _escape(text: str) -> str:
+    if isinstance(text, Indented):
+        inner = html.escape(text.removeprefix(text.INDENT))
+        return f'<span style="padding-left:1em">{inner}</span>'
     if not isinstance(text, Number):
         return html.escape(text)
     digits = html.escape(text.rstrip("*")).replace("-", "&minus;").replace("inf", "∞")

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from functools import reduce
 
-from robustsparse.report.cells import Grid, Page, width
+from robustsparse.report.cells import Grid, Indented, Page, width
 from robustsparse.report.numbers import Number
 
 LINE_EMS = 37  # The width of an article's text, in its small font.
@@ -11,22 +12,54 @@ LABEL_EMS = 12  # Longer names wrap, in a table that is short of room.
 LINES_PER_PAGE = 46
 ROWS_PER_PAGE = 36  # Leaves room for the heading, rules and a few notes.
 
-_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _MATH = {"<": "<", ">": ">", "|": "|", "≤": r"\le", "≥": r"\ge", "≈": r"\approx"}
-_MATH |= {"−": "-", "∞": r"\infty", "√": r"\surd"}
+_MATH |= {"−": "-", "∞": r"\infty", "√": r"\surd", "×": r"\times", "≠": r"\ne"}
+_MATH |= {"∆": r"\Delta", "′": "'", "→": r"\to", "⁺": "^+", "⁻": "^-"}
+_MATH |= {digit: f"_{k}" for k, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+_MATH |= {digit: f"^{k}" for k, digit in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
+
+# TeX has no command for a Greek letter that looks like a Latin one.
+_GREEK = {
+    greek: rf"\mathrm{{{latin}}}"
+    for greek, latin in zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧϜ", "ABEZHIKMNOPTXF", strict=True)
+}
+_GREEK |= {"ο": "o", "ς": r"\varsigma", "ϑ": r"\vartheta", "ϖ": r"\varpi"}
+_GREEK |= {"ϕ": r"\phi", "ϱ": r"\varrho", "ϵ": r"\epsilon", "ϰ": r"\kappa"}
+_GREEK |= {"ϐ": r"\beta", "ϴ": r"\Theta", "ϒ": r"\Upsilon"}
+for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
+    _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
+    _GREEK[_letter] = "\\" + (_name.title() if _letter.isupper() else _name.lower())
+# The marks that Greek letters carry: accents, breathings and the iota subscript.
+_MARKS = {
+    "\u0300": r"\grave{%s}",
+    "\u0301": r"\acute{%s}",
+    "\u0304": r"\bar{%s}",
+    "\u0306": r"\breve{%s}",
+    "\u0308": r"\ddot{%s}",
+    "\u0313": r"\mbox{\textquoteright}%s",
+    "\u0314": r"\mbox{\textquoteleft}%s",
+    "\u0342": r"\tilde{%s}",
+    "\u0345": r"{%s}_\iota",
+}
 
 
-def _greek(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
-    return "\\" + (name.title() if letter.isupper() else name.lower())
+def _greek() -> dict[str, str]:
+    """Return the mathematics for every Greek letter, with or without marks."""
+    codes = {}
+    for letter in map(chr, [*range(0x370, 0x400), *range(0x1F00, 0x2000)]):
+        base, *marks = list(unicodedata.normalize("NFD", letter))
+        if base in _GREEK:
+            codes[letter] = reduce(
+                lambda x, mark: _MARKS[mark] % x, marks, _GREEK[base]
+            )
+    return codes
 
 
 _ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     # After the end of a row, a bare bracket or star would be read as an argument.
     | {char: "{" + char + "}" for char in "[]*"}
-    | {char: f"${code}$" for char, code in _MATH.items()}
-    | {letter: f"${_greek(letter)}$" for letter in _GREEK}
+    | {char: f"${code}$" for char, code in (_MATH | _greek()).items()}
     | {
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",
@@ -145,10 +178,12 @@ def _aligned(cell: str, filler: str) -> str:
 
 
 def _escape(text: str) -> str:
+    if isinstance(text, Indented):
+        return r"\hspace*{1em}" + _escape(text.removeprefix(text.INDENT))
     if not isinstance(text, Number):
         text = re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
         # A quote inside or after a word is an apostrophe, and any other is code.
         return re.sub(r"(?<!\w)'|'(?![\w ])", r"\\textquotesingle{}", text)
-    text = text.replace(",", "{,}").replace("inf", r"\infty").replace("<", "{<}")
+    text = re.sub(",(?! )", "{,}", text).replace("inf", r"\infty").replace("<", "{<}")
     text = re.sub(r"e([-+]\d+)", r"\\mathrm{e}{\1}", text)
     return "$" + re.sub(r"\*+", r"{}^{\g<0>}", text) + "$"

@@ -2,7 +2,7 @@
 
 import re
 
-from robustsparse.report.cells import Page, pad, width
+from robustsparse.report.cells import Indented, Page, pad, width
 
 _ESCAPES = str.maketrans(
     {char: "\\" + char for char in "\\`*_[]|$~^#@"}
@@ -42,4 +42,6 @@ def _paragraph(text: str) -> str:
 
 
 def _escape(text: str) -> str:
+    if isinstance(text, Indented):
+        return "&emsp;" + _escape(text.removeprefix(text.INDENT))
     return text.translate(_ESCAPES)

@@ -1,5 +1,6 @@
 """The evidence for each variant, along the genome."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ def plot_manhattan(
     signals: list[Ints],
     *,
     max_labels: int = 10,
+    spell: Callable[[Any], str] = str,
     ax: Any = None,
 ) -> Any:
     """Draw minus the logarithm of each variant's p-value, and mark the signals.
@@ -35,6 +37,8 @@ def plot_manhattan(
         Each signal's positions in `variants`, with its lead first.
     max_labels : int
         How many of the first signals to name.
+    spell : callable
+        Gives the text to print for a name.
     ax : Axes, optional
     """
     (ax,) = canvas.panels(ax, size=(10.0, 3.8))
@@ -60,22 +64,38 @@ def plot_manhattan(
     ]:
         if own.size:
             ax.plot(x[own], heights[own], label=label, **dots | style)
-    for j in leads[:max_labels]:
-        ax.annotate(
-            canvas.short(variants.index[j]),
-            (x[j], heights[j]),
-            xytext=(0, 7),
-            textcoords="offset points",
-            horizontalalignment="center",
-            fontsize="small",
-            bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1},
-            **canvas.verbatim(),
-        )
+    names = [canvas.short(spell(name)) for name in variants.index[leads[:max_labels]]]
     ax.set_ylim(0, 1.12 * top)
     ax.margins(x=0.01)
+    _name_leads(ax, names, np.column_stack([x[leads], heights[leads]]))
     ax.set_ylabel("−log10 p, one variant at a time")
     canvas.legend(ax, loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     return canvas.figure_of(ax)
+
+
+def _name_leads(ax: Any, names: list[str], points: Floats) -> None:
+    """Name the first points, each on a side where it covers no other name or lead."""
+    ax.autoscale_view()
+    spots = ax.transData.transform(points) * 72 / ax.figure.dpi
+    taken = [(*spot, 4.0) for spot in spots]  # Middles and half widths, in points.
+    for name, point, (x, y) in zip(names, points, spots, strict=False):
+        half = 2.6 * len(name)
+        for dx, dy in [(0, 11), (half + 6, 0), (-half - 6, 0), (0, -11), (0, 22)]:
+            if not any(
+                abs(x + dx - a) < half + h and abs(y + dy - b) < 9 for a, b, h in taken
+            ):
+                break
+        taken.append((x + dx, y + dy, half))
+        ax.annotate(
+            name,
+            point,
+            xytext=(dx, dy),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize="small",
+            **canvas.verbatim() | canvas.halo(),
+        )
 
 
 def _lay_out(variants: pd.DataFrame, ax: Any) -> tuple[Floats, Ints]:

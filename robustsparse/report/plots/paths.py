@@ -1,6 +1,6 @@
 """Plots along the penalty's strength: coefficients, and the tuning score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -20,6 +20,7 @@ def plot_path(
     convex: Bools | None = None,
     chosen: float | None = None,
     max_labels: int = 10,
+    spell: Callable[[Any], str] = str,
     ax: Any = None,
 ) -> Any:
     """Draw each coefficient against alpha, and name the largest.
@@ -36,6 +37,8 @@ def plot_path(
     chosen : float, optional
         An alpha to mark. The coefficients named are the largest there.
     max_labels : int
+    spell : callable
+        Gives the text to print for a name.
     ax : Axes, optional
     """
     (ax,) = canvas.panels(ax)
@@ -65,9 +68,9 @@ def plot_path(
         _shade(ax, alphas, ~np.asarray(convex))
     _mark(ax, chosen)
     ax.autoscale_view()
-    _name_ends(ax, lines, [names[j] for j in active[named]])
+    _name_ends(ax, lines, [spell(names[j]) for j in active[named]])
     ax.set_ylabel("Standardised coefficient")
-    canvas.legend(ax, **canvas.ABOVE, ncols=2)
+    canvas.legend_above(ax)
     return canvas.figure_of(ax)
 
 
@@ -100,33 +103,26 @@ def plot_cv(
         label = f"γ = {gamma:g}" if len(curves) > 1 else None
         ax.plot(alphas, mean, ".-", color=color, markersize=3, lw=1, label=label)
         if curve is main and np.isfinite(se).any():
-            band = {"alpha": 0.18, "linewidth": 0, "label": "± 1 standard error"}
+            band = {**canvas.BAND, "label": "± 1 standard error"}
             ax.fill_between(alphas, mean - se, mean + se, color=color, **band)
     _mark(ax, chosen)
     ax.set_ylabel(ylabel)
     canvas.legend(ax)
 
-    ticks = main.iloc[np.unique(np.linspace(0, len(main) - 1, 9).round().astype(int))]
+    from robustsparse.report.plots import ticks
+
     top = ax.secondary_xaxis("top")
-    top.set_xticks(ticks["alpha"], [f"{size:,.0f}" for size in ticks["n_selected"]])
-    top.minorticks_off()
+    sizes = [f"{size:,.0f}" for size in main["n_selected"]]
+    ticks.labelled(top.xaxis, main["alpha"].to_numpy(), sizes)
     top.set_xlabel("Variables selected")
     return canvas.figure_of(ax)
 
 
 def _alpha_axis(ax: Any, alphas: Floats) -> None:
     """Run alpha downwards on a log scale, so that the model grows to the right."""
-    from matplotlib import ticker
-
     positive = alphas[alphas > 0]
     if len(positive) == len(alphas):
-        ax.set_xscale("log")
-        # Matplotlib's own labels run together on a range of about one decade.
-        decades = np.ptp(np.log10(alphas))
-        steps = (1, 2, 5) if decades < 2.5 else (1,)
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=9))
-        ax.xaxis.set_major_formatter("{x:.3g}")
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+        canvas.log_scale(ax, "x")
     elif len(positive):
         ax.set_xscale("symlog", linthresh=positive.min(), linscale=0.2)
     if alphas.max() > alphas.min():

@@ -11,6 +11,7 @@ from robustsparse.arrays import Bools, Floats
 from robustsparse.report.plots import canvas
 
 MAX_POINTS = 5000  # Beyond this, rows that share a spot share a marker.
+FEW = 500  # From this many rows, the markers are small.
 MAX_LABELS = 5
 CELLS = 150
 FARTHEST = 1e100  # Where an infinite residual, as of an exact fit, is drawn.
@@ -46,6 +47,7 @@ class ResidualPlots:
 
         They are: against the fitted values; against normal quantiles; their spread; and
         against `last`, which is values, their name and any cutoff, or the row's place.
+        A function as `last` draws its own view on the axes that it is given.
         """
         axes = canvas.panels(ax, 4, size=(4.2, 3.3))
         last = last or (np.arange(1.0, len(self.resid) + 1), "Row number")
@@ -53,7 +55,7 @@ class ResidualPlots:
             lambda ax: self._against(ax, fitted, xlabel),
             self._against_normal,
             lambda ax: self._scale_location(ax, fitted, xlabel),
-            lambda ax: self._against(ax, *last),
+            last if callable(last) else lambda ax: self._against(ax, *last),
         ]
         for draw, each in zip(views, axes, strict=False):
             draw(each)
@@ -71,7 +73,9 @@ class ResidualPlots:
         }
         groups = {f"{name} ({c[0].sum():,})": c for name, c in classes.items()}
         self._against(ax, distances, "Robust distance", distance_cutoff, groups)
-        canvas.legend(ax, **canvas.ABOVE, ncols=4, columnspacing=0.8, handletextpad=0)
+        canvas.legend_above(
+            ax, handletextpad=0, markerscale=1.2 if len(far) < FEW else 2
+        )
         return canvas.figure_of(ax)
 
     def _against(
@@ -119,7 +123,7 @@ class ResidualPlots:
         }
         for label, (members, color, marker) in groups.items():
             shown = np.flatnonzero(members & known)
-            size, opacity = (16 if len(x) < 500 else 6), np.array([0.75])
+            size, opacity = (16 if len(x) < FEW else 6), np.array([0.75])
             if len(shown) > MAX_POINTS:
                 first, counts = _merge(spots[shown])
                 shown = shown[first]
@@ -148,7 +152,7 @@ class ResidualPlots:
         extreme = np.flatnonzero(known & (size > (self.cutoff or 2)))
         taken: list[tuple[float, float, float]] = []  # Middle, half width and height.
         letter, line = np.array([5, 9]) / 72 * ax.figure.dpi / ax.bbox.size
-        properties = canvas.verbatim()
+        properties = canvas.verbatim() | canvas.halo()
         for row in extreme[np.argsort(-size[extreme])[: 2 * MAX_LABELS]]:
             text = canvas.short(self.labels[row])
             across, up = spots[row]
@@ -184,6 +188,7 @@ def _fit_scale(ax: Any, axis: str, values: Floats, known: Bools) -> Floats:
         scale = getattr(ax, f"set_{axis}scale")
         scale("symlog", linthresh=linear, linscale=max(1, decades / 3))
         getattr(ax, f"{axis}axis").get_major_locator().set_params(numticks=7)
+        getattr(ax, f"{axis}axis").set_major_formatter("{x:g}")
         values = getattr(ax, f"{axis}axis").get_transform().transform(values)
     low, high = values[known].min(), values[known].max()
     return (values - low) / (high - low or 1.0)

@@ -26,6 +26,8 @@ MAX_STEPS = 1000
 class MMFit(Refit):
     """A fit whose weights are those of Tukey's bisquare."""
 
+    scale_capped: bool = False
+
     def psi_slopes(self, resid: Floats) -> Floats:
         """Return the derivative of each row's weighted residual."""
         return _bisquare_slopes(_root_weights(resid, FIT_CUTOFF * self.scale))
@@ -37,7 +39,7 @@ def fit_mm(columns: Floats, coef: Floats, refit: Refit) -> MMFit:
     minima = [_least_scale(columns, start) for start in (coef, refit.coef)]
     coef, scale, scale_settled = min(minima, key=lambda minimum: minimum[1])
     ceiling = max(MAX_INFLATION * refit.scale, LEAST_SCALE)
-    if scale > ceiling:
+    if capped := bool(scale > ceiling):
         coef, scale = refit.coef, ceiling
     resid = columns[-1] - coef @ columns[:-1]
     for _ in range(MAX_STEPS):
@@ -59,6 +61,7 @@ def fit_mm(columns: Floats, coef: Floats, refit: Refit) -> MMFit:
         error_scale=_error_scale(resid, roots, coef.size),
         df_resid=resid.size - coef.size,
         converged=bool(scale_settled and settled),
+        scale_capped=capped,
     )
 
 

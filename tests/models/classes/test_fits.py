@@ -362,7 +362,7 @@ def test_folds_share_out_each_class_and_survive_tiny_ones():
     assert {"x1", "x2"} <= set(fit.selected)
     assert fit.converged
     assert fit.cv["mean"].min() < 2.3
-    assert "did not score 1 row" in " ".join(fit.summary().notes)
+    assert dict(fit.summary().facts)["Rows that CV cannot score"] == 1
 
 
 def test_a_fold_of_one_class_is_refused_with_the_counts():

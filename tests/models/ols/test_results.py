@@ -61,7 +61,7 @@ def test_convexity_is_the_least_eigenvalue_against_the_concavity(gamma):
 
     least = np.linalg.eigvalsh(np.corrcoef(X[:, fit.support].T))[0]
     assert fit.convex == (least > 1 / gamma) == (gamma == 50)
-    assert ("not locally convex" in str(fit.summary())) != fit.convex
+    assert dict(fit.summary().facts)["Locally convex"] == fit.convex
 
 
 def test_summary_stays_short_when_columns_are_many():

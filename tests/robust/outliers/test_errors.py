@@ -98,7 +98,7 @@ def test_the_summary_names_the_variance_and_agrees_with_statsmodels(frame, tmp_p
     fit.save(tmp_path / "fit", remove_data=True)
     loaded = rs.load(tmp_path / "fit")
     for results in (fit, fit.mm, fit.reweighted, loaded.mm):
-        assert "clustered on 25 clusters" in " ".join(str(results.summary()).split())
+        assert "Clusters: 25" in " ".join(str(results.summary()).split())
     pd.testing.assert_frame_equal(loaded.mm.wald_test_terms(), fit.mm.wald_test_terms())
 
 

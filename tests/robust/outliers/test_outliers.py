@@ -116,7 +116,7 @@ def test_summary_has_errors_only_in_the_reweighted_block(model, frame):
     ols = fit.reweighted
     expected = [ols.params, ols.bse, ols.tvalues, ols.pvalues, ols.conf_int(0.1)]
     assert_allclose(reweighted, np.column_stack(expected))
-    assert "row0, row1, row2" in fit.summary().as_text()
+    assert "row0, row1, row2" in " ".join(fit.summary().notes)
 
 
 def test_summary_imports_nothing_heavy():
