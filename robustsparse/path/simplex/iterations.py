@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats
-from robustsparse.path.blocks import Block
+from robustsparse.path.mixed_columns import MixedColumns
 from robustsparse.path.simplex.screening import SimplexState, begin, improve, settle
 from robustsparse.path.simplex.state import (
     CROWDED,
@@ -45,7 +45,8 @@ class SimplexOutput(NamedTuple):
 @kernel
 def follow(
     state: SimplexState,
-    block: Block,
+    columns: MixedColumns,
+    groups: Groups,
     alphas: Floats,
     ridge: float,
     shape: Shape,
@@ -61,14 +62,14 @@ def follow(
     """
     progress, concave = out.progress, is_concave(shape)
     pause = progress.work + patience
-    settle(block.columns, state, True)
+    settle(columns, state, True)
     while progress.done < alphas.size:
         index = progress.done
         if progress.stage == NEW:
             if progress.work > budget:
                 break
             alpha, last = alphas[index], out.coefs[index]
-            _set_penalty(state.terms, block.groups, alpha, alpha * ridge, last, shape)
+            _set_penalty(state.terms, groups, alpha, alpha * ridge, last, shape)
             begin(state)
             progress.steps = 0
             progress.stage = RETURNING if concave and index == 0 else SOLVING
@@ -80,7 +81,7 @@ def follow(
         if progress.steps < max_steps:
             reweight = concave and progress.stage == SOLVING
             status, steps, work = improve(
-                block.columns, state, shape, reweight, progress.steps, max_steps
+                columns, state, shape, reweight, progress.steps, max_steps
             )
             progress.steps += steps
             progress.work += work

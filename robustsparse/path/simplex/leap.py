@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.path.blocks import Columns
+from robustsparse.path.mixed_columns import MixedColumns
 from robustsparse.path.simplex.columns import product
 from robustsparse.path.simplex.state import FULLEST, ROUNDING, ColumnState, RowState
 from robustsparse.penalties.thresholds import Shape, derivative, value
@@ -26,7 +26,11 @@ RUN, MAX_RUNS, SMALL_GAIN = 15, 30, 3e-5
 
 
 def leap(
-    columns: Columns, rows: RowState, terms: ColumnState, shape: Shape, intercept: bool
+    columns: MixedColumns,
+    rows: RowState,
+    terms: ColumnState,
+    shape: Shape,
+    intercept: bool,
 ) -> Floats | None:
     """Move the tangent to a better point than the fit, if one is found; return it."""
     q, start = rows.q, rows.target - rows.fitted
@@ -47,7 +51,11 @@ def leap(
 
 
 def _smoothed_descent(
-    columns: Columns, rows: RowState, terms: ColumnState, shape: Shape, intercept: bool
+    columns: MixedColumns,
+    rows: RowState,
+    terms: ColumnState,
+    shape: Shape,
+    intercept: bool,
 ) -> Iterator[tuple[Floats, Floats, float]]:
     """Yield each step's coefficients and residuals, and the width it smoothed over."""
     q, weights, (kept,) = rows.q, rows.weights, rows.weights.nonzero()

@@ -11,7 +11,7 @@ import math
 
 from robustsparse.arrays import Ints
 from robustsparse.linalg.vectors import dot, dot_rows
-from robustsparse.path.blocks import Columns
+from robustsparse.path.mixed_columns import MixedColumns
 from robustsparse.path.simplex.basis import (
     COLUMN,
     ROW,
@@ -54,7 +54,7 @@ CROWD, FEW_COLUMNS = 8, 40
 
 @leaf
 def pivot(
-    columns: Columns,
+    columns: MixedColumns,
     rows: RowState,
     terms: ColumnState,
     basis: SimplexBasis,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Bools
-from robustsparse.path.blocks import Columns
+from robustsparse.path.mixed_columns import MixedColumns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis, combine_rows
 from robustsparse.path.simplex.columns import combine, correlate, entry
 from robustsparse.path.simplex.pivoting import pinned_part, pivot, remove_jitter
@@ -72,7 +72,7 @@ def begin(state: SimplexState) -> None:
 
 @leaf
 def improve(
-    columns: Columns,
+    columns: MixedColumns,
     state: SimplexState,
     shape: Shape,
     reweight: bool,
@@ -125,7 +125,7 @@ def improve(
 
 
 @leaf
-def settle(columns: Columns, state: SimplexState, has_moved: bool) -> int:
+def settle(columns: MixedColumns, state: SimplexState, has_moved: bool) -> int:
     """Recompute the fit on all rows and the gradient outside the working columns.
 
     Returns the number of rows and columns that were found on the wrong side of zero.
@@ -145,7 +145,7 @@ def settle(columns: Columns, state: SimplexState, has_moved: bool) -> int:
 
 
 @leaf
-def _refit(columns: Columns, state: SimplexState) -> None:
+def _refit(columns: MixedColumns, state: SimplexState) -> None:
     """Undo the pinned rows' drift by iterative refinement, and recompute the fit."""
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
     active = basis.members[COLUMN, : basis.size[COLUMN]]
@@ -172,7 +172,7 @@ def _refit(columns: Columns, state: SimplexState) -> None:
 
 
 @leaf
-def _mend_sides(columns: Columns, state: SimplexState) -> int:
+def _mend_sides(columns: MixedColumns, state: SimplexState) -> int:
     """Turn the columns and rows that are on the wrong side of zero, and count them."""
     rows, terms, is_working = state.rows, state.terms, state.is_working
     rounding, wrong = ROUNDING, 0

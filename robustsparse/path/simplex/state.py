@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.blocks import Columns
+from robustsparse.path.mixed_columns import SPARSE_COST, MixedColumns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
-from robustsparse.path.simplex.columns import SPARSE_COST, count_stored, read_column
+from robustsparse.path.simplex.columns import count_stored, read_column
 from robustsparse.path.simplex.line_search import Kinks
 from robustsparse.runtime.jit import bundle, leaf, scalar
 from robustsparse.runtime.scalars import Scalars
@@ -121,7 +121,7 @@ class Edge(NamedTuple):
 
 @leaf
 def load_pinned(
-    columns: Columns, basis: SimplexBasis, view: View, chosen: Ints
+    columns: MixedColumns, basis: SimplexBasis, view: View, chosen: Ints
 ) -> None:
     """Fill in the chosen columns of `view.pinned`, where they are not loaded yet."""
     pinned = basis.members[ROW, : basis.size[ROW]]
@@ -135,7 +135,7 @@ def load_pinned(
 
 @leaf
 def load_near(
-    columns: Columns, rows: RowState, basis: SimplexBasis, view: View
+    columns: MixedColumns, rows: RowState, basis: SimplexBasis, view: View
 ) -> None:
     """Fill the part of the view that a step along an edge needs."""
     for i in range(view.place_of.size):
@@ -158,7 +158,7 @@ def put_near(rows: RowState, view: View, at: int, i: int, resid: float) -> None:
 
 
 @leaf
-def load_active(columns: Columns, view: View, j: int, slot: int) -> None:
+def load_active(columns: MixedColumns, view: View, j: int, slot: int) -> None:
     """Fill a slot of `view.active` with column j, unless its sparse form is shorter."""
     near = view.near[: view.size[ROW]]
     view.is_scattered[slot] = 0 <= count_stored(columns, j) <= near.size // SPARSE_COST

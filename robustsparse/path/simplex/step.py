@@ -3,7 +3,7 @@
 import math
 
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot
-from robustsparse.path.blocks import Columns
+from robustsparse.path.mixed_columns import MixedColumns
 from robustsparse.path.simplex.basis import (
     COLUMN,
     ROW,
@@ -37,7 +37,7 @@ from robustsparse.runtime.jit import leaf
 
 @leaf
 def take_step(
-    columns: Columns,
+    columns: MixedColumns,
     rows: RowState,
     terms: ColumnState,
     basis: SimplexBasis,
@@ -143,7 +143,9 @@ def _drop_column(
 
 
 @leaf
-def _find_change(columns: Columns, basis: SimplexBasis, view: View, width: int) -> None:
+def _find_change(
+    columns: MixedColumns, basis: SimplexBasis, view: View, width: int
+) -> None:
     """Set `view.change` to the near rows' moves along the edge."""
     change, constant, count = view.change, 0.0, 0
     clear(change[: view.size[ROW]])
@@ -196,7 +198,7 @@ def _search(
 
 @leaf
 def _turn_row(
-    columns: Columns,
+    columns: MixedColumns,
     rows: RowState,
     terms: ColumnState,
     view: View,
@@ -216,7 +218,7 @@ def _turn_row(
 
 @leaf
 def _rebase(
-    columns: Columns,
+    columns: MixedColumns,
     rows: RowState,
     terms: ColumnState,
     basis: SimplexBasis,

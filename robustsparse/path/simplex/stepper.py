@@ -14,8 +14,9 @@ from robustsparse.linalg.medians import medians
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.blocks import Block
 from robustsparse.path.contract import Segment, Setup, Start
+from robustsparse.path.mixed_columns import with_sparse_form
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
-from robustsparse.path.simplex.columns import gather, product, with_sparse_form
+from robustsparse.path.simplex.columns import gather, product
 from robustsparse.path.simplex.iterations import SimplexOutput, SimplexProgress, follow
 from robustsparse.path.simplex.leap import leap
 from robustsparse.path.simplex.line_search import Kinks
@@ -126,8 +127,8 @@ class SimplexStepper:
         size = block.groups.width.size + 1
         self.is_working = np.zeros(size, bool)
         if size > self.terms.coef.size:
-            columns = with_sparse_form(block.columns, self.rows.side.size)
-            self.block = block._replace(columns=columns)
+            self.columns = with_sparse_form(block.columns, self.rows.side.size)
+            self.block = block
             self.ridge = self.unit / self.scale if block.groups.l2_weight.any() else 0.0
             table = np.zeros((len(ColumnState._fields), size))
             table[:, : self.terms.coef.size] = self.terms
@@ -152,8 +153,8 @@ class SimplexStepper:
             )  # fmt: skip
             done, steps = progress.done, progress.steps
             status = follow(
-                state, block, alphas, self.ridge, self.shape, max_steps, float(budget),
-                WORK_LIMIT, out,
+                state, self.columns, block.groups, alphas, self.ridge, self.shape,
+                max_steps, float(budget), WORK_LIMIT, out,
             )  # fmt: skip
             if status == OPTIMAL:
                 return
@@ -169,10 +170,10 @@ class SimplexStepper:
     def _leap(self) -> None:
         """Look for a better tangent, and do not look again until the fit has grown."""
         intercept, size = bool(self.setup.intercept), int(self.basis.size[COLUMN])
-        coef = leap(self.block.columns, self.rows, self.terms, self.shape, intercept)
+        coef = leap(self.columns, self.rows, self.terms, self.shape, intercept)
         if coef is not None:
             size, fitted = int(np.count_nonzero(coef)), np.empty(self.moved.size)
-            product(self.block.columns, coef, fitted, False)
+            product(self.columns, coef, fitted, False)
             self.moved[:] = np.minimum(np.abs(fitted - self.rows.fitted), FARTHEST)
             self.outlook.band = float(np.sqrt(self.rows.weights @ self.moved**2))
         self.outlook.crowd, self.outlook.leaps = size + CROWD, coef is not None
@@ -189,7 +190,7 @@ class SimplexStepper:
             return
         new.size[:], new.members[:, :width] = old.size, old.members[:, :width]
         values = np.empty((height, width))
-        gather(self.block.columns, new.members[ROW], new.members[COLUMN], values)
+        gather(self.columns, new.members[ROW], new.members[COLUMN], values)
         if width == height:
             corner = new.inverse[1, :width, :width] = np.linalg.inv(values).T
             if new.has_ridge:
@@ -253,7 +254,7 @@ class SimplexStepper:
         """Make room for any view; pages that no view reaches cost no memory."""
         capacity, n_columns = self.basis.members.shape[1], self.terms.coef.size
         size = self.rows.side.size + capacity + 1
-        mapped = self.rows.side.size if self.block.columns.data.size else 0
+        mapped = self.rows.side.size if self.columns.data.size else 0
         freed, blocked, spare, ahead = _aligned(4, 2, capacity)
         return View(
             size=np.zeros(2, np.int64),

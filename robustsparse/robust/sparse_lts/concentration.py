@@ -7,22 +7,22 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.order import kth_smallest, mark_smallest, sum_smallest_squares
-from robustsparse.path.descent.least_squares import refresh_gradient
 from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.screening import activate, scan
 from robustsparse.penalties.thresholds import LASSO
 from robustsparse.robust.sparse_lts.perturbation import (
+    factor_used,
     find_growth,
     perturb,
-    whiten_used,
 )
+from robustsparse.robust.sparse_lts.products import update_gram
 from robustsparse.robust.sparse_lts.subset_fits import (
     FitOptions,
     SubsetFit,
+    find_gradient,
     find_residuals,
     load,
     solve,
-    weight_rows,
 )
 from robustsparse.runtime.jit import bundle, kernel, leaf
 
@@ -74,7 +74,7 @@ def concentrate(
     once the rows stay the same. Returns what is left of `budget`, or minus infinity for
     want of slots.
     """
-    q, block, screen, rows, sample = fit.q, fit.block, fit.screen, fit.rows, fit.sample
+    q, block, screen, sample = fit.q, fit.block, fit.screen, fit.sample
     coef, subset, keep = starts.coefs[k], starts.subsets[k], sample.keep
     if starts.stages[k] == SEED:
         coef = screen.last  # Spare, since every scan is thorough.
@@ -88,13 +88,16 @@ def concentrate(
     while starts.steps_left[k] > 0 and (budget > 0.0 or still):
         penalty = np.inf
         if starts.stages[k] != GUESS:
-            weight_rows(fit, subset)
+            count, total = 0, 0.0
             for i in range(subset.size):
-                rows.scores[i] = rows.weights[i] * rows.resid[i]
+                count += subset[i]
+            for i in range(subset.size):
+                fit.scores[i] = fit.resid[i] * (1.0 / count) if subset[i] else 0.0
+                total += fit.scores[i]
             # A pass over every column is the dearest part, and seldom finds any later.
             if first or still:
                 found = scan(
-                    block, screen, rows.scores, 0.0, 0.0, options.alpha,
+                    block, screen, fit.scores, total, 0.0, options.alpha,
                     options.tolerance, NEWCOMERS + q.counts.entered // 8, True,
                 )  # fmt: skip
                 if still and found == 0:
@@ -106,10 +109,13 @@ def concentrate(
                     if not activate(q, block, screen, screen.waiting[place]):
                         return -np.inf
             first = False
-            refresh_gradient(q, block, screen, rows, 0.0, 0)
+            update_gram(q, screen, fit.products, subset)
+            find_gradient(fit, total)
             penalty = solve(q, options)
             find_residuals(fit)
-            budget -= sample.dense.size + q.counts.slots**2 * (keep + q.counts.slots)
+            budget -= block.columns.dense.size + q.counts.slots**2 * (
+                keep + q.counts.slots
+            )
 
         edge = kth_smallest(fit.sizes, keep - 1, edge, fit.factors)
         mark_smallest(fit.sizes, keep, edge, subset)
@@ -161,30 +167,24 @@ def choose(starts: Starts) -> bool:
 @leaf
 def replace_with_perturbed(
     fit: SubsetFit,
-    white: Floats,
     starts: Starts,
     parent: int,
     replaced: Ints,
     draws: Floats,
 ) -> None:
-    """Turn some starts into perturbations of `parent`, which must be loaded.
-
-    `white` is scratch, with a line for each slot and a value for each row.
-    """
-    q, rows = fit.q, fit.rows
-    subset, resid, growth = starts.subsets[parent], rows.resid, rows.scores
+    """Turn some starts into perturbations of `parent`, which must be loaded."""
+    subset, growth = starts.subsets[parent], fit.scores
     find_residuals(fit)
-    weight_rows(fit, subset)
-    refresh_gradient(q, fit.block, fit.screen, rows, 0.0, q.counts.filled)
-    forget_factor(q)
-    used = whiten_used(fit, white)
-    find_growth(white, used, subset, growth)
+    update_gram(fit.q, fit.screen, fit.products, subset)
+    forget_factor(fit.q)
+    used = factor_used(fit)
+    find_growth(fit, used, subset, growth)
     square = 0.0
-    for i in range(resid.size):
-        square += rows.weights[i] * resid[i] * resid[i]
+    for i in range(subset.size):
+        square += fit.products.weights[i] * fit.resid[i] * fit.resid[i]
     for place in range(replaced.size):
         k, spread = replaced[place], math.sqrt(square)
-        perturb(fit, white, used, growth, spread, draws[place], starts.subsets[k])
+        perturb(fit, used, growth, spread, draws[place], starts.subsets[k])
         for j in range(starts.coefs.shape[1]):
             starts.coefs[k, j] = starts.coefs[parent, j]
         starts.objectives[k], starts.keys[k] = np.inf, np.inf
@@ -203,7 +203,7 @@ def explore(
     Returns the turns begun, whether all is done, and whether the working set needs more
     room. Call again with the other turns to go on.
     """
-    order, nobs = np.empty(starts.keys.size, np.int64), fit.sizes.size
+    order = np.empty(starts.keys.size, np.int64)
     turn, budget = 0, WORK_LIMIT
     while True:
         # Seeds go first, as they have a working set of their own.
@@ -225,6 +225,5 @@ def explore(
         parent = parent if starts.objectives[parent] < np.inf else order[0]
         if not load(fit.q, fit.block, fit.screen, starts.coefs[parent]):
             return turn, False, True
-        white = np.empty((fit.q.counts.slots, nobs))
-        replace_with_perturbed(fit, white, starts, parent, order[carried:], draws[turn])
+        replace_with_perturbed(fit, starts, parent, order[carried:], draws[turn])
         turn += 1

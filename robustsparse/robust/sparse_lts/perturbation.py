@@ -7,10 +7,11 @@ shrinks when it joins, so that is allowed for too, by varying amounts.
 import math
 
 from robustsparse.arrays import Bools, Floats
-from robustsparse.linalg.cholesky import solve_lower
+from robustsparse.linalg.cholesky import solve_lower, solve_upper
 from robustsparse.linalg.elementary import exp, log
 from robustsparse.linalg.order import kth_smallest, mark_smallest
-from robustsparse.linalg.vectors import add_rows, dot
+from robustsparse.linalg.vectors import dot
+from robustsparse.path.mixed_columns import combine, is_sparse
 from robustsparse.robust.sparse_lts.subset_fits import SubsetFit
 from robustsparse.runtime.jit import leaf
 
@@ -23,40 +24,49 @@ RIDGE = 1e-6
 
 
 @leaf
-def whiten_used(fit: SubsetFit, white: Floats) -> int:
-    """Fill `white` with the fit's columns, made orthonormal on the rows it covers.
+def factor_used(fit: SubsetFit) -> int:
+    """Factor the products of the fit's columns on the rows it covers, and count them.
 
-    Returns their number. The Gram matrix must be that of those rows.
+    The factor and its members overwrite Newton's. The Gram matrix must be that of those
+    rows. Sparse columns go first, so that making them orthonormal needs no dense one.
     """
-    q, sample, factor = fit.q, fit.sample, fit.q.newton.factor
-    factors, slots, nobs, used = fit.factors, fit.listed, white.shape[1], 0
-    for slot in range(q.counts.slots):
-        if q.coef[slot] == 0.0:
+    q, keep, used = fit.q, fit.sample.keep, 0
+    factor, slots = q.newton.factor, q.newton.members
+    for visit in range(2 * q.counts.slots):
+        slot = visit % q.counts.slots
+        goes_first = is_sparse(fit.products.columns, fit.screen.column[slot])
+        if q.coef[slot] == 0.0 or goes_first != (visit == slot):
             continue
         slots[used], row = slot, factor[used]
         for k in range(used):
-            row[k] = sample.keep * q.gram[slot, slots[k]]
+            row[k] = keep * q.gram[slot, slots[k]]
         solve_lower(factor, row, used)
-        pivot = sample.keep * q.gram[slot, slot] - dot(row, row, used)
+        pivot = keep * q.gram[slot, slot] - dot(row, row, used)
         row[used] = math.sqrt(abs(pivot) + RIDGE)
-        inverse = 1.0 / row[used]
-        for i in range(nobs):
-            white[used, i] = inverse * sample.dense[fit.screen.column[slot], i]
-        for k in range(used):
-            factors[k] = -inverse * row[k]
-        add_rows(white, fit.updates.lines[:used], factors, white[used], nobs)
         used += 1
     return used
 
 
 @leaf
-def find_growth(white: Floats, used: int, subset: Bools, growth: Floats) -> None:
+def _combine_orthonormal(fit: SubsetFit, count: int) -> None:
+    """Set `sizes` to `factors` times the first columns, made orthonormal."""
+    solve_upper(fit.q.newton.factor, fit.factors, count)
+    for k in range(count):
+        fit.listed[k] = fit.screen.column[fit.q.newton.members[k]]
+    combine(fit.products.columns, fit.listed[:count], fit.factors, 0.0, fit.sizes)
+
+
+@leaf
+def find_growth(fit: SubsetFit, used: int, subset: Bools, growth: Floats) -> None:
     """Overwrite `growth` with the log of each residual's change on changing sides."""
     for i in range(growth.size):
         growth[i] = 0.0
-    for k in range(used):
+    for last in range(used):
+        for k in range(last + 1):
+            fit.factors[k] = k == last
+        _combine_orthonormal(fit, last + 1)
         for i in range(growth.size):
-            growth[i] += white[k, i] * white[k, i]
+            growth[i] += fit.sizes[i] * fit.sizes[i]
     for i in range(growth.size):
         rest = 1.0 - growth[i] if subset[i] else 1.0 + growth[i]
         growth[i] = -log(rest if rest > 0.05 else 0.05)
@@ -65,7 +75,6 @@ def find_growth(white: Floats, used: int, subset: Bools, growth: Floats) -> None
 @leaf
 def perturb(
     fit: SubsetFit,
-    white: Floats,
     used: int,
     growth: Floats,
     spread: float,
@@ -76,18 +85,17 @@ def perturb(
 
     `spread` is the root mean square of the covered rows' residuals.
     """
-    sample, resid = fit.sample, fit.rows.resid
+    sample, resid = fit.sample, fit.resid
     factors, sizes, nobs = fit.factors, fit.sizes, resid.size
     coef_sd = COEF_NOISE * draws[0] * spread
     resid_sd = RESID_NOISE * draws[1] * draws[1] * spread
     power = POWER * draws[2]
     noise = sample.noise[int(draws[3] * (sample.noise.size - nobs - used)) :]
-    for i in range(nobs):
-        sizes[i] = resid[i] + resid_sd * noise[i]
     for k in range(used):
         factors[k] = coef_sd * noise[nobs + k]
-    add_rows(white, fit.updates.lines[:used], factors, sizes, nobs)
+    _combine_orthonormal(fit, used)
     for i in range(nobs):
-        sizes[i] = abs(sizes[i]) * exp(power * growth[i])
+        shaken = sizes[i] + resid[i] + resid_sd * noise[i]
+        sizes[i] = abs(shaken) * exp(power * growth[i])
     edge = kth_smallest(sizes, sample.keep - 1, 2.5 * spread, factors)
     mark_smallest(sizes, sample.keep, edge, subset)

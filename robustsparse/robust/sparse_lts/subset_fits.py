@@ -2,17 +2,16 @@
 
 from typing import NamedTuple
 
-from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.linalg.vectors import add_rows
+from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.coordinate import descend
-from robustsparse.path.descent.least_squares import RowVectors
 from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.screening import Screen, activate
 from robustsparse.path.descent.subproblem import Subproblem
+from robustsparse.path.mixed_columns import combine, correlate
 from robustsparse.penalties.regularizer import Regularizer, cost, norm
 from robustsparse.penalties.thresholds import Shape
-from robustsparse.robust.subset_gram import GramUpdates, move_rows
+from robustsparse.robust.sparse_lts.products import Products
 from robustsparse.runtime.jit import bundle, leaf
 
 # The working set starts afresh once it has this many slots, and half, to spare.
@@ -21,12 +20,11 @@ SPARE_SLOTS = 24
 
 @bundle
 class Sample(NamedTuple):
-    """Columns and a response, of whose rows a fit covers `keep`.
+    """A response, of whose rows a fit covers `keep`.
 
     `noise` is normal, and longer than a row and a column together.
     """
 
-    dense: Floats
     response: Floats
     noise: Floats
     keep: int
@@ -48,9 +46,10 @@ class SubsetFit(NamedTuple):
     q: Subproblem
     block: Block
     screen: Screen
-    rows: RowVectors
     sample: Sample
-    updates: GramUpdates
+    products: Products
+    resid: Floats
+    scores: Floats
     sizes: Floats  # Scratch, per row.
     factors: Floats  # Scratch, per row or per slot.
     listed: Ints  # Likewise.
@@ -98,33 +97,23 @@ def load(q: Subproblem, block: Block, screen: Screen, coef: Floats) -> bool:
 @leaf
 def find_residuals(fit: SubsetFit) -> None:
     """Overwrite the fit's residuals, and its `sizes` with their absolute values."""
-    q, column, sample, resid = fit.q, fit.screen.column, fit.sample, fit.rows.resid
+    q, column, resid = fit.q, fit.screen.column, fit.resid
     factors, listed, used = fit.factors, fit.listed, 0
     for slot in range(q.counts.slots):
         factors[used], listed[used] = -q.coef[slot], column[slot]
         used += q.coef[slot] != 0.0
+    combine(fit.products.columns, listed[:used], factors, 0.0, resid)
     for i in range(resid.size):
-        resid[i] = sample.response[i]
-    add_rows(sample.dense, listed[:used], factors, resid, resid.size)
-    for i in range(resid.size):
+        resid[i] += fit.sample.response[i]
         fit.sizes[i] = abs(resid[i])
 
 
 @leaf
-def weight_rows(fit: SubsetFit, subset: Bools) -> None:
-    """Share the rows' weights equally over `subset`, and update the Gram matrix."""
-    q, column, dense, updates = fit.q, fit.screen.column, fit.sample.dense, fit.updates
-    count, before, size = 0, 0, q.counts.filled
-    for i in range(subset.size):
-        count += subset[i]
-        before += updates.inside[i]
-    share = 1.0 / count
-    if move_rows(dense, column[:size], subset, share, count != before, updates, q.gram):
-        for i in range(subset.size):
-            fit.rows.weights[i] = share if subset[i] else 0.0
-        for slot in range(size):
-            for other in range(slot):
-                q.gram[other, slot] = q.gram[slot, other]
+def find_gradient(fit: SubsetFit, total: float) -> None:
+    """Compute the working set's gradient, from `scores` that sum to `total`."""
+    for slot in range(fit.q.counts.slots):
+        j = fit.screen.column[slot]
+        fit.q.gradient[slot] = correlate(fit.products.columns, j, fit.scores, total)
 
 
 @leaf

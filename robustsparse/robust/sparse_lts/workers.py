@@ -7,8 +7,8 @@ import numpy as np
 
 from robustsparse.arrays import Bools, Floats
 from robustsparse.path.blocks import Block
-from robustsparse.path.descent.least_squares import RowVectors
 from robustsparse.path.descent.workspace import Workspace
+from robustsparse.path.mixed_columns import MixedColumns, with_sparse_form
 from robustsparse.robust.fit_sets import best, join, take
 from robustsparse.robust.sparse_lts.concentration import (
     CHOSEN,
@@ -18,6 +18,7 @@ from robustsparse.robust.sparse_lts.concentration import (
     explore,
 )
 from robustsparse.robust.sparse_lts.perturbation import DRAWS
+from robustsparse.robust.sparse_lts.products import Products, SparseRows
 from robustsparse.robust.sparse_lts.scaling import RobustlyScaled
 from robustsparse.robust.sparse_lts.subset_fits import FitOptions, Sample, SubsetFit
 from robustsparse.robust.subset_gram import BATCH, GramUpdates
@@ -45,23 +46,31 @@ def new_starts(
 class Worker:
     """Memory for one start at a time; the Gram matrix serves the next if it can."""
 
-    def __init__(self, block: Block, sample: Sample) -> None:
-        self.block, self.sample = block, sample
-        self.rows = RowVectors(sample.response, *np.zeros((4, sample.response.size)))
+    def __init__(
+        self, block: Block, columns: MixedColumns, by_row: SparseRows, sample: Sample
+    ) -> None:
+        self.block, self.sample, self._forms = block, sample, (columns, by_row)
         self.workspace = Workspace()
         self.workspace.activate(block.groups, np.empty(0, np.int64))
-        self._inside = np.zeros(sample.response.size, bool)
         self._make_room()
 
     def _make_room(self) -> None:
         nobs, slots = self.sample.response.size, self.workspace.column.size
-        most = max(nobs, slots) + 1
-        listed = np.empty(most, np.int64)
-        (peak, sums), batch = np.zeros((2, slots)), np.zeros((slots + 2, BATCH))
-        updates = GramUpdates(self._inside, peak, np.arange(slots), listed, sums, batch)
-        q, screen = self.workspace.subproblem, self.workspace.screen()
-        scratch = updates, np.empty(nobs), np.empty(most), listed
-        self.fit = SubsetFit(q, self.block, screen, self.rows, self.sample, *scratch)
+        most, self.workspace.counts.filled = max(nobs, slots) + 1, 0
+        listed, inside = np.empty(most, np.int64), np.zeros(nobs, bool)
+        peak, sums, means, shifts = np.zeros((4, slots))
+        weights, spare, resid, scores, sizes = np.zeros((5, nobs))
+        batch = np.zeros((slots + 2, BATCH))
+        updates = GramUpdates(inside, peak, np.arange(slots), listed, sums, batch)
+        dense_slots, dense_columns = np.empty((2, slots), np.int64)
+        products = Products(
+            *self._forms, np.empty((slots, slots)), updates, weights, spare,
+            dense_slots, dense_columns, means, shifts,
+        )  # fmt: skip
+        self.fit = SubsetFit(
+            self.workspace.subproblem, self.block, self.workspace.screen(), self.sample,
+            products, resid, scores, sizes, np.empty(most), listed,
+        )  # fmt: skip
 
     def run(self, starts: Starts, options: FitOptions, draws: Floats) -> None:
         """Call `explore` until it is done."""
@@ -88,9 +97,11 @@ class Concentrator:
         self.data, self.keep, self.rng, self.n_jobs = data, keep, rng, n_jobs
         dense = data.block.columns.dense
         noise = rng.standard_normal(sum(dense.shape) + 4096)
-        sample = Sample(dense, data.response, noise, keep)
+        sample = Sample(data.response, noise, keep)
+        columns = with_sparse_form(data.block.columns, data.response.size)
+        forms = columns, SparseRows.of(columns)
         count = WORKERS if dense.size >= WORKER_CELLS else 1
-        self.workers = [Worker(data.block, sample) for _ in range(count)]
+        self.workers = [Worker(data.block, *forms, sample) for _ in range(count)]
 
     def run(self, starts: Starts, options: FitOptions) -> Starts:
         """Return the starts after the steps that they owe; it may overwrite them."""

@@ -1,0 +1,89 @@
+"""Columns of which the nearly constant ones, such as dummies, are sparse too."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from robustsparse.arrays import Floats, Ints
+from robustsparse.linalg.vectors import add_rows, dot
+from robustsparse.path.blocks import Columns
+from robustsparse.runtime.jit import bundle, leaf, scalar
+
+# A stored entry costs about as much as this many entries of a dense column.
+SPARSE_COST = 12
+
+
+@bundle
+class MixedColumns(NamedTuple):
+    """Column j is a CSC column less `shift[j]`, or `dense[j]`, or both alike."""
+
+    dense: Floats
+    data: Floats
+    rows: Ints
+    pointers: Ints
+    shift: Floats
+
+
+def with_sparse_form(columns: Columns, nobs: int) -> MixedColumns:
+    """Add the sparse form of nearly constant dense columns; sort sparse ones by row."""
+    dense = columns.dense
+    if not len(dense):
+        parts = columns.data, columns.rows, columns.pointers
+        block = sparse.csc_array(parts, (nobs, columns.shift.size)).sorted_indices()
+        rows = block.indices.astype(np.int64)
+        return MixedColumns(dense, block.data, rows, columns.pointers, columns.shift)
+    # A glance at a few rows spares most dense columns the full look.
+    glance = np.sort(dense[:, :: 1 + nobs // 16], axis=1)
+    quarter = glance.shape[1] // 4
+    usual = glance[:, quarter]
+    (likely,) = (usual == glance[:, -1 - quarter]).nonzero()
+    counts, places = np.zeros(len(dense) + 1, np.int64), [np.empty(0, np.int64)]
+    for j in likely:
+        (unusual,) = (dense[j] != usual[j]).nonzero()
+        if unusual.size * SPARSE_COST <= nobs:
+            counts[j + 1] = unusual.size
+            places.append(unusual)
+    rows, owners = np.concatenate(places), np.arange(len(dense)).repeat(counts[1:])
+    data = dense[owners, rows] - usual[owners]
+    return MixedColumns(dense, data, rows, counts.cumsum(), -usual)
+
+
+@scalar
+def is_sparse(columns: MixedColumns, j: int) -> bool:
+    """Tell whether column j has a sparse form."""
+    return columns.pointers[j + 1] > columns.pointers[j] or columns.dense.shape[0] == 0
+
+
+@leaf
+def correlate(columns: MixedColumns, j: int, vector: Floats, total: float) -> float:
+    """Return the inner product of column j with a vector that sums to `total`."""
+    if not is_sparse(columns, j):
+        return dot(columns.dense[j], vector, vector.size)
+    product = -columns.shift[j] * total
+    for k in range(columns.pointers[j], columns.pointers[j + 1]):
+        product += columns.data[k] * vector[columns.rows[k]]
+    return product
+
+
+@leaf
+def combine(
+    columns: MixedColumns, chosen: Ints, factors: Floats, constant: float, out: Floats
+) -> None:
+    """Set `out` to `constant` plus the chosen columns times their factors.
+
+    Overwrites `chosen` and `factors`.
+    """
+    count = 0
+    for at in range(chosen.size):
+        if is_sparse(columns, chosen[at]):
+            constant -= factors[at] * columns.shift[chosen[at]]
+    for i in range(out.size):
+        out[i] = constant
+    for at in range(chosen.size):
+        j, factor = chosen[at], factors[at]
+        chosen[count], factors[count] = j, factor
+        count += not is_sparse(columns, j)
+        for k in range(columns.pointers[j], columns.pointers[j + 1]):
+            out[np.uint64(columns.rows[k])] += factor * columns.data[k]
+    add_rows(columns.dense, chosen[:count], factors, out, out.size)
