@@ -163,7 +163,7 @@ class Naming:
             inner = arguments if function == "te" else arguments[:1]
             names = (self.variable(x).removesuffix(" (spline)") for x in inner)
             return f"{CROSSED.join(names)} (spline)"
-        if "(" not in str(code):
+        if not (isinstance(code, str) and "(" in code):
             return str(code)
         plain = rename_variables(code, str)
         text = rename_variables(code, lambda name: self.labels.get(name, name))

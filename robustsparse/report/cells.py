@@ -12,6 +12,7 @@ from robustsparse.report.numbers import Number
 # Control characters, line breaks and marks that reverse the direction of writing.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _WHOLE_PART = re.compile(r"[(<]?-?(?:inf|[\d,]*)")
+DEBIASED = "(debiased)"  # The label of a line that belongs to the one above it.
 
 
 class Indented(str):

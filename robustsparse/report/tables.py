@@ -12,13 +12,13 @@ from robustsparse.data.messages import listing
 from robustsparse.data.naming import Naming
 from robustsparse.records import record
 from robustsparse.report import numbers
-from robustsparse.report.cells import Grid, Indented, printable
+from robustsparse.report.cells import DEBIASED, Grid, Indented, printable
 from robustsparse.report.numbers import Number
 
 ESTIMATES = ("coef", "std err", "debiased")  # The first two set the decimals.
 P_VALUES = ("P>|t|", "P>|z|", "P>F", "adj. P>|t|", "adj. P>|z|", "adj. P>F", "adj. p")
 NAMES = ("lead", "or")  # These hold a column's name, or a tuple of them.
-NAMES_LISTED = 4
+NAMES_LISTED, LONGEST_LIST = 4, 36  # The second counts characters.
 AS_GIVEN = Naming()
 
 Lines = list[list[str]]
@@ -158,7 +158,7 @@ def _coefficient_lines(blocks: Floats) -> list[Lines]:
         if any(
             own not in ("", coef) for own, coef in zip(debiased, coefs, strict=True)
         ):
-            lines.append(["(debiased)", *debiased])
+            lines.append([DEBIASED, *debiased])
         if any(errors):
             lines.append(["", *(cell and Number(f"({cell})") for cell in errors)])
         result.append(lines)
@@ -197,7 +197,11 @@ def _name_cells(frame: pd.DataFrame, naming: Naming, limit: int | None) -> pd.Da
 
     def spell(cell: Any) -> str:
         names = cell if isinstance(cell, tuple) else (cell,)
-        return listing(names, limit or len(names), spell=naming.column)
+        texts = list(map(naming.column, names[:limit]))
+        if limit:
+            fitting = np.cumsum([len(text) + 2 for text in texts]) <= LONGEST_LIST
+            texts = texts[: max(fitting.sum(), 1)]
+        return listing([*texts, *names[len(texts) :]], len(texts), spell=str)
 
     held = [name for name in NAMES if name in frame and frame[name].dtype.kind != "f"]
     return frame.assign(**{name: [*map(spell, frame[name])] for name in held})

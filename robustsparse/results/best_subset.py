@@ -156,7 +156,7 @@ class BestSubsetResults(BoundedResults):
         return f"No subset of size {self.size:,} gives"
 
     def _notes(self) -> list[str]:
-        notes = [self._what_is_proven()]
+        notes = self._proof_notes()
         is_wide = np.count_nonzero(self.slopes == 0) >= self.df_resid
         if is_wide and self.gap == 1 and not self.model.ridge:
             notes.append(

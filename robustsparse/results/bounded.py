@@ -92,6 +92,8 @@ class BoundedResults(Results):
         facts = [*facts, ("Method", self.method), ("Status", self.status)]
         if self.lower_bound or not is_open:
             facts += [("Lower bound", self.lower_bound), ("Gap", f"{self.gap:.2%}")]
+        if not is_open:
+            facts.append(("Proven optimal", True))
         if is_open and (runs := self.run_objectives.size) > 1:
             facts += [
                 ("Runs at this objective", f"{self._runs_within(1e-6)} of {runs}")
@@ -105,10 +107,12 @@ class BoundedResults(Results):
         """Return the start of a sentence on the fits that the bound covers."""
         return "No coefficients give"
 
+    def _proof_notes(self) -> list[str]:
+        """Return the caution on a fit that is not proven optimal."""
+        return [] if self.status == "optimal" else [self._what_is_proven()]
+
     def _what_is_proven(self) -> str:
         scope = self._scope()
-        if self.status == "optimal":
-            return f"Proven optimal: {scope[0].lower()}{scope[1:]} a lower objective."
         reason = REASONS[self.status]
         if self.status == "heuristic" and self.method in ("auto", "exact"):
             reason = "a proof is out of reach at this size"

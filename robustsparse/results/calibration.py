@@ -126,7 +126,12 @@ def held_out(
     loss = fit.problem.loss
     counts = counts / np.maximum(np.bincount(rows, counts)[rows] / loss.counts[rows], 1)
     held = HeldOut(rows, probabilities, counts, counts * loss.unit_weights[rows])
-    return held.take((counts > 0) & ~np.isnan(probabilities))
+    if not (is_known := (counts > 0) & ~np.isnan(probabilities)).any():
+        raise ValueError(
+            "no fold can predict the rows that it left out, as happens when each "
+            "stratum lies in one fold"
+        )
+    return held.take(is_known)
 
 
 def calibration_frame(

@@ -228,6 +228,9 @@ def _sets(
     if not frames:
         return [], marks
     sets = pd.concat(frames)
+    sets = sets[
+        [n for n in ("fit", "lead", "coef", "std err", "adj. p", "or") if n in sets]
+    ]
     return [Table(frame=sets, title=SETS_TITLE, max_rows=None)], marks
 
 

@@ -33,7 +33,7 @@ class LeastQuantileResults(HighBreakdownResults, BoundedResults):
         return self._with_proof(super()._facts())
 
     def _notes(self) -> list[str]:
-        return [self._what_is_proven(), *super()._notes()]
+        return [*self._proof_notes(), *super()._notes()]
 
     def _scope(self) -> str:
         if math.isnan(self.big_m):

@@ -34,5 +34,5 @@ class LeastTrimmedSquaresResults(HighBreakdownResults, BoundedResults):
         return [*facts, ("Raw fit", search if is_searched else None)]
 
     def _notes(self) -> list[str]:
-        proof = [self._what_is_proven()] if self.method == "exact" else []
+        proof = self._proof_notes() if self.method == "exact" else []
         return [*proof, *super()._notes()]

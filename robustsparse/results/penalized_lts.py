@@ -144,9 +144,9 @@ class PenalizedLTSResults(MappedResults):
         matrix = self.model.design.matrix.require_unchanged()
         positions = np.flatnonzero(~matrix.constant)
         predictors = matrix.raw_columns(positions)
-        flagged = (self.model.design.endog - self.linear)[~self.inliers]
+        resid = self.model.design.endog - self.linear
         return [
-            *skew_notes(flagged, self.inliers.size),
+            *skew_notes(resid, self.scale, ~self.inliers),
             *leverage_notes(self, self.inliers, predictors, positions),
         ]
 

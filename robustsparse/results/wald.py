@@ -94,7 +94,7 @@ class WaldResults(FullRankResults):
         notes = []
         if isinstance(self.row_weights, np.ndarray):
             fitted = self.row_weights > 0
-            notes = skew_notes((design.endog - self.linear)[~fitted], fitted.size)
+            notes = skew_notes(design.endog - self.linear, self.scale, ~fitted)
             notes += leverage_notes(self, fitted, problem.predictors, problem.positions)
         fragile = self.params.index[self.bse.isna() & ~problem.is_aliased]
         return [

@@ -5,6 +5,7 @@ import io
 import shutil
 import subprocess
 import unicodedata
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from robustsparse.data.naming import Naming
 from robustsparse.report.numbers import format_block, format_ratio, format_value
 from robustsparse.report.summary import Summary, Table
 
@@ -187,6 +189,18 @@ def test_ratios_never_round_to_one_or_to_zero():
         printed = np.array(format_ratio(np.exp(logs)), dtype=float)
 
         assert np.abs(np.log(printed) - logs).max() < 0.06 * np.abs(logs).max()
+
+
+def test_a_factor_that_runs_over_a_page_repeats_its_heading():
+    names = [f"g[T.{k}]" for k in range(60)]
+    naming = Naming(terms=dict.fromkeys(names, "g"), references={"g": "none"})
+
+    latex = replace(summary_of(names), naming=naming).in_full().as_latex()
+
+    pages = latex.split(r"\begin{table}")[1:]
+    assert len(pages) == 2
+    assert all(page.count("{g (vs none)}") == 1 for page in pages)
+    assert latex.count(r"\hspace*{1em}") == 60
 
 
 def test_line_breaks_and_terminal_codes_in_a_name_are_spelt_out():

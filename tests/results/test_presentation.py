@@ -195,6 +195,7 @@ def test_only_skew_or_unequal_spread_brings_that_note(model):
         return "".join(n for n in notes if "Skew or unequal spread" in n)
 
     assert not note(noise)
+    assert not note(noise + 20 * (np.arange(600) < 100))
     assert "lie below it" in note(-np.exp(noise))
     assert "of the rows. Skew" in note(noise * np.exp(1.5 * x[:, 1]))
     assert not rs.LeastTrimmedSquares(noise, x).fit().mm.scale_capped

@@ -122,7 +122,7 @@ def test_hitters_is_least_squares_on_its_columns_and_allows_for_the_search():
     assert (fit.pvalues[fit.selected].to_numpy() > plain.fit().pvalues[1:]).all()
     assert list(fit.path.frame.index) == list(range(7))
     assert_allclose(fit.path.params.loc[6], fit.params)
-    assert "no subset of size 6" in fit.summary().notes[0]
+    assert dict(fit.summary().facts)["Proven optimal"]
 
 
 @pytest.mark.parametrize("select", ["cv1se", "bic", "ebic"])

@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from functools import reduce
+from itertools import pairwise
 
-from robustsparse.report.cells import Grid, Indented, Page, width
+from robustsparse.report.cells import DEBIASED, Grid, Indented, Page, width
 from robustsparse.report.numbers import Number
 
 LINE_EMS = 37  # The width of an article's text, in its small font.
 LABEL_EMS = 12  # Longer names wrap, in a table that is short of room.
 LINES_PER_PAGE = 46
+RULE_LINES = 5  # What a table takes besides its rows.
 ROWS_PER_PAGE = 36  # Leaves room for the heading, rules and a few notes.
 
 _MATH = {"<": "<", ">": ">", "|": "|", "≤": r"\le", "≥": r"\ge", "≈": r"\approx"}
@@ -74,14 +76,21 @@ def render(page: Page, label: str | None = None) -> str:
     """Return a ``table`` environment, and more of them if one page is too short."""
     blocks = [_facts(page)] if page.facts else []
     for grid in page.grids:
-        blocks += _tabulars(grid)
+        # The first table starts beneath the facts, and not on a page of its own.
+        is_first = page.facts and len(blocks) == 1
+        room = (
+            max(LINES_PER_PAGE - len(blocks[0]) - RULE_LINES, 10)
+            if is_first
+            else ROWS_PER_PAGE
+        )
+        blocks += _tabulars(grid, room)
     floats: list[list[str]] = [[]]
     for block in blocks:
-        if floats[-1] and len(floats[-1]) + len(block) > LINES_PER_PAGE:
+        if floats[-1] and _height(floats[-1] + block) > LINES_PER_PAGE:
             floats.append([])
         floats[-1] += block if floats[-1] else [block[0] + r"\toprule", *block[1:]]
     if page.notes:
-        if len(floats[-1]) + 2 * len(page.notes) > LINES_PER_PAGE + 4:
+        if _height(floats[-1]) + 2 * len(page.notes) > LINES_PER_PAGE + 4:
             floats.append([])
         floats[-1] += _notes(page.notes)
 
@@ -100,38 +109,69 @@ def _facts(page: Page) -> list[str]:
     return _tabular("lr" * (len(rows[0]) // 2), [*map(_row, rows)])
 
 
-def _tabulars(grid: Grid) -> list[list[str]]:
+def _tabulars(grid: Grid, first_rows: int) -> list[list[str]]:
     """Return the grid in pieces that each fit on a page."""
     names, *cells = grid.aligned(_aligned)
     columns = ["r" if numeric else "l" for numeric in grid.numeric]
-    plain = grid.aligned(lambda cell, filler: cell + filler)
-    labels, *others = (max(map(_ems, column)) for column in zip(*plain, strict=True))
-    taken = sum(others) + 0.8 * len(others)  # With the gaps between them.
-    if labels > (room := max(LINE_EMS - taken, LABEL_EMS)):
-        labels, columns[0] = room, f"p{{{room:.1f}em}}"
-        for row, (name, *_) in zip(cells, grid.rows, strict=True):
-            if _ems(name) > room:
-                row[0] = r"\raggedright\hangindent1em " + _breakable(row[0])
+    labels = [row[0] for row in grid.rows]
+    headings = {
+        k
+        for k, (label, below) in enumerate(pairwise(labels))
+        if isinstance(below, Indented) and not isinstance(label, Indented)
+    }
+    header, *plain = grid.aligned(lambda cell, filler: cell + filler)
+    plain = [header, *(row for k, row in enumerate(plain) if k not in headings)]
+    ems = [max(map(_ems, column)) for column in zip(*plain, strict=True)]
+    gaps = 0.8 * (len(ems) - 1)
+    # Columns of text wrap while the table is too wide, the widest first.
+    for j in sorted(range(len(ems)), key=lambda j: -ems[j]):
+        room = max(LINE_EMS - gaps - sum(ems) + ems[j], LABEL_EMS)
+        if columns[j] == "l" and ems[j] > room:
+            ems[j], columns[j] = room, f"p{{{room:.1f}em}}"
+            for k, (row, text) in enumerate(zip(cells, grid.rows, strict=True)):
+                if _ems(text[j]) > room and k not in headings:
+                    # \raggedright redefines the end of a row, which \let restores.
+                    style = r"\raggedright\let\\\tabularnewline\hangindent1em "
+                    row[j] = style + _breakable(row[j])
     if len(columns) == 2:  # An empty column keeps a lone one near its labels.
         columns.append("l")
         names.append("")
 
+    def across(text: str) -> str:
+        return _row([rf"\multicolumn{{{len(names)}}}{{@{{}}l}}{{{text}}}"])
+
     head = [_row(names), r"\midrule"]
     if grid.title:
-        title = rf"\emph{{{_escape(grid.title)}}}"
-        head.insert(0, _row([rf"\multicolumn{{{len(names)}}}{{@{{}}l}}{{{title}}}"]))
-    rows = [_row(row) for row in cells]
+        head.insert(0, across(rf"\emph{{{_escape(grid.title)}}}"))
+    rows = [across(r[0]) if k in headings else _row(r) for k, r in enumerate(cells)]
     if grid.footer:
-        rows.insert(len(grid.body), r"\midrule")
-    pieces = [
-        _tabular(
-            "".join(columns), head + rows[start : start + ROWS_PER_PAGE], labels + taken
-        )
-        for start in range(0, max(len(rows), 1), ROWS_PER_PAGE)
-    ]
+        rows[len(grid.body)] = "\\midrule\n" + rows[len(grid.body)]
+    pieces = []
+    for start, stop in pairwise(_page_breaks(rows, labels, headings, first_rows)):
+        own = rows[start:stop]
+        if own and isinstance(labels[start], Indented):
+            own.insert(0, rows[max(k for k in headings if k < start)])
+        pieces.append(_tabular("".join(columns), head + own, sum(ems) + gaps))
     if grid.caption:
         pieces[-1] += _notes([grid.caption])
     return pieces
+
+
+def _page_breaks(
+    rows: list[str], labels: list[str], headings: set[int], first_rows: int
+) -> list[int]:
+    """Return where pieces start and end, so that no row is parted from its own."""
+    starts = [
+        k
+        for k, label in enumerate(labels)
+        if label.strip() not in ("", DEBIASED) and k - 1 not in headings
+    ]
+    breaks, room = [0], first_rows
+    for start, stop in pairwise([*starts, len(rows)]):
+        if start > breaks[-1] and _height(rows[breaks[-1] : stop]) > room:
+            breaks.append(start)
+            room = ROWS_PER_PAGE
+    return [*breaks, len(labels)]
 
 
 def _tabular(columns: str, lines: list[str], ems: float = 0) -> list[str]:
@@ -147,6 +187,11 @@ def _tabular(columns: str, lines: list[str], ems: float = 0) -> list[str]:
         *lines,
         rf"\bottomrule\end{{tabular*}}{end}\par\smallskip",
     ]
+
+
+def _height(lines: list[str]) -> int:
+    """Estimate the typeset lines, of which a row that wraps takes two."""
+    return len(lines) + sum(r"\hangindent" in line for line in lines)
 
 
 def _ems(text: str) -> float:

@@ -62,7 +62,9 @@ def plot_effect(
         handles.append(canvas.name(fitted, label or "Fit"))
         if len(handles) == 1:
             keys = [canvas.name(debiased, "Debiased")] * bool(is_shrunk)
-            keys += [canvas.name(interval, band)] * bool(every["lower"].notna().any())
+            keys += [canvas.name(interval, band)] * bool(
+                (every["lower"] < every["upper"]).any()
+            )
     if levels is not None:
         texts = [canvas.wrapped(level) for level in levels]
         ax.set_yticks(range(len(levels)), texts, **canvas.verbatim())
@@ -71,7 +73,10 @@ def plot_effect(
         lines = text.split("\n") if len(text) > 48 else [text.replace("\n", " ")]
         text = "\n".join(canvas.wrapped(line, 48) for line in lines)
         getattr(ax, f"set_{axis}label")(text, **canvas.verbatim())
-    canvas.legend_above(ax, [*handles, *keys])
+    pad = canvas.legend_above(ax, [*handles, *keys]) + 4
+    if every["lower"].isna().any():
+        title = "There is no interval where the fit has no standard error"
+        ax.set_title(title, loc="left", fontsize="medium", pad=pad)
     return canvas.figure_of(ax)
 
 

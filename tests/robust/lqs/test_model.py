@@ -228,7 +228,7 @@ def test_start_params_are_matched_by_name_and_never_made_worse():
 
 def test_summary_says_what_is_proven():
     model = public_model(STACKLOSS)
-    assert notes(model.fit()).startswith("Proven optimal")
+    assert dict(model.fit().summary().facts)["Proven optimal"]
     assert notes(model.fit("subgradient")).startswith("Not proven optimal")
     assert "30.00% below" in notes(model.fit(gap=0.3))
 

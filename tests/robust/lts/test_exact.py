@@ -74,7 +74,7 @@ def test_proves_the_reference_optimum(name, case):
     assert fit.status == "optimal" and fit.converged and fit.gap <= 1e-6
     assert fit.lower_bound <= case["objective"][0]
     assert fit.objective == pytest.approx(case["objective"][0], rel=1e-8)
-    assert fit.summary().notes[0].startswith("Proven optimal")
+    assert dict(fit.summary().facts)["Proven optimal"]
 
 
 def test_a_dependent_column_changes_no_proof():
