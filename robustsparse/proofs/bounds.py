@@ -36,6 +36,10 @@ class Bounds(Generic[Posed]):
     ----------
     steps : int
         The work spent on the proof. A step is scaled to take about a nanosecond.
+    budget : float
+        The most steps that the proof may take.
+    forecast : float
+        The steps in all that a search foresaw when it gave up; infinite if none has.
     rises : list
         The steps and the lower bound, each time that it rose.
     runs : list
@@ -51,6 +55,7 @@ class Bounds(Generic[Posed]):
         self.problem = problem
         self.best = Fit(np.inf, np.zeros(0))
         self.lower, self.steps = 0.0, 0
+        self.budget = self.forecast = np.inf
         self.is_exact = False
         self.history: list[tuple[float, float, float]] = []
         self.rises: list[tuple[int, float]] = []

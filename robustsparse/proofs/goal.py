@@ -13,6 +13,10 @@ Search = Iterator[int]
 TURN = 20_000_000
 # The gaps that are proven on the way, so that a search cut short leaves a bound.
 STAGES = (0.9, 0.75, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.07, 0.04, 0.02, 0.01)
+# The shares of a budget after which a search forecasts its work, and that may go on
+# bounds short of the goal.
+TRIAL_SHARE = 0.03
+STAGE_SHARE = 0.15
 # A search starts afresh once the objective is under this share of its origin's.
 STALE = 0.8
 
@@ -88,3 +92,10 @@ def in_stages(search: Callable[[float], Search], gap: float) -> Search:
         if steps < 2 * before and len(stages) > 1:
             del stages[0]
         before = steps
+
+
+def up_to(most: float, search: Search) -> Search:
+    """Run a search until it has taken so many steps. It can go on later."""
+    while most > 0 and (taken := next(search, None)) is not None:
+        most -= taken
+        yield taken

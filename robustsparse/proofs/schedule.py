@@ -41,10 +41,14 @@ class ScheduledSearch:
 
 
 class Restart(NamedTuple):
-    """A fresh run of a heuristic, and the steps that it counts for."""
+    """A fresh run of a heuristic, and the steps that it counts for.
+
+    A fallback also runs a few times in place of a proof that is out of reach.
+    """
 
     run: Callable[[], object]
     steps: int
+    is_fallback: bool = True
 
 
 class Limits(NamedTuple):
@@ -84,17 +88,17 @@ def prove(
     restart: Restart | None,
 ) -> str:
     """Run those searches that have some hope within the limits; return the status."""
-    budget = reach = np.inf
+    reach = np.inf
     if limits.time_limit is not None:
         reach = STEPS_PER_SECOND * max(limits.time_limit, 1.0)
     elif limits.method == "auto":
-        budget, reach = AUTO_STEPS, AUTO_STEPS / 1.2
+        bounds.budget = reach = AUTO_STEPS
     searches = [scheduled for scheduled in searches if scheduled.least <= reach]
-    alive = _interleave(bounds, limits.gap, searches, budget, restart)
+    alive = _interleave(bounds, limits.gap, searches, restart)
 
     if restart and not alive:
         # With no proof in sight, look for a better fit: briefly, or for the time given.
-        restarts = RESTART_SHARE * AUTO_STEPS // restart.steps
+        restarts = restart.is_fallback * RESTART_SHARE * AUTO_STEPS // restart.steps
         if limits.time_limit is not None and limits.time_limit < np.inf:
             restarts = np.inf
         while restarts > 0 and bounds.may_continue():
@@ -107,22 +111,25 @@ def prove(
         return "gap_reached"
     if bounds.seconds_left <= 0:
         return "time_limit"
-    return "work_limit" if alive else "stalled" if searches else "heuristic"
+    if alive or bounds.forecast < np.inf:
+        return "work_limit"
+    return "stalled" if searches else "heuristic"
 
 
 def _interleave(
     bounds: Bounds[Any],
     gap: float,
     searches: list[ScheduledSearch],
-    budget: float,
     restart: Restart | None,
 ) -> bool:
     """Run the searches until the gap is closed, or the steps or the time are spent.
 
     Returns False if instead they all give up.
     """
-    searches, restarts = list(searches), 1
+    searches, restarts, budget = list(searches), 1, bounds.budget
     while not bounds.within(gap) and bounds.steps < budget and bounds.may_continue():
+        if bounds.forecast < np.inf:  # A favourite gave up, so long shots are off too.
+            searches = [each for each in searches if each.expected <= budget]
         if not searches:
             return False
         if restart and restarts * restart.steps < RESTART_SHARE * bounds.steps:

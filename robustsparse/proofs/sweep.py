@@ -4,14 +4,22 @@ A box is a (2, axes) array of its centre and its radii. Its first axes are homog
 coordinates (b, s) of the fit b / s, so that bounded boxes cover every fit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.proofs.goal import TURN, Goal, Search, in_stages
+from robustsparse.proofs.goal import (
+    STAGE_SHARE,
+    TRIAL_SHARE,
+    TURN,
+    Goal,
+    Search,
+    in_stages,
+    up_to,
+)
 from robustsparse.proofs.statuses import FOUND, STALLED
 from robustsparse.runtime.parallel import thread_map
 
@@ -31,15 +39,23 @@ POOL = 8
 SAFETY = 1e-13
 # Halving a side below this would be lost to rounding.
 SMALLEST_SIDE = 1e-13
+# A forecast may be wrong by this factor.
+DOUBT = 1.5
+# A proof that needs this many budgets leaves even the easiest bound out of reach.
+HOPELESS = 100
 
 
 class Played(NamedTuple):
-    """The end of one hand's turn. `found` describes a better fit, if there is one."""
+    """The end of one hand's turn. `found` describes a better fit, if there is one.
+
+    A survey searches only a sample of the boxes, and has an `estimate` of all steps.
+    """
 
     outcome: int
     left: Floats
     steps: int
     found: Any
+    estimate: float = 0.0
 
 
 # Searches some boxes, from the last, for about so many steps.
@@ -69,6 +85,7 @@ class Sweep:
 
     `player` prepares a kernel for a goal as it now stands, and `accept` takes a fit
     that the kernel has found. The first `axes` sides of a box measure its size.
+    With a `surveyor`, it gives up on a goal that the budget cannot pay for.
     """
 
     def __init__(
@@ -77,15 +94,18 @@ class Sweep:
         accept: Callable[[Goal[Any], Any], None],
         axes: int,
         n_jobs: int | None,
+        surveyor: Callable[[Goal[Any]], Player] | None = None,
     ) -> None:
         self.player, self.accept, self.axes, self.n_jobs = player, accept, axes, n_jobs
-        self.steps = 0
+        self.surveyor, self.steps = surveyor, 0
 
     def run(self, goal: Goal[Any], boxes: Floats) -> Search:
         """Clear the boxes at the goal's target, and those still open at easier ones.
 
-        The first kind of work is never repeated. The second keeps a bound at hand, and
-        its share falls with the gap, as the end comes into view.
+        The first kind of work is never repeated. The second keeps a bound at hand. Its
+        share is small, unless the gap is wide and the search may be cut short: by the
+        clock, or because it has outrun its forecast. It is also large if no heuristic
+        has run, since easier targets are quicker to find a far better fit.
         """
         waiting = [boxes]
 
@@ -95,14 +115,57 @@ class Sweep:
             if not goal.bounds.within(gap):
                 yield from self._clear(stage, list(waiting))
 
-        side, lead = in_stages(easier, goal.gap), float(TURN)
+        bounds, side, lead = goal.bounds, in_stages(easier, goal.gap), float(TURN)
+        trial, overdue = TRIAL_SHARE * bounds.budget, np.inf
         for steps in self._clear(goal, waiting):
             yield steps
-            share = min(max(1.5 * goal.bounds.gap, 0.05), 0.8)
+            if not len(waiting[0]):
+                return
+            if self.steps > trial:
+                needed = yield from self._plan(goal, waiting[0], side)
+                if needed == np.inf:
+                    return
+                trial = self.steps + max(needed, self.steps)
+                overdue = min(overdue, DOUBT * (self.steps + needed))
+            is_at_risk = bounds.seconds_left < np.inf or self.steps > overdue
+            wanted = 1.5 * bounds.gap if is_at_risk or not bounds.runs else 0.0
+            share = min(max(wanted, 0.05), 0.8)
             lead -= steps * share / (1 - share)
             while lead < 0 and len(waiting[0]) and (taken := next(side, 0)):
                 lead += taken
                 yield taken
+
+    def _plan(
+        self, goal: Goal[Any], boxes: Floats, side: Search
+    ) -> Generator[int, None, float]:
+        """Return the steps that the boxes need, or infinity after giving up on them.
+
+        Before it gives up, it spends a little on the easier bounds of `side`.
+        """
+        bounds = goal.bounds
+        most = DOUBT * (bounds.budget - bounds.steps)
+        needed = yield from self._forecast(goal, boxes)
+        if most < needed < HOPELESS * bounds.budget:
+            surveyed = bounds.best
+            yield from up_to(STAGE_SHARE * bounds.budget, side)
+            if bounds.best is not surveyed:  # A better fit is easier to prove.
+                needed = yield from self._forecast(goal, boxes)
+        if needed <= most:
+            return needed
+        bounds.forecast = bounds.steps + needed
+        return np.inf
+
+    def _forecast(self, goal: Goal[Any], boxes: Floats) -> Generator[int, None, float]:
+        """Return the steps that clearing the boxes seems to take, or else 0."""
+        most = int(2 * TRIAL_SHARE * goal.bounds.budget)
+        while self.surveyor and not goal.is_stale:
+            survey = self.surveyor(goal)(boxes, most)
+            if survey.outcome == FOUND:
+                self.accept(goal, survey.found)
+            yield survey.steps
+            if survey.outcome != FOUND:
+                return survey.estimate
+        return 0.0
 
     def _clear(self, goal: Goal[Any], waiting: list[Floats]) -> Search:
         """Search the one array in `waiting`, which always has the boxes still open."""

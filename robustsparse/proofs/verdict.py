@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from robustsparse.proofs.bounds import Bounds
+from robustsparse.proofs.schedule import OPTIMAL_GAP
 
 # The pace of the lower bound is measured over this much growth of the work.
 LOOK_BACK = 16
@@ -36,9 +37,11 @@ def proof_fields(
 def work_needed(bounds: Bounds[Any]) -> float:
     """Guess the work of a whole proof, as a multiple of that done.
 
-    The bound tends to gain equal amounts from each doubling of the work. One that has
-    stopped rising gives infinity.
+    A search that gave up has its own forecast. Otherwise the bound tends to gain equal
+    amounts from each doubling of the work, and one that has stopped gives infinity.
     """
+    if bounds.forecast < np.inf and not bounds.within(OPTIMAL_GAP):
+        return bounds.forecast / bounds.steps
     if not bounds.rises or bounds.is_exact:
         return np.inf
     early = [rise for rise in bounds.rises if LOOK_BACK * rise[0] <= bounds.steps]

@@ -17,7 +17,7 @@ REASONS = {
     "gap_reached": "the search stopped at the gap that was asked for",
     "gap_reached_within_big_m": "the solver stopped at the gap that was asked for",
     "time_limit": "the time limit was reached",
-    "work_limit": "the default amount of work ran out",
+    "work_limit": "the proof needs more than the default amount of work",
     "stalled": "the search ran out of precision or memory",
     "heuristic": "no proof was attempted",
 }
@@ -43,7 +43,7 @@ class BoundedResults(Results):
         The objective that each independent run of the heuristic reached.
     work_needed : float
         A rough guess at the work of a whole proof, as a multiple of that done. It is
-        infinite if the lower bound was not rising.
+        infinite if there was no sign of an end.
     trace : ndarray
         The numbers of `history`.
     """
@@ -135,7 +135,7 @@ class BoundedResults(Results):
             )
         if self.status in ("work_limit", "time_limit") and self.method != "milp":
             notes.append(
-                "The bound was still rising, and a longer time_limit may finish the "
+                "The work so far suggests that a longer time_limit may finish the "
                 "proof."
                 if self.work_needed <= WORTH_WAITING
                 else "Nothing in the work so far suggests that a proof is near."

@@ -11,9 +11,15 @@ from robustsparse.proofs.bounds import Bounds
 from robustsparse.proofs.goal import Goal, Search, pursue
 from robustsparse.proofs.sweep import Played, Player, Sweep, cover, pool_size
 from robustsparse.robust.axes import choose_axes
-from robustsparse.robust.lqs.boxes import Slab, Stack, search_boxes
+from robustsparse.robust.lqs.boxes import Slab, Stack, Survey, search_boxes
 from robustsparse.robust.lqs.heuristic import accept_rows
 from robustsparse.robust.lqs.problem import QuantileProblem
+
+# A survey of this size is usually right to within a factor of two.
+SURVEY_SIZE = 15.0
+RINGS = 48
+# A survey cannot set boxes aside, so it has room for this many copies of all rows.
+SURVEY_POOL = 40
 
 
 def least_box_steps(problem: QuantileProblem) -> float:
@@ -30,7 +36,8 @@ def box_search(
 
     def search(goal: Goal[QuantileProblem]) -> Search:
         space = _Space(goal)
-        boxes = Sweep(space.player, space.accept, len(space.lines), n_jobs)
+        surveyor = partial(space.player, sample=SURVEY_SIZE)
+        boxes = Sweep(space.player, space.accept, len(space.lines), n_jobs, surveyor)
         yield from boxes.run(goal, space.cover())
 
     return pursue(search, bounds, gap)
@@ -66,8 +73,8 @@ class _Space:
                 own[1] = 1.001 * np.maximum.reduceat(reach, self.starts) + 1
         return np.concatenate([boxes, ranges], axis=2)
 
-    def player(self, goal: Goal[QuantileProblem]) -> Player:
-        """Return the search of some boxes at the goal's present target."""
+    def player(self, goal: Goal[QuantileProblem], sample: float = np.inf) -> Player:
+        """Return the search of some boxes, or a `sample`, at the present target."""
         slab = Slab(
             self.lines,
             self.levels,
@@ -77,7 +84,7 @@ class _Space:
             goal.target,
             goal.enough,
         )
-        return partial(self._play, slab)
+        return partial(self._play, slab, sample)
 
     def accept(self, goal: Goal[QuantileProblem], point: Floats) -> None:
         """Refit the rows that are nearest a point that the search has found."""
@@ -85,8 +92,11 @@ class _Space:
         sizes = np.abs(point[:axes] @ self.lines - point[axes:][self.levels])
         accept_rows(goal, self.order[np.argsort(sizes)[: self.problem.keep]])
 
-    def _play(self, slab: Slab, hand: Floats, budget: int) -> Played:
+    def _play(self, slab: Slab, sample: float, hand: Floats, budget: int) -> Played:
         depth, room = sweep.DEPTH, pool_size(self.levels.size)
+        totals = np.zeros((depth, RINGS if sample < np.inf else 0))
+        if sample < np.inf:
+            room = max(room, SURVEY_POOL * self.levels.size)
         stack = Stack(
             boxes=np.empty((depth, *hand.shape[1:])),
             edges=np.empty((depth, self.starts.size + 1), np.int64),
@@ -97,9 +107,12 @@ class _Space:
             widths=np.empty(room),
         )
         point = np.empty(hand.shape[2])
-        outcome, waiting, open_, steps = search_boxes(slab, stack, hand, budget, point)
+        survey = Survey(sample, np.empty(depth), totals)
+        outcome, waiting, open_, steps, estimate = search_boxes(
+            slab, stack, survey, hand, budget, point
+        )
         left = np.concatenate([hand[:waiting], stack.boxes[:open_]])
-        return Played(outcome, left, steps, point)
+        return Played(outcome, left, steps, point, estimate)
 
 
 def _clashing_rows(goal: Goal[QuantileProblem]) -> Ints:

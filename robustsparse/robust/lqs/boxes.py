@@ -19,18 +19,17 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.proofs.statuses import EXHAUSTED, FOUND, OPEN, STALLED
-from robustsparse.proofs.sweep import SAFETY, SMALLEST_SIDE
+from robustsparse.proofs.sweep import REACH, SAFETY, SMALLEST_SIDE
 from robustsparse.robust.lqs.chebyshev import NEGLIGIBLE, ROUNDING
 from robustsparse.robust.lqs.overlaps import BINS, count_at_ends, count_in_bins
 from robustsparse.runtime.jit import bundle, inlined, kernel, leaf
 
 # The rows that vote on the side to halve.
 VOTERS = 8
-# A box, and each of its levels, costs about as much as this many more rows would.
-OVERHEAD = 50
-LEVEL_OVERHEAD = 30
-# The steps that one row of one box counts for.
-ROW_STEPS = 3
+# The steps that a box counts for, each of its rows, and the bins of one level.
+BOX_STEPS = 400
+ROW_STEPS = 2
+BIN_STEPS = 80
 # A level is counted pair by pair if it has this few rows, or if it has at most
 # `SOME_ROWS` and bins would be wider than a row's uncertainty.
 FEW_ROWS = 8
@@ -39,6 +38,8 @@ SOME_ROWS = 64
 WIDE_RANGE = 24
 # The counting is repeated on narrower ranges if it came within this many rows.
 NEAR_MISS = 3
+# A survey draws from Lehmer's generator, always from the same seed.
+MULTIPLIER, MODULUS = 48_271, 2**31 - 1
 
 
 @bundle
@@ -83,6 +84,38 @@ class Half(NamedTuple):
     counts: Ints  # by level, the rows in each cell of intercepts
     cells: Floats  # by level, the left and the right ends of those cells
     n_cells: Ints
+    steps: Ints  # one number: the steps of counting since it was last cleared
+
+
+@bundle
+class Survey(NamedTuple):
+    """A sample of the boxes, whose weighted steps estimate those of a whole search.
+
+    Most of the work can lie in a small region round the best fit, so the strata are by
+    volume and by ring of distance from it. A stratum gives about `size` boxes each time
+    that its total grows by a factor of e. An infinite size keeps every box.
+    """
+
+    size: float
+    weights: Floats  # by place on the stack, the boxes that it stands for
+    totals: Floats  # by halving of the volume and by ring, the boxes so far
+
+
+@leaf
+def is_sampled(survey: Survey, top: int, box: Floats, d: int, uniform: float) -> bool:
+    """Tell whether to search a box, which then stands for those passed over."""
+    if survey.size == np.inf:
+        return True
+    square, volume, (depths, rings) = 1e-9, 1.0, survey.totals.shape
+    for j in range(d + 1):
+        square += (j < d) * box[0, j] * box[0, j]
+        volume *= box[1, j] / REACH if box[1, j] else 1.0
+    ring = min(max(int(rings / 2 + 2 * np.log2(square)), 0), rings - 1)
+    totals = survey.totals[min(int(0.5 - np.log2(volume + 1e-300)), depths - 1)]
+    weight = survey.weights[top]
+    totals[ring] += weight
+    survey.weights[top] = max(weight, totals[ring] / survey.size)
+    return bool(uniform * survey.weights[top] < weight)
 
 
 @leaf
@@ -201,10 +234,12 @@ def narrow(slab: Slab, stack: Stack, top: int, half: Half, usual: float) -> int:
         center, radius = box[0, d + 1 + level], box[1, d + 1 + level]
         counts, cells = half.counts[level], half.cells[level]
         is_coarse = radius > BINS / 2 * usual
-        if 0 < end - start <= (SOME_ROWS if is_coarse else FEW_ROWS):
+        if end - start <= (SOME_ROWS if is_coarse else FEW_ROWS):
             size = count_at_ends(values, widths, outer, center, radius, counts, cells)
+            half.steps[0] += (values.size + 2) * (values.size + 24) // 4
         else:
             size = count_in_bins(values, widths, outer, center, radius, counts, cells)
+            half.steps[0] += BIN_STEPS + values.size // 2
         fullest, most = 0, 0
         for k in range(size):
             if counts[k] > most:
@@ -250,6 +285,7 @@ def examine_half(
         half.guess[j] = half.box[0, j] = box[0, j] + (j == axis) * shift
         half.box[1, j] = box[1, j] - (j == axis) * abs(shift)
     values, widths, radius = half.values, half.widths, abs(shift)
+    half.steps[0] = 0
     for i in range(np.uint64(stack.edges[top, -1] - stack.edges[top, 0])):
         values[i] = stack.values[start + i] + shift * slopes[i]
         widths[i] = stack.widths[start + i] - radius * abs(slopes[i])
@@ -331,31 +367,38 @@ def new_half(axes: int, n_levels: int, nobs: int) -> Half:
         np.empty((n_levels, SOME_ROWS + 1), np.int64),
         np.empty((n_levels, 2, SOME_ROWS + 1)),
         np.empty(n_levels, np.int64),
+        np.empty(1, np.int64),
     )
 
 
 @kernel
 def search_boxes(
-    slab: Slab, stack: Stack, hand: Floats, budget: int, point: Floats
-) -> tuple[int, int, int, int]:
-    """Halve the boxes of `hand`, from the last, for about `budget` steps.
+    slab: Slab, stack: Stack, survey: Survey, hand: Floats, budget: int, point: Floats
+) -> tuple[int, int, int, int, float]:
+    """Halve the boxes of `hand` that `survey` samples, from the last.
 
-    Returns the outcome, the numbers of boxes left in `hand` and on the stack, and the
-    steps taken. `FOUND` overwrites `point` with a better fit.
+    Stops after about `budget` steps. Returns the outcome, the numbers of boxes left in
+    `hand` and on the stack, the steps taken, and those that they stand for. `FOUND`
+    overwrites `point` with a better fit.
     """
     lines, axes, n_levels = slab.lines, hand.shape[2], stack.most.shape[1]
     d, nobs = lines.shape[0] - 1, lines.shape[1]
     slopes, votes, free = np.empty(nobs), np.empty(d + 1), np.empty((d + 1, d))
     below, above = new_half(axes, n_levels, nobs), new_half(axes, n_levels, nobs)
-    waiting, top, steps = len(hand), -1, 0
+    waiting, top, steps, estimate, draw = len(hand), -1, 0, 0.0, 1
     while top >= 0 or waiting:
         if top < 0:
             waiting, top, steps = waiting - 1, 0, steps + lines.size // 2
             plant(slab, stack, hand[waiting])
+            survey.weights[0] = 1.0
         start, end = stack.edges[top, 0], stack.edges[top, -1]
         if top + 1 == len(stack.boxes) or 2 * end - start > stack.rows.size:
-            return OPEN, waiting, top + 1, steps
-        steps += ROW_STEPS * (end - start + OVERHEAD + LEVEL_OVERHEAD * n_levels)
+            return OPEN, waiting, top + 1, steps, estimate
+        draw = draw * MULTIPLIER % MODULUS
+        if not is_sampled(survey, top, stack.boxes[top], d, draw / MODULUS):
+            top -= 1
+            continue
+        before, steps = steps, steps + BOX_STEPS + ROW_STEPS * (end - start)
         # Without these two tests, dummies would leave endless thin strings of boxes:
         # along a flat optimum, and out to infinity. Some optimum has full rank.
         is_idle = needs_clash(slab, stack, top)
@@ -373,19 +416,21 @@ def search_boxes(
 
         low = examine_half(slab, stack, top, below, axis, -radius, usual, slopes)
         high = examine_half(slab, stack, top, above, axis, radius, usual, slopes)
+        steps += below.steps[0] + above.steps[0]
+        estimate += survey.weights[top] * (steps - before)
         better, worse = (below, above) if low > high else (above, below)
         halves = (low >= 0) + (high >= 0)
         if halves and guess_is_enough(slab, stack, top, better):
             for j in range(axes):
                 point[j] = better.guess[j]
-            return FOUND, waiting, top + 1, steps
+            return FOUND, waiting, top + 1, steps, estimate
         if halves and radius < SMALLEST_SIDE:
-            return STALLED, waiting, top + 1, steps
+            return STALLED, waiting, top + 1, steps, estimate
         # The more promising half goes on top, and the box's own place is filled last.
         for place in range(halves - 1, -1, -1):
             push_half(slab, stack, top, top + place, better)
-            better = worse
+            survey.weights[top + place], better = survey.weights[top], worse
         top += halves - 1
         if steps >= budget:
-            return OPEN, waiting, top + 1, steps
-    return EXHAUSTED, 0, 0, steps
+            return OPEN, waiting, top + 1, steps, estimate
+    return EXHAUSTED, 0, 0, steps, estimate

@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 MOST_STARTS = 500
+# The multiplications for all random starts. With hundreds of columns none is clean.
+STARTS_WORK = 4e9
 N_BASINS = 5
 # A basin is worth annealing while its objective is within this factor of the best.
 PROMISING = 1.5
@@ -139,7 +141,8 @@ def _perturb(
 def _count_starts(problem: QuantileProblem) -> int:
     """Return more starts where clean ones are rarer, or the rest costs more."""
     by_width = 12 * 2 ** min(problem.width / 2, 10)
-    return int(min(max(by_width, problem.nobs / 4, 40), MOST_STARTS))
+    affordable = max(STARTS_WORK / problem.width**3, 1)
+    return int(min(max(by_width, problem.nobs / 4, 40), MOST_STARTS, affordable))
 
 
 def _anneal(

@@ -7,7 +7,15 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.proofs.bounds import Bounds
-from robustsparse.proofs.goal import TURN, Goal, Search, in_stages, pursue
+from robustsparse.proofs.goal import (
+    STAGE_SHARE,
+    TURN,
+    Goal,
+    Search,
+    in_stages,
+    pursue,
+    up_to,
+)
 from robustsparse.proofs.statuses import EXHAUSTED, FOUND, FULL
 from robustsparse.robust.lqs.chebyshev import LANES
 from robustsparse.robust.lqs.heuristic import accept_rows
@@ -39,7 +47,8 @@ def subset_search(bounds: Bounds[QuantileProblem], gap: float) -> Search:
 
 def staged_subset_search(bounds: Bounds[QuantileProblem], gap: float) -> Search:
     """Prove ever better bounds short of `gap`, in case that is out of reach."""
-    return in_stages(partial(subset_search, bounds), gap)
+    stages = in_stages(partial(subset_search, bounds), gap)
+    yield from up_to(STAGE_SHARE * bounds.budget, stages)
 
 
 def _search_blocks(goal: Goal[QuantileProblem]) -> Search:

@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 
 from robustsparse.proofs import sweep
 from robustsparse.proofs.bounds import Bounds
+from robustsparse.proofs.goal import Goal
 from robustsparse.robust.lqs import box_search as boxes
 from robustsparse.robust.lqs import heuristic
 from robustsparse.robust.lqs import subset_search as subsets
@@ -120,7 +121,7 @@ def test_the_two_searches_agree_beyond_brute_force(seed):
     objectives = []
     for search in SEARCHES:
         bounds, _ = from_a_poor_start(X, y, n // 2 + 2)
-        run(search, bounds)
+        run(search, bounds, 2e9)
         assert bounds.within(1e-6)
         objectives.append(bounds.best.objective)
 
@@ -196,3 +197,18 @@ def test_the_two_searches_agree_on_a_factor_of_many_levels(seed):
     assert by_boxes.lower <= by_rows.best.objective
     if not seed % 2:  # Ties can keep it from finishing.
         assert by_boxes.lower == pytest.approx(by_rows.best.objective)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_survey_forecasts_the_steps_of_the_box_search(seed):
+    y, X = contaminated(301, 5, 0.0, seed=seed)
+    bounds, _ = from_a_poor_start(X, y, 153)
+    run(boxes.box_search, bounds)
+    goal = Goal(bounds, 0.0)
+    space = boxes._Space(goal)
+
+    whole = space.player(goal)(space.cover(), 10**10)
+    survey = space.player(goal, boxes.SURVEY_SIZE)(space.cover(), 10**10)
+
+    assert not len(whole.left) and survey.steps < whole.steps / 3
+    assert whole.steps / 2 < survey.estimate < 2 * whole.steps
