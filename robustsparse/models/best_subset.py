@@ -1,5 +1,6 @@
 """Least squares on the best subset of columns."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from numbers import Real
@@ -29,7 +30,7 @@ from robustsparse.runtime.progress import Progress
 from robustsparse.subsets import sizes
 from robustsparse.subsets.exact import prove_subset
 from robustsparse.subsets.problem import SubsetProblem
-from robustsparse.subsets.swaps import from_start, grow
+from robustsparse.subsets.swaps import from_correlations, grow
 from robustsparse.tuning.folds import N_FOLDS, make_splits
 
 # The alphas of the MCP path that gives a start, and the last over the first.
@@ -137,7 +138,8 @@ class BestSubset(Model):
             counted steps, and skips a hopeless one.
         time_limit : float, optional
             Seconds for the reported fit, after any tuning. With one, ``"auto"`` works
-            until it has the proof or the time is up.
+            until it has the proof or the time is up. If a proof is hopeless, the time
+            goes on more starts of the heuristic.
         gap : float
             Stop once ``(objective - lower_bound) / objective`` is at most this.
         select : {"cv", "cv1se", "aic", "bic", "ebic"}
@@ -188,19 +190,16 @@ class BestSubset(Model):
                 bounds.prove(bounds.best.objective)
                 status = "optimal"
             else:
-                start = whole.groups_of(_mcp_start(problem, settings, chosen)[others])
-                bounds.offer_run(whole.evaluate(from_start(whole, start, chosen)))
+                bounds.offer_run(whole.evaluate(from_correlations(whole, chosen)))
                 if method != "fast":
-                    rng = np.random.default_rng(seed)
-                    status = prove_subset(bounds, chosen, limits, rng)
+                    starts = _starts(problem, whole, others, settings, chosen)
+                    status = prove_subset(bounds, chosen, limits, starts)
             fits[chosen] = bounds.best
 
             solutions = _as_solutions(
                 problem, whole, [f.coef for f in fits], free, others
             )
-            if (
-                size == whole.n_groups
-            ):  # There was no search for the tests to allow for.
+            if size == whole.n_groups:  # The tests have no search to allow for.
                 solutions = replace(solutions, alphas=0 * solutions.alphas)
             solution = solutions.at(chosen)
             path = linear_model._path(problem, solution, settings)
@@ -235,6 +234,16 @@ class BestSubset(Model):
         model.penalty_weights = self.penalty_weights
         model.groups, model.group_names = self.groups, self.group_names
         return model
+
+
+def _starts(
+    problem: Problem, whole: SubsetProblem, others: Ints, settings: Settings, size: int
+) -> Iterator[Ints]:
+    """Yield the groups that MCP selects, and then random ones without end."""
+    yield whole.groups_of(_mcp_start(problem, settings, size)[others])
+    rng = np.random.default_rng(settings.seed)
+    while True:
+        yield rng.choice(whole.n_groups, size, replace=False)
 
 
 def _mcp_start(problem: Problem, settings: Settings, size: int) -> Floats:

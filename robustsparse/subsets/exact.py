@@ -1,10 +1,12 @@
 """The proof that a subset of columns is the best of its size."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
+from robustsparse.arrays import Ints
 from robustsparse.proofs.bounds import Bounds
 from robustsparse.proofs.goal import TURN, Goal, Search, in_stages, pursue
 from robustsparse.proofs.schedule import Limits, Restart, ScheduledSearch, prove
@@ -21,9 +23,12 @@ MANY_COLUMNS = 100
 
 
 def prove_subset(
-    bounds: Bounds[SubsetProblem], size: int, limits: Limits, rng: np.random.Generator
+    bounds: Bounds[SubsetProblem], size: int, limits: Limits, starts: Iterator[Ints]
 ) -> str:
-    """Run the exact searches that suit the problem, and return the status."""
+    """Run the exact searches that suit the problem, and return the status.
+
+    `starts` never ends, and has the groups for fresh runs of the heuristic.
+    """
     problem, gap = bounds.problem, limits.gap
     (width, nobs), searches = problem.columns.shape, []
     if 8 * (size + 3) * width**2 <= MEMORY:
@@ -43,11 +48,10 @@ def prove_subset(
         searches.append(ScheduledSearch(relaxed, 0.0, TURN / 4, share))
 
     def restart() -> None:
-        groups = rng.choice(problem.n_groups, size, replace=False)
-        bounds.offer_run(problem.evaluate(from_start(problem, groups, size)))
+        bounds.offer_run(problem.evaluate(from_start(problem, next(starts), size)))
 
-    steps = 10_000_000 + size * width * (nobs + 10 * size)
-    return prove(bounds, limits, searches, Restart(restart, steps))
+    steps = 2_000_000 + size * width * (nobs + 10 * size)
+    return prove(bounds, limits, searches, Restart(restart, steps, is_fallback=False))
 
 
 def tree_search(bounds: Bounds[SubsetProblem], size: int, gap: float) -> Search:

@@ -62,7 +62,10 @@ class SubsetProblem:
         variances = squares - data.centered * (columns @ root) ** 2
         varies = variances > DEPENDENT * squares
         self.factors = varies / np.sqrt(np.where(varies, variances, 1.0))
-        columns -= self._loadings[0] @ basis
+        if columns.size and basis.size:  # In place, as NumPy would copy every column.
+            columns = blas.dgemm(
+                -1.0, basis.T, self._loadings[0].T, 1.0, columns.T, overwrite_c=True
+            ).T
         columns *= self.factors[:, None]
         before, target = blas.dnrm2(target), target - self._loadings[1] @ basis
         self.unit = blas.dnrm2(target) * (blas.dnrm2(target) > RESOLUTION * before)

@@ -158,6 +158,27 @@ def test_wide_data_is_proven_only_with_a_ridge():
     assert ridged.status == "optimal"
 
 
+def test_time_for_a_hopeless_proof_goes_on_more_starts(monkeypatch):
+    model = rs.BestSubset(*planted(60, 300, 0.0))
+    default = model.fit(size=10)
+    monkeypatch.setattr(Bounds, "seconds_left", property(lambda b: 12 - len(b.runs)))
+    longer = model.fit(size=10, time_limit=1)
+
+    assert (default.run_objectives.size, longer.run_objectives.size) == (2, 12)
+    assert longer.objective == pytest.approx(longer.run_objectives.min())
+    assert longer.objective < default.objective
+
+
+def test_no_exchange_improves_the_heuristic():
+    y, X = planted(40, 30, 0.3)
+    X = X + X[:, :1]
+    fit = rs.BestSubset(y, X).fit(size=4, method="fast")
+    for rest in combinations(fit.support, 3):
+        for other in set(range(30)) - set(rest):
+            design = np.c_[np.ones(40), X[:, [*rest, other]]]
+            assert np.linalg.lstsq(design, y)[1][0] >= fit.objective * (1 - 1e-10)
+
+
 def test_a_work_limit_leaves_a_valid_bound(monkeypatch):
     model = rs.BestSubset(*planted(200, 40, 0.0))
     best = model.fit(size=10)
