@@ -1,5 +1,6 @@
 """Timing, calls to R and tables, for every suite."""
 
+import json
 import os
 import subprocess
 import sys
@@ -64,6 +65,30 @@ def run_python(script, **environment):
     command = [sys.executable, "-c", script]
     output = subprocess.check_output(command, env=os.environ | environment, text=True)
     return time.perf_counter() - start, output
+
+
+def run_peer(python, script, arrays, **environment):
+    """Run a script in another Python on one thread, and return its `answer`.
+
+    The script finds the `arrays` in a mapping of that name, and its answer is JSON's.
+    """
+    threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    lines = [
+        "import json, pathlib, time, numpy as np",
+        "arrays = np.load('in.npz')",
+        script,
+        "pathlib.Path('out.json').write_text(json.dumps(answer))",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder) / "in.npz", **arrays)
+        subprocess.run(
+            [python, "-W", "ignore", "-c", "\n".join(lines)],
+            cwd=folder,
+            env=os.environ | threads | environment,
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        return json.loads((Path(folder) / "out.json").read_text())
 
 
 def run_r(script, **arrays):

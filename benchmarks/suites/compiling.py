@@ -28,6 +28,7 @@ MODELS = [
     "PenalizedLTS",
     "LeastQuantile",
     "LeastTrimmedSquares",
+    "BestSubset",
 ]
 RESPONSES = {"PenalizedGLM": "case", "PenalizedPHReg": "time"}
 # The first size takes the subset search, and the second the box search.
