@@ -27,7 +27,7 @@ class Multinomial(Loss):
     rescales_penalty = True
     is_likelihood = True
     has_unit_dispersion = True
-    effort = 10.0
+    effort = 25.0
 
     @property
     def predictor_shape(self) -> tuple[int, ...]:

@@ -46,7 +46,7 @@ class QuantileLoss(Loss):
     sparsity: float | Deferred
 
     rescales_penalty = True
-    effort = 6.0
+    effort = 15.0
 
     @property
     def scale(self) -> float:

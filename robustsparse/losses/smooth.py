@@ -65,8 +65,8 @@ class SmoothLoss(Loss):
 
     def for_kernels(self) -> Response:
         """Return the loss as kernels take it."""
-        endog, weights, offset = np.array(
-            [self.response, self.weights, self.offset], float
+        endog, weights, offset = map(
+            as_floats, (self.response, self.weights, self.offset)
         )
         return Response(
             endog,

@@ -17,7 +17,7 @@ from robustsparse.matrices.column_stats import (
     fingerprint,
 )
 from robustsparse.matrices.tiles import center_products, replace_code, standardize
-from robustsparse.matrices.tiling import batches
+from robustsparse.matrices.tiling import GATHER, batches
 from robustsparse.records import lazy
 
 Multiplier = Callable[[Floats], tuple[np.ndarray, float]]
@@ -76,6 +76,11 @@ class Matrix(ABC):
     def constant(self) -> Bools:
         """Which columns are constant, up to rounding."""
         return self.stats.constant
+
+    @property
+    def gather_width(self) -> int:
+        """How many columns to read at once, where one read is as dear as a pass."""
+        return max(GATHER // self.shape[0], 1)
 
     def changed(self) -> bool:
         """Tell, by one pass, whether X has been edited since it was first read."""

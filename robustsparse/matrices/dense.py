@@ -42,6 +42,13 @@ class DenseMatrix(Matrix):
         )
         self.has_cheap_passes = math.prod(self.shape) <= LARGEST_SINGLE_COPY
 
+    @property
+    def gather_width(self) -> int:
+        """How many columns to read at once; if each is one run, as stay in cache."""
+        if not self.by_column:
+            return super().gather_width
+        return max(4 * TILE // self.shape[0], 4)
+
     def take_rows(self, rows: Ints | Bools) -> Matrix:
         """Return the matrix of some rows, which has its own statistics."""
         source, positions = self.source, np.arange(self.shape[0])[rows]

@@ -55,6 +55,11 @@ class JoinedMatrix(Matrix):
             left.fingerprint ^ right.fingerprint,
         )
 
+    @property
+    def gather_width(self) -> int:
+        """How many columns to read at once."""
+        return self.right.gather_width
+
     def changed(self) -> bool:
         """Tell, by one pass, whether X has been edited since it was first read."""
         self.passes += 1

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 # Sizes, in entries.
 TILE = 2**17  # stays in cache between being converted and being used
 BATCH = 2**21  # of gathered columns held at once
+GATHER = 2**24  # likewise, where each read is dear
 TASK = 2**21  # enough work to pay for handing it to a thread
 PARTIAL_SUMS = 2**23  # that the threads of one pass may hold together
 

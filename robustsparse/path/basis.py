@@ -150,6 +150,11 @@ class Basis:
             grams.append(stacked @ stacked.transpose(0, 2, 1))
         return np.concatenate(grams)
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether `norms` are just sizes, as no column has a group or a bound."""
+        return self.leader is None and self._open is None
+
     def arrange(self, index: Ints) -> Ints:
         """Return sorted column numbers in an order that keeps each group together."""
         if self.leader is None:
@@ -207,24 +212,18 @@ class Basis:
             products *= self.factor
         return products if self.rotation is None else products @ self.rotation
 
-    def norms(self, vectors: Floats, index: Ints | slice = slice(None)) -> Floats:
-        """Return, at `index` of (k, p) gradients, the length of each entry's group.
+    def norms(self, vectors: Floats) -> Floats:
+        """Return, for (k, p) gradients, the length of each entry's group.
 
         One that pulls a column from zero against a bound counts as zero.
         """
         if self._open is not None:
             vectors = vectors.clip(*self._open)
         if self.leader is None:
-            return np.abs(vectors[:, index])
+            return np.abs(vectors)
         unit = np.abs(vectors).max() or 1.0
         squares = (vectors / unit) ** 2 @ self._membership
-        return unit * np.sqrt(squares[:, self._group[index]])
-
-    def peaks(self, vectors: Floats) -> Floats:
-        """Return the largest of each column's `norms`."""
-        if self.leader is None and len(vectors) > 1:  # Spares a copy of the vectors.
-            vectors = np.array([vectors.max(axis=0), vectors.min(axis=0)])
-        return self.norms(vectors).max(axis=0)
+        return unit * np.sqrt(squares[:, self._group])
 
     def to_matrix_scale(self, coefs: Floats, index: Ints) -> tuple[Floats, Floats]:
         """Return the constants and the coefs on Z that equal `coefs` on U[:, index]."""

@@ -16,11 +16,16 @@ SMALL_MATRIX = 2**20
 FEW_COLUMNS = 200
 # The most columns whose whole Gram matrix is formed.
 LARGEST_GRAM = 2500
+# Sweeps begin once they outweigh their Python, within these numbers of columns.
+FEWEST_SWEPT, MOST_UNSWEPT = 200, 1000
 
 # The columns that a path holds as candidates, or this share of them if that is more.
 CANDIDATES, CANDIDATE_SHARE = 400, 24
-# The memory for a path's dense candidates, and for those of all paths in step.
-CANDIDATE_BYTES, BATCH_BYTES = 2**25, 3 * 2**29
+# The memory for a path's own candidates, for those that paths share, and for all that
+# paths in step hold.
+CANDIDATE_BYTES, SHARED_BYTES, BATCH_BYTES = 2**25, 2**29, 3 * 2**29
+# A vector of so many rows is worth keeping only while its path is being solved.
+MANY_ROWS = 2**16
 
 # The alphas in a segment: after a rollback, usually, and for a whole grid.
 SHORT_SEGMENT, SEGMENT, WHOLE_GRID = 10, 17, 128
@@ -44,7 +49,12 @@ def fits_gram(matrix: Matrix) -> bool:
     return size <= min(max(nobs, FEW_COLUMNS), LARGEST_GRAM)
 
 
-def count_candidates(matrix: Matrix, n_paths: int = 1) -> int:
+def count_for_sweeps(nobs: int) -> int:
+    """Return from how many selected columns to try sweeps, and not square matrices."""
+    return min(max(SMALL_MATRIX // nobs, FEWEST_SWEPT), MOST_UNSWEPT)
+
+
+def count_candidates(matrix: Matrix, n_paths: int = 1, share: bool = False) -> int:
     """Return how many of the strongest columns each of so many paths should hold."""
     nobs, size = matrix.shape
     wanted = max(CANDIDATES, size // CANDIDATE_SHARE)
@@ -53,8 +63,18 @@ def count_candidates(matrix: Matrix, n_paths: int = 1) -> int:
     if matrix.is_sparse:
         return wanted
     # Up to five paths get a full allowance, and more than that share five.
-    room = 5 * CANDIDATE_BYTES // max(n_paths, 5)
+    room = SHARED_BYTES if share else 5 * CANDIDATE_BYTES // max(n_paths, 5)
     return min(wanted, max(64, room // 8 // nobs))
+
+
+def count_reserved(matrix: Matrix, itemsize: int) -> int:
+    """Return for how many shared columns to set address space aside."""
+    return BATCH_BYTES // (itemsize * matrix.shape[0])
+
+
+def needs_no_passes(matrix: Matrix) -> bool:
+    """Tell whether the columns are so few that every path holds them all."""
+    return matrix.shape[1] <= min(FEW_COLUMNS, count_candidates(matrix, share=True))
 
 
 def longest_segment(matrix: Matrix, n_paths: int) -> int:
@@ -70,17 +90,21 @@ def longest_segment(matrix: Matrix, n_paths: int) -> int:
     return max(2, min(wanted, alone, together // n_paths))
 
 
-def batch_size(matrix: Matrix, holds_all: bool) -> int:
+def batch_size(matrix: Matrix, holds_all: bool, share: bool) -> int:
     """Return how many paths may hold their candidates in memory at once."""
     nobs, size = matrix.shape
     held = 0 if matrix.is_sparse else min(size, 4 * count_candidates(matrix))
+    if share:
+        held = 0
     if holds_all:  # The columns, and a few square matrices.
         held = size * (not matrix.is_sparse) + 4 * min(nobs, size)
     return max(2, BATCH_BYTES // (8 * nobs * max(held, 16)))
 
 
-def count_independent(matrix: Matrix, n_paths: int) -> int:
+def count_independent(matrix: Matrix, n_paths: int, share: bool) -> int:
     """Return into how many sets to split paths, each making passes of its own."""
+    if share and needs_no_passes(matrix):
+        return n_paths
     if not matrix.has_cheap_passes:
         return 1
     return n_paths if is_small(matrix) else min(2, n_paths)

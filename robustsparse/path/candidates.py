@@ -2,19 +2,14 @@
 
 import numpy as np
 
-from robustsparse.arrays import Ints
+from robustsparse.arrays import Bools, Ints
 from robustsparse.matrices import Matrix
 from robustsparse.path.basis import Basis
 from robustsparse.path.blocks import Block, Columns
 from robustsparse.path.budgets import count_candidates
+from robustsparse.path.store import NO_COLUMNS, ColumnStore
 
-NO_COLUMNS = Columns(
-    np.empty((0, 0)),
-    np.empty(0),
-    np.empty(0, np.int64),
-    np.zeros(1, np.int64),
-    np.empty(0),
-)
+__all__ = ["NO_COLUMNS", "Candidates", "ColumnBatch"]
 
 
 class ColumnBatch:
@@ -35,24 +30,47 @@ class ColumnBatch:
 
 
 class Candidates:
-    """A block that grows at its end; `index` has its columns' numbers."""
+    """A block that grows at its end; `index` has its columns' numbers.
 
-    def __init__(self, basis: Basis, index: Ints | None = None) -> None:
+    They lie in the `store`, if there is one, and are otherwise copied from batches.
+    """
+
+    def __init__(
+        self, basis: Basis, store: ColumnStore | None, index: Ints | None = None
+    ) -> None:
         """Start empty, or with an `index` whose values no kernel will read."""
-        self.basis = basis
+        self.basis, self.store = basis, store
         self.held = ~basis.usable
         self.index = np.empty(0, np.int64)
-        self._store = NO_COLUMNS.dense
+        self._own = NO_COLUMNS.dense
         self._enter(self.index if index is None else index, NO_COLUMNS)
 
-    def add(self, index: Ints, batch: ColumnBatch) -> None:
-        """Append whole groups."""
-        extend = self._with_sparse if batch.matrix.is_sparse else self._with_dense
-        self._enter(index, extend(index, batch))
+    def add(self, index: Ints, source: ColumnBatch | ColumnStore) -> None:
+        """Append whole groups, which the `source` has read."""
+        if isinstance(source, ColumnStore):
+            columns = source.view(self.basis, np.concatenate([self.index, index]))
+        elif source.matrix.is_sparse:
+            columns = self._with_sparse(index, source)
+        else:
+            columns = self._with_dense(index, source)
+        self._enter(index, columns)
+
+    def whole_groups(self, marks: Bools) -> Ints:
+        """Return the places of the groups in which some columns are marked."""
+        if self.basis.leader is not None:
+            everywhere = np.zeros(self.held.size, bool)
+            everywhere[self.index] = marks
+            marks = self.basis.whole_groups(everywhere)[self.index]
+        return marks.nonzero()[0]
+
+    def release(self) -> None:
+        """Give up the columns."""
+        if self.store:
+            self.store.release(self.index)
 
     def _enter(self, index: Ints, columns: Columns) -> None:
         self.index = np.concatenate([self.index, index])
-        self.held[index] = True
+        self.held[index], self.units = True, self.basis.units[self.index]
         self.block = Block(
             columns, self.basis.groups(self.index), bool(self.held.all())
         )
@@ -60,19 +78,19 @@ class Candidates:
     def _with_dense(self, index: Ints, batch: ColumnBatch) -> Columns:
         before, after = self.index.size, self.index.size + index.size
         if before == 0 and not batch.shared:
-            self._store = self.basis.columns(batch.columns, index)
-            return NO_COLUMNS._replace(dense=self._store)
-        if after > len(self._store):
+            self._own = self.basis.columns(batch.columns, index)
+            return NO_COLUMNS._replace(dense=self._own)
+        if after > len(self._own):
             # Pages that are never written cost nothing, and a copy costs much.
             room = min(2 * after + 4 * count_candidates(batch.matrix), self.held.size)
-            store = np.empty((room, batch.matrix.shape[0]))
+            own = np.empty((room, batch.matrix.shape[0]))
             if before:
-                store[:before] = self._store[:before]
-            self._store = store
-        fresh = self._store[before:after]
+                own[:before] = self._own[:before]
+            self._own = own
+        fresh = self._own[before:after]
         batch.columns.take(batch.places(index), axis=0, out=fresh, mode="clip")
         fresh[:] = self.basis.columns(fresh, index)
-        return NO_COLUMNS._replace(dense=self._store[:after])
+        return NO_COLUMNS._replace(dense=self._own[:after])
 
     def _with_sparse(self, index: Ints, batch: ColumnBatch) -> Columns:
         scaled = batch.columns

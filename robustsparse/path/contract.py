@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block
-from robustsparse.path.solutions import Stop
+from robustsparse.path.solutions import NULL_ALPHA, Stop
 from robustsparse.penalties.thresholds import Shape
 
 
@@ -16,6 +18,11 @@ class Setup(NamedTuple):
     intercept: bool
     max_iter: int
     is_ridge: bool = False  # Whether the penalty is a pure ridge, whose v is fixed.
+    slack: float = 0.0  # The share of alpha by which a rough solution may be off.
+
+    def tolerances(self, alphas: Floats, tolerance: float) -> Floats:
+        """Return the violation allowed to a rough solution at each alpha."""
+        return np.maximum(self.slack * alphas * (alphas < NULL_ALPHA), tolerance)
 
 
 class Start(NamedTuple):
@@ -31,10 +38,11 @@ class Segment:
 
     Every array has a row per solution. `scores` is minus the loss's gradient in the
     linear predictor, row weights included, so that a column's gradient is its inner
-    product with the scores. A stepper whose block is `complete` may give `gradient`,
-    on the block's columns, instead. `curvature` is the v, per column, at which the
-    penalty is P(v |b|) / v; None means 1. `stop` ends the path after these solutions.
-    `wild` has rows that the next fit would chase, and that it must do without.
+    product with the scores. A stepper may give that `gradient` on the block's columns.
+    If the block is `complete`, the scores' `totals` can then stand for the scores.
+    `curvature` is each column's v, at which the penalty is P(v |b|) / v; None means 1.
+    `stop` ends the path after these solutions. `wild` has rows that the next fit would
+    chase, and that it must do without. `is_rough` says that the setup's slack was used.
     """
 
     intercepts: Floats
@@ -45,6 +53,8 @@ class Segment:
     curvature: Floats | None = None
     stop: Stop | None = None
     wild: Ints | None = None
+    totals: Floats | None = None
+    is_rough: bool = False
 
 
 class Stepper(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 
 from robustsparse.arrays import Floats
 from robustsparse.path.basis import make_bases
-from robustsparse.path.budgets import batch_size, fits_gram
+from robustsparse.path.budgets import MANY_ROWS, batch_size, fits_gram, needs_no_passes
 from robustsparse.path.classes.follower import ClassFollower
 from robustsparse.path.cross_products import HeldOutProducts, reduce_to_products
 from robustsparse.path.follower import PathFollower
@@ -21,6 +21,8 @@ from robustsparse.path.grids import (
 from robustsparse.path.problem import Problem
 from robustsparse.path.rounds import Rounds, Tick
 from robustsparse.path.solutions import Recorder, Solutions
+from robustsparse.path.steppers import can_share
+from robustsparse.path.store import ColumnStore
 from robustsparse.penalties import Lasso
 from robustsparse.records import lazy
 
@@ -59,11 +61,15 @@ class PathSolver:
             self._held_out = [held_out for *_, held_out in reduced]
         else:
             kind = ClassFollower if problems[0].loss.predictor_shape else PathFollower
+            store = ColumnStore(self.matrix) if can_share(problems[0]) else None
             self.followers = [
-                kind(problem, basis, *limits)
+                kind(problem, basis, *limits, store=store)
                 for problem, basis in zip(problems, make_bases(problems), strict=True)
             ]
-        Rounds(self.matrix).run(self.followers)
+        if needs_no_passes(self.matrix) and self.matrix.shape[0] >= MANY_ROWS:
+            Rounds(self.matrix, n_jobs).run_independently(self.followers, None)
+        else:
+            Rounds(self.matrix).run(self.followers)
         self._n_hidden: int | None = None
         n_columns = int(np.count_nonzero(self.followers[0].basis.usable))
         self.default_ratio = default_ratio(problems[0].loss.nobs, n_columns)
@@ -103,9 +109,9 @@ class PathSolver:
             alphas = np.concatenate([lead_in, alphas])
         for follower in self.followers:
             follower.pending = alphas
-        width = len(self.followers)
-        if self.followers[0].needs_rows:
-            width = batch_size(self.matrix, self.followers[0].setup.is_ridge)
+        width, leader = len(self.followers), self.followers[0]
+        if leader.needs_rows:
+            width = batch_size(self.matrix, leader.setup.is_ridge, bool(leader.store))
         for first in range(0, len(self.followers), width):
             batch = self.followers[first : first + width]
             for follower in batch:

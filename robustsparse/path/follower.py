@@ -9,22 +9,36 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.basis import Basis
-from robustsparse.path.budgets import SHORT_SEGMENT, count_candidates, longest_segment
+from robustsparse.path.budgets import (
+    SHORT_SEGMENT,
+    WHOLE_GRID,
+    count_candidates,
+    longest_segment,
+    needs_no_passes,
+)
 from robustsparse.path.candidates import Candidates, ColumnBatch
 from robustsparse.path.contract import Segment, Setup, Start, Stepper
 from robustsparse.path.descent.stepper import Products
+from robustsparse.path.gradients import FullGradient
 from robustsparse.path.grids import RIDGE_DEPTH, RIDGE_START, USUAL_DEPTH
-from robustsparse.path.kkt import FullGradient, Violations, check_segment
+from robustsparse.path.kkt import Violations, check_segment
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import NULL_ALPHA, Recorder, Solutions, Stop
 from robustsparse.path.steppers import make_gram_stepper, make_stepper
+from robustsparse.path.store import ColumnStore
 
+NO_SEGMENT = Segment(np.empty(0), np.empty((0, 0)), np.empty(0))
 # Gradients below this share of the scores' size are rounding error.
 ROUNDING = 1e-14
 # However small alpha is, the tolerance follows it only this far.
 FINEST_TOL = 1e-13
+# Steppers get this share of the tolerance, so that rounding fails nothing they accept.
+MARGIN = 0.9
 # No candidate has an entry alpha below this share of a segment's last alpha.
 FAR = 0.3
+# A fold is only scored, so its violations may be this many times `tol` of the least
+# threshold. By default that is 0.3%, a tenth of the finest step between alphas.
+FOLD_SLACK = 300.0
 
 
 class PathFollower:
@@ -44,26 +58,29 @@ class PathFollower:
         max_iter: int,
         max_selected: int | None,
         products: Products | None = None,
+        store: ColumnStore | None = None,
     ) -> None:
         self.problem, self.basis, self.loss = problem, basis, problem.loss
         self.tol, self.max_selected = tol, max_selected
-        self.setup = Setup(
-            problem.penalty.shape, problem.intercept, int(max_iter), problem.is_ridge
-        )
+        self._thresholds = np.where(basis.gauge > 0, basis.gauge, np.inf)
+        slack = 0.0
+        if problem.parent is not None and not problem.is_ridge and basis.gauge.any():
+            slack = min(FOLD_SLACK * tol, 0.01) * float(self._thresholds.min())
+        shape, intercept = problem.penalty.shape, problem.intercept
+        self.setup = Setup(shape, intercept, int(max_iter), problem.is_ridge, slack)
         self.score_scale = float(problem.loss.score_scale)
-        self.needs_rows = products is None
+        self.needs_rows, self.store = products is None, store
         self.candidates = Candidates(
-            basis, None if products is None else products.index
+            basis, store, None if products is None else products.index
         )
-        self.stepper: Stepper = (
-            make_stepper(problem.loss, self.setup)
-            if products is None
-            else make_gram_stepper(products, self.candidates.block, self.setup)
-        )
+        self.stepper: Stepper | None = None
+        if products is not None:
+            self.stepper = make_gram_stepper(
+                products, self.candidates.block, self.setup
+            )
         self.intercept: Any = 0.0
         self.coef = np.zeros((*self.loss.predictor_shape, basis.usable.size))
         self.entry_alphas: Floats | None = None
-        self._thresholds = np.where(basis.gauge > 0, basis.gauge, np.inf)
         self.full_gradient: FullGradient | None = None
         self.advanced = False
         self.share_with(1)
@@ -99,8 +116,11 @@ class PathFollower:
 
     def share_with(self, count: int) -> None:
         """Keep to the memory that is due to one of `count` followers in step."""
-        self.n_candidates = count_candidates(self.problem.matrix, count)
-        self.length = self.longest = longest_segment(self.problem.matrix, count)
+        matrix = self.problem.matrix
+        self.n_candidates = count_candidates(matrix, count, bool(self.store))
+        self.length = self.longest = longest_segment(matrix, count)
+        if self.store and needs_no_passes(matrix):  # A segment then keeps no scores.
+            self.length = self.longest = WHOLE_GRID
 
     def fork(self, start: Solutions, tol: float, alpha: float) -> "PathFollower":
         """Return a new follower from one solution, bound for `alpha`."""
@@ -114,14 +134,25 @@ class PathFollower:
         follower.recorder, follower.loss = Recorder(coef.shape), self.problem.loss
         # With no penalty, the fit is the plain one of all rows.
         follower._set_aside([pair for pair in start.set_aside if pair[1] >= alpha > 0])
-        follower.unload()
+        follower.setup = self.setup._replace(slack=0.0)
+        if self.needs_rows:
+            # A solver that only solves may be kept for long, and must not keep columns.
+            follower.store = self.store and ColumnStore(self.problem.matrix)
+            follower.candidates = Candidates(self.basis, follower.store)
+            follower.rest()
         return follower
 
     def unload(self) -> None:
         """Let go of the candidates; the next request asks for those it needs."""
         if self.needs_rows:
-            self.candidates = Candidates(self.basis)
-            self.stepper = make_stepper(self.loss, self.setup)
+            self.candidates.release()
+            self.candidates = Candidates(self.basis, self.store)
+            self.rest()
+
+    def rest(self) -> None:
+        """Let go of the stepper's vectors and matrices; the next segment makes more."""
+        if self.needs_rows:
+            self.stepper, self.segment = None, NO_SEGMENT
 
     def solutions(self, skip: int = 0) -> Solutions:
         """Return the accepted solutions, but for the first `skip`."""
@@ -153,23 +184,25 @@ class PathFollower:
             wanted |= basis.whole_groups(is_active) | (basis.gauge == 0)
         return basis.arrange((wanted & ~held).nonzero()[0])
 
-    def speculate(self, index: Ints, batch: ColumnBatch) -> None:
+    def speculate(self, index: Ints, source: ColumnBatch | ColumnStore) -> None:
         """Solve a segment, and prepare its `full_gradient` if that needs a pass."""
         if index.size:
-            self.candidates.add(index, batch)
+            self.candidates.add(index, source)
+        if self.stepper is None:
+            self.stepper = make_stepper(self.loss, self.setup)
         start = Start(self.intercept, self.coef.take(self.candidates.index, axis=-1))
         alphas = self.next_alphas.copy()
-        # The margin keeps rounding from failing what the stepper accepted.
         self.segment = segment = self.stepper.advance(
-            self.candidates.block, start, alphas, 0.9 * self.tolerance
+            self.candidates.block, start, alphas, MARGIN * self.tolerance
         )
         self._prepare_gradient(segment, alphas[: len(segment.coefs)])
 
     def _prepare_gradient(self, segment: Segment, alphas: Floats) -> None:
         scores, block = segment.scores, self.candidates.block
-        if scores is None or segment.gradient is not None or len(scores) == 0:
+        is_known = segment.gradient is not None and block.complete
+        if scores is None or is_known or len(scores) == 0:
             return
-        if block.complete and block.columns.dense.size:
+        if block.complete and block.columns.dense.size and not self.store:
             self.segment = replace(segment, gradient=scores @ block.columns.dense.T)
         else:
             weights = self.problem.loss.weights if self.problem.intercept else None
@@ -192,22 +225,32 @@ class PathFollower:
             self._begin(segment, full)
             return 0
 
-        found, columns, coefs = self._check(segment, full, alphas)
-        failed = found.missed > self.tolerance
+        found, allowed = (
+            self._check(segment, full, alphas),
+            self._allowed(segment, alphas),
+        )
+        failed = found.missed > allowed
         count = int(failed.argmax()) if failed.any() else alphas.size
         if full and not self.candidates.block.complete:
             self._note_entry_alphas(full.peaks(min(count, alphas.size - 1)))
         # Where one segment has failed early, the next is likely to.
         length = 3 * self.length // 2 if count == alphas.size else 6 * count // 5
         self.length = min(max(length, SHORT_SEGMENT), self.longest)
-        count = self._accept(segment, alphas, found, columns, coefs, count)
+        count = self._accept(segment, alphas[:count], found, allowed)
         if count == alphas.size:
             self._follow_up(segment)
         return count
 
+    def _allowed(self, segment: Segment, alphas: Floats) -> Floats | float:
+        """Return the violation allowed to each of a segment's solutions."""
+        tolerance = self.tolerance
+        if not segment.is_rough:
+            return tolerance
+        return self.setup.tolerances(alphas, MARGIN * tolerance) / MARGIN
+
     def _check(
         self, segment: Segment, full: FullGradient | None, alphas: Floats
-    ) -> tuple[Violations, Ints, Floats]:
+    ) -> Violations:
         return check_segment(segment, full, alphas, self.candidates, self.setup)
 
     def _null_gradient(self, null: Segment) -> Floats | None:
@@ -219,7 +262,7 @@ class PathFollower:
         if segment.wild is not None:
             alpha = float(self.pending[0])
             self._set_aside([(row, alpha) for row in segment.wild.tolist()])
-            self.stepper = make_stepper(self.loss, self.setup)
+            self.stepper = None
 
     def _set_aside(self, pairs: list[tuple[int, float]]) -> None:
         """Take the weight off some rows, each given with the alpha that needs it."""
@@ -235,7 +278,7 @@ class PathFollower:
         if full is None:
             gradient = np.zeros((1, basis.usable.size))
             gradient[:, index] = self._null_gradient(null)
-            entry_alphas = self._note_entry_alphas(basis.peaks(gradient))
+            entry_alphas = self._note_entry_alphas(basis.norms(gradient)[0])
         else:
             entry_alphas = self._note_entry_alphas(full.peaks(0))
         strongest = float((entry_alphas * basis.gauge).max(initial=0.0))
@@ -266,11 +309,15 @@ class PathFollower:
         segment: Segment,
         alphas: Floats,
         found: Violations,
-        columns: Ints,
-        coefs: Floats,
-        count: int,
+        allowed: Floats | float,
     ) -> int:
-        constants, coefs = self.basis.to_matrix_scale(coefs, columns)
+        """Record the solutions at a segment's first `alphas`, and count them."""
+        count, coefs, index = alphas.size, segment.coefs, self.candidates.index
+        used = self.candidates.whole_groups(_is_active(coefs[:count], 2).any(axis=0))
+        columns = index.take(used)
+        constants, coefs = self.basis.to_matrix_scale(
+            coefs.take(used, axis=-1), columns
+        )
         if self.max_selected is not None:
             crowded = _is_active(coefs[:count], 2).sum(axis=1) > self.max_selected
             if crowded.any():
@@ -281,11 +328,12 @@ class PathFollower:
             kkt = found.worst_in_units / self.kkt_unit
             if self.setup.is_ridge:  # A column in huge units must not excuse the rest.
                 kkt = found.worst / self.tolerance_unit
-            converged = (kkt <= self.tol) | (found.worst <= self.tolerance)
+            converged = (kkt <= self.tol) | (found.worst <= allowed)
             intercepts, losses = segment.intercepts + constants, segment.losses
-            objective = losses + found.penalty
-            fields = [alphas, intercepts, losses, objective, kkt, converged]
-            self.recorder.add(fields, coefs[:count], columns)
+            fields = [intercepts, losses, losses + found.penalty, kkt, converged]
+            self.recorder.add(
+                [self.pending[: len(losses)], *fields], coefs[:count], columns
+            )
             self.intercept = segment.intercepts[count - 1]
             self.coef[..., self.candidates.index] = segment.coefs[count - 1]
             self.pending = self.pending[count:]

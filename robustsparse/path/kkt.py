@@ -5,78 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.basis import Basis
+from robustsparse.path.blocks import PANEL, Block
 from robustsparse.path.candidates import Candidates
 from robustsparse.path.contract import Segment, Setup
+from robustsparse.path.gradients import FullGradient, note_violation
+from robustsparse.path.panels import cross
 from robustsparse.penalties.regularizer import (
     Groups,
     Regularizer,
     cost,
-    excess_at_zero,
     norm,
     violation,
 )
 from robustsparse.penalties.thresholds import Shape
 from robustsparse.runtime.jit import kernel
 
-
-class FullGradient:
-    """Finds every column's gradient along a segment from one product with the matrix.
-
-    `vectors` are the scores, each divided by its alpha's ratio to the last. Products
-    with them all face the last alpha's threshold, so a column's largest tells whether
-    it needs a closer look. Most never get one.
-    """
-
-    def __init__(
-        self, basis: Basis, scores: Floats, alphas: Floats, weights: Floats | None
-    ) -> None:
-        """Take the rows' `weights` if there is an intercept."""
-        self.basis, self.centered = basis, weights is not None
-        if weights is not None:
-            # Centred scores meet Z as they would meet the centred columns.
-            scores = scores - scores.sum(axis=1, keepdims=True) * weights
-        self.last_alpha = alphas[-1]
-        # Too small a ratio only makes more columns suspect.
-        ratios = np.maximum(alphas / (max(alphas[-1], alphas[0] / 1e3) or 1.0), 1.0)
-        self.unit = float(np.abs(scores).max()) or 1.0
-        self.units = self.unit * ratios[:, None]
-        self.vectors = scores / self.units
-
-    @property
-    def may_be_rough(self) -> bool:
-        """Whether each column's gradient is just a multiple of its product."""
-        return self.centered and self.basis.leader is None
-
-    def receive(self, products: np.ndarray, error: float) -> None:
-        """Take the products of `vectors` with Z, and a bound on their errors."""
-        self.values, self.error, self.factor = products, error, self.basis.factor
-        if not self.may_be_rough:
-            totals = None if self.centered else self.vectors.sum(axis=1)
-            self.values = self.basis.gradient(products, totals)
-            self.factor = np.ones(self.factor.size)
-
-    def suspects(self) -> Bools:
-        """Mark the columns whose gradient may pass their threshold at some alpha."""
-        peaks = self._at_most(self.basis.peaks(self.values))
-        groups, every = self.basis.groups(), slice(None)
-        return excess_at_zero(groups, every, self.last_alpha, peaks * self.unit) > 0
-
-    def peaks(self, first: int) -> Floats:
-        """Return each column's largest gradient from one solution on, at its alpha."""
-        return self._at_most(self.basis.peaks(self.values[first:])) * self.units[first]
-
-    def gradient(self, index: Ints) -> Floats:
-        """Return some columns' gradients, to within the error."""
-        return self.values.take(index, axis=1) * self.factor[index] * self.units
-
-    def sizes(self, index: Ints) -> Floats:
-        """Return the most that the gradients of some columns' groups can measure."""
-        return self._at_most(self.basis.norms(self.values, index), index) * self.units
-
-    def _at_most(self, sizes: np.ndarray, index: Ints | slice = slice(None)) -> Floats:
-        """Add the error to the sizes of some columns' products, and rescale them."""
-        return np.add(sizes, self.error, dtype=float) * self.factor[index]
+NO_ROWS = np.empty((0, 0))
 
 
 class Violations(NamedTuple):
@@ -98,13 +42,14 @@ def measure_violations(
     curvatures: Floats | None = None,
 ) -> Violations:
     """Check solutions, a row for each alpha, on columns whose scales are `units`."""
-    curvatures = np.empty((0, 0)) if curvatures is None else curvatures
+    curvatures = NO_ROWS if curvatures is None else curvatures
     gradients, coefs, curvatures = map(
         np.ascontiguousarray, (gradients, coefs, curvatures)
     )
-    out = np.zeros((4, alphas.size))
-    _measure(groups, shape, units, alphas.copy(), gradients, coefs, curvatures, out)
-    return Violations(*out)
+    found, every = np.zeros((4, alphas.size)), np.arange(units.size)
+    penalty = groups, shape, units, alphas.copy()
+    _measure(*penalty, gradients, coefs, curvatures, every, found)
+    return Violations(*found)
 
 
 @kernel
@@ -116,27 +61,56 @@ def _measure(
     gradients: Floats,
     coefs: Floats,
     curvatures: Floats,
-    out: Floats,
+    chosen: Ints,
+    found: Floats,
 ) -> None:
-    costs, missed, worst, in_units = out[0], out[1], out[2], out[3]
-    for i in range(alphas.size):
-        penalty = Regularizer(groups, alphas[i], shape)
-        gradient, coef = gradients[i], coefs[i]
-        for j in range(coef.size):
+    for k in range(alphas.size):
+        penalty = Regularizer(groups, alphas[k], shape)
+        gradient, coef = gradients[k], coefs[k]
+        for j in chosen:
             if groups.width[j] == 0:
                 continue
             size = norm(coef, j, groups.width[j])
-            v = curvatures[i, j] if curvatures.shape[0] > 0 and size != 0.0 else 1.0
-            excess = violation(penalty, j, gradient, coef, v)
+            v = curvatures[k, j] if curvatures.shape[0] > 0 and size != 0.0 else 1.0
             if size != 0.0:
-                costs[i] += cost(penalty, j, size, v)
-            elif excess > missed[i]:
-                missed[i] = excess
-            # A NaN must come through, and stay.
-            if excess > worst[i] or excess != excess:
-                worst[i] = excess
-            if excess * units[j] > in_units[i] or excess != excess:
-                in_units[i] = excess * units[j]
+                found[0, k] += cost(penalty, j, size, v)
+            # For the first alpha the stepper has already seen the whole block.
+            excess = violation(penalty, j, gradient, coef, v)
+            note_violation(found, k, excess, units[j], size == 0.0 and k > 0)
+
+
+@kernel
+def _recompute(
+    block: Block,
+    is_suspect: Bools,
+    scores: Floats,
+    coefs: Floats,
+    chosen: Ints,
+    gradients: Floats,
+    spare: Floats,
+) -> int:
+    """List the block's suspect and non-zero groups, and fill in their gradients.
+
+    Returns the number of their columns. Without `scores` it only lists them.
+    """
+    for coef in coefs:
+        for j in range(coef.size):
+            is_suspect[j] |= coef[j] != 0.0
+    count = 0
+    for first in range(chosen.size):
+        width, is_wanted = block.groups.width[first], False
+        for j in range(first, first + width):
+            is_wanted |= is_suspect[j]
+        for j in range(first, first + width * is_wanted):
+            chosen[count] = j
+            count += 1
+    for first in range(0, len(scores), PANEL):
+        some = scores[first : first + PANEL]
+        cross(block.columns, chosen[:count], some, spare)
+        for k in range(len(some)):
+            for place in range(count):
+                gradients[first + k, chosen[place]] = spare[k, place]
+    return count
 
 
 def check_segment(
@@ -145,41 +119,30 @@ def check_segment(
     alphas: Floats,
     candidates: Candidates,
     setup: Setup,
-) -> tuple[Violations, Ints, Floats]:
-    """Check solutions by their gradient on all columns, or else by the segment's own.
-
-    Also returns some columns and their coefficients; all others are zero.
-    """
-    basis, index = candidates.basis, candidates.index
-    gradient, coefs, curvature = segment.gradient, segment.coefs, segment.curvature
-    outside = index[:0]
-    if full is not None and segment.scores is not None:
-        doubtful = full.suspects()
-        doubtful[index[(coefs != 0).any(axis=0)]] = True
-        doubtful = basis.whole_groups(doubtful)
-        (outside,) = (doubtful & ~candidates.held).nonzero()
-        (places,) = doubtful[index].nonzero()
-        index, coefs = index[places], coefs.take(places, axis=1)
-        curvature = None if curvature is None else curvature.take(places, axis=1)
-        if full.error > 0 and places.size:
-            gradient = segment.scores @ candidates.block.columns.dense[places].T
-        else:
-            gradient = full.gradient(index)
-    assert gradient is not None
-    groups, units = basis.groups(index), basis.units[index]
-    penalty, missed, worst, in_units = measure_violations(
-        groups, setup.shape, units, alphas, gradient, coefs, curvature
+) -> Violations:
+    """Check solutions on the block, and by their `full` gradient on all others."""
+    basis, index, block = candidates.basis, candidates.index, candidates.block
+    coefs, gradient, scores = (
+        np.ascontiguousarray(segment.coefs),
+        segment.gradient,
+        segment.scores,
     )
-    missed[0] = 0.0  # For the first alpha the stepper has already seen the whole block.
-
-    if full is not None and outside.size:
-        sizes = full.sizes(outside)
-        excess = excess_at_zero(basis.groups(), outside, alphas[:, None], sizes)
-        missed = np.maximum(missed, excess.max(axis=1))
-        worst = np.maximum(worst, missed)
-        in_units = np.maximum(in_units, (excess * basis.units[outside]).max(axis=1))
-    if setup.intercept and segment.scores is not None:
-        totals = np.abs(segment.scores.sum(axis=1))
-        worst = np.maximum(worst, totals)
-        in_units = np.maximum(in_units, totals * min(1.0, basis.largest_unit))
-    return Violations(penalty, missed, worst, in_units), index, coefs
+    found, chosen = np.zeros((4, alphas.size)), np.arange(index.size)
+    if full is not None and scores is not None:
+        suspects = full.check(alphas, candidates.held, found)[index]
+        needed = np.ascontiguousarray(scores) if gradient is None else NO_ROWS
+        fresh, spare = np.empty(coefs.shape), np.empty((PANEL, index.size))
+        chosen = chosen[
+            : _recompute(block, suspects, needed, coefs, chosen, fresh, spare)
+        ]
+        gradient = fresh if gradient is None else gradient
+    assert gradient is not None
+    curvature = NO_ROWS if segment.curvature is None else segment.curvature
+    gradient, curvature = map(np.ascontiguousarray, (gradient, curvature))
+    penalty = block.groups, setup.shape, candidates.units, alphas
+    _measure(*penalty, gradient, coefs, curvature, chosen, found)
+    totals = segment.totals if scores is None else scores.sum(axis=1)
+    if setup.intercept and totals is not None:
+        units = [[1.0], [min(1.0, basis.largest_unit)]]
+        np.maximum(found[2:], np.abs(totals) * units, out=found[2:])
+    return Violations(*found)

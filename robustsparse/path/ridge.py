@@ -122,7 +122,7 @@ class RidgeStepper:
         coefs, curvature = components.expand(found.coefs), found.curvature
         if curvature is not None:  # A ridge's is one number.
             curvature = np.broadcast_to(curvature[:, :1], coefs.shape)
-        return replace(found, coefs=coefs, curvature=curvature)
+        return replace(found, coefs=coefs, gradient=None, curvature=curvature)
 
     def _suits_components(self, block: Block) -> bool:
         groups, n_rows = block.groups, np.count_nonzero(self.loss.weights)

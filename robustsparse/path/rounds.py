@@ -7,6 +7,7 @@ import numpy as np
 from robustsparse.matrices import Matrix
 from robustsparse.path.budgets import (
     FEW_COLUMNS,
+    MANY_ROWS,
     THREAD_COLUMNS,
     THREAD_ENTRIES,
     count_independent,
@@ -36,11 +37,17 @@ class Rounds:
         (nobs, size), count = self.matrix.shape, len(followers)
         is_brief = size < FEW_COLUMNS // 2
         if followers[0].needs_rows:
-            count = count_independent(self.matrix, count)
+            count = count_independent(self.matrix, count, bool(followers[0].store))
             is_brief = nobs * size < THREAD_ENTRIES
         sets = [followers[first::count] for first in range(count)]
         n_jobs = 1 if is_brief and count > 1 else self.n_jobs
-        thread_map(lambda some: self.run(some, tick), sets, n_jobs)
+
+        def run(some: list[PathFollower]) -> None:
+            self.run(some, tick)
+            for follower in some if nobs >= MANY_ROWS else ():
+                follower.rest()
+
+        thread_map(run, sets, n_jobs)
 
     def run(self, followers: list[PathFollower], tick: Tick | None = None) -> None:
         """Take followers to their end in step; `tick` hears of the solutions found."""
@@ -51,8 +58,11 @@ class Rounds:
 
     def _round(self, followers: list[PathFollower]) -> int:
         requests = {follower: follower.request() for follower in followers}
-        batch = ColumnBatch(self.matrix, list(requests.values()))
-        thread_map(lambda w: w.speculate(requests[w], batch), followers, self.n_jobs)
+        wanted, store = list(requests.values()), followers[0].store
+        if store:
+            store.hold(wanted)
+        source = store or ColumnBatch(self.matrix, wanted)
+        thread_map(lambda w: w.speculate(requests[w], source), followers, self.n_jobs)
         self._correlate(followers)
         n_jobs = 1 if self.matrix.shape[1] < THREAD_COLUMNS else self.n_jobs
         return sum(thread_map(PathFollower.verify, followers, n_jobs))

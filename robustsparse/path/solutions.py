@@ -159,8 +159,7 @@ class Recorder:
             index = (np.arange(self.shape[0])[:, None] * self.shape[1] + index).ravel()
             coefs = coefs.reshape(len(coefs), index.size)
             fields = [fields[0], *fields[1].T, *fields[2:]]
-        (used,) = (coefs != 0).any(axis=0).nonzero()
-        used = used[index[used].argsort()]
+        used = index.argsort()
         coefs = coefs.take(used, axis=1)
         rows, places = (coefs != 0).nonzero()
         counts = np.bincount(rows, minlength=len(coefs))
@@ -172,6 +171,7 @@ class Recorder:
         table, counts, columns, values = (
             np.concatenate(parts, axis=-1) for parts in zip(*self._parts, strict=True)
         )
+        self._parts = [(table, counts, columns, values)]
         rows = list(table[:, skip:])
         if self.shape[1:]:
             rows[1:-4] = [np.stack(rows[1:-4], axis=1)]

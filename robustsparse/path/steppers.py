@@ -1,5 +1,7 @@
 """Which solver serves which loss."""
 
+from functools import partial
+
 from robustsparse.losses.base import Loss
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.losses.multinomial import Multinomial
@@ -11,8 +13,10 @@ from robustsparse.path.classes.stepper import ClassStepper
 from robustsparse.path.contract import Setup, Stepper
 from robustsparse.path.descent.stepper import GramStepper, Products, RowStepper
 from robustsparse.path.irls.stepper import IRLSStepper
+from robustsparse.path.problem import Problem
 from robustsparse.path.ridge import GramRidgeStepper, RidgeStepper
 from robustsparse.path.simplex.stepper import SimplexStepper
+from robustsparse.path.sweeps.stepper import DescentStepper
 
 
 def make_stepper(loss: Loss, setup: Setup) -> Stepper:
@@ -23,6 +27,13 @@ def make_stepper(loss: Loss, setup: Setup) -> Stepper:
     return _stepper_of_loss(loss, setup)
 
 
+def can_share(problem: Problem) -> bool:
+    """Tell whether the problem's stepper can read columns that other paths read too."""
+    descends = isinstance(problem.loss, GaussianLoss | SmoothLoss)
+    keeps_own = problem.matrix.is_sparse or problem.is_ridge
+    return descends and not keeps_own and problem.groups is None
+
+
 def make_gram_stepper(products: Products, block: Block, setup: Setup) -> Stepper:
     """Return a new solver of least squares that works from the columns' products."""
     return (GramRidgeStepper if setup.is_ridge else GramStepper)(products, block, setup)
@@ -31,9 +42,9 @@ def make_gram_stepper(products: Products, block: Block, setup: Setup) -> Stepper
 def _stepper_of_loss(loss: Loss, setup: Setup) -> Stepper:
     match loss:
         case GaussianLoss():
-            return RowStepper(loss, setup)
+            return DescentStepper(loss, setup, partial(RowStepper, loss, setup))
         case SmoothLoss():
-            return IRLSStepper(loss, setup)
+            return DescentStepper(loss, setup, partial(IRLSStepper, loss, setup))
         case Multinomial():
             return ClassStepper(loss, setup)
         case QuantileLoss():

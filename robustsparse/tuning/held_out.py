@@ -19,8 +19,6 @@ from robustsparse.runtime.parallel import thread_map
 
 Value = TypeVar("Value")
 
-# Entries of gathered columns held at once.
-GATHER = 2**24
 # With no more entries than this, finding the columns in use costs more than it saves.
 SMALL = 2**16
 # The predictions for this many rows stay in cache while they are scored.
@@ -148,10 +146,17 @@ def _by_rows(
 
 def _by_columns(matrix: Matrix, folds: Sequence[Fold]) -> list[Floats]:
     """Gather each column that any fold uses once, for all of them."""
-    used = np.unique(np.concatenate([fold.coefs.indices for fold in folds]))
+    is_used = np.zeros(matrix.shape[1], bool)
+    for fold in folds:
+        is_used[fold.coefs.indices] = True
+    (used,), place = is_used.nonzero(), is_used.cumsum() - 1
+    slopes = [np.zeros((len(fold.intercepts), used.size)) for fold in folds]
+    for coefs, dense in zip((fold.coefs for fold in folds), slopes, strict=True):
+        steps = np.arange(len(dense)).repeat(np.diff(coefs.indptr))
+        dense[steps, place[coefs.indices]] = coefs.data
     linears = [np.repeat(f.intercepts[:, None], f.test.size, axis=1) for f in folds]
-    for batch in strips(used.size, GATHER // matrix.shape[0]):
+    for batch in strips(used.size, matrix.gather_width):
         columns = matrix.columns(used[batch])
-        for fold, linear in zip(folds, linears, strict=True):
-            linear += fold.coefs[:, used[batch]] @ columns.take(fold.test, axis=1)
+        for fold, dense, linear in zip(folds, slopes, linears, strict=True):
+            linear += dense[:, batch] @ columns.take(fold.test, axis=1)
     return linears

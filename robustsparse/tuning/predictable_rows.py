@@ -19,7 +19,7 @@ from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
 from robustsparse.path.solutions import Solutions
 from robustsparse.tuning.folds import Split
-from robustsparse.tuning.held_out import GATHER, Fold, map_held_out
+from robustsparse.tuning.held_out import Fold, map_held_out
 
 # The variance of a row's prediction, over that of its response and of most predictions.
 MOST_LEVERAGE = 10.0
@@ -94,7 +94,7 @@ def rows_with_known_levels(
     known = list(kept)
     for k, split in enumerate(splits):
         (lacking,) = (in_factor & (sds[k] == 0)).nonzero()
-        for strip in strips(lacking.size, max(GATHER // matrix.shape[0], 1)):
+        for strip in strips(lacking.size, matrix.gather_width):
             gaps = (
                 matrix.columns(lacking[strip])[:, split.test].T
                 - means[k, lacking[strip]]

@@ -74,7 +74,9 @@ def test_the_order_of_tied_rows_changes_nothing(ties):
 def test_cross_validation_scores_the_partial_likelihood_that_a_fold_adds():
     time, exog, options = full_sample()
     folds, alphas = np.arange(200) % 3, [1.0, 0.1, 0.03, 0.001, 0.0]
-    fit = rs.PenalizedPHReg(time, exog, **options).fit(cv=folds, alphas=alphas)
+    fit = rs.PenalizedPHReg(time, exog, **options).fit(
+        cv=folds, alphas=alphas, tol=1e-8
+    )
     whole, added = sm.PHReg(time, exog, **options), np.zeros(len(alphas))
     for train in folds != np.arange(3)[:, None]:
         part = {name: values[train] for name, values in options.items()}

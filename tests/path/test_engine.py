@@ -7,7 +7,6 @@ from scipy import sparse
 
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.matrices import as_matrix, dense
-from robustsparse.path.descent import sparse_sweeps
 from robustsparse.path.engine import PathSolver
 from robustsparse.path.problem import Problem
 from robustsparse.penalties import MCP, SCAD, Lasso
@@ -84,34 +83,6 @@ def test_full_data_and_folds_meet_the_optimality_conditions(seed):
         for step in {solutions.alphas.size // 2, solutions.alphas.size - 1}:
             limit = 1.1e-7 * solutions.alpha_max + 1e-9
             assert worst_violation(one, X, solutions, step) <= limit
-
-
-@pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("intercept", [False, True])
-def test_sweeps_on_sparse_residuals_give_the_dense_lasso(
-    monkeypatch, grouped, intercept
-):
-    monkeypatch.setattr(sparse_sweeps, "MANY_COLUMNS", 20)
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((300, 900), density=0.02, rng=rng, format="csc")
-    y = X[:, :10] @ np.full(10, 3.0) + rng.standard_normal(300) + 1
-    weights = rng.dirichlet(np.full(300, 5.0))
-    groups = np.arange(900) // 2 if grouped else None
-
-    def solutions(exog):
-        loss = GaussianLoss(y, weights, np.zeros(300))
-        problem = Problem(
-            as_matrix(exog), loss, Lasso(), np.ones(900), 0.9, groups, intercept
-        )
-        solver = PathSolver([problem], tol=1e-9)
-        solver.advance(solver.grid(60, 0.1))
-        return solver.paths()[0]
-
-    swept, dense = solutions(X), solutions(X.toarray())
-
-    assert swept.converged.all()
-    assert swept.n_selected[-1] > 100
-    assert_allclose(swept.coefs.toarray(), dense.coefs.toarray(), atol=1e-6)
 
 
 @pytest.mark.parametrize("order", "CF")

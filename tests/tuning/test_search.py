@@ -10,7 +10,7 @@ from scipy.special import comb
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import robustsparse as rs
-from robustsparse.tuning import held_out
+from robustsparse.matrices import base
 from robustsparse.tuning.folds import make_splits
 from tests.models.ols.support import simulate
 
@@ -41,7 +41,7 @@ def test_each_fold_is_a_separate_fit_on_its_own_rows(kind, monkeypatch):
     y, X = simulate(*shape)
     X[:20, 1] *= 5  # Folds differ in this column's scale.
     if kind == "wide in batches":
-        monkeypatch.setattr(held_out, "GATHER", 600)
+        monkeypatch.setattr(base, "GATHER", 600)
     weights = (
         np.linspace(0.5, 1.5, len(y)) if kind in ("weighted", "by products") else None
     )

@@ -11,7 +11,7 @@ their probabilities. Eliminating one class after another needs no subtraction.
 
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.path.classes.state import ClassState
-from robustsparse.path.irls.panels import measure
+from robustsparse.path.panels import measure
 from robustsparse.runtime.jit import leaf
 
 # A row adds at least this much, so that a class of no rows does not decide.

@@ -9,9 +9,10 @@ from robustsparse.path.basis import Basis
 from robustsparse.path.classes.stepper import with_intercept
 from robustsparse.path.contract import Segment
 from robustsparse.path.follower import PathFollower
-from robustsparse.path.kkt import FullGradient, Violations, measure_violations
+from robustsparse.path.gradients import FullGradient
+from robustsparse.path.kkt import Violations, measure_violations
 from robustsparse.path.solutions import Solutions
-from robustsparse.penalties.regularizer import Groups, excess_at_zero
+from robustsparse.penalties.regularizer import Groups
 
 
 def _lengths(
@@ -78,7 +79,7 @@ class ClassFollower(PathFollower):
 
     def _check(
         self, segment: Segment, full: FullGradient | None, alphas: Floats
-    ) -> tuple[Violations, Ints, Floats]:
+    ) -> Violations:
         """Check each group's coefficients for all classes as one wider group."""
         assert segment.gradient is not None
         assert segment.curvature is not None
@@ -88,7 +89,7 @@ class ClassFollower(PathFollower):
         groups.width[:] *= n_classes * (np.arange(groups.width.size) % n_classes == 0)
         units = np.append(basis.units[index], min(1.0, basis.largest_unit))
         coefs = np.concatenate([segment.coefs, segment.intercepts[..., None]], axis=2)
-        penalty, _, worst, in_units = measure_violations(
+        violations = measure_violations(
             groups,
             self.setup.shape,
             units.repeat(n_classes),
@@ -97,13 +98,8 @@ class ClassFollower(PathFollower):
             coefs.transpose(0, 2, 1).reshape(alphas.size, -1),
             segment.curvature.repeat(n_classes, axis=1),
         )
-        missed = np.zeros(alphas.size)  # The stepper has seen the whole block.
+        # The stepper has seen the whole block, and so missed nothing in it.
+        found = np.array(violations._replace(missed=0 * alphas))
         if full is not None:
-            (outside,) = (full.suspects() & ~self.candidates.held).nonzero()
-            sizes = full.sizes(outside)
-            excess = excess_at_zero(basis.groups(), outside, alphas[:, None], sizes)
-            missed = excess.max(axis=1, initial=0.0)
-            worst = np.maximum(worst, missed)
-            excess *= basis.units[outside]
-            in_units = np.maximum(in_units, excess.max(axis=1, initial=0.0))
-        return Violations(penalty, missed, worst, in_units), index, segment.coefs
+            full.check(alphas, self.candidates.held, found)
+        return Violations(*found)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.elementary import exp, log
-from robustsparse.path.blocks import Columns, add_columns, correlate_each
-from robustsparse.path.irls.panels import PANEL, measure, total
+from robustsparse.path.blocks import PANEL, Columns, add_columns, correlate_each
+from robustsparse.path.panels import measure, total
 from robustsparse.penalties.regularizer import Groups, is_blocked
 from robustsparse.runtime.jit import bundle, leaf, scalar
 from robustsparse.runtime.scalars import Scalars

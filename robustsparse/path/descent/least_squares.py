@@ -8,7 +8,7 @@ import numpy as np
 from robustsparse.arrays import Floats
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.path.blocks import Block, add_columns, correlate_each
-from robustsparse.path.descent.coordinate import admission_limit, descend
+from robustsparse.path.descent.coordinate import descend
 from robustsparse.path.descent.screening import Screen, activate, fill_gram, scan
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import (
@@ -20,6 +20,10 @@ from robustsparse.runtime.jit import bundle, kernel, leaf
 
 # Multiplications after which the kernel returns, so that Python can see Ctrl-C.
 WORK_LIMIT = 2e9
+# A look ahead goes no further than this share of alpha.
+AHEAD = 0.9
+# An alpha that takes more steps than this may have leapt to another local minimum.
+LEAP = 4
 
 
 @bundle
@@ -30,7 +34,7 @@ class RowVectors(NamedTuple):
     weights: Floats
     resid: Floats
     scores: Floats
-    spare: Floats
+    spare: Floats  # Of a few rows.
 
 
 @leaf
@@ -38,7 +42,8 @@ def refresh_residuals(
     q: Subproblem, block: Block, screen: Screen, rows: RowVectors, unit: float
 ) -> tuple[float, float]:
     """Recompute residuals and scores; return the scores' sum and the distance moved."""
-    response, weights, resid, scores, fresh = rows
+    response, weights, resid, scores, spare = rows
+    fresh = spare[0]
     for i in range(fresh.size):
         fresh[i] = response[i]
     chosen, factors, count = screen.waiting, screen.gradient, 0
@@ -68,9 +73,7 @@ def refresh_gradient(
     """Compute the gradient from slot `first` on, and any Gram rows still missing."""
     columns, column, size = block.columns, screen.column, q.counts.slots
     correlate_each(columns, column[first:size], rows.scores, total, q.gradient[first:])
-    for slot in range(q.counts.filled, size):
-        fill_gram(q.gram, columns, column, slot, rows.weights, rows.spare)
-    q.counts.filled = size
+    fill_gram(q, columns, column, rows.weights, rows.spare)
 
 
 @leaf
@@ -122,20 +125,29 @@ def follow(
             ratio = (alphas[index - 1] - alpha) / last
             extrapolate(q, before, ratio if ratio < 2.0 else 0.0)
         penalty, state.steps = Regularizer(q.groups, alpha, shape), 0
-        while descend(q, penalty, tolerance, max_steps + 1, 0):
-            thorough = index == 0 and state.accuracy == tolerance
-            if screening and (state.moved or thorough):
+        # A look at the rows is dear, so it also takes the next alpha's columns.
+        level = max(alphas[min(index + 1, alphas.size - 1)], AHEAD * alpha)
+        is_stale = False
+        while True:
+            goes_on = descend(q, penalty, tolerance, max_steps + 1, 0)
+            is_stale |= (goes_on and state.moved > 0) or state.steps > max_steps
+            # Where a fit has local minima, the strongest of all must enter first.
+            is_due = not goes_on or (is_concave(shape) and state.steps > LEAP)
+            if screening and is_stale and is_due:
                 total, moved = refresh_residuals(q, block, screen, rows, tolerance)
-                travel += moved
+                travel, limit = travel + moved, 8 + q.counts.entered // 4
                 found = scan(
-                    block, screen, rows.scores, total, travel, alpha, tolerance,
-                    admission_limit(q), thorough,
+                    block, screen, rows.scores, total, travel, level, tolerance, limit,
+                    index == 0,
                 )  # fmt: skip
                 for place in range(found):
                     if not activate(q, block, screen, screen.waiting[place]):
                         return index, True
                 refresh_gradient(q, block, screen, rows, total, q.counts.filled)
-            if state.steps > max_steps:  # An admission would outdate the residuals.
+                is_stale, level = found == limit, alpha
+                if state.steps > max_steps:  # An admission would outdate the residuals.
+                    break
+            elif not goes_on:
                 break
         for slot in range(q.counts.slots):
             coefs[index, screen.column[slot]] = q.coef[slot]

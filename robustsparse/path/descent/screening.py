@@ -6,6 +6,7 @@ from typing import NamedTuple
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path.blocks import Block, Columns, add_column, correlate_each
 from robustsparse.path.descent.subproblem import TIE, Subproblem
+from robustsparse.path.panels import cross
 from robustsparse.penalties.regularizer import (
     copy_column,
     excess_at_zero,
@@ -103,21 +104,20 @@ def activate(q: Subproblem, block: Block, screen: Screen, first: int) -> bool:
 
 @leaf
 def fill_gram(
-    gram: Floats,
-    columns: Columns,
-    column_of: Ints,
-    slot: int,
-    weights: Floats,
-    spare: Floats,
+    q: Subproblem, columns: Columns, column_of: Ints, weights: Floats, products: Floats
 ) -> None:
-    """Fill a slot's weighted products with itself and the slots before it."""
-    for i in range(spare.size):
-        spare[i] = 0.0
-    constant = add_column(columns, column_of[slot], 1.0, spare)
-    total = 0.0
-    for i in range(spare.size):
-        spare[i] = (spare[i] + constant) * weights[i]
-        total += spare[i]
-    correlate_each(columns, column_of[: slot + 1], spare, total, gram[slot])
-    for other in range(slot):
-        gram[other, slot] = gram[slot, other]
+    """Fill the missing rows of the Gram matrix, as many at a time as `products` has."""
+    while q.counts.filled < q.counts.slots:
+        first = q.counts.filled
+        stop = q.counts.filled = min(first + len(products), q.counts.slots)
+        for slot in range(first, stop):
+            product = products[slot - first]
+            for i in range(weights.size):
+                product[i] = 0.0
+            constant = add_column(columns, column_of[slot], 1.0, product)
+            for i in range(weights.size):
+                product[i] = (product[i] + constant) * weights[i]
+        cross(columns, column_of[:stop], products[: stop - first], q.gram[first:stop])
+        for other in range(stop):
+            for slot in range(max(first, other + 1), stop):
+                q.gram[other, slot] = q.gram[slot, other]

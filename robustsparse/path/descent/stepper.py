@@ -6,39 +6,36 @@ import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.gaussian import GaussianLoss
-from robustsparse.path.blocks import Block
+from robustsparse.path.blocks import PANEL, Block
 from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.descent.least_squares import RowVectors, follow
-from robustsparse.path.descent.sparse_sweeps import follow_by_sweeps, prefers_sweeps
 from robustsparse.path.descent.workspace import Workspace
 from robustsparse.runtime.parallel import checkpoint
 
-NO_ROWS = RowVectors(*np.empty((5, 0)))
+NO_ROWS = RowVectors._make([*np.empty((4, 0)), np.empty((0, 0))])
 
 
 class RowStepper:
     """Builds the Gram matrix of the columns that enter, as they do."""
 
-    def __init__(self, loss: GaussianLoss, setup: Setup) -> None:
+    def __init__(self, loss: GaussianLoss, setup: Setup, most: float) -> None:
+        """Return early rather than make room for over `most` penalised columns."""
         (self.intercept, target), self.setup = loss.split(setup.intercept), setup
-        self.rows = RowVectors(
-            target, np.array(loss.weights), *np.zeros((3, target.size))
+        (resid, scores), spare = (
+            np.zeros((2, target.size)),
+            np.empty((PANEL, target.size)),
         )
-        self.workspace = Workspace()
+        self.rows = RowVectors(target, np.array(loss.weights), resid, scores, spare)
+        self.workspace = Workspace(most=most)
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
     ) -> Segment:
         """Solve the first few alphas."""
-        rows, goal = self.rows, (alphas, self.setup, tolerance)
-        if prefers_sweeps(block, start.coef):
-            coefs, resids = follow_by_sweeps(
-                block, start.coef, rows.response, rows.weights, *goal
-            )
-        else:
-            self.workspace.shed(start.coef)
-            self.workspace.load(block.groups, start.coef)
-            coefs, resids = _follow(self.workspace, block, rows, *goal)
+        workspace, rows = self.workspace, self.rows
+        workspace.shed(start.coef)
+        workspace.load(block.groups, start.coef)
+        coefs, resids = _follow(workspace, block, rows, alphas, self.setup, tolerance)
         scores = resids * rows.weights
         losses = np.vecdot(scores, resids) / 2
         return Segment(np.full(len(coefs), self.intercept), coefs, losses, scores)
@@ -71,22 +68,26 @@ class GramStepper:
         self, block: Block, start: Start, alphas: Floats, tolerance: float
     ) -> Segment:
         """Solve the first few alphas."""
-        products, workspace = self.products, self.workspace
+        workspace = self.workspace
         workspace.load(block.groups, start.coef)
-        workspace.subproblem.gradient[:] = (
-            products.gradient - products.gram @ start.coef
-        )
+        workspace.subproblem.gradient[:] = self._gradient(start.coef[None])
         coefs, _ = _follow(workspace, block, NO_ROWS, alphas, self.setup, tolerance)
         return self.describe(coefs)
 
     def describe(self, coefs: Floats) -> Segment:
         """Return the segment that has these coefficients."""
         products = self.products
-        gradient = products.gradient - coefs @ products.gram
+        gradient = self._gradient(coefs)
         explained = np.vecdot(coefs, gradient + products.gradient)
         losses = np.maximum(products.square - explained, 0.0) / 2
         intercepts = np.full(len(coefs), products.intercept)
         return Segment(intercepts, coefs, losses, gradient=gradient)
+
+    def _gradient(self, coefs: Floats) -> Floats:
+        gram, used = self.products.gram, np.flatnonzero(coefs.any(axis=0))
+        if 2 * used.size < len(gram):
+            coefs, gram = coefs.take(used, axis=1), gram.take(used, axis=0)
+        return self.products.gradient - coefs @ gram
 
 
 def _follow(
@@ -117,8 +118,7 @@ def _follow(
             resids[done:],
         )
         done += solved
-        # Sparse columns that crowd in may be better served by sweeps.
-        if needs_room and done and prefers_sweeps(block, coefs[done - 1]):
+        if needs_room and workspace.is_crowded:
             break
         if needs_room:
             workspace.enlarge()

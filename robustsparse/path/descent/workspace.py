@@ -23,14 +23,22 @@ def largest_first(values: Floats, chosen: Ints) -> Ints:
     return chosen[(-values[chosen]).argsort(kind="stable")]
 
 
+def count_selected(groups: Groups, coef: Floats) -> int:
+    """Return how many of the first columns are penalised and non-zero."""
+    weights = groups.l1_weight[: coef.size] + groups.l2_weight[: coef.size]
+    return int(np.count_nonzero((coef != 0) & (weights > 0)))
+
+
 class Workspace:
     """A subproblem with its Newton factor, and the link to a block's columns.
 
     It starts with room for `capacity` columns, or around a complete Gram matrix.
     """
 
-    def __init__(self, capacity: int = 72, gram: Floats | None = None) -> None:
-        self.counts = Counts.new()
+    def __init__(
+        self, capacity: int = 72, gram: Floats | None = None, most: float = np.inf
+    ) -> None:
+        self.counts, self.most = Counts.new(), most
         self._allocate(capacity, gram)
         self._slot = np.empty(0, np.int64)
 
@@ -49,6 +57,14 @@ class Workspace:
     def _arrays(self) -> list[np.ndarray]:
         parts = *self.subproblem, *self.subproblem.groups, *self.newton, self.column
         return [part for part in parts if isinstance(part, np.ndarray)]
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether `most` penalised columns are non-zero, or more."""
+        q, size = self.subproblem, self.counts.slots
+        return (
+            size >= self.most and count_selected(q.groups, q.coef[:size]) >= self.most
+        )
 
     def enlarge(self, least: int = 0) -> None:
         """Make more room, keeping the contents."""
@@ -91,6 +107,13 @@ class Workspace:
     def load(self, groups: Groups, coef: Floats) -> None:
         """Move to a solution on a block; the gradient is left to compute."""
         self._cover(groups)
+        q, size = self.subproblem, self.counts.slots
+        held = coef[self.column[:size]]
+        if (
+            np.count_nonzero(held) == np.count_nonzero(coef)
+            and (held == q.coef[:size]).all()
+        ):
+            return
         (firsts,) = groups.width.nonzero()
         sizes = group_sizes(coef, firsts)
         (entered,) = sizes.nonzero()

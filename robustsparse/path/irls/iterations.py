@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats
 from robustsparse.losses.derivatives import Response
-from robustsparse.path.blocks import Block
+from robustsparse.path.blocks import PANEL, Block, correlate_each
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import (
     COEF,
@@ -20,7 +20,6 @@ from robustsparse.path.irls.anderson import (
     promote_spare,
     reverses,
 )
-from robustsparse.path.irls.panels import PANEL
 from robustsparse.path.irls.state import (
     LACKS_ROOM,
     TOOK_SOME,
@@ -33,6 +32,7 @@ from robustsparse.path.irls.state import (
     widen,
 )
 from robustsparse.path.irls.surrogate import fill_panel, minimize, set_damping
+from robustsparse.path.panels import total
 from robustsparse.penalties.regularizer import Regularizer, cost, norm, violation
 from robustsparse.penalties.thresholds import Shape, is_concave
 from robustsparse.runtime.jit import bundle, kernel, leaf
@@ -51,12 +51,16 @@ PATIENCE = 400
 
 @bundle
 class IRLSOutput(NamedTuple):
-    """Output, with a row per alpha; `coefs` and `curvature` follow the block."""
+    """Output, with a row per alpha, for the block's columns.
+
+    Either `scores` has no columns, or `gradient` has none. Its first is the intercept.
+    """
 
     intercepts: Floats
     coefs: Floats
     losses: Floats
     scores: Floats
+    gradient: Floats
     curvature: Floats
 
 
@@ -178,7 +182,9 @@ def distance(left: Floats, right: Floats, size: int) -> float:
 
 
 @leaf
-def record(state: IRLSState, point: Floats, out: IRLSOutput, index: int) -> None:
+def record(
+    state: IRLSState, block: Block, point: Floats, out: IRLSOutput, index: int
+) -> None:
     """Write the point that was last evaluated to a row of `out`."""
     out.intercepts[index], out.losses[index] = point[COEF, 0], state.progress.loss
     for slot in range(state.q.counts.slots):
@@ -186,8 +192,20 @@ def record(state: IRLSState, point: Floats, out: IRLSOutput, index: int) -> None
         out.coefs[index, j] = point[COEF, 1 + slot]
         out.curvature[index, j] = point[CURVATURE, 1 + slot]
     scores, score = out.scores[index], state.at.score
-    for i in range(score.size):
+    for i in range(scores.size):
         scores[i] = score[i]
+    gradient, screen, count = out.gradient[index], state.screen, 0
+    for j in range(gradient.size - 1):
+        if screen.slot[j] >= 0:
+            gradient[1 + j] = point[GRADIENT, 1 + screen.slot[j]]
+        else:
+            screen.waiting[count] = j
+            count += 1
+    if gradient.size:
+        gradient[0], outside = total(score), screen.waiting[:count]
+        correlate_each(block.columns, outside, score, gradient[0], screen.gradient)
+        for place in range(count):
+            gradient[1 + outside[place]] = screen.gradient[place]
     keep_as_last_fit(state)
 
 
@@ -199,7 +217,7 @@ def follow(
     alphas: Floats,
     index: int,
     shape: Shape,
-    tolerance: float,
+    tolerances: Floats,
     max_steps: int,
     out: IRLSOutput,
 ) -> tuple[int, int]:
@@ -211,7 +229,7 @@ def follow(
         if work > WORK_LIMIT:
             return index, PAUSED
         alpha, point = alphas[index], history.points[history.ages[0]]
-        penalty = Regularizer(q.groups, alpha, shape)
+        penalty, tolerance = Regularizer(q.groups, alpha, shape), tolerances[index]
         exhausted = progress.steps >= max_steps
         if progress.n_points == 0 or exhausted:  # The last step may have been undone.
             progress.loss, progress.n_points = (
@@ -236,7 +254,7 @@ def follow(
         if worst <= tolerance or exhausted:
             if is_saturated(state):
                 return index, SATURATED
-            record(state, point, out, index)
+            record(state, block, point, out, index)
             # After a leap the candidates are out of date, so stop speculating.
             leapt = progress.steps > LEAP and not block.complete
             progress.steps, progress.last_alpha = 0, alpha + 1e-300

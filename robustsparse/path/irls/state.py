@@ -11,8 +11,8 @@ from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.screening import Screen, activate, scan
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT, History
-from robustsparse.path.irls.panels import combine, measure, total
 from robustsparse.path.irls.surrogate import Surrogate, set_feedback
+from robustsparse.path.panels import combine, measure, total
 from robustsparse.penalties.regularizer import Regularizer
 from robustsparse.runtime.jit import bundle, leaf
 from robustsparse.runtime.scalars import Scalars

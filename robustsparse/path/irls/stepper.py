@@ -8,20 +8,21 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.losses.derivatives import Response, new_derivatives
 from robustsparse.losses.registry import tagged_response
 from robustsparse.losses.smooth import SmoothLoss
-from robustsparse.path.blocks import Block
+from robustsparse.path.blocks import PANEL, Block
+from robustsparse.path.budgets import FEW_COLUMNS
 from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.descent.workspace import Workspace
 from robustsparse.path.irls.anderson import COEF, DEPTH, History
 from robustsparse.path.irls.iterations import (
     CHASING,
     CYCLING,
+    FINISHED,
     NEEDS_ROOM,
     PAUSED,
     SATURATED,
     IRLSOutput,
     follow,
 )
-from robustsparse.path.irls.panels import PANEL
 from robustsparse.path.irls.state import IRLSProgress, IRLSState
 from robustsparse.path.irls.surrogate import Diagonal, Surrogate
 from robustsparse.path.solutions import NULL_ALPHA, Stop
@@ -37,7 +38,8 @@ WILD_RATIO = 15.0
 class IRLSStepper:
     """Finds the fixed points of a penalised smooth loss."""
 
-    def __init__(self, loss: SmoothLoss, setup: Setup) -> None:
+    def __init__(self, loss: SmoothLoss, setup: Setup, most: float) -> None:
+        """Return early rather than make room for over `most` penalised columns."""
         self.setup = setup._replace(intercept=setup.intercept and loss.has_intercept)
         least_loss = loss.least_loss()
         # The kernel's intercept is counted from a first guess at it.
@@ -50,7 +52,7 @@ class IRLSStepper:
         self.saturation = loss.saturation
         self.end: Start | None = None
         self.end_alpha = np.nan
-        self.workspace = Workspace()
+        self.workspace = Workspace(most=most)
         self.state = _new_state(self.response, self.setup, self.workspace)
         progress = self.state.progress
         self.least_loss = self.floor + least_loss
@@ -67,13 +69,17 @@ class IRLSStepper:
         is_held = self.setup.is_ridge and 0 < alphas[-1] < NULL_ALPHA
         self.state.progress.least_loss = -np.inf if is_held else self.least_loss
         count, width = alphas.size, block.groups.width.size
+        # With every column at hand, their few gradients spare the rows' many scores.
+        needs_scores = not block.complete or width > FEW_COLUMNS or self.setup.is_ridge
         out = IRLSOutput(
             intercepts=np.empty(count),
             coefs=np.zeros((count, width)),
             losses=np.empty(count),
-            scores=np.empty((count, self.response.endog.size)),
+            scores=np.empty((count, self.response.endog.size * needs_scores)),
+            gradient=np.empty((count, 0 if needs_scores else 1 + width)),
             curvature=np.ones((count, width)),
         )
+        tolerances = self.setup.tolerances(alphas, tolerance)
         done, status, wild = 0, PAUSED, None
         while status in (PAUSED, NEEDS_ROOM, CHASING) and wild is None:
             checkpoint()
@@ -84,16 +90,20 @@ class IRLSStepper:
                 alphas,
                 done,
                 self.setup.shape,
-                tolerance,
+                tolerances,
                 min(self.setup.max_iter, MOST_STEPS),
                 out,
             )
             if status == NEEDS_ROOM:
+                if self.workspace.is_crowded:
+                    break
                 self.workspace.enlarge()
                 self._attach()
             elif status == CHASING:
                 wild = self._wild_rows()
-        intercepts, coefs, losses, scores, curvature = (part[:done] for part in out)
+        intercepts, coefs, losses, scores, gradient, curvature = (
+            part[:done] for part in out
+        )
         intercepts += self.origin
         stop, self.end = None, None
         if status == SATURATED:
@@ -106,7 +116,7 @@ class IRLSStepper:
                 ", as happens near saturation; a larger gamma or a ridge part steadies "
                 "the fit",
             )
-        elif status != CHASING:
+        elif status == FINISHED:
             self.end, self.end_alpha = (
                 Start(intercepts[-1], coefs[-1]),
                 alphas[done - 1],
@@ -115,7 +125,10 @@ class IRLSStepper:
             intercepts,
             coefs,
             losses - self.floor,
-            scores,
+            scores if needs_scores else None,
+            gradient=None if needs_scores else gradient[:, 1:],
+            totals=None if needs_scores else gradient[:, 0],
+            is_rough=True,
             curvature=curvature if self.response.rescales_penalty else None,
             stop=stop,
             wild=wild,

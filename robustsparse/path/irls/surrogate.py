@@ -11,12 +11,12 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.losses.derivatives import Derivatives, Response
 from robustsparse.losses.registry import hessian_product
-from robustsparse.path.blocks import Columns
+from robustsparse.path.blocks import PANEL, Columns
 from robustsparse.path.descent.coordinate import descend, review
 from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT
-from robustsparse.path.irls.panels import PANEL, combine, cross, total
+from robustsparse.path.panels import combine, cross, total
 from robustsparse.penalties.regularizer import Regularizer, norm, piece_at
 from robustsparse.runtime.jit import bundle, leaf
 from robustsparse.runtime.scalars import Scalars

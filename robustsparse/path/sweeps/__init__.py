@@ -1,0 +1,1 @@
+"""Coordinate descent on residuals, for more columns than square matrices suit."""
