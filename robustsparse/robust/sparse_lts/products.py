@@ -36,7 +36,7 @@ class SparseRows(NamedTuple):
 
 
 @bundle
-class Products(NamedTuple):
+class SubsetProducts(NamedTuple):
     """The lower half of the dense slots' Gram matrix, and the rows' `weights` in it.
 
     The rest is scratch: `spare` has a value per row, and the others one per slot.
@@ -55,7 +55,9 @@ class Products(NamedTuple):
 
 
 @leaf
-def update_gram(q: Subproblem, screen: Screen, own: Products, subset: Bools) -> None:
+def update_gram(
+    q: Subproblem, screen: Screen, own: SubsetProducts, subset: Bools
+) -> None:
     """Share the rows' weights equally over `subset`, and fill in the Gram matrix."""
     columns, weights, gram = own.columns, own.weights, own.gram
     size = filled = count = before = 0
@@ -91,7 +93,9 @@ def update_gram(q: Subproblem, screen: Screen, own: Products, subset: Bools) -> 
 
 
 @leaf
-def _fill_sparse(q: Subproblem, screen: Screen, own: Products, n_dense: int) -> None:
+def _fill_sparse(
+    q: Subproblem, screen: Screen, own: SubsetProducts, n_dense: int
+) -> None:
     """Fill the sparse slots' rows and columns of the Gram matrix."""
     columns, by_row, means, shifts = own.columns, own.by_row, own.means, own.shifts
     for slot in range(q.counts.slots):

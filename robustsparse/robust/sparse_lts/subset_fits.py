@@ -11,7 +11,7 @@ from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.mixed_columns import combine, correlate
 from robustsparse.penalties.regularizer import Regularizer, cost, norm
 from robustsparse.penalties.thresholds import Shape
-from robustsparse.robust.sparse_lts.products import Products
+from robustsparse.robust.sparse_lts.products import SubsetProducts
 from robustsparse.runtime.jit import bundle, leaf
 
 # The working set starts afresh once it has this many slots, and half, to spare.
@@ -47,7 +47,7 @@ class SubsetFit(NamedTuple):
     block: Block
     screen: Screen
     sample: Sample
-    products: Products
+    products: SubsetProducts
     resid: Floats
     scores: Floats
     sizes: Floats  # Scratch, per row.

@@ -18,7 +18,7 @@ from robustsparse.robust.sparse_lts.concentration import (
     explore,
 )
 from robustsparse.robust.sparse_lts.perturbation import DRAWS
-from robustsparse.robust.sparse_lts.products import Products, SparseRows
+from robustsparse.robust.sparse_lts.products import SparseRows, SubsetProducts
 from robustsparse.robust.sparse_lts.scaling import RobustlyScaled
 from robustsparse.robust.sparse_lts.subset_fits import FitOptions, Sample, SubsetFit
 from robustsparse.robust.subset_gram import BATCH, GramUpdates
@@ -63,7 +63,7 @@ class Worker:
         batch = np.zeros((slots + 2, BATCH))
         updates = GramUpdates(inside, peak, np.arange(slots), listed, sums, batch)
         dense_slots, dense_columns = np.empty((2, slots), np.int64)
-        products = Products(
+        products = SubsetProducts(
             *self._forms, np.empty((slots, slots)), updates, weights, spare,
             dense_slots, dense_columns, means, shifts,
         )  # fmt: skip
