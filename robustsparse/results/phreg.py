@@ -16,6 +16,8 @@ from robustsparse.report.summary import Facts
 from robustsparse.results.base import check_prediction, has_new_rows
 from robustsparse.results.hazards import CERTAIN_DEATH, CheckedHazardsResults
 
+LARGEST_DENSE_TABLE = 5_000_000
+
 
 @record
 class PenalizedPHRegResults(CheckedHazardsResults):
@@ -39,10 +41,19 @@ class PenalizedPHRegResults(CheckedHazardsResults):
 
     @lazy
     def baseline_cumulative_hazard(self) -> pd.DataFrame:
-        """The cumulative hazard at the columns' means, with a column per stratum."""
-        times, labels = np.unique(self._baseline.time), self._stratum_labels
-        logs = [self._baseline.log_cumulative(k, times) for k in range(len(labels))]
-        return pd.DataFrame(np.exp(logs).T, pd.Index(times, name="time"), labels)
+        """The cumulative hazard at the columns' means, with a column per stratum.
+
+        A table of over five million cells is sparse: each stratum has values at its own
+        event times alone, and NaN at the others.
+        """
+        baseline, labels = self._baseline, self._stratum_labels
+        times = pd.Index(np.unique(baseline.time), name="time")
+        if times.size * labels.size > LARGEST_DENSE_TABLE:
+            return _sparse_table(baseline, times, labels)
+        logs = [
+            baseline.log_cumulative(k, times.to_numpy()) for k in range(len(labels))
+        ]
+        return pd.DataFrame(np.exp(logs).T, times, labels)
 
     def predict_survival(
         self,
@@ -170,3 +181,18 @@ class PenalizedPHRegResults(CheckedHazardsResults):
             logs = linear[rows, None] + self._baseline.log_cumulative(code, reached)
             values[rows] = np.exp(-np.exp(np.minimum(logs, CERTAIN_DEATH)))
         return pd.DataFrame(values.T, pd.Index(times, name="time"), labels, copy=False)
+
+
+def _sparse_table(
+    baseline: BaselineHazard, times: pd.Index, labels: pd.Index
+) -> pd.DataFrame:
+    """Return each stratum's cumulative hazard at its own event times."""
+    places, columns = times.searchsorted(baseline.time), {}
+    bounds = baseline.stratum.searchsorted(np.arange(labels.size + 1))
+    for k in range(labels.size):
+        own, column = slice(*bounds[k : k + 2]), np.full(times.size, np.nan)
+        column[places[own]] = np.exp(baseline.log_cumulative(k, baseline.time[own]))
+        columns[k] = pd.arrays.SparseArray(column)
+    table = pd.DataFrame(columns, times, copy=False)
+    table.columns = labels
+    return table

@@ -163,6 +163,23 @@ def test_hazards_are_relative_to_the_columns_means():
     assert (fit.baseline_cumulative_hazard > 0).all(axis=None)
 
 
+def test_the_baseline_of_many_strata_is_sparse():
+    rng = np.random.default_rng(0)
+    x, strata = rng.normal(size=(6000, 1)), np.arange(6000) // 3
+    time, status = rng.exponential(np.exp(-x[:, 0])), strata != 7
+    fit = rs.PenalizedPHReg(time, x, status=status, strata=strata).fit(0)
+
+    table = fit.baseline_cumulative_hazard
+
+    assert table.shape == (5997, 2000)
+    assert table.memory_usage(index=False).sum() < 100_000
+    assert table[7].isna().all()
+    rows = 15 + time[15:18].argsort()
+    at_risk = fit.fittedvalues.to_numpy()[rows][::-1].cumsum()[::-1]
+    assert_allclose(table[5].dropna().index, time[rows])
+    assert_allclose(table[5].dropna(), np.cumsum(1 / at_risk))
+
+
 @pytest.fixture
 def tenths():
     """Whole tenths of follow-up, and the ages at which it starts."""
