@@ -31,7 +31,7 @@ LAYERS = [
     ["models"],
     ["saving"],
     [""],  # The package's own `__init__`.
-    ["sklearn"],
+    ["sklearn", "rehearsals", "__main__"],
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 FILES = {
