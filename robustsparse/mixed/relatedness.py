@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.exceptions import warn
 from robustsparse.matrices import Matrix
-from robustsparse.matrices.tiling import BATCH, batches, run, strips
+from robustsparse.matrices.tiling import run, strips
 from robustsparse.mixed.whitening import ClusterShrinkage, Shrinkage, Whitening
 from robustsparse.records import lazy
 from robustsparse.runtime.memory import require_room
@@ -245,21 +245,32 @@ class GivenKinship(Kinship):
 
 
 class ColumnKinship(Kinship):
-    """K is the mean product of some standardised columns (Yang et al., 2011).
+    """K is the sum of the products of some centred columns (VanRaden, 2008).
 
-    The random part is then a small effect of each of those columns.
+    The random part is then a small effect of each of those columns. They are also
+    standardised, unless they share a unit by being counts of alleles.
     """
 
     def __init__(self, columns: Matrix, index: Ints, roots: Floats) -> None:
         self.columns, self.index, self.roots = columns, index, roots
+
+    @lazy
+    def shares(self) -> Floats:
+        """Each column's share of the variance of the random effect."""
+        mean, sd = self.columns.center[self.index], self.columns.scale[self.index]
+        # Values from 0 to 2 cannot vary by more than this.
+        most = np.sqrt(mean.clip(0, 2) * (2 - mean.clip(0, 2)))
+        variances = sd**2 if (sd <= most * (1 + 1e-9)).all() else np.ones(sd.size)
+        return variances / variances.sum()
 
     def matrix(self) -> Floats:
         """Return K, which has a mean of one on its diagonal."""
         n = self.roots.size
         total, panels = np.zeros((n, n)), strips(n, PANEL)
         pairs = [(a, b) for k, a in enumerate(panels) for b in panels[: k + 1]]
-        for index in batches(self.index, n * BATCH // KINSHIP_BATCH):
-            block = self.columns.columns(index)
+        for part in strips(self.index.size, KINSHIP_BATCH // n):
+            block = self.columns.columns(self.index[part])
+            block *= np.sqrt(self.shares[part, None])
 
             def add(pair: tuple[slice, slice], block: Floats = block) -> None:
                 total[pair] += block[:, pair[0]].T @ block[:, pair[1]]
@@ -267,13 +278,13 @@ class ColumnKinship(Kinship):
             run(add, pairs, n * block.size)
         for a, b in pairs:
             total[b, a] = total[a, b].T
-        return np.divide(total, max(self.index.size, 1), out=total)
+        return total
 
     def effects(self, duals: Floats) -> Floats:
         """Return each column's slope in the random part, which is zero at the means."""
         slopes, index = np.zeros((len(duals), self.columns.shape[1])), self.index
         products = self.columns.require_unchanged().correlate(duals)[:, index]
-        slopes[:, index] = products / (self.columns.scale[index] * index.size)
+        slopes[:, index] = products * self.shares / self.columns.scale[index]
         return slopes
 
 

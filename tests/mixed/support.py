@@ -26,8 +26,8 @@ def related_rows(n=120, p=150, seed=0):
 
 def genomic_kinship(counts, like=None):
     like = counts if like is None else like
-    new, old = ((x - like.mean(0)) / like.std(0) for x in (counts, like))
-    return new @ old.T / like.shape[1]
+    new, old = (x - like.mean(0) for x in (counts, like))
+    return new @ old.T / like.var(0).sum()
 
 
 def covariance(share, K, weights=None):

@@ -187,6 +187,16 @@ def test_the_genotypes_give_the_kinship_and_the_total_heritability():
     assert_allclose(pvalue, scipy.stats.chi2.sf(chi2, 1), 1e-4)
 
 
+def test_columns_that_are_not_counts_are_standardised_for_the_kinship():
+    y, X, _ = related_rows()
+    X *= np.arange(1, 151)
+
+    fit = rs.PenalizedMixedLM(y, X).fit(1e3)
+
+    expected = reml(y, np.ones((120, 1)), genomic_kinship(X / X.std(0)))
+    assert_allclose(fit.heritability, expected, atol=1e-6)
+
+
 def test_families_give_false_signals_only_to_the_plain_model():
     counts, family = breed(8, 30, 1000)
     found = []
