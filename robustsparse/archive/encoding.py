@@ -42,6 +42,8 @@ class Encoder:
         if kind is float and math.isfinite(value):
             return value
         if kind is list:
+            if set(map(type, value)) <= {str}:  # There may be millions of names.
+                return value
             return [self.encode(item) for item in value]
         if kind is dict and all(type(key) is str and key[:1] != "$" for key in value):
             return {key: self.encode(item) for key, item in value.items()}

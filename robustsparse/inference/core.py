@@ -76,7 +76,7 @@ def search_in(pool: Pool, design_effect: float) -> Search:
     return Search(
         labels=np.unique(groups[pool.index], return_inverse=True)[1],
         forced=~penalized[pool.index],
-        level=LENIENCE / max(np.unique(groups[penalized]).size, 1),
+        level=LENIENCE / max(int(np.count_nonzero(np.bincount(groups[penalized]))), 1),
         design_effect=design_effect,
     )
 

@@ -325,7 +325,7 @@ class _Table:
 
     def _term_tests(self) -> list[TermTest]:
         """Return the test of each selected term, corrected for the terms searched."""
-        n_terms = np.unique(self.term_of[self.searched]).size
+        n_terms = np.count_nonzero(np.bincount(self.term_of[self.searched]))
         singles = self._pvalues(*self._tests(self.targets))
         widths, tests = np.bincount(self.term_of[core.usable(self.problem)]), {}
         chosen = set(self.term_of[self.support].tolist())

@@ -35,6 +35,9 @@ from robustsparse.results.path import PenalizedPath
 from robustsparse.results.penalized import PenalizedResults
 from robustsparse.runtime.parallel import own_threads
 
+# The standard errors of a rank correlation that show weights to be wrong.
+CLEAR_TREND = 3.5
+
 
 @record
 class MixedPath(PenalizedPath):
@@ -221,7 +224,29 @@ class PenalizedMixedLMResults(PenalizedResults):
         # What new rows need of X is read now, before the caller can edit it.
         with own_threads(self.path.settings.n_jobs):
             _ = self._effects, self.heritability, self._fixed
+        if self.refit_of is None and self._weights_are_overstated():
+            warn(
+                "Rows with larger weights are less precise than the weights say. With "
+                "a kinship, weights must be the precisions of the errors. Any others, "
+                "such as sampling weights, bias the heritability and give false "
+                "signals."
+            )
         return self
+
+    def _weights_are_overstated(self) -> bool:
+        """Tell whether the whitened residuals clearly grow with the rows' weights.
+
+        Errors that are clustered as the random effect is would survive that.
+        """
+        relatedness = self.model.relatedness
+        if isinstance(relatedness, ClusterIntercepts) or not np.ptp(relatedness.roots):
+            return False
+        from scipy.stats import rankdata
+
+        ranks = rankdata([relatedness.roots, np.abs(self._standard_resid())], axis=1)
+        first, second = ranks - ranks.mean(axis=1, keepdims=True)
+        spread = np.linalg.norm(first) * np.linalg.norm(second) / np.sqrt(first.size)
+        return self._loss.estimate.share > 0 and first @ second > CLEAR_TREND * spread
 
     @property
     def _loss(self) -> MixedLoss:

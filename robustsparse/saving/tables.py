@@ -1,5 +1,6 @@
 """The numbers that results compute on first use, and that a file holds as they were."""
 
+import math
 from contextlib import suppress
 from dataclasses import fields as fields_of
 from typing import Any, TypeVar
@@ -11,9 +12,13 @@ from robustsparse.inference.signals import Signal
 from robustsparse.losses.cox.loss import BaselineHazard
 from robustsparse.records import lazy
 from robustsparse.report.summary import Summary, Table
+from robustsparse.results.penalized import PenalizedResults
 from robustsparse.saving.fields import Fields, pick
 
 Holder = TypeVar("Holder")
+
+# The most entries of a design that a save cross-validates for `get_prediction`.
+LARGEST_REFITTED = 10**8
 
 
 def _fields(record: Any) -> Fields:
@@ -93,12 +98,21 @@ def is_at_hand(holder: Any, attribute: str, complete: bool) -> bool:
     return attribute in vars(holder)
 
 
+def _is_too_dear(holder: Any, name: str) -> bool:
+    """Tell whether a table needs a cross-validation of a large fit that had none."""
+    if name != "held_out_quantiles" or not isinstance(holder, PenalizedResults):
+        return False
+    has_folds = holder.tuning and holder.tuning.n_folds
+    return not has_folds and math.prod(holder.problem.matrix.shape) > LARGEST_REFITTED
+
+
 def describe_tables(holder: Any, complete: bool) -> Fields:
     """Return the tables computed so far, or if it is to be `complete`, all of them."""
     tables = {}
     for name, attribute in TABLES.items():
         # A later release might compute the tests otherwise, so they are always stored.
-        if is_at_hand(holder, attribute, complete or name == "tests"):
+        is_wanted = name == "tests" or (complete and not _is_too_dear(holder, name))
+        if is_at_hand(holder, attribute, is_wanted):
             value = vars(holder)[attribute]
             tables[name] = CONVERTERS[name][0](value) if name in CONVERTERS else value
     return tables

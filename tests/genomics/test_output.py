@@ -9,6 +9,7 @@ from scipy.stats import norm
 
 import robustsparse as rs
 from robustsparse.report.plots.manhattan import plot_manhattan
+from robustsparse.saving import tables
 from tests.genomics.support import filled, make_bim, write_plink
 
 DESCRIPTION = ["chromosome", "position", "effect_allele", "frequency"]
@@ -168,3 +169,24 @@ def test_fits_without_plink_files(cohort, tmp_path, pyplot):
     with pytest.raises(ValueError, match="must come from read_plink"):
         array.write_scores(tmp_path / "scores.tsv")
     assert set(points(array.plot_manhattan())["Lead of a signal"][:, 0]) >= {6, 201}
+
+
+def test_saving_a_large_fit_runs_no_cross_validation(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "LARGEST_REFITTED", 1_000)
+    new = {"new": cohort.data, "genotypes": cohort.genotypes}
+    fit = rs.PenalizedOLS.from_formula(
+        "y ~ age", cohort.data, genotypes=cohort.genotypes
+    ).fit(0.3)
+
+    fit.save(tmp_path / "before")
+    expected = fit.get_prediction(**new).summary_frame()
+    fit.save(tmp_path / "after")
+
+    with pytest.raises(ValueError, match="not saved"):
+        rs.load(tmp_path / "before").get_prediction(**new)
+    assert (
+        rs.load(tmp_path / "after")
+        .get_prediction(**new)
+        .summary_frame()
+        .equals(expected)
+    )

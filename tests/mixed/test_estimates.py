@@ -113,6 +113,7 @@ def test_a_fit_that_selects_nothing_is_the_model_of_the_covariates():
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["even", "weighted"])
+@pytest.mark.filterwarnings("ignore:Rows with larger weights")
 def test_clusters_are_a_kinship_of_blocks(weights):
     y, X = clustered(300)
     folds = np.arange(120) % 5

@@ -117,6 +117,16 @@ def test_awkward_columns_change_nothing(source):
     assert rs.PenalizedMixedLM(Y > 3, X, **source).fit(cv=3).params["x1"] > 0
 
 
+def test_weights_that_are_no_precisions_get_a_warning():
+    rng = np.random.default_rng(0)
+    weights, noise = np.exp(2 * rng.normal(size=120)), rng.normal(size=120)
+
+    with pytest.warns(rs.DataWarning, match="less precise than the weights say"):
+        fit_to(DATA.assign(y=Y + noise), kinship=K, weights=weights)
+
+    fit_to(DATA.assign(y=Y + 9 * noise / weights**0.5), kinship=K, weights=weights)
+
+
 def test_clusters_of_one_row_get_a_warning():
     with pytest.warns(rs.DataWarning, match="cannot tell the random effect"):
         fit = fit_to(clusters=np.arange(120))
