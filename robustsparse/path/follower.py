@@ -137,7 +137,8 @@ class PathFollower:
         follower.setup = self.setup._replace(slack=0.0)
         if self.needs_rows:
             # A solver that only solves may be kept for long, and must not keep columns.
-            follower.store = self.store and ColumnStore(self.problem.matrix)
+            if self.store and not self.advanced:
+                follower.store = ColumnStore(self.problem.matrix)
             follower.candidates = Candidates(self.basis, follower.store)
             follower.rest()
         return follower

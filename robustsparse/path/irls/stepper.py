@@ -9,7 +9,7 @@ from robustsparse.losses.derivatives import Response, new_derivatives
 from robustsparse.losses.registry import tagged_response
 from robustsparse.losses.smooth import SmoothLoss
 from robustsparse.path.blocks import PANEL, Block
-from robustsparse.path.budgets import FEW_COLUMNS
+from robustsparse.path.budgets import FEW_COLUMNS, MANY_ROWS
 from robustsparse.path.contract import Segment, Setup, Start
 from robustsparse.path.descent.workspace import Workspace
 from robustsparse.path.irls.anderson import COEF, DEPTH, History
@@ -204,7 +204,7 @@ def _new_state(response: Response, setup: Setup, workspace: Workspace) -> IRLSSt
         reliefs=np.zeros(capacity),
         feedback=np.empty(n if feeds_back else 0),
         diagonal=Diagonal.new(),
-        products=np.empty((PANEL, n)),
+        products=np.empty((PANEL if n < PANEL * MANY_ROWS else 1, n)),
         one=np.array([1.0]),
     )
     history = History(

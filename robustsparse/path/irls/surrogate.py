@@ -11,7 +11,7 @@ from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.losses.derivatives import Derivatives, Response
 from robustsparse.losses.registry import hessian_product
-from robustsparse.path.blocks import PANEL, Columns
+from robustsparse.path.blocks import Columns
 from robustsparse.path.descent.coordinate import descend, review
 from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.subproblem import Subproblem
@@ -47,7 +47,7 @@ class Surrogate(NamedTuple):
     feedback: Floats  # Per row, or empty: the Hessian gains its outer product.
     reliefs: Floats  # Per slot: the diagonal gains this times `feedback` @ column**3.
     diagonal: Diagonal
-    products: Floats  # (PANEL, n), scratch.
+    products: Floats  # Scratch: a vector for each column of a panel.
     one: Floats  # The number 1, as the coefficient of a single column.
 
 
@@ -63,7 +63,7 @@ def fill_panel(
     """Compute the next few rows of the Hessian; `spare` has a value per row."""
     at, has_intercept, means, feedback, reliefs, diagonal, products, one = surrogate
     first = q.counts.filled
-    stop = min(first + PANEL, q.counts.slots)
+    stop = min(first + len(products), q.counts.slots)
     for slot in range(first, stop):
         product = products[slot - first]
         combine(columns, column_of[slot : slot + 1], one, 0.0, spare)
