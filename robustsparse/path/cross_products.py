@@ -89,6 +89,8 @@ def _sums(
                 served.append(problem)
                 labels[held_out] = len(served)
         parts = matrix.gram(extra, uneven, labels)
+        if uneven is None:  # Held-out errors are sums under the weights.
+            parts *= weights[0]
         total = parts.sum(axis=0)
         for label, problem in enumerate(served, start=1):
             if problem.parent is None or label >= len(parts):

@@ -33,24 +33,25 @@ def held_out_predictions(y, X, splits, alphas, weights=None):
 
 @pytest.mark.parametrize(
     "kind",
-    ["small", "tall", "wide", "wide in batches", "sparse", "weighted", "by products"],
+    [
+        *("small", "tall", "wide", "wide in batches", "sparse", "weighted"),
+        *("by products", "weighted, by products"),
+    ],
 )
 def test_each_fold_is_a_separate_fit_on_its_own_rows(kind, monkeypatch):
     shapes = {"small": (60, 8), "tall": (9000, 8), "by products": (36_000, 30)}
-    shape = shapes.get(kind, (60, 1200))
+    shape = shapes.get(kind.split(", ")[-1], (60, 1200))
     y, X = simulate(*shape)
     X[:20, 1] *= 5  # Folds differ in this column's scale.
     if kind == "wide in batches":
         monkeypatch.setattr(base, "GATHER", 600)
-    weights = (
-        np.linspace(0.5, 1.5, len(y)) if kind in ("weighted", "by products") else None
-    )
+    weights = np.linspace(0.5, 1.5, len(y)) if "weighted" in kind else None
     exog = scipy.sparse.csc_array(X) if kind == "sparse" else X
     model = rs.PenalizedOLS(y, exog, penalty="lasso", weights=weights)
 
     fit = model.fit(cv=KFold(3), tol=1e-10)
 
-    assert fit.tuning.lacks_standard_errors == (kind == "by products")
+    assert fit.tuning.lacks_standard_errors == ("by products" in kind)
     splits = list(KFold(3).split(X))
     _, predicted = held_out_predictions(y, X, splits, fit.cv["alpha"], weights)
     errors = (y - predicted.T) ** 2 * (1 if weights is None else weights)
