@@ -115,6 +115,7 @@ class WhitenedMatrix(Matrix):
         self._factor = (sd > 0) / np.where(sd > 0, sd, 1.0)
         self.source, self.shape = rotated.matrix.source, rotated.matrix.shape
         self.missing_code, self.passes, self.gathers = None, 0, 0
+        self.has_cheap_passes = rotated.matrix.has_cheap_passes
 
     @lazy
     def stats(self) -> ColumnStats:
