@@ -37,11 +37,13 @@ def test_every_models_effect_is_a_difference_of_its_predictions(name, term, pypl
 
     effect = fit.effect(term)
 
-    source = fit._efficient
-    expected = differences(source, frame.iloc[0], term, effect.index, reference)
-    assert_allclose(effect["effect"], expected, atol=1e-9)
-    assert (effect["lower"] < effect["upper"]).sum() == len(effect) - 1
-    assert effect.index[[0, -1]].tolist() == [frame[term].min(), frame[term].max()]
+    values = effect.index.unique(level=-1)
+    expected = differences(fit._efficient, frame.iloc[0], term, values, reference)
+    # A fit of several classes has one curve after another.
+    assert_allclose(effect["effect"], expected.T.ravel(), atol=1e-9)
+    has_band = (effect["lower"] < effect["upper"]).to_numpy().reshape(-1, len(values))
+    assert (has_band == (values != reference)).all()
+    assert values[[0, -1]].tolist() == [frame[term].min(), frame[term].max()]
     fit.plot_effect(term).canvas.draw()
 
 

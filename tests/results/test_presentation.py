@@ -14,17 +14,13 @@ import robustsparse as rs
 from tests.every_model import AWKWARD, MODELS, make_fit, make_frame
 
 LABELS = {"x": "Dose <&>", "g": "Arm", ("g", "b"): "Placebo", AWKWARD: "Pressure"}
-LABELS |= dict.fromkeys(["y", "case", "time"], "Outcome") | {"absent": "Ignored"}
+LABELS |= dict.fromkeys(["y", "case", "time", "grade"], "Outcome") | {
+    "absent": "Ignored"
+}
 FORMATS = ["text", "html", "latex", "markdown", "csv"]
 
 
-@cache
-def shared_fit(name):
-    if name != "PenalizedMNLogit":
-        return make_fit(name)
-    frame = make_frame().assign(y=lambda d: pd.qcut(d["y"], 3, labels=list("LMH")))
-    formula = f"y ~ x + Q({AWKWARD!r}) + g"
-    return rs.PenalizedMNLogit.from_formula(formula, frame, penalty="lasso").fit(0.02)
+shared_fit = cache(make_fit)
 
 
 def drawn(ax):
@@ -36,7 +32,7 @@ def drawn(ax):
     }
 
 
-@pytest.mark.parametrize("name", [*MODELS, "PenalizedMNLogit"])
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("saved", [False, True], ids=["fitted", "loaded"])
 def test_labels_reach_every_format_and_plot(name, saved, tmp_path, pyplot):
     fit = shared_fit(name)
