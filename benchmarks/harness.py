@@ -123,6 +123,15 @@ def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
 
 
+def sum_up(rows, column="speed-up"):
+    """Return a sentence with the mean and the worst of a table's speed-ups."""
+    ratios = [row[column] for row in rows]
+    return (
+        f"The {column} has a geometric mean of {geometric_mean(ratios):.1f}, and is "
+        f"{min(ratios):.1f} at worst."
+    )
+
+
 def print_table(caption, rows):
     """Print a list of dicts with the same keys as a captioned Markdown table."""
 

@@ -27,6 +27,7 @@ from scipy.special import expit
 from skglm import datafits, penalties, solvers
 
 import robustsparse as rs
+from benchmarks import inputs
 from benchmarks.harness import geometric_mean, print_table, run_r, timed
 from tests.penalty_formulas import GAMMA, penalty_slope
 
@@ -42,6 +43,7 @@ run <- timed(function()
 give(seconds = run$seconds, coefs = run$value$beta,
      intercepts = if (is.null(run$value$a0)) 0 * run$value$lambda else run$value$a0)
 """
+FAMILIES = {"binomial": inputs.LOGISTIC, "poisson": inputs.COUNTS, "cox": inputs.COX}
 DISPERSION, POWER = 0.5, 1.5
 # Each family as we, glum and R take it.
 OBJECTS = {
@@ -123,21 +125,14 @@ def simulate(family, n, p):
     exog = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(n, p)))
     exog = (exog - exog.mean(0)) / exog.std(0)
     linear = exog[:, :: p // 10] @ np.resize([0.5, -0.5], 10)
-    status = 1.0 * (rng.random(n) < 0.7)
-    if family == "binomial":
-        endog = 1.0 * (rng.random(n) < expit(linear))
-    elif family == "poisson":
-        endog = 1.0 * rng.poisson(np.exp(linear / 2))
-    elif family == "tweedie":
+    if family == "tweedie":
         rate = np.exp(linear / 2) ** (2 - POWER) / (2 - POWER)
         shape = (2 - POWER) / (POWER - 1)
         endog = rng.gamma(shape * rng.poisson(rate), np.exp(linear / 2) / rate / shape)
-    elif family in OBJECTS:
+    else:
         endog = np.exp(linear / 2) * rng.gamma(1 / DISPERSION, DISPERSION, n)
         endog = endog if family == "gamma" else 1.0 * rng.poisson(endog)
-    else:
-        endog = rng.exponential(np.exp(-linear))
-    return Case(family, endog, exog, status)
+    return Case(family, endog, exog, endog)
 
 
 def ours(case, penalty, alphas, tol):
@@ -245,7 +240,6 @@ def compare(name, case, penalty):
     fastest, its_kkt = min(finished, default=(np.nan, TOL))
     seconds, kkt = time_ours(case, penalty, alphas, min(TOL, its_kkt))
     row["ours"] = f"{seconds:.3g} ({kkt:.0e})"
-    row["ours, default tol"] = time_ours(case, penalty, alphas, 1e-5)[0]
     return row | {"speed-up": fastest / seconds}
 
 
@@ -300,14 +294,18 @@ def print_other_families(words):
 
 def main(words):
     warnings.simplefilter("ignore")  # The tables show who stopped or fell short.
-    for title, names in [("MCP and SCAD", ["mcp", "scad"]), ("Lasso", ["lasso"])]:
+    cases = {
+        f"{family}, {label}": Case(
+            family, *inputs.arrays(frame), frame.get("status", frame["y"]).to_numpy()
+        )
+        for family, makers in FAMILIES.items()
+        for label, frame in inputs.each(makers)
+    }
+    for title, penalty in [("MCP", "mcp"), ("Lasso", "lasso")]:
         rows = [
-            compare(name, simulate(family, n, p), penalty)
-            for family in ["binomial", "poisson", "cox"]
-            for shape, (n, p) in SHAPES.items()
-            for penalty in names
-            for name in [f"{family}, {penalty}, {shape} ({n:,} × {p:,})"]
-            if all(word in name for word in words)
+            compare(name, case, penalty)
+            for name, case in cases.items()
+            if all(word in f"{name}, {penalty}" for word in words)
         ]
         if rows:
             ratios = [row["speed-up"] for row in rows if np.isfinite(row["speed-up"])]
@@ -316,7 +314,7 @@ def main(words):
                 "or the fastest finishing peer's residual if that is less. The "
                 "speed-up over that peer, a lower bound where it was interrupted, has "
                 "a geometric mean of "
-                f"{geometric_mean(ratios):.1f}.",
+                f"{geometric_mean(ratios):.1f}, and is {min(ratios):.1f} at worst.",
                 rows,
             )
     print_other_families(words)

@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import robustsparse as rs
-from benchmarks import everyday, gaussian
+from benchmarks import gaussian, inputs
 from benchmarks.harness import print_table, run_r, timed
 from robustsparse import sklearn as estimators
 
@@ -40,7 +40,7 @@ class Peer(NamedTuple):
 class Entry(NamedTuple):
     """A model's inputs, its peer, its scikit-learn estimator and its fit's options."""
 
-    inputs: dict
+    data: dict
     peer: Peer
     estimator: object = None
     options: tuple = ()
@@ -57,27 +57,31 @@ def cv_glmnet(family, response="y", label="`cv.glmnet`"):
 BASELINE = cv_glmnet("gaussian", label="baseline: least-squares `cv.glmnet`")
 MODELS = {
     "PenalizedOLS": Entry(
-        everyday.CONTINUOUS, cv_glmnet("gaussian"), estimators.PenalizedRegressor
+        inputs.CONTINUOUS, cv_glmnet("gaussian"), estimators.PenalizedRegressor
     ),
     "PenalizedGLM": Entry(
-        everyday.BINARY, cv_glmnet("binomial"), estimators.PenalizedClassifier
+        inputs.BINARY, cv_glmnet("binomial"), estimators.PenalizedClassifier
     ),
     "PenalizedPHReg": Entry(
-        everyday.SURVIVAL, cv_glmnet("cox", "survival::Surv(y, status)")
+        inputs.SURVIVAL, cv_glmnet("cox", "survival::Surv(y, status)")
     ),
-    "PenalizedRLM": Entry(everyday.CONTINUOUS, BASELINE),
-    "PenalizedQuantReg": Entry(everyday.CONTINUOUS, BASELINE),
+    "PenalizedMNLogit": Entry(
+        inputs.CLASSES, cv_glmnet("multinomial"), estimators.PenalizedClassifier
+    ),
+    "BestSubset": Entry(inputs.FEW_COLUMNS, BASELINE),
+    "PenalizedRLM": Entry(inputs.CONTINUOUS, BASELINE),
+    "PenalizedQuantReg": Entry(inputs.CONTINUOUS, BASELINE),
     "PenalizedLTS": Entry(
-        everyday.CONTINUOUS, BASELINE, estimators.PenalizedLTSRegressor
+        inputs.CONTINUOUS, BASELINE, estimators.PenalizedLTSRegressor
     ),
     "LeastQuantile": Entry(
-        everyday.FEW_COLUMNS,
+        inputs.FEW_COLUMNS,
         Peer("`lqs`", "MASS", 'lqs(X, y, method = "lqs")'),
         estimators.LeastQuantileRegressor,
         (("method", "subgradient"),),
     ),
     "LeastTrimmedSquares": Entry(
-        everyday.FEW_COLUMNS,
+        inputs.FEW_COLUMNS,
         Peer("`ltsReg`", "robustbase", "ltsReg(X, y, mcd = FALSE)"),
     ),
 }
@@ -203,7 +207,7 @@ def models(names):
         rows = [
             measure(name, label, make(), Path(folder) / "fit")
             for name in names
-            for label, make in MODELS[name].inputs.items()
+            for label, make in MODELS[name].data.items()
         ]
     print_table(
         "Milliseconds to build and fit a model on one thread: MCP tuned by ten-fold "
@@ -240,16 +244,18 @@ def cores():
         }
 
     def model_row(name, work, kind, *shape):
-        data = everyday.simulate(kind, *shape)
+        data = inputs.simulate(kind, *shape)
         calls = {k: interfaces(name, data, k)["arrays"] for k in (1, 2)}
         return row(f"`{name}`", work, shape, lambda k: calls[k]())
 
-    square = np.random.default_rng(everyday.SEED).random((1_500, 1_500))
+    square = np.random.default_rng(inputs.SEED).random((1_500, 1_500))
     print_table(
         "Milliseconds for a fit of simulated data, on one core and on two",
         [
             model_row("PenalizedOLS", "folds", "continuous", 200, 3_000),
+            model_row("PenalizedOLS", "folds", "continuous", 1_200, 500),
             model_row("PenalizedOLS", "folds", "continuous", 500, 10_000),
+            model_row("PenalizedGLM", "folds", "binary", 200, 3_000),
             model_row("PenalizedGLM", "folds", "binary", 5_000, 200),
             model_row("PenalizedPHReg", "folds", "survival", 5_000, 200),
             model_row("PenalizedRLM", "folds", "continuous", 5_000, 200),
@@ -264,7 +270,7 @@ def cores():
 
 def passes():
     def row(n, p):
-        y, X = gaussian.simulate(n, p, ar=0.5, seed=everyday.SEED)
+        y, X = gaussian.simulate(n, p, ar=0.5, seed=inputs.SEED)
         fit_path = lambda: rs.PenalizedOLS(y, X).fit_path(n_jobs=1)  # noqa: E731
         fit_path()
         path, one = timed(fit_path)[0], timed(partial(np.matmul, X.T, y))[0]

@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 import robustsparse as rs
-from benchmarks.harness import print_table, run_r, timed
+from benchmarks import inputs
+from benchmarks.harness import print_table, run_r, sum_up, timed
 from tests.robust.lqs.data import OPTIMA, contaminated, public_arrays
 from tests.robust.lqs.oracle import objective
 
@@ -66,21 +67,26 @@ def race_with_mass(y, X):
 
 
 def heuristic():
+    cases = {}
+    for name, frame in inputs.each(inputs.FEW_COLUMNS):
+        y, X = inputs.arrays(frame)
+        cases[name] = [(y, np.column_stack([np.ones(len(y)), X]))]
     for n, p, seeds in [(201, 5, 8), (2001, 10, 3), (10_001, 20, 1)]:
         for kind in "AB":
-            data = [contaminated(n, p, kind=kind, seed=seed) for seed in range(seeds)]
-            theirs, ours, ratios = np.array([race_with_mass(*pair) for pair in data]).T
-            yield {
-                "n": n,
-                "p": p,
-                "outliers": f"type {kind}",
-                "data sets": seeds,
-                "MASS seconds": theirs.mean(),
-                "our seconds": ours.mean(),
-                "time / MASS's": ours.mean() / theirs.mean(),
-                "objective / MASS's": ratios.mean(),
-                "worst": ratios.max(),
-            }
+            cases[f"type {kind} outliers, {n:,} × {p - 1}"] = [
+                contaminated(n, p, kind=kind, seed=seed) for seed in range(seeds)
+            ]
+    for name, data in cases.items():
+        theirs, ours, ratios = np.array([race_with_mass(*pair) for pair in data]).T
+        yield {
+            "data": name,
+            "data sets": len(data),
+            "MASS seconds": theirs.mean(),
+            "our seconds": ours.mean(),
+            "speed-up": theirs.mean() / ours.mean(),
+            "objective / MASS's": ratios.mean(),
+            "worst": ratios.max(),
+        }
 
 
 def growth():
@@ -112,9 +118,11 @@ if __name__ == "__main__":
         'Proofs by `method="exact"` with 40% type B outliers, a data set for each seed',
         list(synthetic_proofs()),
     )
+    rows = list(heuristic())
     print_table(
         '`method="subgradient"` beside `MASS::lqs(method = "lms")` at its defaults: '
-        "means over the data sets, with both objectives computed from the coefficients",
-        list(heuristic()),
+        "means over the data sets, with both objectives computed from the coefficients"
+        f". {sum_up(rows)}",
+        rows,
     )
     print_table('`method="subgradient"` as n grows, with p = 10', list(growth()))

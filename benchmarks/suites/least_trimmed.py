@@ -8,7 +8,8 @@ and their refit. Objectives are recomputed here from the coefficients, at ltsReg
 import numpy as np
 
 import robustsparse as rs
-from benchmarks.harness import geometric_mean, print_table, run_r, timed
+from benchmarks import inputs
+from benchmarks.harness import print_table, run_r, sum_up, timed
 from tests import reference
 
 SIZES = [(2000, 5), (2000, 20), (10_000, 10), (30_000, 20), (100_000, 10)]
@@ -95,17 +96,18 @@ def reliability(name):
 
 if __name__ == "__main__":
     rs.LeastTrimmedSquares(*simulate(2000, 3, 0.3)).fit()
-    rows = [
-        {"n": f"{n:,}", "p": p, "corrupt": f"{share:.0%}"}
-        | race(*simulate(n, p, share))
+    data = {
+        name: inputs.arrays(frame) for name, frame in inputs.each(inputs.FEW_COLUMNS)
+    }
+    data |= {
+        f"{share:.0%} corrupt, {n:,} × {p - 1}": simulate(n, p, share)
         for n, p in SIZES
         for share in (0.0, 0.4)
-    ]
-    speed_up = geometric_mean([row["speed-up"] for row in rows])
+    }
+    rows = [{"data": name} | race(y, X) for name, (y, X) in data.items()]
     print_table(
-        "Least trimmed squares with its reweighting, on one thread; normal data, with "
-        "corrupt rows moved by 100 in a column or in y. Geometric mean speed-up: "
-        f"{speed_up:.1f}",
+        "Least trimmed squares with its reweighting, on one thread. Corrupt rows are "
+        f"moved by 100 in a column or in y. {sum_up(rows)}",
         rows,
     )
     print_table(

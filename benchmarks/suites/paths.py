@@ -1,31 +1,49 @@
-"""PenalizedOLS paths beside skglm, pycasso, glmnet and scikit-learn.
+"""PenalizedOLS paths beside skglm, pycasso, glmnet, adelie and scikit-learn.
 
-Everyone gets the same raw arrays, the same 100 alphas and one thread. skglm and
-scikit-learn do not standardise, so their time includes doing that in NumPy. Peers run
-at their default tolerance. Objectives and KKT residuals come from `gaussian.judge`.
+Everyone gets the same raw arrays, the same 100 alphas and one thread. The time of a
+peer that does not standardise includes doing that in NumPy. Peers run at their default
+tolerance. Objectives and KKT residuals come from `gaussian.judge`.
 skglm sits out the lasso, where its path on `meats` alone takes many seconds.
 
     python -m benchmarks.suites.paths [case ...] [--penalty mcp ...] [--no-peers]
 """
 
 import argparse
+import os
+import sys
 import warnings
 from functools import partial
 
 import numpy as np
 
 import robustsparse as rs
-from benchmarks.gaussian import CASES, judge, simulate
-from benchmarks.harness import geometric_mean, print_table, run_r, timed
+from benchmarks import inputs
+from benchmarks.gaussian import judge, simulate
+from benchmarks.harness import geometric_mean, print_table, run_peer, run_r, timed
 from tests.penalty_formulas import GAMMA
 
-BUDGET = 0.5
+BUDGET, CASES = 0.3, inputs.LEAST_SQUARES
 GLMNET = """
 suppressMessages(library(glmnet))
 glmnet.control(fdev = 0, devmax = 1)
 invisible(glmnet(X[1:20, 1:5], y[1:20]))
 run <- timed(function() glmnet(X, y, lambda = alphas), budget)
 give(seconds = run$seconds, slopes = run$value$beta)
+"""
+
+
+ADELIE = f"""
+import adelie
+y, X, alphas, times = arrays["y"], arrays["X"], arrays["alphas"], []
+while sum(times) < {BUDGET} and len(times) < 20:
+    start = time.perf_counter()
+    Z = np.subtract(X, X.mean(axis=0), order="F")
+    scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(y))
+    Z /= scale
+    fit = adelie.grpnet(Z, adelie.glm.gaussian(y), lmda_path=alphas, early_exit=False,
+        progress_bar=False)
+    times.append(time.perf_counter() - start)
+answer = min(times), (fit.betas.toarray() / scale).tolist()
 """
 
 
@@ -89,10 +107,16 @@ def glmnet(y, X, alphas, penalty):
     return answer["seconds"][0], answer["slopes"].reshape(-1, X.shape[1])
 
 
+def adelie(y, X, alphas, penalty):
+    python = os.environ.get("ADELIE_PYTHON", sys.executable)
+    seconds, slopes = run_peer(python, ADELIE, {"y": y, "X": X, "alphas": alphas})
+    return seconds, np.array(slopes)
+
+
 PEERS = {
     "mcp": [skglm, pycasso],
     "scad": [skglm, pycasso],
-    "lasso": [glmnet, sklearn, pycasso],
+    "lasso": [glmnet, adelie, sklearn],
 }
 
 
@@ -103,9 +127,8 @@ def race(name, y, X, penalty, peers):
     if len(alphas) < 100:
         raise RuntimeError(f"our {penalty} path on {name} ended early")
     row = {
-        "data": f"{name}, {len(X):,} × {X.shape[1]:,}",
+        "data": name,
         "ours": f"{seconds * 1e3:,.1f} ({kkt:.0e})",
-        "ours, default tol": f"{ours(y, X, penalty, tol=1e-5)[0] * 1e3:,.1f}",
     }
     speedups = {}
     for peer in peers:
@@ -117,10 +140,8 @@ def race(name, y, X, penalty, peers):
         ratio = np.mean(theirs / objective)
         row[peer.__name__] = f"{time * 1e3:,.1f} ({kkt:.0e}, {ratio:.3f})"
         speedups[peer.__name__] = time / seconds
-    if "glmnet" in speedups:
-        row["speed-up on glmnet"] = speedups["glmnet"]
-    elif glmnet in peers:
-        row["speed-up on glmnet"] = "-"
+    if pycasso in peers:
+        row["speed-up on pycasso"] = speedups.get("pycasso", "-")
     if peers:
         row["speed-up on fastest"] = min(speedups.values(), default="-")
     return row
@@ -139,7 +160,11 @@ def main():
     # Peers warn about their own convergence; the KKT residuals report it instead.
     warnings.filterwarnings("ignore", module="sklearn|skglm|pycasso")
 
-    data = {name: CASES[name]() for name in arguments.cases or CASES}
+    chosen = {name: CASES[name] for name in arguments.cases or CASES}
+    data = {
+        name: (frame.pop("y").to_numpy(), np.ascontiguousarray(frame))
+        for name, frame in inputs.each(chosen)
+    }
     totals = []
     for penalty in arguments.penalty:
         peers = [] if arguments.no_peers else PEERS[penalty]
@@ -158,6 +183,7 @@ def main():
                 {
                     "penalty": penalty,
                     "peer": column.split()[-1],
+                    "cases": f"{len(ratios)} of {len(rows)}",
                     "geometric mean": geometric_mean(ratios),
                     "worst case": min(ratios),
                 }

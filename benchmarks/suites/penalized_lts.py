@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 import robustsparse as rs
+from benchmarks import inputs
 from benchmarks.contaminated import SHAPES, simulate
-from benchmarks.gaussian import public
-from benchmarks.harness import print_table, run_r, timed
+from benchmarks.harness import print_table, run_r, sum_up, timed
 
 SHARES = np.array([0.4, 0.3, 0.2, 0.1, 0.05])
 SPARSE_LTS = """
@@ -50,8 +50,13 @@ def race(name, y, X):
 
 
 def main():
-    y, X = public("MASS", "Boston", "medv")
-    rows = [race("Boston, standardised", y, (X - X.mean(axis=0)) / X.std(axis=0))]
+    public = {"Boston": lambda: inputs.public("MASS", "Boston", "medv")}
+    public |= {name: inputs.CONTINUOUS[name] for name in ("UScrime", "Chicago")}
+    rs.PenalizedLTS(*inputs.arrays(public["Boston"]())).fit_path(n_alphas=2)
+    rows = [
+        race(name, *inputs.arrays(make()))
+        for name, make in (public | inputs.FEW_COLUMNS).items()
+    ]
     for n, p in SHAPES:
         for name, share, leverage in [
             ("clean", 0.0, False),
@@ -59,7 +64,9 @@ def main():
         ]:
             sample = simulate(n, p, share, leverage, seed=7)
             rows.append(race(name, sample.y, sample.X))
-    print_table("The raw lasso fit at five alphas, on one thread", rows)
+    print_table(
+        f"The raw lasso fit at five alphas, on one thread. {sum_up(rows)}", rows
+    )
 
 
 if __name__ == "__main__":
