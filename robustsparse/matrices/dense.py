@@ -145,6 +145,19 @@ class DenseMatrix(Matrix):
         standardize(self._as_laid_out(tile), self.by_column, center, factor)
         return tile
 
+    def standardized_roughly(self, rows: slice, columns: slice) -> np.ndarray:
+        """Return a tile of Z, rounded to single precision."""
+        if self.missing_code is not None or not np.can_cast(
+            self.source.dtype, np.float32
+        ):
+            return self.standardized(rows, columns).astype(np.float32)
+        center, factor = self.scaling.center[columns], self.scaling.factor[columns]
+        tile = self.source[rows, columns].astype(
+            np.float32, "F" if self.by_column else "C"
+        )
+        standardize(self._as_laid_out(tile), self.by_column, center, factor)
+        return tile
+
     def _gather(self, index: Ints) -> Floats:
         n = self.shape[0]
         if self.by_column or n * index.size <= TILE:
@@ -266,7 +279,7 @@ class SinglePrecisionMultiplier:
         def fill(columns: slice) -> None:
             for rows in row_strips:
                 if copy is None:
-                    tile = matrix.standardized(rows, columns).astype(np.float32)
+                    tile = matrix.standardized_roughly(rows, columns)
                 else:
                     tile = copy[rows, columns]
                 if rows.start == 0:

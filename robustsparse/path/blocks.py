@@ -71,6 +71,12 @@ def panel(first: int, stop: int) -> tuple[int, int, int, int]:
     return first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
 
 
+@scalar
+def entry(code: int, fill: float) -> float:
+    """Return the number that a code stands for."""
+    return fill if code == MISSING else np.float64(code)
+
+
 @leaf
 def correlate(columns: Columns, j: int, vector: Floats, total: float) -> float:
     """Return the inner product of column j with a vector that sums to `total`."""
@@ -87,7 +93,7 @@ def correlate(columns: Columns, j: int, vector: Floats, total: float) -> float:
     else:
         codes, fill = columns.codes[~place], columns.fill[j]
         for i in range(vector.size):
-            product += ((fill if codes[i] == MISSING else codes[i]) - shift) * vector[i]
+            product += (entry(codes[i], fill) - shift) * vector[i]
     return factor * product
 
 
@@ -107,7 +113,7 @@ def add_column(columns: Columns, j: int, multiple: float, vector: Floats) -> flo
     else:
         codes, fill = columns.codes[~place], columns.fill[j]
         for i in range(vector.size):
-            vector[i] += factor * ((fill if codes[i] == MISSING else codes[i]) - shift)
+            vector[i] += factor * (entry(codes[i], fill) - shift)
     return 0.0
 
 
@@ -139,7 +145,7 @@ def weighted_sums(
     else:
         codes, fill = columns.codes[~place], columns.fill[j]
         for i in range(vector.size):
-            x = (fill if codes[i] == MISSING else codes[i]) - shift
+            x = entry(codes[i], fill) - shift
             part = weights[i] * x
             plain, square = plain + part, square + part * x
             product += part * vector[i]

@@ -1,15 +1,13 @@
-"""One sweep of coordinate descent, and the passes over a block that go with it."""
+"""One sweep of coordinate descent, and the measures of the fit that it leaves."""
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import dot
 from robustsparse.path.blocks import (
     Block,
-    Columns,
     add_column,
-    correlate_each,
     weighted_sums,
 )
-from robustsparse.path.panels import combine, total
+from robustsparse.path.panels import total
 from robustsparse.penalties.regularizer import (
     Regularizer,
     cost,
@@ -101,15 +99,8 @@ def sweep(
 
 
 @kernel
-def predict(columns: Columns, chosen: Ints, coef: Floats, out: Floats) -> None:
-    """Overwrite `out` with the chosen columns times `coef`."""
-    combine(columns, chosen, coef, 0.0, out)
-
-
-@kernel
 def inspect(
     block: Block,
-    every: Ints,
     shape: Shape,
     state: SweepState,
     score: Floats,
@@ -119,10 +110,9 @@ def inspect(
     gradient: Floats,
     excess: Floats,
 ) -> None:
-    """Fill in every column's `gradient`, and each group's `curvature` and `excess`."""
+    """Fill in each group's `curvature`, and the `excess` of its `gradient`."""
     columns, groups = block.columns, block.groups
     penalty = Regularizer(groups, state.alpha, shape)
-    correlate_each(columns, every, score, total(score), gradient)
     mass = total(weights)
     for first in range(coef.size):
         width = groups.width[first]

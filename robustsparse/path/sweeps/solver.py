@@ -20,7 +20,7 @@ from robustsparse.path.descent.workspace import (
     largest_first,
 )
 from robustsparse.path.solutions import Stop
-from robustsparse.path.sweeps import kernels
+from robustsparse.path.sweeps import kernels, passes
 from robustsparse.penalties.thresholds import is_concave
 from robustsparse.runtime.parallel import checkpoint
 
@@ -134,18 +134,20 @@ class Sweeper:
         state, groups = self.state, self.block.groups
         state.alpha, state.skip, state.damping = alpha, SKIP * tolerance, 1.0
         before, trail = count_selected(groups, point.coef), [point]
+        settled = SETTLED * tolerance
         self.debt = max(self.debt - SWEEPS_PER_STEP, 0.0)
         for count in range(1, self.setup.max_iter + 1):
             checkpoint()
             point = self._sweep(point, order)
             trail.append(point)
-            if state.worst <= SETTLED * tolerance or count == self.setup.max_iter:
+            if state.worst <= settled or count == self.setup.max_iter:
                 gradient, excess = self._inspect(point, alpha)
                 worst = max(excess.max(), self.fits_intercept * abs(point.score.sum()))
                 if worst <= tolerance or point.loss < self.least_loss:
                     break
                 entering = np.setdiff1d((excess > tolerance).nonzero()[0], order)
                 order = np.concatenate([order, largest_first(excess, entering)])
+                settled = tolerance  # Progress is slow, so the next look can wait.
             elif len(trail) > DEPTH:
                 point = self._extrapolate(trail, order)
                 trail = [point]
@@ -239,8 +241,9 @@ class Sweeper:
         """Return the gradient and the violations on the whole block."""
         self.state.alpha, size = alpha, point.coef.size
         gradient, excess = np.zeros((2, size))
+        passes.correlate(self.block.columns, np.arange(size), point.score, gradient)
         kernels.inspect(
-            *(self.block, np.arange(size), self.setup.shape, self.state, point.score),
+            *(self.block, self.setup.shape, self.state, point.score),
             *(point.working, point.coef, self.curvature, gradient, excess),
         )
         return gradient, excess
@@ -259,9 +262,9 @@ class Sweeper:
     ) -> Iterate:
         loss = self.loss
         if linear is None:
-            (chosen,), linear = coef.nonzero(), np.empty(loss.weights.size)
-            kernels.predict(self.block.columns, chosen, coef[chosen], linear)
-            linear += intercept
+            (chosen,), linear = coef.nonzero(), np.zeros(loss.weights.size)
+            constant = passes.combine(self.block.columns, chosen, coef[chosen], linear)
+            linear += intercept + constant
         if isinstance(loss, GaussianLoss):
             resid = loss.response - linear
             score = loss.weights * resid
