@@ -115,7 +115,8 @@ class PenalizedModel(Model, ABC):
             error alone, and "HC3" the plain sandwich, or jackknife, alone.
         tol : float
             The optimality residual allowed along the path, relative to the largest
-            alpha. The reported fit is polished to 1e-8.
+            alpha. A fold's may reach 300 times this share of its own alpha, up to 1%.
+            The reported fit is polished to 1e-8.
         max_iter : int
             The most steps at each alpha.
         seed : int or None
