@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.linalg.vectors import add_rows, dot
-from robustsparse.path.blocks import Columns
+from robustsparse.path import blocks
+from robustsparse.path.blocks import Columns, add_columns
 from robustsparse.runtime.jit import bundle, leaf, scalar
 
 # A stored entry costs about as much as this many entries of a dense column.
@@ -16,9 +16,9 @@ SPARSE_COST = 12
 
 @bundle
 class MixedColumns(NamedTuple):
-    """Column j is a CSC column less `shift[j]`, or `dense[j]`, or both alike."""
+    """A block's columns, of which some are also a CSC column less `shift[j]`."""
 
-    dense: Floats
+    whole: Columns
     data: Floats
     rows: Ints
     pointers: Ints
@@ -27,39 +27,43 @@ class MixedColumns(NamedTuple):
 
 def with_sparse_form(columns: Columns, nobs: int) -> MixedColumns:
     """Add the sparse form of nearly constant dense columns; sort sparse ones by row."""
-    dense = columns.dense
+    dense = columns.dense[:, :nobs]
     if not len(dense):
         parts = columns.data, columns.rows, columns.pointers
         block = sparse.csc_array(parts, (nobs, columns.shift.size)).sorted_indices()
         rows = block.indices.astype(np.int64)
-        return MixedColumns(dense, block.data, rows, columns.pointers, columns.shift)
+        return MixedColumns(columns, block.data, rows, columns.pointers, columns.shift)
+    place, shift, factor = columns.place, columns.shift, columns.factor
+    if not place.size:
+        place, shift, factor = np.arange(len(dense)), np.zeros(1), np.ones(len(dense))
     # A glance at a few rows spares most dense columns the full look.
-    glance = np.sort(dense[:, :: 1 + nobs // 16], axis=1)
+    glance = np.sort(dense[:, :: 1 + nobs // 16][place], axis=1)
     quarter = glance.shape[1] // 4
     usual = glance[:, quarter]
     (likely,) = (usual == glance[:, -1 - quarter]).nonzero()
-    counts, places = np.zeros(len(dense) + 1, np.int64), [np.empty(0, np.int64)]
+    counts, found = np.zeros(place.size + 1, np.int64), [np.empty(0, np.int64)]
     for j in likely:
-        (unusual,) = (dense[j] != usual[j]).nonzero()
+        (unusual,) = (dense[place[j]] != usual[j]).nonzero()
         if unusual.size * SPARSE_COST <= nobs:
             counts[j + 1] = unusual.size
-            places.append(unusual)
-    rows, owners = np.concatenate(places), np.arange(len(dense)).repeat(counts[1:])
-    data = dense[owners, rows] - usual[owners]
-    return MixedColumns(dense, data, rows, counts.cumsum(), -usual)
+            found.append(unusual)
+    rows, owners = np.concatenate(found), np.arange(place.size).repeat(counts[1:])
+    data = (dense[place[owners], rows] - usual[owners]) * factor[owners]
+    return MixedColumns(columns, data, rows, counts.cumsum(), (shift - usual) * factor)
 
 
 @scalar
 def is_sparse(columns: MixedColumns, j: int) -> bool:
     """Tell whether column j has a sparse form."""
-    return columns.pointers[j + 1] > columns.pointers[j] or columns.dense.shape[0] == 0
+    is_stored = columns.pointers[j + 1] > columns.pointers[j]
+    return is_stored | (columns.whole.dense.shape[0] == 0)
 
 
 @leaf
 def correlate(columns: MixedColumns, j: int, vector: Floats, total: float) -> float:
     """Return the inner product of column j with a vector that sums to `total`."""
     if not is_sparse(columns, j):
-        return dot(columns.dense[j], vector, vector.size)
+        return blocks.correlate(columns.whole, j, vector, total)
     product = -columns.shift[j] * total
     for k in range(columns.pointers[j], columns.pointers[j + 1]):
         product += columns.data[k] * vector[columns.rows[k]]
@@ -86,4 +90,4 @@ def combine(
         count += not is_sparse(columns, j)
         for k in range(columns.pointers[j], columns.pointers[j + 1]):
             out[np.uint64(columns.rows[k])] += factor * columns.data[k]
-    add_rows(columns.dense, chosen[:count], factors, out, out.size)
+    add_columns(columns.whole, chosen[:count], factors, out)

@@ -30,8 +30,10 @@ def make_stepper(loss: Loss, setup: Setup) -> Stepper:
 def can_share(problem: Problem) -> bool:
     """Tell whether the problem's stepper can read columns that other paths read too."""
     descends = isinstance(problem.loss, GaussianLoss | SmoothLoss)
+    # The simplex method reads single entries, and not from codes.
+    pivots = isinstance(problem.loss, QuantileLoss) and problem.matrix.has_cheap_passes
     keeps_own = problem.matrix.is_sparse or problem.is_ridge
-    return descends and not keeps_own and problem.groups is None
+    return (descends or pivots) and not keeps_own and problem.groups is None
 
 
 def make_gram_stepper(products: Products, block: Block, setup: Setup) -> Stepper:

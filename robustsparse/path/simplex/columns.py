@@ -1,12 +1,14 @@
 """The simplex method's access to a block's columns.
 
-Column 0 is the intercept, and column j + 1 is the block's column j.
+Column 0 is the intercept, and column j + 1 is the block's column j. None may be
+held as codes.
 """
 
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.path import mixed_columns as mixed
+from robustsparse.path.blocks import locate
 from robustsparse.path.mixed_columns import MixedColumns, is_sparse
 from robustsparse.runtime.jit import kernel, leaf, scalar
 
@@ -24,9 +26,10 @@ def entry(columns: MixedColumns, j: int, i: int) -> float:
     """Return column j's value in row i."""
     if j == 0:
         return 1.0
-    if columns.dense.shape[0] > 0:
-        return columns.dense[np.uint64(j - 1), np.uint64(i)]
-    return _sparse_entry(columns, j - 1, i)
+    if columns.whole.dense.shape[0] == 0:
+        return _sparse_entry(columns, j - 1, i)
+    place, shift, factor = locate(columns.whole, j - 1)
+    return (columns.whole.dense[np.uint64(place), np.uint64(i)] - shift) * factor
 
 
 @leaf
@@ -42,9 +45,10 @@ def read_column(
         for at in range(chosen.size):
             out[at] = 1.0
     elif count_stored(columns, j) < 0:
-        source = columns.dense[j - 1]
+        place, center, factor = locate(columns.whole, j - 1)
+        source = columns.whole.dense[place]
         for at in range(chosen.size):
-            out[at] = source[np.uint64(chosen[at])]
+            out[at] = (source[np.uint64(chosen[at])] - center) * factor
     else:
         shift = columns.shift[j - 1]
         for at in range(chosen.size):

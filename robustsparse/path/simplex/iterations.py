@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Floats
 from robustsparse.path.mixed_columns import MixedColumns
+from robustsparse.path.simplex.columns import correlate
 from robustsparse.path.simplex.screening import SimplexState, begin, improve, settle
 from robustsparse.path.simplex.state import (
     CROWDED,
@@ -11,7 +12,6 @@ from robustsparse.path.simplex.state import (
     PAUSED,
     STALE,
     ColumnState,
-    RowState,
 )
 from robustsparse.penalties.regularizer import Groups
 from robustsparse.penalties.thresholds import Shape, derivative, is_concave
@@ -34,11 +34,15 @@ class SimplexProgress(Scalars):
 
 @bundle
 class SimplexOutput(NamedTuple):
-    """Output, with a row per alpha; `coefs` has the start in a row before those."""
+    """Output, with a row per alpha; `coefs` has the start in a row before those.
+
+    `gradients` has columns only if it is wanted, and then `scores` has a single row.
+    """
 
     coefs: Floats
     losses: Floats
     scores: Floats
+    gradients: Floats
     progress: SimplexProgress
 
 
@@ -88,9 +92,7 @@ def follow(
         if status == OPTIMAL and progress.stage == RETURNING:
             progress.steps, progress.stage = 0, SOLVING
         elif status == OPTIMAL:
-            out.losses[index] = _record(state.rows, out.scores[index])
-            for j in range(state.terms.exact.size):
-                out.coefs[index + 1, j] = state.terms.exact[j]
+            _record(columns, state, index, out)
             progress.done, progress.stage = index + 1, NEW
         elif status == CROWDED or status >= STALE:
             return status
@@ -111,12 +113,26 @@ def _set_penalty(
 
 
 @leaf
-def _record(rows: RowState, scores: Floats) -> float:
-    """Fill `scores` with a subgradient, and return the loss."""
-    loss = 0.0
+def _record(
+    columns: MixedColumns, state: SimplexState, index: int, out: SimplexOutput
+) -> None:
+    """Fill in a solution, with its loss and a subgradient."""
+    rows, terms, gradient = state.rows, state.terms, out.gradients[index]
+    for j in range(terms.exact.size):
+        out.coefs[index + 1, j] = terms.exact[j]
+    if state.outlook.is_still and index > 0 and gradient.size > 0:
+        # Only the pinned rows' scores can have changed, and the state allows for those.
+        out.losses[index] = out.losses[index - 1]
+        for j in range(gradient.size):
+            gradient[j] = terms.gradient[j]
+        return
+    scores, loss, total = out.scores[index % len(out.scores)], 0.0, 0.0
     for i in range(scores.size):
         upper, score = rows.q * rows.weights[i], rows.score[i]
         lower = upper - rows.weights[i]
         scores[i] = upper if score > upper else (lower if score < lower else score)
         loss += (rows.target[i] - rows.jitter[i] - rows.fitted[i]) * scores[i]
-    return loss
+        total += scores[i]
+    out.losses[index] = loss
+    for j in range(gradient.size):
+        gradient[j] = correlate(columns, j, scores, total)

@@ -29,6 +29,7 @@ from robustsparse.path.simplex.state import (
     PAUSED,
     ROUNDING,
     STALE,
+    STRAYED,
     STUCK,
     TOLERANCE,
     ColumnState,
@@ -103,6 +104,8 @@ def pivot(
             if outlook.crowd <= basis.size[COLUMN] < FULLEST * view.near.size:
                 return CROWDED, steps + 1
             continue
+        if band == 0.0:
+            return STRAYED, steps
         if kind == ROW:
             read_inverse(basis, ROW, which, freed)
         elif kind == COLUMN:

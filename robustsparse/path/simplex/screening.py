@@ -17,6 +17,7 @@ from robustsparse.path.simplex.columns import combine, correlate, entry
 from robustsparse.path.simplex.pivoting import pinned_part, pivot, remove_jitter
 from robustsparse.path.simplex.state import (
     CROWDED,
+    OPTIMAL,
     PAUSED,
     ROUNDING,
     STALE,
@@ -62,10 +63,16 @@ class SimplexState(NamedTuple):
 @leaf
 def begin(state: SimplexState) -> None:
     """Expect the fit to move about as it did at the last alpha."""
-    for i in range(state.moved.size):
-        state.moved[i], state.travel[i] = abs(state.travel[i]), 0.0
-    state.outlook.band = max(_mean_move(state), state.outlook.band / 3, ROUNDING)
-    state.outlook.crowd = state.is_working.size + 1
+    outlook = state.outlook
+    if not outlook.is_still:
+        for i in range(state.moved.size):
+            state.moved[i], state.travel[i] = abs(state.travel[i]), 0.0
+        outlook.band = max(_mean_move(state), outlook.band / 3, ROUNDING)
+    elif outlook.is_still == 1:  # The moves before last are no guide.
+        for i in range(state.moved.size):
+            state.moved[i] = 0.0
+        outlook.band = max(outlook.band / 10, ROUNDING)
+    outlook.crowd, outlook.is_still = state.is_working.size + 1, outlook.is_still + 1
     for j in range(state.is_working.size):
         state.is_working[j] = state.terms.sign[j] != 0.0
 
@@ -85,10 +92,13 @@ def improve(
     return too, unless the status asks for a new inverse.
     """
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
-    _choose_rows(state)
+    view.size[ROW] = 0
+    if not state.outlook.is_still:  # Else the rows can wait until a step is due.
+        _choose_rows(state)
     _choose_columns(state)
     near, nobs = view.size[ROW], view.near.size - basis.size[ROW]
     band = state.outlook.band if near < nobs else np.inf
+    band = 0.0 if state.outlook.is_still else band
     cost = (basis.size[COLUMN] + 10) * (near + 3 * view.size[COLUMN])
     allowed = min(max_steps - taken, int(WORK_LIMIT / cost) + 10)
     if near > 2 * _fewest_rows(basis):
@@ -108,11 +118,15 @@ def improve(
         terms.gradient[working[at]] = view.unpinned[working[at]] + view.across[at]
 
     work = steps * cost + rows.side.size * terms.coef.size
+    if band == 0.0 and status != OPTIMAL:
+        state.outlook.is_still = 0
+        if status < STALE:  # The working columns stay, and settling can wait.
+            return PAUSED, steps, work
     if status == STRAYED and band == np.inf:
         status = STUCK
     if status >= STALE:
         return status, steps, work
-    wrong = settle(columns, state, steps > 0)
+    wrong = settle(columns, state, steps > 0 and band > 0.0)
     if status == STRAYED:
         state.outlook.band *= 3.0
     elif status == PAUSED:

@@ -103,6 +103,7 @@ class Outlook(Scalars):
 
     band: float  # Rows are near within this distance of it, beyond its expected move.
     crowd: int  # With this many active columns it is `CROWDED`.
+    is_still: int  # The alphas, up to this one, at which it has needed no step.
     leaps: int  # Whether the last look for a better tangent found one.
 
 

@@ -79,10 +79,8 @@ class SimplexStepper:
         jitter[kept] = np.random.default_rng(0).uniform(-JITTER, JITTER, kept.size)
         target = (target - self.center) / self.unit + jitter
         fitted, score = np.zeros((2, target.size))
-        side, weights = (
-            np.zeros(target.size, np.int8),
-            np.require(weights, float, ["C", "W"]),
-        )
+        side = np.zeros(target.size, np.int8)
+        weights = np.require(weights, float, ["C", "W"])
         self.rows = RowState(float(q), target, jitter, weights, fitted, side, score)
         self.terms = ColumnState(*np.zeros((len(ColumnState._fields), 0)))
         self.is_working, self.outlook = np.zeros(0, bool), Outlook.new(band=1e-3)
@@ -98,7 +96,8 @@ class SimplexStepper:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
         size = self.terms.coef.size
-        out = _new_output(alphas.size, size, self.rows.side.size)
+        is_final = block.complete and size > 1  # The engine then needs no scores.
+        out = _new_output(alphas.size, size, self.rows.side.size, is_final)
         out.coefs[0, 1:] = start.coef / self.unit
         if alphas[0] == self.end_alpha:
             # That solution only lacked some columns, and is much the better start.
@@ -118,7 +117,9 @@ class SimplexStepper:
             intercepts=coefs[:, 0] + self.center,
             coefs=coefs[:, 1:],
             losses=np.maximum(out.losses[:count], 0.0) * self.unit,
-            scores=scores,
+            scores=None if is_final else scores,
+            gradient=out.gradients[:count, 1:].copy() if is_final else None,
+            totals=out.gradients[:count, 0].copy() if is_final else None,
             curvature=np.full((count, size - 1), 1.0 / self.scale),
         )
 
@@ -222,10 +223,12 @@ class SimplexStepper:
         basis, size = self._empty_basis(active.size), active.size
         basis.size[COLUMN], basis.members[COLUMN, :size] = size, active
         self.terms.coef[:], self.terms.sign[:] = coef, np.sign(coef)
-        self._follow(np.empty(0), _new_output(0, 0, 0))  # It computes the fit.
+        self._follow(np.empty(0), _new_output(0, 0, 0, False))  # It computes the fit.
+        self.travel[:] = 0.0
         gaps = np.where(rows.weights > 0, np.abs(rows.target - rows.fitted), np.inf)
-        pinned = gaps.argsort()[:size]
-        if pinned.size == size and gaps[pinned[-1]] < VERTEX_ERROR:
+        (pinned,) = (gaps < VERTEX_ERROR).nonzero()
+        pinned = pinned[gaps[pinned].argsort()[:size]]
+        if pinned.size == size:
             basis.size[ROW], basis.members[ROW, :size] = size, pinned
             rows.side[pinned] = 0
             with suppress(np.linalg.LinAlgError):
@@ -237,9 +240,12 @@ class SimplexStepper:
     def _go_to_zero(self) -> None:
         rows = self.rows
         self._empty_basis(0)
+        self.outlook.is_still = 0
         self.terms.coef[:] = self.terms.sign[:] = self.is_working[:] = 0
-        rows.side[:] = np.where(rows.target < 0.0, -1, 1)
-        rows.score[:] = rows.weights * (rows.q - (rows.side < 0.0))
+        is_below = rows.target < 0.0
+        rows.side[:] = 1 - 2 * is_below.view(np.int8)
+        np.subtract(rows.q, is_below, out=rows.score)
+        rows.score[:] *= rows.weights
 
     def _share_ties(self, scores: Floats) -> None:
         """Score rows tied at the null fit alike, lest their order set `alpha_max`."""
@@ -292,10 +298,11 @@ def _aligned(*shape: int) -> Floats:
     return memory[start : start + size].reshape(shape)
 
 
-def _new_output(count: int, size: int, nobs: int) -> SimplexOutput:
+def _new_output(count: int, size: int, nobs: int, is_final: bool) -> SimplexOutput:
     return SimplexOutput(
         coefs=np.zeros((count + 1, size)),
         losses=np.empty(count),
-        scores=np.empty((count, nobs)),
+        scores=np.empty((1 if is_final else count, nobs)),
+        gradients=np.empty((count, size * is_final)),
         progress=SimplexProgress.new(),
     )

@@ -30,7 +30,7 @@ class SparseRows(NamedTuple):
     def of(cls, columns: MixedColumns) -> Self:
         """Transpose the sparse form of a dense block."""
         parts = columns.data, columns.rows, columns.pointers
-        rows = sparse.csc_array(parts, columns.dense.shape[::-1]).tocsr()
+        rows = sparse.csc_array(parts, columns.whole.dense.shape[::-1]).tocsr()
         indices, pointers = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
         return cls(rows.data, indices, pointers)
 
@@ -71,18 +71,18 @@ def update_gram(
         before += own.updates.inside[i]
     share, which = 1.0 / count, own.dense_columns[:filled]
     if move_rows(
-        columns.dense, which, subset, share, count != before, own.updates, gram
+        columns.whole.dense, which, subset, share, count != before, own.updates, gram
     ):
         for i in range(subset.size):
             weights[i] = share if subset[i] else 0.0
     elif q.counts.filled == q.counts.slots:
         return
     for line in range(filled, size):
-        values = columns.dense[own.dense_columns[line]]
+        values = columns.whole.dense[own.dense_columns[line]]
         for i in range(subset.size):
             own.spare[i] = weights[i] * values[i]
         which = own.dense_columns[: line + 1]
-        dot_rows(columns.dense, which, own.spare, subset.size, gram[line])
+        dot_rows(columns.whole.dense, which, own.spare, subset.size, gram[line])
     for line in range(size):
         for other in range(line + 1):
             a, b = own.dense_slots[line], own.dense_slots[other]
@@ -118,7 +118,7 @@ def _fill_sparse(
                 if partner >= 0:
                     out[partner] += part * by_row.data[cell]
         for line in range(n_dense):
-            values, total = columns.dense[own.dense_columns[line]], 0.0
+            values, total = columns.whole.dense[own.dense_columns[line]], 0.0
             for k in range(first, stop):
                 total += own.spare[k - first] * values[np.uint64(columns.rows[k])]
             dense = own.dense_slots[line]
