@@ -155,6 +155,7 @@ class _Table:
             n_searched=self.n_searched,
             is_full=self.is_full,
             correlation=correlation,
+            covariances=self.variance.covariances(shown),
             signals=self._signals(),
             term_tests=self._term_tests(),
             aliases={j: self.aliases[j] for j in support.tolist() if j in self.aliases},

@@ -32,6 +32,9 @@ class Evidence:
     correlation : ndarray or None
         That of the reported estimates. It, `signals` and `term_tests` are None if the
         evidence comes from a file that lacks them.
+    covariances : ndarray or None
+        Their sandwich and classical covariances in units of their errors, if those are
+        the larger of the two. The last columns may be left out.
     signals : list of Signal or None
     term_tests : list of TermTest or None
     aliases : dict
@@ -51,6 +54,7 @@ class Evidence:
     n_searched: int
     is_full: bool
     correlation: Floats | None = None
+    covariances: Floats | None = None
     signals: list[Signal] | None = None
     term_tests: list[TermTest] | None = None
     aliases: dict[int, Ints] = field(default_factory=dict)

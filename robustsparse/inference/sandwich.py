@@ -93,6 +93,21 @@ class Variance(NamedTuple):
         sds = np.sqrt(np.where(cov.diagonal() > 0, cov.diagonal(), np.nan))
         return cov / sds / sds[:, None]
 
+    def covariances(self, rows: Ints | slice = slice(None)) -> Floats | None:
+        """Return the two matrices of which a contrast takes the larger variance.
+
+        They are the sandwich and the classical one, in units of `errors`. No single
+        matrix has that variance for every contrast. Only the default has two.
+        """
+        if self.cov_type != "robust":
+            return None
+        pair = np.array([m[rows][:, rows] for m in (self.sandwich, self.classical)])
+        sds, errors = np.sqrt(pair.diagonal(0, 1, 2).clip(0)), self.errors[rows]
+        # An error that exceeds both comes from a floor under the classical one.
+        units = np.array([errors, np.where(errors > sds[0], sds[1], errors)])
+        units = np.where(units > 0, units, np.nan)
+        return pair / units[:, None] / units[..., None]
+
     def single_test(self, term: int, estimates: Floats, row: int) -> TermTest:
         """Return the square of one estimate's t test."""
         square = float(estimates[row] / self.errors[row]) ** 2

@@ -72,7 +72,12 @@ class DebiasedResults(SelectionResults):
         return with_variants(signal_frame(self._joint_evidence, design.names), design)
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the covariance of `debiased`, for the rows of the summary."""
+        """Return the covariance of `debiased`, for the rows of the summary.
+
+        Under the default `cov_type` its correlations blend those of the sandwich and
+        the classical covariance, so a contrast can get less variance than either
+        gives it. `effect` and `wald_test_terms` use the two separately.
+        """
         evidence = self._joint_evidence
         if evidence.correlation is None:
             raise ValueError(
@@ -203,11 +208,14 @@ class DebiasedResults(SelectionResults):
         every = np.arange(evidence.errors.shape[1]).reshape(
             -1, evidence.columns.size + 1
         )
+        covariances = evidence.covariances
+        if covariances is None or every[-1, place.max() + 1] >= covariances.shape[1]:
+            covariances = evidence.correlation[None]
         return [
             Joint(
                 np.where(is_known, evidence.estimates[0, own], missing),
                 np.where(is_known, evidence.errors[0, own], missing),
-                evidence.correlation[np.ix_(own, own)],
+                covariances[:, own[:, None], own],
                 evidence.df[0, own],
             )
             for own in every[:, place + 1]
@@ -274,6 +282,13 @@ class DebiasedResults(SelectionResults):
                 self.path.settings.cov_type,
                 self.error_factor,
             )
+        if evidence.covariances is not None:
+            # Only coded columns share an effect. Variants, which follow, can be many.
+            recipe = self.model.design.recipe
+            coded = 0 if recipe.coding is None else recipe.n_columns
+            size = 1 + np.count_nonzero(evidence.columns < coded)
+            kept = evidence.covariances[:, :size, :size].copy()
+            evidence = replace(evidence, covariances=kept)
         return evidence.withholding(self._is_at_bound[evidence.columns])
 
     @lazy

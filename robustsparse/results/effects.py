@@ -17,11 +17,15 @@ from robustsparse.report.plots.effects import plot_effect
 
 
 class Joint(NamedTuple):
-    """Some columns' estimates without a penalty; NaN where there are none."""
+    """Some columns' estimates without a penalty; NaN where there are none.
+
+    `covariances` has one or more matrices, in units of the `errors`. A contrast gets
+    the largest variance that any of them gives it.
+    """
 
     estimates: Floats
     errors: Floats
-    correlation: Floats
+    covariances: Floats
     df: Floats
 
 
@@ -124,9 +128,8 @@ def _band(changes: Floats, joint: Joint | None, alpha: float) -> tuple[Floats, F
     is_lost = ((changes != 0) & np.isnan(joint.estimates + joint.errors)).any(axis=1)
     parts = changes * np.nan_to_num(joint.errors)
     unit = np.abs(parts).max() or 1.0
-    variances = np.sum(
-        parts / unit @ np.nan_to_num(joint.correlation) * parts / unit, 1
-    )
+    products = parts / unit @ np.nan_to_num(joint.covariances) * parts / unit
+    variances = products.sum(axis=2).max(axis=0)
     # Each column's degrees of freedom count by its share of the error.
     shares = (parts / unit) ** 2 + np.finfo(float).tiny
     with np.errstate(divide="ignore"):

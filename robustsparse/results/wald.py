@@ -78,10 +78,12 @@ class WaldResults(FullRankResults):
         is_basis = map(self.model.design.naming.is_basis, self.params.index[own])
         is_spare = self.problem.is_aliased[own] & list(is_basis)
         errors = np.where(is_spare, 0.0, self.errors.bse[own])
-        units = self.errors.root[:, own] / np.where(errors > 0, errors, np.nan)
-        return [
-            Joint(self.slopes[columns], errors, units.T @ units, self.errors.df[own])
-        ]
+        if self.errors.covariances is None:
+            units = self.errors.root[:, own] / np.where(errors > 0, errors, np.nan)
+            covariances = (units.T @ units)[None]
+        else:
+            covariances = self.errors.covariances[:, own[:, None], own]
+        return [Joint(self.slopes[columns], errors, covariances, self.errors.df[own])]
 
     def _method_facts(self) -> Facts:
         n_clusters = self.model.design.n_clusters

@@ -106,6 +106,7 @@ class _Writer(NamedTuple):
                 ) | {
                     "kind": "mm" if is_mm else "reweighted",
                     "cov_root": errors.root,
+                    "covariances": errors.covariances,
                     "df": errors.df,
                     "term_tests": tests and [test._asdict() for test in tests],
                     "weights": row_values(fit.row_weights, self.with_data),
@@ -221,10 +222,11 @@ def _own_fields(fields: Fields, model: Any) -> tuple[Any, Fields]:
         tests = fields["term_tests"] and [TermTest(**t) for t in fields["term_tests"]]
         if "scale_capped" in fields:
             own["scale_capped"] = fields["scale_capped"]
+        pair = fields.get("covariances")
         return MMResults if fields["kind"] == "mm" else WaldResults, own | {
             "scale": fields["scale"],
             "df_resid": fields["df_resid"],
-            "errors": Errors(fields["cov_root"], fields["df"], tests),
+            "errors": Errors(fields["cov_root"], fields["df"], tests, pair),
             "row_weights": or_removed(fields["weights"]),
         }
     own |= {"level": fields["residual_size"], "_coef": Removed()}

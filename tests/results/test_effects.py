@@ -77,6 +77,54 @@ def test_the_band_is_that_of_least_squares_on_the_whole_term(terms, term, name, 
     assert reference == "b" or "Treatment" not in terms
 
 
+def unequal_noise():
+    rng = np.random.default_rng(0)
+    s = rng.uniform(size=2000)
+    noise = (0.2 + 4 * s**4) * rng.standard_normal(s.size)
+    return pd.DataFrame({"y": np.sin(3 * s) + noise, "s": s})
+
+
+def half_widths(effect):
+    return (effect["upper"] - effect["debiased"]).to_numpy()
+
+
+def test_the_default_band_is_the_wider_of_the_sandwich_and_the_classical(tmp_path):
+    frame, values = unequal_noise(), np.linspace(0.02, 0.98, 20)
+    fit = rs.PenalizedOLS.from_formula("y ~ bs(s, df=5)", frame).fit(0)
+    fit.save(tmp_path / "fit", remove_data=True)
+
+    effect = fit.effect("s", values, reference=0.5)
+
+    theirs = smf.ols("y ~ bs(s, df=5)", frame)
+    info = patsy.dmatrix("bs(s, df=5)", frame).design_info
+    rows = np.asarray(patsy.dmatrix(info, {"s": np.append(0.5, values)}))
+    sandwich, classical = (
+        theirs.fit(cov_type=kind).t_test(rows[1:] - rows[0]).sd
+        for kind in ("HC2", "nonrobust")
+    )
+    assert (sandwich > 1.1 * classical).any() and (classical > 1.1 * sandwich).any()
+    wider = np.maximum(sandwich, classical)
+    assert_allclose(half_widths(effect), 1.961 * wider, rtol=2e-3)
+    loaded = rs.load(tmp_path / "fit")
+    assert_allclose(loaded.effect("s", values, reference=0.5), effect)
+
+
+@pytest.mark.parametrize("kind", ["mm", "classes"])
+def test_a_default_band_does_not_depend_on_the_coding(kind, tmp_path):
+    frame = unequal_noise().assign(g=lambda f: np.digitize(f["y"], [0.3, 0.9]))
+
+    def band(terms):
+        if kind == "mm":
+            fit = rs.LeastTrimmedSquares.from_formula(f"y ~ {terms}", frame).fit().mm
+        else:
+            fit = rs.PenalizedMNLogit.from_formula(f"g ~ {terms}", frame).fit(0)
+        fit.save(tmp_path / "fit", remove_data=True)
+        loaded = rs.load(tmp_path / "fit")
+        return half_widths(loaded.effect("s", [0.1, 0.3, 0.9], reference=0.5))
+
+    assert_allclose(band("bs(s, df=3)"), band("s + I(s**2) + I(s**3)"), rtol=2e-3)
+
+
 def test_a_factor_that_interacts_gives_a_curve_for_each_level(pyplot):
     fit = ols("bs(s, df=3) * g")
 

@@ -38,6 +38,7 @@ class JointTests:
         size, sets = len(model.columns), list(dict.fromkeys(sets))
         self.numbers = np.full((4, model.loss.n_classes, 1 + size), np.nan)
         self._spots, self._correlation = np.empty(0, np.int64), np.empty((0, 0))
+        self._covariances: Floats | None = None
         self._under_prior = model.maximize()[0]
         coefs, self.is_finite = model.maximize(self._under_prior)
         self.runs = np.zeros(size, bool)
@@ -50,12 +51,22 @@ class JointTests:
         if finite or level is not None:
             self._wald_tests(coefs, finite, level)
 
-    def correlation(self, places: Ints) -> Floats:
-        """Return that of the estimates at `places` of `numbers`, class by class."""
+    def dependence(self, places: Ints) -> tuple[Floats, Floats | None]:
+        """Return the correlation and `Variance.covariances` at `places` of `numbers`.
+
+        Both go class by class.
+        """
         rows = np.full(self.numbers[0].shape, -1)
         rows.flat[self._spots] = np.arange(self._spots.size)
-        padded = np.pad(self._correlation, (0, 1), constant_values=np.nan)
-        return padded[np.ix_(*[rows[:, places].ravel()] * 2)]
+        block = np.ix_(*[rows[:, places].ravel()] * 2)
+
+        def pick(matrix: Floats) -> Floats:
+            return np.pad(matrix, (0, 1), constant_values=np.nan)[block]
+
+        pair = self._covariances
+        return pick(self._correlation), (
+            None if pair is None else np.array([pick(matrix) for matrix in pair])
+        )
 
     def _wald_tests(
         self, coefs: Floats, sets: list[Places], level: Floats | None
@@ -92,10 +103,9 @@ class JointTests:
         if level is None:
             self.numbers[..., 0] = np.nan
         spots = np.arange(self.numbers[0].size).reshape(len(places), -1)
-        self._spots, self._correlation = (
-            spots[:, target].ravel(),
-            variance.correlation(),
-        )
+        self._spots = spots[:, target].ravel()
+        self._correlation = variance.correlation()
+        self._covariances = variance.covariances()
 
     def _score_test(self, places: list[int]) -> TermTest:
         """Test some columns by one Newton step from a fit without them.

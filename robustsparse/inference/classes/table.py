@@ -91,6 +91,7 @@ class _ClassTable:
         self.term_tests: dict[int, TermTest] = {}
         self.separating: set[int] = set()
         self.correlation: Floats | None = None
+        self.covariances: Floats | None = None
         self.found = Adjustment()
         entries = self.loss.weights.size * self.usable.sum() * self.loss.n_classes**2
         self.is_full = not self.n_searched or bool(
@@ -124,6 +125,7 @@ class _ClassTable:
             n_searched=self.n_searched,
             is_full=self.is_full,
             correlation=self.correlation,
+            covariances=self.covariances,
             signals=self._signals() if self.n_searched else [],
             term_tests=list(map(self._term_test, self.terms)),
             aliases={j: self.aliases[j] for j in support if j in self.aliases},
@@ -190,7 +192,7 @@ class _ClassTable:
         # A column that is not in the model has no estimate, and any place will do.
         places = 1 + len(self.ones) + index.searchsorted(self.support)
         places = np.minimum(places, len(tested.model.columns))
-        self.correlation = tested.correlation(np.append(0, places))
+        self.correlation, self.covariances = tested.dependence(np.append(0, places))
 
     def _with_leads(self) -> None:
         """Find the leads, and test them; in wide data, every column beside them."""

@@ -29,11 +29,13 @@ class Errors(NamedTuple):
 
     ``root.T @ root`` is their covariance, which could itself overflow. `df` has the
     degrees of freedom of each. `term_tests` ends with the test of all slopes.
+    `covariances` is as in `Variance`.
     """
 
     root: Floats
     df: Floats
     term_tests: list[TermTest] | None
+    covariances: Floats | None = None
 
     @property
     def bse(self) -> Floats:
@@ -100,7 +102,9 @@ def wald_errors(problem: RobustProblem, fit: Refit, cov_type: str) -> Errors:
     root *= variance.errors * units
     root, df = problem.arrange(root), problem.arrange(variance.df)
     root[:, problem.is_aliased] = df[problem.is_aliased] = np.nan
-    return Errors(root, df, tests)
+    if (pair := variance.covariances()) is not None:
+        pair = np.array([problem.arrange(problem.arrange(m).T) for m in pair])
+    return Errors(root, df, tests, pair)
 
 
 def error_inflation(design: Floats, inliers: Bools, resid: Floats) -> Floats:
