@@ -107,7 +107,9 @@ def write_biobank(prefix):
             if number % every == 0:
                 causal.append(block[rng.integers(polygenic.BLOCK)].copy())
     Path(f"{prefix}.fam").write_text("".join(f"{i} {i} 0 0 0 -9\n" for i in range(n)))
-    Path(f"{prefix}.bim").write_text("".join(f"1 v{j} 0 {j} A C\n" for j in range(p)))
+    Path(f"{prefix}.bim").write_text(
+        "".join(f"1\tv{j}\t0\t{j}\tA\tC\n" for j in range(p))
+    )
     return polygenic.trait(np.transpose(causal), rng)
 
 

@@ -103,8 +103,7 @@ def batch_size(matrix: Matrix, holds_all: bool, share: bool) -> int:
 
 def count_independent(matrix: Matrix, n_paths: int, share: bool) -> int:
     """Return into how many sets to split paths, each making passes of its own."""
-    if share and needs_no_passes(matrix):
+    if needs_no_passes(matrix) and (share or matrix.has_cheap_passes):
         return n_paths
-    if not matrix.has_cheap_passes:
-        return 1
-    return n_paths if is_small(matrix) else min(2, n_paths)
+    # BLAS repacks the matrix for each pass, so more sets would cost too much.
+    return min(2, n_paths) if matrix.has_cheap_passes else 1

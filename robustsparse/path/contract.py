@@ -66,9 +66,9 @@ class Stepper(Protocol):
         """Solve each alpha from the one before, to an absolute KKT `tolerance`.
 
         From call to call the block only gains columns at its end, and `start` is the
-        last solution that the engine accepted. The first call starts from zero, with
-        only the unpenalised columns, if any. The first alpha must be checked against
-        the whole block; later ones may screen. Return early rather than take more
-        than a fraction of a second, but with at least one solution unless there is a
-        `stop` or a `wild` row.
+        last solution that the engine accepted. The first call starts from zero, at an
+        alpha that keeps all penalised columns out. The first alpha must be checked
+        against the whole block; later ones may screen. Return early rather than take
+        more than a fraction of a second, but with at least one solution unless there
+        is a `stop` or a `wild` row.
         """

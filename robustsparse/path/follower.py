@@ -119,7 +119,8 @@ class PathFollower:
         matrix = self.problem.matrix
         self.n_candidates = count_candidates(matrix, count, bool(self.store))
         self.length = self.longest = longest_segment(matrix, count)
-        if self.store and needs_no_passes(matrix):  # A segment then keeps no scores.
+        self._holds_all = bool(self.store) and needs_no_passes(matrix)
+        if self._holds_all:  # A segment then keeps no scores.
             self.length = self.longest = WHOLE_GRID
 
     def fork(self, start: Solutions, tol: float, alpha: float) -> "PathFollower":
@@ -172,9 +173,8 @@ class PathFollower:
         held, entries = self.candidates.held, self.entry_alphas
         wanted = np.zeros(held.size, bool)
         has_begun = self.alpha_max >= 0
-        if (self.setup.is_ridge and has_begun) or (
-            entries is not None and most >= held.size
-        ):
+        can_hold_all = entries is not None and most >= held.size
+        if self._holds_all or can_hold_all or (self.setup.is_ridge and has_begun):
             wanted[:] = True
         elif entries is not None:
             entries = entries if self.advanced else np.where(held, 0.0, entries)
