@@ -41,7 +41,8 @@ SAFETY = 1e-13
 SMALLEST_SIDE = 1e-13
 # A forecast may be wrong by this factor.
 DOUBT = 1.5
-# A proof that needs this many budgets leaves even the easiest bound out of reach.
+# A proof that needs this many budgets leaves the easier bounds out of reach too, unless
+# ties are the cause. They then get only a short trial.
 HOPELESS = 100
 
 
@@ -145,9 +146,10 @@ class Sweep:
         bounds = goal.bounds
         most = DOUBT * (bounds.budget - bounds.steps)
         needed = yield from self._forecast(goal, boxes)
-        if most < needed < HOPELESS * bounds.budget:
+        if needed > most:
             surveyed = bounds.best
-            yield from up_to(STAGE_SHARE * bounds.budget, side)
+            share = STAGE_SHARE if needed < HOPELESS * bounds.budget else TRIAL_SHARE
+            yield from up_to(share * bounds.budget, side)
             if bounds.best is not surveyed:  # A better fit is easier to prove.
                 needed = yield from self._forecast(goal, boxes)
         if needed <= most:

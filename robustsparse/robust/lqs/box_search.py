@@ -7,11 +7,12 @@ from scipy.linalg import solve_triangular
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.proofs import sweep
-from robustsparse.proofs.bounds import Bounds
+from robustsparse.proofs.bounds import Bounds, Fit
 from robustsparse.proofs.goal import Goal, Search, pursue
 from robustsparse.proofs.sweep import Played, Player, Sweep, cover, pool_size
 from robustsparse.robust.axes import choose_axes
 from robustsparse.robust.lqs.boxes import Slab, Stack, Survey, search_boxes
+from robustsparse.robust.lqs.clashes import find_clashes
 from robustsparse.robust.lqs.heuristic import accept_rows
 from robustsparse.robust.lqs.problem import QuantileProblem
 
@@ -50,7 +51,8 @@ class _Space:
         problem = self.problem = goal.bounds.problem
         whitened, factor = problem.whitened, problem.factor
         self.order = np.argsort(factor.levels, kind="stable")
-        self.levels = factor.levels[self.order]
+        self.levels, self.places = factor.levels[self.order], self.order.argsort()
+        self._known: tuple[Fit | None, list[Ints]] = None, []
         self.starts = np.flatnonzero(np.diff(self.levels, prepend=-1))
         columns = problem.around(goal.origin)[:, self.order]
         design, covered = columns[:-1], np.abs(columns[-1]) <= 1.001
@@ -75,12 +77,14 @@ class _Space:
 
     def player(self, goal: Goal[QuantileProblem], sample: float = np.inf) -> Player:
         """Return the search of some boxes, or a `sample`, at the present target."""
+        clashes = self._clashes(goal)
         slab = Slab(
             self.lines,
             self.levels,
             self.problem.whitened.intercept,
             self.problem.keep,
-            np.flatnonzero(np.isin(self.order, _clashing_rows(goal))),
+            self.places[np.concatenate([self.order[:0], *clashes])],
+            np.cumsum([0, *map(len, clashes)]),
             goal.target,
             goal.enough,
         )
@@ -91,6 +95,11 @@ class _Space:
         axes = len(self.lines)
         sizes = np.abs(point[:axes] @ self.lines - point[axes:][self.levels])
         accept_rows(goal, self.order[np.argsort(sizes)[: self.problem.keep]])
+
+    def _clashes(self, goal: Goal[QuantileProblem]) -> list[Ints]:
+        if self._known[0] is not (best := goal.bounds.best):
+            self._known = best, find_clashes(self.problem, best)
+        return self._known[1]
 
     def _play(self, slab: Slab, sample: float, hand: Floats, budget: int) -> Played:
         depth, room = sweep.DEPTH, pool_size(self.levels.size)
@@ -113,22 +122,3 @@ class _Space:
         )
         left = np.concatenate([hand[:waiting], stack.boxes[:open_]])
         return Played(outcome, left, steps, point, estimate)
-
-
-def _clashing_rows(goal: Goal[QuantileProblem]) -> Ints:
-    """Return rows of the best fit's reference that cannot all be within the target.
-
-    Weights that cancel their rows of the design, and not their residuals, prove it.
-    With ties there may be no such weights at hand, and then no rows are returned.
-    """
-    problem, best = goal.bounds.problem, goal.bounds.best
-    resid = problem.residuals(best.coef)
-    rows = np.flatnonzero(np.abs(np.abs(resid) / best.objective - 1) < 1e-9)
-    if not 0 < rows.size <= problem.width + 1:
-        return rows[:0]
-    design = problem.columns[:-1, rows]
-    weights = np.linalg.svd(design)[2][-1]
-    weights[np.abs(weights) < 1e-11] = 0.0
-    level = abs(weights @ resid[rows]) / np.abs(weights).sum() / goal.origin.objective
-    proven = level > goal.target and np.abs(design @ weights).max() < 1e-12
-    return rows[(weights != 0) & proven]

@@ -46,15 +46,17 @@ MULTIPLIER, MODULUS = 48_271, 2**31 - 1
 class Slab(NamedTuple):
     """The question put to the boxes. Rows are sorted by their `levels`.
 
-    `clash` lists rows that no fit has all within the target, or is empty. `enough` lies
-    a little above the target, so that the halving ends.
+    A clash is a set of rows that no fit has all within the target. `clashing` lists
+    some that share no row, and `clash_edges` has where each starts and the last ends.
+    `enough` lies a little above the target, so that the halving ends.
     """
 
     lines: Floats
     levels: Ints
     has_intercept: bool
     keep: int
-    clash: Ints
+    clashing: Ints
+    clash_edges: Ints
     target: float
     enough: float
 
@@ -163,23 +165,32 @@ def is_split(stack: Stack, top: int, level: int) -> bool:
 
 
 @leaf
-def needs_clash(slab: Slab, stack: Stack, top: int) -> bool:
-    """Tell whether any q inliers in a box would include all of the clashing rows."""
-    box, d, total = stack.boxes[top], slab.lines.shape[0] - 1, 0
-    for most in stack.most[top]:
-        total += most
-    if total != slab.keep:
+def is_counted(slab: Slab, stack: Stack, top: int, row: int) -> bool:
+    """Tell whether a row is sure to be among those that its level's count holds."""
+    box, d, level = stack.boxes[top], slab.lines.shape[0] - 1, slab.levels[row]
+    if is_split(stack, top, level):
         return False
-    outer = slab.target * (box[0, d] + box[1, d])
-    for row in slab.clash:
-        level = slab.levels[row]
-        value, width = -box[0, d + 1 + level], box[1, d + 1 + level]
-        for j in range(d + 1):
-            value += box[0, j] * slab.lines[j, row]
-            width += box[1, j] * abs(slab.lines[j, row])
-        if abs(value) - width > outer or is_split(stack, top, level):
-            return False
-    return slab.clash.size > 0
+    value, width = -box[0, d + 1 + level], box[1, d + 1 + level]
+    for j in range(d + 1):
+        value += box[0, j] * slab.lines[j, row]
+        width += box[1, j] * abs(slab.lines[j, row])
+    return bool(abs(value) - width <= slab.target * (box[0, d] + box[1, d]))
+
+
+@leaf
+def needs_clash(slab: Slab, stack: Stack, top: int) -> bool:
+    """Tell whether a box has under q rows, once each clash in it has cost one."""
+    edges, spare = slab.clash_edges, -slab.keep
+    for most in stack.most[top]:
+        spare += most
+    for clash in range(edges.size - 1):
+        if not 0 <= spare < edges.size - 1 - clash:
+            break
+        i = edges[clash]
+        while i < edges[clash + 1] and is_counted(slab, stack, top, slab.clashing[i]):
+            i += 1
+        spare -= i == edges[clash + 1]
+    return spare < 0
 
 
 @leaf
@@ -212,7 +223,7 @@ def choose_side(slab: Slab, stack: Stack, top: int, votes: Floats) -> tuple[int,
     for level in range(edges.size - 1):
         if radii[d + 1 + level] > widest:
             matters = is_unbounded
-            for row in slab.clash:
+            for row in slab.clashing:
                 matters |= slab.levels[row] == level
             size = edges[level + 1] - edges[level]
             if size > SOME_ROWS or (matters and is_split(stack, top, level)):

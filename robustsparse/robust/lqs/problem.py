@@ -18,7 +18,7 @@ ROUNDING_AT_MOST = 1e-2
 class QuantileProblem:
     """Minimise the `keep`-th smallest absolute residual.
 
-    The `predictors`, as they were before whitening, serve only to find a factor.
+    The `predictors`, as they were before whitening, serve to find a factor and repeats.
     """
 
     whitened: Whitened

@@ -14,6 +14,7 @@ from robustsparse.robust.lqs import heuristic
 from robustsparse.robust.lqs import subset_search as subsets
 from robustsparse.robust.lqs.annealing import descend_in_bands
 from robustsparse.robust.lqs.boxes import search_boxes
+from robustsparse.robust.lqs.clashes import find_clashes
 from robustsparse.robust.lqs.exchange import exchange_search
 from robustsparse.robust.lqs.overlaps import count_at_ends, count_in_bins
 from robustsparse.robust.lqs.polish import minimax_fit
@@ -212,3 +213,40 @@ def test_a_survey_forecasts_the_steps_of_the_box_search(seed):
 
     assert not len(whole.left) and survey.steps < whole.steps / 3
     assert whole.steps / 2 < survey.estimate < 2 * whole.steps
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_fit_brings_a_clash_under_the_objective(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(24), rng.integers(3, size=(24, 2))])
+    y = rng.integers(6, size=24).astype(float)
+    bounds, unit = from_a_poor_start(X, y, 16)
+    run(subsets.subset_search, bounds)
+
+    clashes = find_clashes(bounds.problem, bounds.best)
+
+    rows = [row for clash in clashes for row in clash]
+    assert len(set(rows)) == len(rows)
+    for clash in clashes:
+        ones = np.ones((clash.size, 1))
+        least = linprog(
+            [0, 0, 0, 1],
+            A_ub=np.block([[X[clash], -ones], [-X[clash], -ones]]),
+            b_ub=np.append(y[clash], -y[clash]),
+            bounds=(None, None),
+        ).fun
+        assert least == pytest.approx(bounds.best.objective * unit, rel=1e-8)
+
+
+def test_box_search_proves_a_flat_optimum_that_repeated_rows_hold():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(60), rng.standard_normal((60, 3))])
+    noise = np.append(rng.uniform(-0.9, 0.9, 40), rng.uniform(20, 60, 20))
+    # Three rows are repeated twice each, with responses that are 2 apart.
+    X[:12], noise[:12] = X[:3].repeat(4, axis=0), np.tile([-1.0, 1.0], 6)
+    bounds, unit = from_a_poor_start(X, X.sum(axis=1) + noise, 38)
+
+    run(boxes.box_search, bounds, 2e8)
+
+    assert bounds.best.objective * unit == pytest.approx(1.0)
+    assert bounds.within(0.0)
