@@ -67,9 +67,6 @@ def local_rates(
         tails = chdtrc(groups.ranks * shares.size, squares)
         statistics = np.minimum(-ndtri(tails / 2), FARTHEST)
         ratios = _null_share(np.append(statistics, -statistics))[groups.of]
-        # No mixture of unit normals is denser than one of them at its peak. Statistics
-        # that crowd round zero, as they do near separation, are no discoveries.
-        ratios = np.maximum(ratios, np.exp(-0.5 * statistics**2)[groups.of])
     else:
         ratios = _null_share(statistics[0])
     rates[groups.columns] = ratios
@@ -190,7 +187,11 @@ def _tails(ranks: Floats, lengths: Floats) -> Floats:
 
 
 def _null_share(statistics: Floats) -> Floats:
-    """Return the normal density over the statistics' own kernel density, up to 1."""
+    """Return the normal density over the statistics' own kernel density, up to 1.
+
+    No mixture of unit normals is denser than one of them at its peak, so neither is the
+    estimate. Statistics that crowd round zero, as near separation, are no discoveries.
+    """
     statistics = np.clip(statistics, -1e100, 1e100)
     lower, upper = np.quantile(statistics, [0.25, 0.75])
     sd = statistics.std(ddof=1)
@@ -208,4 +209,6 @@ def _null_share(statistics: Floats) -> Floats:
     kernel = np.exp(-0.5 * (np.arange(-half, half + 1) * step / bandwidth) ** 2)
     sums = np.convolve(counts, kernel)[half:-half]
     density = (sums[bins] * (1 - shares) + sums[bins + 1] * shares) / bandwidth
-    return np.minimum(np.exp(-0.5 * near**2) * statistics.size / density, 1.0)
+    return np.minimum(
+        np.exp(-0.5 * near**2) * np.maximum(statistics.size / density, 1), 1.0
+    )

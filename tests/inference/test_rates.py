@@ -34,14 +34,27 @@ def test_mfdr_matches_ncvreg(name):
     for index, local in stored.items():
         rates = path.at(path.alphas[index]).mfdr.dropna()
         assert list(rates.index) == local["names"]
-        assert_allclose(rates, local["mfdr"], atol=3e-3)
+        least = np.exp(-np.square(local["z"]) / 2)
+        assert_allclose(rates, np.maximum(local["mfdr"], least), atol=3e-3)
 
 
 def null_share(z):
     quartiles = stats.iqr(z) / 1.34
     bandwidth = 0.9 * min(z.std(ddof=1), quartiles) * z.size**-0.2
     density = stats.norm.pdf(z[:, None], z, bandwidth).mean(axis=1)
-    return np.minimum(stats.norm.pdf(z) / density, 1)
+    return np.minimum(stats.norm.pdf(z) / np.minimum(density, stats.norm.pdf(0)), 1)
+
+
+def test_noise_is_no_discovery_in_a_fit_that_nearly_separates():
+    X = np.random.default_rng(0).normal(size=(150, 51))
+    y = np.arange(150) < 50
+    X[:, 0] += 10 * y
+
+    fit = rs.PenalizedGLM(y, X, family="binomial", penalty="lasso").fit(0.015)
+
+    effect, *noise = fit.mfdr.dropna()
+    assert effect < 0.01
+    assert min(noise) > 0.8
 
 
 def test_logistic_mfdr_uses_each_columns_curvature():
