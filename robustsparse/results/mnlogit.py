@@ -268,6 +268,13 @@ class PenalizedMNLogitResults(ClassifierResults):
         if evidence.aliases:
             aliased = listing(design.names[list(evidence.aliases)])
             notes.append(f"Aliased columns have no test of their own: {aliased}.")
+        is_blank = self.joint_tests["pvalue"].isna().to_numpy()
+        is_blank = is_blank & ~np.isin(evidence.columns, list(evidence.aliases))
+        if design.n_clusters and is_blank.any():
+            notes.append(
+                "Too few clusters inform a joint test of "
+                f"{listing(design.names[evidence.columns[is_blank]])}."
+            )
         return notes + relatedness_notes(self.model, design.n_clusters)
 
     @lazy

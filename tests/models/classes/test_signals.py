@@ -170,3 +170,14 @@ def test_the_file_of_scores_has_a_column_for_each_class(cohort, tmp_path, pyplot
     assert_allclose(sums, fit.predict(which="linear") - without, atol=1e-10)
     assert fit.signals.index.tolist() == ["rs4"]
     assert "rs4" in [text.get_text() for text in fit.plot_manhattan().axes[0].texts]
+
+
+def test_the_summary_says_why_a_clustered_test_is_blank():
+    y, X = draw(240, 3, seed=0)
+    clusters = np.arange(240) // 8
+    X[:, 2] = clusters == 0
+
+    fit = Model(y, X, clusters=clusters).fit(0.0)
+
+    assert fit.joint_tests["pvalue"].isna().tolist() == [False, False, True]
+    assert "Too few clusters inform a joint test of 'x3'" in str(fit.summary())
