@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy import sparse
@@ -80,8 +82,14 @@ class Solutions:
         """Each column's slope, or the length of its slopes for all classes."""
         if self.intercepts.ndim == 1:
             return self.coefs
-        entries, (count, n_classes) = self.coefs.tocoo(), self.intercepts.shape
+        count, n_classes = self.intercepts.shape
         size = self.coefs.shape[1] // n_classes
+        if is_full(self.coefs):
+            slopes = self.coefs.data.reshape(count, n_classes, size)
+            lengths = np.sqrt(np.einsum("akj,akj->aj", slopes, slopes)).ravel()
+            columns = np.tile(np.arange(size), count)
+            return sparse.csr_array((lengths, columns, size * np.arange(count + 1)))
+        entries = self.coefs.tocoo()
         places = entries.row, entries.col % size
         return sparse.csr_array((entries.data**2, places), (count, size)).sqrt()
 
@@ -115,14 +123,29 @@ class Solutions:
         return self.take(slice(step, step + 1))
 
 
+def is_full(coefs: sparse.csr_array) -> bool:
+    """Tell whether `coefs.data` is the whole array, row after row, as for a ridge."""
+    return bool(
+        0 < coefs.data.size == math.prod(coefs.shape) and coefs.has_sorted_indices
+    )
+
+
 def by_predictor(coefs: sparse.csr_array, intercepts: Floats) -> sparse.csr_array:
     """Return slopes with a row for each intercept: for each class, at each alpha."""
     if intercepts.ndim == 1:
         return coefs
-    entries, n_classes = coefs.tocoo(), intercepts.shape[1]
-    size = coefs.shape[1] // n_classes
-    places = entries.row * n_classes + entries.col // size, entries.col % size
-    return sparse.csr_array((entries.data, places), (intercepts.size, size))
+    if not coefs.has_sorted_indices:
+        coefs = coefs.sorted_indices()
+    # The entries are in the right order already, so each row is only cut into classes.
+    size = coefs.shape[1] // intercepts.shape[1]
+    firsts = size * np.arange(intercepts.shape[1])
+    cuts = [
+        a + coefs.indices[a:b].searchsorted(firsts) for a, b in pairwise(coefs.indptr)
+    ]
+    pointers = np.concatenate([*cuts, coefs.indptr[-1:]])
+    columns = np.tile(-firsts, len(intercepts)).repeat(np.diff(pointers))
+    columns += coefs.indices
+    return sparse.csr_array((coefs.data, columns, pointers), (intercepts.size, size))
 
 
 def predict_rows(matrix: Matrix, intercepts: Floats, coefs: sparse.csr_array) -> Floats:
@@ -132,15 +155,47 @@ def predict_rows(matrix: Matrix, intercepts: Floats, coefs: sparse.csr_array) ->
 
 
 def slice_rows(coefs: sparse.csr_array, steps: slice) -> sparse.csr_array:
-    """Return a run of rows, in a third of the time that indexing takes."""
+    """Return a run of rows, which shares its entries with `coefs`."""
     if steps.stop - steps.start == coefs.shape[0]:
         return coefs
     pointers = coefs.indptr[steps.start : steps.stop + 1]
     entries = slice(pointers[0], pointers[-1])
-    return sparse.csr_array(
-        (coefs.data[entries], coefs.indices[entries], pointers - pointers[0]),
-        shape=(pointers.size - 1, coefs.shape[1]),
-    )
+    # The constructor would copy entries that are a small part of a larger array.
+    rows = sparse.csr_array((pointers.size - 1, coefs.shape[1]))
+    rows.data, rows.indices = coefs.data[entries], coefs.indices[entries]
+    rows.indptr = pointers - pointers[0]
+    return rows
+
+
+_FULL_COLUMNS: WeakValueDictionary[tuple[int, int], Ints] = WeakValueDictionary()
+
+
+def _full_columns(count: int, width: int) -> Ints:
+    """Return the column of each entry of full rows. All the folds share one copy."""
+    if (columns := _FULL_COLUMNS.get((count, width))) is None:
+        columns = np.empty(count * width, np.int64)
+        columns.reshape(count, width)[:] = np.arange(width)
+        _FULL_COLUMNS[count, width] = columns
+    return columns
+
+
+class _GrowingArray:
+    """A vector with room at its end, so that reading it as it grows copies nothing."""
+
+    def __init__(self, dtype: type) -> None:
+        self._room: np.ndarray = np.zeros(0, dtype)
+        self._size = 0
+
+    @property
+    def filled(self) -> np.ndarray:
+        return self._room[: self._size]
+
+    def extend(self, values: np.ndarray) -> None:
+        filled, end = self.filled, self._size + values.size
+        if end > self._room.size:
+            self._room = np.zeros(2 * end, filled.dtype)
+            self._room[: filled.size] = filled
+        self._room[filled.size : end], self._size = values, end
 
 
 class Recorder:
@@ -149,9 +204,11 @@ class Recorder:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
         self.set_aside: list[tuple[int, float]] = []
-        no_ints = np.empty(0, np.int64)
         height = len(FIELDS) - 1 + math.prod(shape[:-1])
-        self._parts = [(np.empty((height, 0)), no_ints, no_ints, np.empty(0))]
+        self._parts = [(np.empty((height, 0)), np.empty(0, np.int64))]
+        self._width, self._values = math.prod(shape), _GrowingArray(float)
+        # While no slope has been zero, as in a ridge, their columns go without saying.
+        self._columns: _GrowingArray | None = None
 
     def add(self, fields: list[np.ndarray], coefs: Floats, index: Ints) -> None:
         """Record solutions: their `FIELDS`, and their slopes on the columns `index`."""
@@ -159,19 +216,27 @@ class Recorder:
             index = (np.arange(self.shape[0])[:, None] * self.shape[1] + index).ravel()
             coefs = coefs.reshape(len(coefs), index.size)
             fields = [fields[0], *fields[1].T, *fields[2:]]
-        used = index.argsort()
-        coefs = coefs.take(used, axis=1)
-        rows, places = (coefs != 0).nonzero()
-        counts = np.bincount(rows, minlength=len(coefs))
-        table = np.array(fields)[:, : len(coefs)]
-        self._parts.append((table, counts, index[used][places], coefs[rows, places]))
+        if (index[1:] < index[:-1]).any():
+            order = index.argsort()
+            index, coefs = index[order], coefs.take(order, axis=1)
+        is_kept = coefs != 0
+        if self._columns is None and index.size == self._width and is_kept.all():
+            self._values.extend(coefs.ravel())
+        else:
+            if self._columns is None:
+                earlier, self._columns = self._all_columns(), _GrowingArray(np.int64)
+                self._columns.extend(earlier)
+            self._columns.extend(np.broadcast_to(index, coefs.shape)[is_kept])
+            self._values.extend(coefs[is_kept])
+        self._parts.append((np.array(fields)[:, : len(coefs)], is_kept.sum(axis=1)))
 
     def solutions(self, skip: int, alpha_max: float, stop: Stop | None) -> Solutions:
         """Return all the solutions but the first `skip`."""
-        table, counts, columns, values = (
+        table, counts = (
             np.concatenate(parts, axis=-1) for parts in zip(*self._parts, strict=True)
         )
-        self._parts = [(table, counts, columns, values)]
+        self._parts = [(table, counts)]
+        columns, values = self._all_columns(), self._values.filled
         rows = list(table[:, skip:])
         if self.shape[1:]:
             rows[1:-4] = [np.stack(rows[1:-4], axis=1)]
@@ -179,11 +244,18 @@ class Recorder:
         fields["converged"] = fields["converged"] == 1
         first = counts[:skip].sum()
         pointers = np.concatenate([[0], counts[skip:].cumsum()])
-        shape = pointers.size - 1, math.prod(self.shape)
+        shape = pointers.size - 1, self._width
         return Solutions(
             **fields,
             coefs=sparse.csr_array((values[first:], columns[first:], pointers), shape),
             alpha_max=alpha_max,
             stop=stop,
             set_aside=tuple(self.set_aside),
+        )
+
+    def _all_columns(self) -> Ints:
+        if self._columns is not None:
+            return self._columns.filled
+        return _full_columns(
+            self._values.filled.size // max(self._width, 1), self._width
         )

@@ -14,7 +14,7 @@ from robustsparse.matrices import Matrix
 from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.problem import Problem
-from robustsparse.path.solutions import by_predictor, predict_rows, slice_rows
+from robustsparse.path.solutions import by_predictor, is_full, predict_rows, slice_rows
 from robustsparse.runtime.parallel import thread_map
 
 Value = TypeVar("Value")
@@ -88,6 +88,12 @@ def map_held_out(
     `linear` has a row per alpha, leaves out any offset, and may be overwritten. Any
     classes are on its second axis.
     """
+    nobs, size = matrix.shape
+    by_rows = matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS)
+    if not by_rows and all(is_full(f.coefs) and not f.has_random_part for f in folds):
+        slopes = [fold.coefs.data.reshape(-1, size) for fold in folds]
+        linears = _by_columns(matrix, folds, np.arange(size), slopes)
+        return [function(f, f.test, eta) for f, eta in zip(folds, linears, strict=True)]
     if folds and folds[0].intercepts.ndim > 1:
         whole = {fold.by_predictor(): fold for fold in folds}
 
@@ -100,14 +106,13 @@ def map_held_out(
         return thread_map(
             lambda f: function(f, f.test, f.predict(matrix)[:, f.test]), folds, n_jobs
         )
-    nobs, size = matrix.shape
-    if matrix.is_sparse or (nobs > size and nobs > PIECE_ROWS):
+    if by_rows:
         return _by_rows(function, matrix, folds, n_jobs)
     if nobs * size <= SMALL:
         z = matrix.columns(np.arange(size))
         linears = [f.coefs @ z.take(f.test, 1) + f.intercepts[:, None] for f in folds]
     else:
-        linears = _by_columns(matrix, folds)
+        linears = _by_columns(matrix, folds, *_slopes_in_use(folds, size))
     return [function(f, f.test, eta) for f, eta in zip(folds, linears, strict=True)]
 
 
@@ -144,9 +149,9 @@ def _by_rows(
     return [value for values in thread_map(score, folds, n_jobs) for value in values]
 
 
-def _by_columns(matrix: Matrix, folds: Sequence[Fold]) -> list[Floats]:
-    """Gather each column that any fold uses once, for all of them."""
-    is_used = np.zeros(matrix.shape[1], bool)
+def _slopes_in_use(folds: Sequence[Fold], size: int) -> tuple[Ints, list[Floats]]:
+    """Return the columns that any fold uses, and each fold's slopes on them."""
+    is_used = np.zeros(size, bool)
     for fold in folds:
         is_used[fold.coefs.indices] = True
     (used,), place = is_used.nonzero(), is_used.cumsum() - 1
@@ -154,9 +159,17 @@ def _by_columns(matrix: Matrix, folds: Sequence[Fold]) -> list[Floats]:
     for coefs, dense in zip((fold.coefs for fold in folds), slopes, strict=True):
         steps = np.arange(len(dense)).repeat(np.diff(coefs.indptr))
         dense[steps, place[coefs.indices]] = coefs.data
-    linears = [np.repeat(f.intercepts[:, None], f.test.size, axis=1) for f in folds]
+    return used, slopes
+
+
+def _by_columns(
+    matrix: Matrix, folds: Sequence[Fold], used: Ints, slopes: Sequence[Floats]
+) -> list[Floats]:
+    """Gather each column in use once, for all the folds."""
+    linears = [np.repeat(f.intercepts[..., None], f.test.size, axis=-1) for f in folds]
     for batch in strips(used.size, matrix.gather_width):
         columns = matrix.columns(used[batch])
         for fold, dense, linear in zip(folds, slopes, linears, strict=True):
-            linear += dense[:, batch] @ columns.take(fold.test, axis=1)
+            product = dense[:, batch] @ columns.take(fold.test, axis=1)
+            linear += product.reshape(linear.shape)
     return linears

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
+from robustsparse.matrices.tiling import strips
 from robustsparse.path.basis import Basis
 from robustsparse.path.classes.stepper import with_intercept
 from robustsparse.path.contract import Segment
@@ -13,6 +14,9 @@ from robustsparse.path.gradients import FullGradient
 from robustsparse.path.kkt import Violations, measure_violations
 from robustsparse.path.solutions import Solutions
 from robustsparse.penalties.regularizer import Groups
+
+# The copies that a check makes of this many coefficients stay in cache.
+CHECKED_AT_ONCE = 2**17
 
 
 def _lengths(
@@ -88,16 +92,26 @@ class ClassFollower(PathFollower):
         groups = Groups._make([part.repeat(n_classes) for part in groups])
         groups.width[:] *= n_classes * (np.arange(groups.width.size) % n_classes == 0)
         units = np.append(basis.units[index], min(1.0, basis.largest_unit))
-        coefs = np.concatenate([segment.coefs, segment.intercepts[..., None]], axis=2)
-        violations = measure_violations(
-            groups,
-            self.setup.shape,
-            units.repeat(n_classes),
-            alphas,
-            segment.gradient.transpose(0, 2, 1).reshape(alphas.size, -1),
-            coefs.transpose(0, 2, 1).reshape(alphas.size, -1),
-            segment.curvature.repeat(n_classes, axis=1),
-        )
+        units, parts = units.repeat(n_classes), []
+        for steps in strips(alphas.size, max(CHECKED_AT_ONCE // units.size, 1)):
+            coefs = [segment.coefs[steps], segment.intercepts[steps, :, None]]
+            gradient, coef = [
+                part.transpose(0, 2, 1).reshape(len(part), -1)
+                for part in (segment.gradient[steps], np.dstack(coefs))
+            ]
+            curvature = segment.curvature[steps].repeat(n_classes, axis=1)
+            parts.append(
+                measure_violations(
+                    groups,
+                    self.setup.shape,
+                    units,
+                    alphas[steps],
+                    gradient,
+                    coef,
+                    curvature,
+                )
+            )
+        violations = Violations(*np.concatenate(parts, axis=1))
         # The stepper has seen the whole block, and so missed nothing in it.
         found = np.array(violations._replace(missed=0 * alphas))
         if full is not None:
