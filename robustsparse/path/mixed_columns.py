@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.path import blocks
-from robustsparse.path.blocks import Columns, add_columns
+from robustsparse.linalg.vectors import add_rows
+from robustsparse.path.blocks import Columns, locate
+from robustsparse.path.store import NO_COLUMNS
 from robustsparse.runtime.jit import bundle, leaf, scalar
 
 # A stored entry costs about as much as this many entries of a dense column.
@@ -16,7 +17,10 @@ SPARSE_COST = 12
 
 @bundle
 class MixedColumns(NamedTuple):
-    """A block's columns, of which some are also a CSC column less `shift[j]`."""
+    """A block's columns, of which some are also a CSC column less `shift[j]`.
+
+    None may be held as codes.
+    """
 
     whole: Columns
     data: Floats
@@ -52,6 +56,19 @@ def with_sparse_form(columns: Columns, nobs: int) -> MixedColumns:
     return MixedColumns(columns, data, rows, counts.cumsum(), (shift - usual) * factor)
 
 
+def cheapest_form(columns: MixedColumns) -> Columns:
+    """Return a path's own dense columns as sparse ones, if passes then cost less."""
+    dense, is_dense = columns.whole.dense, np.diff(columns.pointers) == 0
+    if (columns.data.size + dense[is_dense].size) * SPARSE_COST >= dense.size:
+        return columns.whole
+    shift = np.where(is_dense, 0.0, columns.shift)
+    stored = sparse.csr_array(dense + shift[:, None])
+    rows, pointers = stored.indices.astype(np.int64), stored.indptr.astype(np.int64)
+    return NO_COLUMNS._replace(
+        data=stored.data, rows=rows, pointers=pointers, shift=shift
+    )
+
+
 @scalar
 def is_sparse(columns: MixedColumns, j: int) -> bool:
     """Tell whether column j has a sparse form."""
@@ -63,7 +80,11 @@ def is_sparse(columns: MixedColumns, j: int) -> bool:
 def correlate(columns: MixedColumns, j: int, vector: Floats, total: float) -> float:
     """Return the inner product of column j with a vector that sums to `total`."""
     if not is_sparse(columns, j):
-        return blocks.correlate(columns.whole, j, vector, total)
+        place, shift, factor = locate(columns.whole, j)
+        product = 0.0
+        for i in range(vector.size):
+            product += (columns.whole.dense[np.uint64(place), i] - shift) * vector[i]
+        return factor * product
     product = -columns.shift[j] * total
     for k in range(columns.pointers[j], columns.pointers[j + 1]):
         product += columns.data[k] * vector[columns.rows[k]]
@@ -78,16 +99,22 @@ def combine(
 
     Overwrites `chosen` and `factors`.
     """
-    count = 0
+    count, dense = 0, columns.whole.dense
     for at in range(chosen.size):
         if is_sparse(columns, chosen[at]):
             constant -= factors[at] * columns.shift[chosen[at]]
     for i in range(out.size):
         out[i] = constant
     for at in range(chosen.size):
-        j, factor = chosen[at], factors[at]
-        chosen[count], factors[count] = j, factor
-        count += not is_sparse(columns, j)
-        for k in range(columns.pointers[j], columns.pointers[j + 1]):
-            out[np.uint64(columns.rows[k])] += factor * columns.data[k]
-    add_columns(columns.whole, chosen[:count], factors, out)
+        j, multiple = chosen[at], factors[at]
+        if is_sparse(columns, j):
+            for k in range(columns.pointers[j], columns.pointers[j + 1]):
+                out[np.uint64(columns.rows[k])] += multiple * columns.data[k]
+        elif columns.whole.place.size:
+            place, shift, factor = locate(columns.whole, j)
+            for i in range(out.size):
+                out[i] += multiple * factor * (dense[np.uint64(place), i] - shift)
+        else:
+            chosen[count], factors[count] = j, multiple
+            count += 1
+    add_rows(dense, chosen[:count], factors, out, out.size)

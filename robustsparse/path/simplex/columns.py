@@ -1,7 +1,6 @@
 """The simplex method's access to a block's columns.
 
-Column 0 is the intercept, and column j + 1 is the block's column j. None may be
-held as codes.
+Column 0 is the intercept, and column j + 1 is the block's column j.
 """
 
 import numpy as np

@@ -154,7 +154,8 @@ def _balance(
     for slot in range(basis.size[ROW]):
         rows.score[basis.members[ROW, slot]] += changes[slot]
     count = 0
-    for j in view.working[: view.size[COLUMN]]:
+    for listed in range(view.size[COLUMN]):
+        j = view.working[listed]
         view.chosen[count] = j
         count += checks | (terms.sign[j] == 0.0)
     pinned_part(rows, basis, view, view.chosen[:count])

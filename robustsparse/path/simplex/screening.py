@@ -150,8 +150,8 @@ def settle(columns: MixedColumns, state: SimplexState, has_moved: bool) -> int:
         _refit(columns, state)
         wrong = _mend_sides(columns, state)
     total = 0.0
-    for score in rows.score:
-        total += score
+    for i in range(rows.score.size):
+        total += rows.score[i]
     for j in range(is_working.size):
         if j == 0 or not is_working[j]:
             terms.gradient[j] = correlate(columns, j, rows.score, total)

@@ -128,7 +128,8 @@ def load_pinned(
     pinned = basis.members[ROW, : basis.size[ROW]]
     for slot in range(pinned.size if view.slot_of.size else 0):
         view.slot_of[pinned[slot]] = slot
-    for j in chosen:
+    for at in range(chosen.size):
+        j = chosen[at]
         if not view.is_loaded[j]:
             read_column(columns, j, pinned, view.slot_of, view.pinned[j])
             view.is_loaded[j] = True

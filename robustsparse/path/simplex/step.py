@@ -114,7 +114,8 @@ def _release_row(
     last = remove(basis, ROW, slot)
     for line in range(2):
         view.ahead[line, slot] = view.ahead[line, last]
-    for j in view.working[: view.size[COLUMN]]:
+    for listed in range(view.size[COLUMN]):
+        j = view.working[listed]
         view.pinned[j, slot] = view.pinned[j, last]
 
 
@@ -239,7 +240,8 @@ def _rebase(
         rows.side[i] = 0
         if view.place_of.size:
             view.place_of[i] = view.change.size - 1
-        for j in view.working[: view.size[COLUMN]]:
+        for listed in range(view.size[COLUMN]):
+            j = view.working[listed]
             value = view.pinned[j, new] = entry(columns, j, i)
             view.unpinned[j] -= rows.score[i] * value
         for slot in range(width):

@@ -113,7 +113,7 @@ def concentrate(
             find_gradient(fit, total)
             penalty = solve(q, options)
             find_residuals(fit)
-            budget -= block.columns.dense.size + q.counts.slots**2 * (
+            budget -= coef.size * subset.size + q.counts.slots**2 * (
                 keep + q.counts.slots
             )
 

@@ -8,7 +8,11 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.workspace import Workspace
-from robustsparse.path.mixed_columns import MixedColumns, with_sparse_form
+from robustsparse.path.mixed_columns import (
+    MixedColumns,
+    cheapest_form,
+    with_sparse_form,
+)
 from robustsparse.robust.fit_sets import best, join, take
 from robustsparse.robust.sparse_lts.concentration import (
     CHOSEN,
@@ -99,9 +103,10 @@ class Concentrator:
         noise = rng.standard_normal(sum(dense.shape) + 4096)
         sample = Sample(data.response, noise, keep)
         columns = with_sparse_form(data.block.columns, data.response.size)
+        block = data.block._replace(columns=cheapest_form(columns))
         forms = columns, SparseRows.of(columns)
         count = WORKERS if dense.size >= WORKER_CELLS else 1
-        self.workers = [Worker(data.block, *forms, sample) for _ in range(count)]
+        self.workers = [Worker(block, *forms, sample) for _ in range(count)]
 
     def run(self, starts: Starts, options: FitOptions) -> Starts:
         """Return the starts after the steps that they owe; it may overwrite them."""

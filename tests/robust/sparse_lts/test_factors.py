@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import robustsparse as rs
 from robustsparse.path.candidates import NO_COLUMNS
-from robustsparse.path.mixed_columns import with_sparse_form
+from robustsparse.path.mixed_columns import cheapest_form, with_sparse_form
 
 
 def two_factors(nobs=500, seed=0):
@@ -31,6 +32,16 @@ def test_the_sparse_form_holds_the_nearly_constant_columns_exactly():
     rebuilt[np.arange(len(dense)).repeat(counts), rows] += data
     assert list(np.flatnonzero(counts == 0)) == [49, 50, 51, 52]
     assert_allclose(rebuilt[counts > 0], dense[counts > 0])
+
+
+def test_a_block_of_mostly_dummies_becomes_sparse_as_a_whole():
+    dense = np.ascontiguousarray(3 - 2 * two_factors()[1].T[:50])
+
+    found = cheapest_form(with_sparse_form(NO_COLUMNS._replace(dense=dense), 500))
+
+    stored = sparse.csr_array((found.data, found.rows, found.pointers), dense.shape)
+    assert stored.nnz < 1000
+    assert_allclose(stored.toarray() - found.shift[:, None], dense)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
