@@ -216,7 +216,7 @@ def test_only_a_constant_response_is_called_constant(zeros, message, alpha):
 
     assert len(caught) == 1
     assert list(fit.outliers) == list(np.flatnonzero(y))
-    assert "standard deviations" not in fit.summary().notes[0]
+    assert "standard deviations" not in " ".join(fit.summary().notes)
 
 
 def test_an_exact_fit_of_every_row_speaks_of_no_outliers():
