@@ -234,7 +234,6 @@ class PenalizedRegressor(RegressorMixin, _SmoothEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.loss != "quantile"
         tags.target_tags.positive_only = self.loss in _LOG_LINKED
         return tags
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Lasso, LinearRegression
 from sklearn.model_selection import GridSearchCV
@@ -120,6 +121,13 @@ def test_dask_sparse_and_coded_input(data):
     estimator = PenalizedRegressor(0.1, missing_code=-99).fit(X, y)
     at_mean = estimator.predict(X.assign(a=X.a.mean()))
     assert_allclose(estimator.predict(X.assign(a=-99)), at_mean)
+
+
+def test_the_quantile_loss_takes_sparse_input(data):
+    X, y = data[0].round().to_numpy(), data[1]
+    dense = PenalizedRegressor(0.1, loss="quantile").fit(X, y)
+    ours = PenalizedRegressor(0.1, loss="quantile").fit(sparse.csr_array(X), y)
+    assert_allclose(ours.predict(sparse.csr_array(X)), dense.predict(X), atol=1e-8)
 
 
 def test_extras_are_not_imported_and_their_absence_is_explained():
