@@ -1,16 +1,21 @@
-"""The mixed model on related mice. It needs R with BGLR and rrBLUP."""
+"""The mixed model on related mice. It needs R with BGLR and rrBLUP.
 
+Name parts to run only those, as in `python -m benchmarks.suites.mixed speed`.
+"""
+
+import sys
 import warnings
 
 import numpy as np
 import pandas as pd
 
 import robustsparse as rs
-from benchmarks.harness import print_table, replicate, run_r
+from benchmarks.harness import print_table, replicate, run_r, timed
 from benchmarks.mice import TRAITS, mice
 
 N_TABLES, FEWER_TABLES, N_PARTS = 30, 8, 4
 N_PLANTED, EFFECT = 5, 0.25
+TIMED_TRAIT, CORES = "Body mass index", 2
 # A variant stands for a planted one if their correlation is at least this.
 LINKED = 0.5
 RRBLUP = """
@@ -107,9 +112,35 @@ def trait_rows(trait):
     return head | prediction, head | {k: f"{v:.4f}" for k, v in shares.items()}
 
 
-if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "The samples look related")
+def signals():
     print_table("Signals in traits that follow the pedigree", list(signal_rows()))
+
+
+def traits():
     predictions, shares = zip(*map(trait_rows, TRAITS), strict=True)
     print_table("R-squared in held-out cages, beyond sex", predictions)
     print_table("Heritability", shares)
+
+
+def speed():
+    """Time the default fit, from the allele counts to the tuned result."""
+    data, X, _ = mice()
+    data = data.rename(columns={TIMED_TRAIT: "y"})
+
+    def fit():
+        model = rs.PenalizedMixedLM.from_formula("y ~ male", data, genotypes=X)
+        return model.fit(n_jobs=CORES)
+
+    fit()  # To compile.
+    seconds, found = timed(fit, threads=CORES, budget=10)
+    row = {"Trait": TIMED_TRAIT, "Mice": f"{found.nobs:,}"}
+    row |= {"Variants": f"{X.shape[1]:,}", "Cores": CORES, "Seconds": seconds}
+    print_table("Wall time of a tuned fit, with its kinship", [row])
+
+
+PARTS = {"signals": signals, "traits": traits, "speed": speed}
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The samples look related")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
