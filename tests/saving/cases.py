@@ -1,10 +1,12 @@
 """The fits that are kept as saved files, and the values that they must keep giving.
 
 `python -m tests.saving.cases FOLDER` saves them with the robustsparse that it imports.
-A format's folder is written once, by the release that first wrote that format.
+A format's folder is written once, by the release that first wrote that format. The fits
+of a later model are added by naming them after the folder, and no file is replaced.
 """
 
 import json
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -25,7 +27,8 @@ null_deviance pearson_chi2 concordance n_events hazard_ratios outliers status
 lower_bound gap history n_starts convex twins cv predict(new) path.params path.alphas
 path.kkt path.objective path.convex path.predict(new) predict_survival(new,[0.1,1])
 baseline_cumulative_hazard raw.params raw.objective raw.scale raw.predict(new)
-model.formula model.exog_names model.endog_names
+model.formula model.exog_names model.endog_names heritability residual_heritability
+variants.coef variants.polygenic predict(new,which='fixed') random_effects
 """
 OF_ROWS = """
 fittedvalues resid weights resid_pearson resid_deviance cv_fittedvalues refit().params
@@ -70,7 +73,26 @@ def make_wide(n=40, seed=0):
     return 2 * X[:, 0] - 2 * X[:, 1] + 0.5 * rng.normal(size=n), X
 
 
+def make_families(seed=0):
+    """Return a frame of 16 families of four siblings, and their allele counts."""
+    rng, family = np.random.default_rng(seed), np.repeat(np.arange(16), 4)
+    parents = rng.random((16, 2, 2, 40)) < 0.4
+    passed = np.take_along_axis(
+        parents[family], rng.integers(2, size=(64, 2, 1, 40)), 2
+    )
+    data = make_frame(64, seed).assign(family=[f"family{k}" for k in family])
+    names = [f"rs{j}" for j in range(40)]
+    counts = pd.DataFrame(passed.sum(axis=(1, 2)), data.index, names)
+    genetic = 2 * counts["rs7"] + counts @ rng.normal(0, 0.2, 40)
+    noise = rng.normal(size=16)[family] + 0.5 * rng.normal(size=64)
+    return data.assign(y=data["x"] + genetic + noise), counts
+
+
 def new_rows(name):
+    if name.startswith("mixed"):
+        data, counts = make_families(seed=1)
+        families = ["family0", "family3", "family3", "strangers"]
+        return data[:4].join(counts).assign(family=families)
     if name.startswith("array"):
         return make_wide(4, seed=1)[1]
     return make_frame().iloc[[3, 5, 8, 13]].assign(x=[0.5, -1, np.nan, 2])
@@ -93,6 +115,8 @@ def make_fits():
     # A function from this file would carry the file's path into its pickle.
     functions = {"halve": eval("lambda x: np.asarray(x) / 2", {"np": np})}
     own = rs.PenalizedOLS.from_formula("y ~ x + halve(z)", data, eval_env=functions)
+    kin, counts = make_families()
+    mixed = rs.PenalizedMixedLM.from_formula
     return {
         "ols": ols,
         "function": own.fit(0.1),
@@ -124,12 +148,18 @@ def make_fits():
         "subset": model(rs.BestSubset).fit(size=3),
         "array": rs.PenalizedOLS(y, np.c_[y, X][:, 1:]).fit(**tuned),
         "array_sparse": rs.PenalizedOLS(y, scipy.sparse.csr_array(X)).fit(0.3),
+        "mixed_genotypes": mixed("y ~ x + g", kin, genotypes=counts).fit(**tuned),
+        "mixed_clusters": mixed(
+            "y ~ x + g + s + rs7", kin.join(counts), clusters="family"
+        ).fit(**tuned),
     }
 
 
 def ask(fit, question, new):
     """Return the answer to one question, as JSON's values."""
     code = "str(fit.summary())" if question == "str(summary())" else f"fit.{question}"
+    if isinstance(new, pd.DataFrame) and getattr(fit, "variants", None) is not None:
+        code = re.sub(r"\(new[^)]*", r"\g<0>, genotypes=new.filter(like='rs')", code)
     return _plain(eval(code, {"fit": fit, "new": new}))
 
 
@@ -153,11 +183,11 @@ def _answers(fit, questions, new):
     return answers
 
 
-def write(folder):
+def write(folder, names):
     """Save each fit fresh, after its summary and without data; note its answers."""
-    folder.mkdir()
+    folder.mkdir(exist_ok=bool(names))
     expected = {}
-    for name in make_fits():
+    for name in names or make_fits():
         fit, new = make_fits()[name], new_rows(name)
         for state, questions in [
             ("fresh", ESTIMATES + OF_ROWS),
@@ -169,12 +199,14 @@ def write(folder):
                     continue
                 fit.summary()
             path = folder / f"{name}.{state}.rs"
+            path.touch(exist_ok=False)
             fit.save(path, remove_data=state == "bare")
             expected[path.name] = _answers(rs.load(path), questions, new)
     lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in expected.items())
-    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    with (folder / ".".join(["expected", *names, "json"])).open("x") as listing:
+        listing.write("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    write(Path(sys.argv[1]))
+    write(Path(sys.argv[1]), sys.argv[2:])

@@ -13,7 +13,7 @@ from tests.saving.cases import ask, new_rows
 
 EXPECTED = {
     listing.with_name(name): answers
-    for listing in sorted(Path(__file__).parent.glob("format*/expected.json"))
+    for listing in sorted(Path(__file__).parent.glob("format*/expected*.json"))
     for name, answers in json.loads(listing.read_text()).items()
 }
 SAME_PYTHON = sys.version_info[:2] == (3, 11)  # As the one that saved the files.
