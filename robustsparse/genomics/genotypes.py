@@ -25,7 +25,8 @@ class Genotypes:
     samples : DataFrame
         The .fam file's `fid`, `iid`, `father`, `mother`, `sex` and `phenotype`. The
         index is the individual's ID, or the family's and the individual's where that
-        alone repeats.
+        alone repeats. The `phenotype` is NaN where the file has ``NA`` or -9, or 0
+        throughout or beside controls at 1 and cases at 2.
     variants : DataFrame
         The .bim file's `chromosome`, `id`, `cm`, `position`, `allele_1` and `allele_2`.
         The index has the variants' names in a model: the ID, or where that is ``.`` or

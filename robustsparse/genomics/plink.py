@@ -84,6 +84,7 @@ def read_plink(prefix: Prefix | Iterable[Prefix]) -> Genotypes:
         _check_last_byte(files[-1])
         tables.append(variants)
     variants = pd.concat(tables, ignore_index=True)
+    samples["phenotype"] = _read_phenotype(samples["phenotype"])
     return Genotypes(
         samples=index_samples(samples),
         variants=name_variants(variants),
@@ -124,6 +125,18 @@ def _read_table(bed: Path, path: Path, columns: dict[str, str]) -> pd.DataFrame:
             f"between them: {error}"
         ) from error
     return pd.DataFrame({ours: found[theirs] for ours, theirs in columns.items()})
+
+
+def _read_phenotype(text: pd.Series) -> pd.Series:
+    """Return a .fam file's last column, with NaN for PLINK's codes of a missing one."""
+    text = text.mask(text.str.upper().isin(["NA", "NAN", "NONE", "-9"]))
+    values = pd.to_numeric(text, errors="coerce").astype(float)
+    if values.count() < text.count():  # Categories.
+        return text
+    values = values.mask(values == -9)
+    # Beside controls at 1 and cases at 2, a zero is unknown.
+    is_status = values.dropna().isin([0, 1, 2]).all() and (values == 2).any()
+    return values.mask(values == 0) if is_status or not values.any() else values
 
 
 def _check_size(file: BedFile) -> None:

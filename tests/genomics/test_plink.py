@@ -33,7 +33,7 @@ def test_calls_are_those_that_bed_reader_writes_and_reads(tmp_path, n):
 def test_tables_hold_the_text_files(prefix):
     genotypes = rs.read_plink(str(prefix))
 
-    assert genotypes.samples.loc["s3"].tolist() == ["s3", "s3", "0", "0", 0, "-9"]
+    assert genotypes.samples.loc["s3", :"sex"].tolist() == ["s3", "s3", "0", "0", 0]
     assert genotypes.variants.loc["rs25"].tolist() == ["2", "rs25", 0, 2_250, "C", "G"]
     assert repr(genotypes) == "<Genotypes | 42 samples; 60 variants>"
 
@@ -132,3 +132,26 @@ def test_the_extra_is_named_if_it_is_not_installed(prefix, monkeypatch):
     monkeypatch.setitem(sys.modules, "bed_reader", None)
     with pytest.raises(ImportError, match=r"robustsparse\[genomics\]"):
         rs.read_plink(prefix)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("0.5 -9 NA 0 -9.0", [0.5, np.nan, np.nan, 0, np.nan]),
+        ("1 2 0 -9 2", [1, 2, np.nan, np.nan, 2]),
+        ("1 0 0 -9 1", [1, 0, 0, np.nan, 1]),
+        ("0 0 0 0 0", [np.nan] * 5),
+        ("red NONE blue red NA", ["red", np.nan, "blue", "red", np.nan]),
+    ],
+    ids=["amounts", "status", "zero-one", "none", "categories"],
+)
+def test_the_phenotype_is_read_with_plinks_codes(tmp_path, written, expected):
+    prefix = write_plink(tmp_path / "a", draw_counts(5, 9))
+    lines = (f"f s{i} 0 0 0 {value}\n" for i, value in enumerate(written.split()))
+    prefix.with_suffix(".fam").write_text("".join(lines))
+
+    found = rs.read_plink(prefix).samples["phenotype"]
+
+    pd.testing.assert_series_equal(
+        found, pd.Series(expected, found.index), check_names=False
+    )
