@@ -26,10 +26,16 @@ def write_scores(
     """Write a line for each of the `variants`, whose IDs in the .bim file are `ids`."""
     if len(renamed := variants.index[variants.index != ids.to_numpy()]):
         warn(
-            "The ID is missing or repeated for "
-            f"{count(len(renamed), 'selected variant')}, so the file has "
+            f"The ID is missing or repeated for {count(len(renamed), 'variant')} of "
+            "the score, so the file has "
             f"{listing(renamed)}. plink2 will skip these unless the .bim file has them "
             "as IDs. They are the index of genotypes.variants."
+        )
+    if len(excluded := variants.index[variants["position"] < 0]):
+        warn(
+            f"The position is negative for {count(len(excluded), 'variant')} of the "
+            f"score: {listing(excluded)}. plink2 skips such variants. Give them a "
+            "position of 0 in the .bim file that it scores."
         )
     # Each class has its own weights, and plink2 splits their names at spaces.
     headers = {

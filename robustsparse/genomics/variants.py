@@ -24,6 +24,24 @@ def name_variants(variants: pd.DataFrame) -> pd.DataFrame:
     return variants.set_axis(pd.Index(names.rename("variant")))
 
 
+def set_unplaced_apart(variants: pd.DataFrame) -> pd.DataFrame:
+    """Spread the variants that lack a position along a chromosome of their own.
+
+    At the start of their chromosomes, they would pass for a locus there.
+    """
+    if "position" not in variants:
+        return variants
+    placed = variants["position"].to_numpy() > 0
+    if placed.all() or not placed.any():
+        return variants
+    ends = variants[placed].groupby("chromosome")["position"].agg(["min", "max"])
+    positions = variants["position"].to_numpy(float, copy=True)
+    length = (ends["max"] - ends["min"]).max()
+    positions[~placed] = np.linspace(0, length, np.count_nonzero(~placed))
+    chromosomes = variants["chromosome"].where(placed, "unplaced")
+    return variants.assign(chromosome=chromosomes, position=positions)
+
+
 def find_variants(fitted: pd.DataFrame, new: pd.DataFrame) -> tuple[Ints, Bools, Bools]:
     """Return each fitted variant's position among the new ones, or -1.
 

@@ -15,6 +15,7 @@ from robustsparse.fitting import solve_unpenalized
 from robustsparse.genomics.recipe import Panel, panel_of
 from robustsparse.genomics.relatives import describe_relatives
 from robustsparse.genomics.scores import write_scores
+from robustsparse.genomics.variants import set_unplaced_apart
 from robustsparse.inference.marginal import score_statistics
 from robustsparse.path.problem import Problem
 from robustsparse.records import lazy
@@ -64,7 +65,8 @@ class VariantResults(Results):
 
         The heights are from `marginal_pvalue` in `variants`, and the dashed line is at
         5e-8. The members of `signals` are marked. Of other points that coincide to
-        within a pixel or so, only one is drawn.
+        within a pixel or so, only one is drawn. Variants whose position is zero or
+        negative are drawn apart, after the last chromosome.
 
         Parameters
         ----------
@@ -77,7 +79,7 @@ class VariantResults(Results):
         variants = self._panel("plot_manhattan").variants
         sets = [variants.index.get_indexer(list(m)) for m in self.signals["members"]]
         return plot_manhattan(
-            variants,
+            set_unplaced_apart(variants),
             -self._log_pvalues() / np.log(10),
             [members[members >= 0] for members in sets if members.max() >= 0],
             max_labels=max_labels,
@@ -167,24 +169,18 @@ def table_with_variants(table: Table, design: Design) -> Table:
         return table
     frame = frame.copy()
     for place, (name, heading) in enumerate(HEADINGS.items(), "lead" in frame):
-        values = described[name]
-        if name != "frequency":
-            values = values.astype(object).where(values.notna(), None)
+        # As objects they print one by one, so a rare allele lengthens no other's row.
+        values = described[name].astype(object).where(described[name].notna(), None)
         frame.insert(place, heading, values.set_axis(frame.index))
     return replace(table, frame=frame)
 
 
 def relatedness_notes(model: FittedModel, n_clusters: int) -> list[str]:
-    """Return the sentence on what tests of variants take for granted."""
-    if (panel := panel_of(model.design.recipe)) is None or model.has_kinship:
+    """Return a note if the samples look related and the model does not allow for it."""
+    panel = panel_of(model.design.recipe)
+    if panel is None or model.has_kinship or not panel.n_relatives:
         return []
-    if panel.n_relatives:
-        return [describe_relatives(panel.n_relatives, n_clusters > 0)]
-    who = "samples in different clusters" if n_clusters else "the samples"
-    return [
-        f"The tests assume that {who} are unrelated. Relatives, or ancestry that the "
-        "covariates miss, can give false signals."
-    ]
+    return [describe_relatives(panel.n_relatives, n_clusters > 0)]
 
 
 def matching_facts(design: Design) -> Facts:

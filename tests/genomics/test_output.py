@@ -150,8 +150,43 @@ def test_scores_warn_of_ids_that_plink_cannot_match(cohort, tmp_path):
     genotypes = rs.read_plink(write_plink(tmp_path / "a", cohort.counts, bim=bim))
     fit = rs.PenalizedOLS(cohort.data["y"], genotypes).fit(0.2)
 
-    with pytest.warns(rs.DataWarning, match="1 selected variant.*'1:1250:T:G'"):
+    with pytest.warns(rs.DataWarning, match="1 variant of the score.*'1:1250:T:G'"):
         fit.write_scores(tmp_path / "scores.tsv")
+
+
+def test_variants_without_a_position_make_no_false_peak(cohort, tmp_path, pyplot):
+    bim = make_bim(450)
+    bim.loc[[5, 200, 210], "position"] = 0, -9, -9
+    genotypes = rs.read_plink(write_plink(tmp_path / "a", cohort.counts, bim=bim))
+    fit = rs.PenalizedOLS(cohort.data["y"], genotypes).fit(0.2)
+
+    figure = fit.plot_manhattan()
+
+    (ax,) = figure.axes
+    labels = np.array([text.get_text() for text in ax.get_xticklabels()])
+    leads = points(figure)["Lead of a signal"][:, :1]
+    nearest = labels[abs(leads - ax.get_xticks()).argmin(axis=1)]
+    found = dict(zip(fit.signals.index, nearest, strict=True))
+    assert found == {"rs5": "unplaced", "rs200": "unplaced", "rs400": "3"}
+    with pytest.warns(rs.DataWarning, match="negative for 1 variant.*: 'rs200'\\."):
+        fit.write_scores(tmp_path / "scores.tsv")
+
+
+def test_a_rare_allele_lengthens_no_other_frequency(cohort, tmp_path):
+    counts = cohort.counts.copy()
+    counts[:, 9] = np.arange(203) < 1
+    genotypes = rs.read_plink(write_plink(tmp_path / "a", counts))
+    fit = rs.PenalizedOLS(cohort.data["y"], genotypes, unpenalized="rs9").fit(0.2)
+
+    grid = fit.summary().tables[0].grid()
+
+    printed = {row[0]: row[grid.header.index("freq")] for row in grid.body}
+    assert printed["rs9"] == f"{1 / 406:.6f}"
+    assert printed["rs200"] == f"{np.nanmean(counts[:, 200]) / 2:.4f}"
+
+
+def test_unrelated_samples_get_no_note(fit):
+    assert not fit.summary().notes
 
 
 def test_fits_without_plink_files(cohort, tmp_path, pyplot):
@@ -161,8 +196,6 @@ def test_fits_without_plink_files(cohort, tmp_path, pyplot):
     ).fit()
 
     assert plain.variants is None
-    assert "unrelated" in str(array.summary())
-    assert "unrelated" not in str(plain.summary())
     assert "plot_manhattan" in set(dir(array)) - set(dir(plain))
     with pytest.raises(ValueError, match="plot_manhattan needs a model that was given"):
         plain.plot_manhattan()

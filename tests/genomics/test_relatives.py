@@ -48,9 +48,7 @@ def test_linked_variants_alone_give_no_warning(linkage, p, in_order):
     haplotypes = lfilter([1], [1, -linkage], noise) > rng.uniform(-1.5, 1.5, p)
     haplotypes = haplotypes if in_order else rng.permutation(haplotypes, axis=2)
 
-    assert "assume that the samples are" in str(
-        fit_to(haplotypes.sum(0)).summary().notes
-    )
+    assert "related" not in str(fit_to(haplotypes.sum(0)).summary().notes)
 
 
 def test_clusters_and_a_kinship_account_for_relatives():

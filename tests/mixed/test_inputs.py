@@ -225,7 +225,7 @@ def test_packed_genotypes_give_the_dense_fit(siblings):
 
     assert_allclose(fit.params, expected.params, atol=1e-6)
     assert list(fit.signals.index) == ["rs7"]
-    assert "unrelated" not in str(fit.summary())
+    assert "related" not in str(fit.summary())
 
 
 def test_scores_hold_the_whole_genetic_part(siblings, tmp_path):
