@@ -37,6 +37,19 @@ class Columns(NamedTuple):
     fill: Floats
 
 
+NO_COLUMNS = Columns(
+    dense=np.empty((0, 0)),
+    data=np.empty(0),
+    rows=np.empty(0, np.int64),
+    pointers=np.zeros(1, np.int64),
+    shift=np.empty(0),
+    codes=np.empty((0, 0), np.int8),
+    place=np.empty(0, np.int64),
+    factor=np.empty(0),
+    fill=np.empty(0),
+)
+
+
 @bundle
 class Block(NamedTuple):
     """Candidate columns; `complete` says that the design has no others.

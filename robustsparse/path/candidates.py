@@ -5,11 +5,9 @@ import numpy as np
 from robustsparse.arrays import Bools, Ints
 from robustsparse.matrices import Matrix
 from robustsparse.path.basis import Basis
-from robustsparse.path.blocks import Block, Columns
+from robustsparse.path.blocks import NO_COLUMNS, Block, Columns
 from robustsparse.path.budgets import count_candidates
-from robustsparse.path.store import NO_COLUMNS, ColumnStore
-
-__all__ = ["NO_COLUMNS", "Candidates", "ColumnBatch"]
+from robustsparse.path.store import ColumnStore
 
 
 class ColumnBatch:

@@ -15,9 +15,8 @@ from robustsparse.arrays import Floats
 from robustsparse.losses.base import Loss
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.matrices.tiling import strips
-from robustsparse.path.blocks import Block, Columns
+from robustsparse.path.blocks import NO_COLUMNS, Block, Columns
 from robustsparse.path.budgets import LARGEST_GRAM
-from robustsparse.path.candidates import NO_COLUMNS
 from robustsparse.path.contract import Segment, Setup, Start, Stepper
 from robustsparse.path.descent.stepper import GramStepper, Products
 from robustsparse.path.solutions import NULL_ALPHA

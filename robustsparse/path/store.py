@@ -9,21 +9,10 @@ from robustsparse.matrices import Matrix
 from robustsparse.matrices.tiles import standardize
 from robustsparse.matrices.tiling import strips
 from robustsparse.path.basis import Basis
-from robustsparse.path.blocks import MISSING, Codes, Columns
+from robustsparse.path.blocks import MISSING, NO_COLUMNS, Codes, Columns
 from robustsparse.path.budgets import count_reserved
 from robustsparse.runtime.jit import kernel
 
-NO_COLUMNS = Columns(
-    dense=np.empty((0, 0)),
-    data=np.empty(0),
-    rows=np.empty(0, np.int64),
-    pointers=np.zeros(1, np.int64),
-    shift=np.empty(0),
-    codes=np.empty((0, 0), np.int8),
-    place=np.empty(0, np.int64),
-    factor=np.empty(0),
-    fill=np.empty(0),
-)
 CACHE_LINE = 64  # In bytes.
 ABSENT = np.iinfo(np.int64).min
 

@@ -6,14 +6,14 @@ Column 0 is the intercept, and column j + 1 is the block's column j.
 import numpy as np
 
 from robustsparse.arrays import Floats, Ints
-from robustsparse.path import mixed_columns as mixed
+from robustsparse.path import hybrid_columns as hybrid
 from robustsparse.path.blocks import locate
-from robustsparse.path.mixed_columns import MixedColumns, is_sparse
+from robustsparse.path.hybrid_columns import HybridColumns, is_sparse
 from robustsparse.runtime.jit import kernel, leaf, scalar
 
 
 @scalar
-def count_stored(columns: MixedColumns, j: int) -> int:
+def count_stored(columns: HybridColumns, j: int) -> int:
     """Return the entries in column j's sparse form, or -1 if it has none."""
     if j == 0 or not is_sparse(columns, j - 1):
         return -1
@@ -21,7 +21,7 @@ def count_stored(columns: MixedColumns, j: int) -> int:
 
 
 @scalar
-def entry(columns: MixedColumns, j: int, i: int) -> float:
+def entry(columns: HybridColumns, j: int, i: int) -> float:
     """Return column j's value in row i."""
     if j == 0:
         return 1.0
@@ -33,7 +33,7 @@ def entry(columns: MixedColumns, j: int, i: int) -> float:
 
 @leaf
 def read_column(
-    columns: MixedColumns, j: int, chosen: Ints, places: Ints, out: Floats
+    columns: HybridColumns, j: int, chosen: Ints, places: Ints, out: Floats
 ) -> None:
     """Fill `out` with column j on the chosen rows.
 
@@ -60,25 +60,25 @@ def read_column(
 
 @leaf
 def combine(
-    columns: MixedColumns, coef: Floats, chosen: Ints, factors: Floats, out: Floats
+    columns: HybridColumns, coef: Floats, chosen: Ints, factors: Floats, out: Floats
 ) -> None:
     """Set `out` to the columns times `coef`; `chosen` and `factors` are scratch."""
     count = 0
     for j in range(coef.size - 1):
         chosen[count], factors[count] = j, coef[j + 1]
         count += coef[j + 1] != 0.0
-    mixed.combine(columns, chosen[:count], factors, coef[0], out)
+    hybrid.combine(columns, chosen[:count], factors, coef[0], out)
 
 
 @leaf
-def correlate(columns: MixedColumns, j: int, vector: Floats, total: float) -> float:
+def correlate(columns: HybridColumns, j: int, vector: Floats, total: float) -> float:
     """Return the inner product of column j with a vector that sums to `total`."""
-    return total if j == 0 else mixed.correlate(columns, j - 1, vector, total)
+    return total if j == 0 else hybrid.correlate(columns, j - 1, vector, total)
 
 
 @kernel
 def product(
-    columns: MixedColumns, coef: Floats, vector: Floats, transposed: bool
+    columns: HybridColumns, coef: Floats, vector: Floats, transposed: bool
 ) -> None:
     """Set `vector` to the columns times `coef`, or `coef` to their transpose's."""
     if not transposed:
@@ -94,7 +94,7 @@ def product(
 
 
 @kernel
-def gather(columns: MixedColumns, rows: Ints, chosen: Ints, out: Floats) -> None:
+def gather(columns: HybridColumns, rows: Ints, chosen: Ints, out: Floats) -> None:
     """Fill `out` with the first of the `rows`, in the first of the chosen columns."""
     for place in range(out.shape[1]):
         for at in range(out.shape[0]):
@@ -102,7 +102,7 @@ def gather(columns: MixedColumns, rows: Ints, chosen: Ints, out: Floats) -> None
 
 
 @leaf
-def _sparse_entry(columns: MixedColumns, j: int, i: int) -> float:
+def _sparse_entry(columns: HybridColumns, j: int, i: int) -> float:
     start, stop = columns.pointers[j], columns.pointers[j + 1]
     while start < stop:
         middle = (start + stop) >> 1

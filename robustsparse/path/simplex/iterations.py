@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from robustsparse.arrays import Floats
-from robustsparse.path.mixed_columns import MixedColumns
+from robustsparse.path.hybrid_columns import HybridColumns
 from robustsparse.path.simplex.columns import correlate
 from robustsparse.path.simplex.screening import SimplexState, begin, improve, settle
 from robustsparse.path.simplex.state import (
@@ -49,7 +49,7 @@ class SimplexOutput(NamedTuple):
 @kernel
 def follow(
     state: SimplexState,
-    columns: MixedColumns,
+    columns: HybridColumns,
     groups: Groups,
     alphas: Floats,
     ridge: float,
@@ -114,7 +114,7 @@ def _set_penalty(
 
 @leaf
 def _record(
-    columns: MixedColumns, state: SimplexState, index: int, out: SimplexOutput
+    columns: HybridColumns, state: SimplexState, index: int, out: SimplexOutput
 ) -> None:
     """Fill in a solution, with its loss and a subgradient."""
     rows, terms, gradient = state.rows, state.terms, out.gradients[index]

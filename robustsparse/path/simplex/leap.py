@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from robustsparse.arrays import Floats
-from robustsparse.path.mixed_columns import MixedColumns
+from robustsparse.path.hybrid_columns import HybridColumns
 from robustsparse.path.simplex.columns import product
 from robustsparse.path.simplex.state import FULLEST, ROUNDING, ColumnState, RowState
 from robustsparse.penalties.thresholds import Shape, derivative, value
@@ -26,7 +26,7 @@ RUN, MAX_RUNS, SMALL_GAIN = 15, 30, 3e-5
 
 
 def leap(
-    columns: MixedColumns,
+    columns: HybridColumns,
     rows: RowState,
     terms: ColumnState,
     shape: Shape,
@@ -51,7 +51,7 @@ def leap(
 
 
 def _smoothed_descent(
-    columns: MixedColumns,
+    columns: HybridColumns,
     rows: RowState,
     terms: ColumnState,
     shape: Shape,

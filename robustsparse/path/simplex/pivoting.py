@@ -11,7 +11,7 @@ import math
 
 from robustsparse.arrays import Ints
 from robustsparse.linalg.vectors import dot, dot_rows
-from robustsparse.path.mixed_columns import MixedColumns
+from robustsparse.path.hybrid_columns import HybridColumns
 from robustsparse.path.simplex.basis import (
     COLUMN,
     ROW,
@@ -55,7 +55,7 @@ CROWD, FEW_COLUMNS = 8, 40
 
 @leaf
 def pivot(
-    columns: MixedColumns,
+    columns: HybridColumns,
     rows: RowState,
     terms: ColumnState,
     basis: SimplexBasis,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Bools
-from robustsparse.path.mixed_columns import MixedColumns
+from robustsparse.path.hybrid_columns import HybridColumns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis, combine_rows
 from robustsparse.path.simplex.columns import combine, correlate, entry
 from robustsparse.path.simplex.pivoting import pinned_part, pivot, remove_jitter
@@ -79,7 +79,7 @@ def begin(state: SimplexState) -> None:
 
 @leaf
 def improve(
-    columns: MixedColumns,
+    columns: HybridColumns,
     state: SimplexState,
     shape: Shape,
     reweight: bool,
@@ -139,7 +139,7 @@ def improve(
 
 
 @leaf
-def settle(columns: MixedColumns, state: SimplexState, has_moved: bool) -> int:
+def settle(columns: HybridColumns, state: SimplexState, has_moved: bool) -> int:
     """Recompute the fit on all rows and the gradient outside the working columns.
 
     Returns the number of rows and columns that were found on the wrong side of zero.
@@ -159,7 +159,7 @@ def settle(columns: MixedColumns, state: SimplexState, has_moved: bool) -> int:
 
 
 @leaf
-def _refit(columns: MixedColumns, state: SimplexState) -> None:
+def _refit(columns: HybridColumns, state: SimplexState) -> None:
     """Undo the pinned rows' drift by iterative refinement, and recompute the fit."""
     rows, terms, basis, view = state.rows, state.terms, state.basis, state.space
     active = basis.members[COLUMN, : basis.size[COLUMN]]
@@ -186,7 +186,7 @@ def _refit(columns: MixedColumns, state: SimplexState) -> None:
 
 
 @leaf
-def _mend_sides(columns: MixedColumns, state: SimplexState) -> int:
+def _mend_sides(columns: HybridColumns, state: SimplexState) -> int:
     """Turn the columns and rows that are on the wrong side of zero, and count them."""
     rows, terms, is_working = state.rows, state.terms, state.is_working
     rounding, wrong = ROUNDING, 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Bools, Floats, Ints
-from robustsparse.path.mixed_columns import SPARSE_COST, MixedColumns
+from robustsparse.path.hybrid_columns import SPARSE_COST, HybridColumns
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
 from robustsparse.path.simplex.columns import count_stored, read_column
 from robustsparse.path.simplex.line_search import Kinks
@@ -122,7 +122,7 @@ class Edge(NamedTuple):
 
 @leaf
 def load_pinned(
-    columns: MixedColumns, basis: SimplexBasis, view: View, chosen: Ints
+    columns: HybridColumns, basis: SimplexBasis, view: View, chosen: Ints
 ) -> None:
     """Fill in the chosen columns of `view.pinned`, where they are not loaded yet."""
     pinned = basis.members[ROW, : basis.size[ROW]]
@@ -137,7 +137,7 @@ def load_pinned(
 
 @leaf
 def load_near(
-    columns: MixedColumns, rows: RowState, basis: SimplexBasis, view: View
+    columns: HybridColumns, rows: RowState, basis: SimplexBasis, view: View
 ) -> None:
     """Fill the part of the view that a step along an edge needs."""
     for i in range(view.place_of.size):
@@ -160,7 +160,7 @@ def put_near(rows: RowState, view: View, at: int, i: int, resid: float) -> None:
 
 
 @leaf
-def load_active(columns: MixedColumns, view: View, j: int, slot: int) -> None:
+def load_active(columns: HybridColumns, view: View, j: int, slot: int) -> None:
     """Fill a slot of `view.active` with column j, unless its sparse form is shorter."""
     near = view.near[: view.size[ROW]]
     view.is_scattered[slot] = 0 <= count_stored(columns, j) <= near.size // SPARSE_COST

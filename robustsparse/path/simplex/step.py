@@ -3,7 +3,7 @@
 import math
 
 from robustsparse.linalg.vectors import add_multiple, add_rows, dot
-from robustsparse.path.mixed_columns import MixedColumns
+from robustsparse.path.hybrid_columns import HybridColumns
 from robustsparse.path.simplex.basis import (
     COLUMN,
     ROW,
@@ -37,7 +37,7 @@ from robustsparse.runtime.jit import leaf
 
 @leaf
 def take_step(
-    columns: MixedColumns,
+    columns: HybridColumns,
     rows: RowState,
     terms: ColumnState,
     basis: SimplexBasis,
@@ -145,7 +145,7 @@ def _drop_column(
 
 @leaf
 def _find_change(
-    columns: MixedColumns, basis: SimplexBasis, view: View, width: int
+    columns: HybridColumns, basis: SimplexBasis, view: View, width: int
 ) -> None:
     """Set `view.change` to the near rows' moves along the edge."""
     change, constant, count = view.change, 0.0, 0
@@ -199,7 +199,7 @@ def _search(
 
 @leaf
 def _turn_row(
-    columns: MixedColumns,
+    columns: HybridColumns,
     rows: RowState,
     terms: ColumnState,
     view: View,
@@ -219,7 +219,7 @@ def _turn_row(
 
 @leaf
 def _rebase(
-    columns: MixedColumns,
+    columns: HybridColumns,
     rows: RowState,
     terms: ColumnState,
     basis: SimplexBasis,

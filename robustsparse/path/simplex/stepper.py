@@ -14,7 +14,7 @@ from robustsparse.linalg.medians import medians
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.blocks import Block
 from robustsparse.path.contract import Segment, Setup, Start
-from robustsparse.path.mixed_columns import with_sparse_form
+from robustsparse.path.hybrid_columns import with_sparse_form
 from robustsparse.path.simplex.basis import COLUMN, ROW, SimplexBasis
 from robustsparse.path.simplex.columns import gather, product
 from robustsparse.path.simplex.iterations import SimplexOutput, SimplexProgress, follow

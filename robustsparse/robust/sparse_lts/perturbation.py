@@ -11,7 +11,7 @@ from robustsparse.linalg.cholesky import solve_lower, solve_upper
 from robustsparse.linalg.elementary import exp, log
 from robustsparse.linalg.order import kth_smallest, mark_smallest
 from robustsparse.linalg.vectors import dot
-from robustsparse.path.mixed_columns import combine, is_sparse
+from robustsparse.path.hybrid_columns import combine, is_sparse
 from robustsparse.robust.sparse_lts.subset_fits import SubsetFit
 from robustsparse.runtime.jit import leaf
 

@@ -13,7 +13,7 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.vectors import dot_rows
 from robustsparse.path.descent.screening import Screen
 from robustsparse.path.descent.subproblem import Subproblem
-from robustsparse.path.mixed_columns import MixedColumns, correlate, is_sparse
+from robustsparse.path.hybrid_columns import HybridColumns, correlate, is_sparse
 from robustsparse.robust.subset_gram import GramUpdates, move_rows
 from robustsparse.runtime.jit import bundle, leaf
 
@@ -27,7 +27,7 @@ class SparseRows(NamedTuple):
     pointers: Ints
 
     @classmethod
-    def of(cls, columns: MixedColumns) -> Self:
+    def of(cls, columns: HybridColumns) -> Self:
         """Transpose the sparse form of a dense block."""
         parts = columns.data, columns.rows, columns.pointers
         rows = sparse.csc_array(parts, columns.whole.dense.shape[::-1]).tocsr()
@@ -42,7 +42,7 @@ class SubsetProducts(NamedTuple):
     The rest is scratch: `spare` has a value per row, and the others one per slot.
     """
 
-    columns: MixedColumns
+    columns: HybridColumns
     by_row: SparseRows
     gram: Floats
     updates: GramUpdates

@@ -8,8 +8,7 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.medians import NORMAL_MAD, median_and_sd, medians, spreads
 from robustsparse.matrices import as_matrix
 from robustsparse.path.basis import Basis, make_basis
-from robustsparse.path.blocks import Block
-from robustsparse.path.candidates import NO_COLUMNS
+from robustsparse.path.blocks import NO_COLUMNS, Block
 from robustsparse.path.problem import Problem
 from robustsparse.penalties.regularizer import Groups
 

@@ -8,7 +8,7 @@ from robustsparse.path.descent.coordinate import descend
 from robustsparse.path.descent.newton import forget_factor
 from robustsparse.path.descent.screening import Screen, activate
 from robustsparse.path.descent.subproblem import Subproblem
-from robustsparse.path.mixed_columns import combine, correlate
+from robustsparse.path.hybrid_columns import combine, correlate
 from robustsparse.penalties.regularizer import Regularizer, cost, norm
 from robustsparse.penalties.thresholds import Shape
 from robustsparse.robust.sparse_lts.products import SubsetProducts

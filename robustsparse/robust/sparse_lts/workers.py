@@ -8,8 +8,8 @@ import numpy as np
 from robustsparse.arrays import Bools, Floats
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.workspace import Workspace
-from robustsparse.path.mixed_columns import (
-    MixedColumns,
+from robustsparse.path.hybrid_columns import (
+    HybridColumns,
     cheapest_form,
     with_sparse_form,
 )
@@ -51,7 +51,7 @@ class Worker:
     """Memory for one start at a time; the Gram matrix serves the next if it can."""
 
     def __init__(
-        self, block: Block, columns: MixedColumns, by_row: SparseRows, sample: Sample
+        self, block: Block, columns: HybridColumns, by_row: SparseRows, sample: Sample
     ) -> None:
         self.block, self.sample, self._forms = block, sample, (columns, by_row)
         self.workspace = Workspace()

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import robustsparse as rs
-from robustsparse.path.candidates import NO_COLUMNS
-from robustsparse.path.mixed_columns import cheapest_form, with_sparse_form
+from robustsparse.path.blocks import NO_COLUMNS
+from robustsparse.path.hybrid_columns import cheapest_form, with_sparse_form
 
 
 def two_factors(nobs=500, seed=0):

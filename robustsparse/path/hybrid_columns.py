@@ -7,8 +7,7 @@ from scipy import sparse
 
 from robustsparse.arrays import Floats, Ints
 from robustsparse.linalg.vectors import add_rows
-from robustsparse.path.blocks import Columns, locate
-from robustsparse.path.store import NO_COLUMNS
+from robustsparse.path.blocks import NO_COLUMNS, Columns, locate
 from robustsparse.runtime.jit import bundle, leaf, scalar
 
 # A stored entry costs about as much as this many entries of a dense column.
@@ -16,7 +15,7 @@ SPARSE_COST = 12
 
 
 @bundle
-class MixedColumns(NamedTuple):
+class HybridColumns(NamedTuple):
     """A block's columns, of which some are also a CSC column less `shift[j]`.
 
     None may be held as codes.
@@ -29,14 +28,14 @@ class MixedColumns(NamedTuple):
     shift: Floats
 
 
-def with_sparse_form(columns: Columns, nobs: int) -> MixedColumns:
+def with_sparse_form(columns: Columns, nobs: int) -> HybridColumns:
     """Add the sparse form of nearly constant dense columns; sort sparse ones by row."""
     dense = columns.dense[:, :nobs]
     if not len(dense):
         parts = columns.data, columns.rows, columns.pointers
         block = sparse.csc_array(parts, (nobs, columns.shift.size)).sorted_indices()
         rows = block.indices.astype(np.int64)
-        return MixedColumns(columns, block.data, rows, columns.pointers, columns.shift)
+        return HybridColumns(columns, block.data, rows, columns.pointers, columns.shift)
     place, shift, factor = columns.place, columns.shift, columns.factor
     if not place.size:
         place, shift, factor = np.arange(len(dense)), np.zeros(1), np.ones(len(dense))
@@ -53,10 +52,10 @@ def with_sparse_form(columns: Columns, nobs: int) -> MixedColumns:
             found.append(unusual)
     rows, owners = np.concatenate(found), np.arange(place.size).repeat(counts[1:])
     data = (dense[place[owners], rows] - usual[owners]) * factor[owners]
-    return MixedColumns(columns, data, rows, counts.cumsum(), (shift - usual) * factor)
+    return HybridColumns(columns, data, rows, counts.cumsum(), (shift - usual) * factor)
 
 
-def cheapest_form(columns: MixedColumns) -> Columns:
+def cheapest_form(columns: HybridColumns) -> Columns:
     """Return a path's own dense columns as sparse ones, if passes then cost less."""
     dense, is_dense = columns.whole.dense, np.diff(columns.pointers) == 0
     if (columns.data.size + dense[is_dense].size) * SPARSE_COST >= dense.size:
@@ -70,14 +69,14 @@ def cheapest_form(columns: MixedColumns) -> Columns:
 
 
 @scalar
-def is_sparse(columns: MixedColumns, j: int) -> bool:
+def is_sparse(columns: HybridColumns, j: int) -> bool:
     """Tell whether column j has a sparse form."""
     is_stored = columns.pointers[j + 1] > columns.pointers[j]
     return is_stored | (columns.whole.dense.shape[0] == 0)
 
 
 @leaf
-def correlate(columns: MixedColumns, j: int, vector: Floats, total: float) -> float:
+def correlate(columns: HybridColumns, j: int, vector: Floats, total: float) -> float:
     """Return the inner product of column j with a vector that sums to `total`."""
     if not is_sparse(columns, j):
         place, shift, factor = locate(columns.whole, j)
@@ -93,7 +92,7 @@ def correlate(columns: MixedColumns, j: int, vector: Floats, total: float) -> fl
 
 @leaf
 def combine(
-    columns: MixedColumns, chosen: Ints, factors: Floats, constant: float, out: Floats
+    columns: HybridColumns, chosen: Ints, factors: Floats, constant: float, out: Floats
 ) -> None:
     """Set `out` to `constant` plus the chosen columns times their factors.
 
