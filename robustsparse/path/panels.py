@@ -1,4 +1,4 @@
-"""Passes over the columns of a working set, where an IRLS step spends its time.
+"""Passes over the columns of a working set, where the steppers spend their time.
 
 `chosen` lists columns of the block. A short last panel repeats its last one.
 """
@@ -25,6 +25,16 @@ def total(vector: Floats) -> float:
     for i in range(vector.size):
         result += vector[i]
     return result
+
+
+@leaf
+def mean_curvature(squares: Floats, first: int, width: int) -> tuple[float, float]:
+    """Return the sum over a group's columns, and the mean over those that span it."""
+    summed, rank = 0.0, 0
+    for j in range(first, first + width):
+        summed += squares[j]
+        rank += squares[j] > 0.0
+    return summed, summed / rank if rank else 1.0
 
 
 @leaf

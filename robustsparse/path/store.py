@@ -11,9 +11,9 @@ from robustsparse.matrices.tiling import strips
 from robustsparse.path.basis import Basis
 from robustsparse.path.blocks import MISSING, NO_COLUMNS, Codes, Columns
 from robustsparse.path.budgets import count_reserved
+from robustsparse.runtime.alignment import aligned, in_whole_lines
 from robustsparse.runtime.jit import kernel
 
-CACHE_LINE = 64  # In bytes.
 ABSENT = np.iinfo(np.int64).min
 
 
@@ -103,7 +103,8 @@ class _Shelf:
             # Pages that are never written cost nothing, and a copy costs much.
             nobs, size = self._matrix.shape
             room = max(2 * after, count_reserved(self._matrix, self.rows.itemsize))
-            rows = aligned_rows(min(room, size), nobs, self.rows.dtype)
+            shape = min(room, size), in_whole_lines(nobs, self.rows.dtype)
+            rows = aligned(*shape, dtype=self.rows.dtype, allocate=np.empty)
             rows[:before, :nobs] = self.rows[:before, :nobs]
             self.rows = rows
         rows = self.rows[:, : values.shape[1]]
@@ -111,15 +112,6 @@ class _Shelf:
         self.owners[free] = index[: free.size]
         self.owners = np.concatenate([self.owners, index[free.size :]])
         return np.concatenate([free, np.arange(before, after)])
-
-
-def aligned_rows(count: int, length: int, dtype: np.dtype) -> np.ndarray:
-    """Return rows of at least `length` that begin cache lines, so no load spans two."""
-    per_line = CACHE_LINE // dtype.itemsize
-    length += -length % per_line
-    spare = np.empty(count * length + per_line, dtype)
-    start = -spare.ctypes.data % CACHE_LINE // dtype.itemsize
-    return spare[start : start + count * length].reshape(count, length)
 
 
 @kernel

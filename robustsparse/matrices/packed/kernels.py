@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustsparse.arrays import Bools, Floats, Ints, Words
+from robustsparse.runtime.alignment import CACHE_LINE
 from robustsparse.runtime.jit import inlined, kernel, leaf
 
 Bytes = NDArray[np.uint8]
@@ -17,7 +18,6 @@ Bytes = NDArray[np.uint8]
 FUSED, SLAB = 8, 256
 # The most roundings that a term of `add_products` meets in the vectors' precision.
 ROUNDINGS = SLAB // FUSED + FUSED + 8
-CACHE_LINE = 64  # In bytes.
 
 
 @kernel
@@ -74,7 +74,7 @@ def tally(
 
 @inlined
 def _aligned_zeros(size: int, like: np.ndarray) -> np.ndarray:
-    """Return zeros that start a cache line, so that no load has to span two."""
+    """Do for a kernel what `aligned` does for Python."""
     spare = np.zeros(size + CACHE_LINE, like.dtype)
     start = (CACHE_LINE - int(spare.ctypes.data) % CACHE_LINE) // like.itemsize
     return spare[start : start + size]

@@ -15,7 +15,6 @@ from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.packed import kernels
 from robustsparse.matrices.packed.calls import PackedCalls
 from robustsparse.matrices.packed.kernels import (
-    CACHE_LINE,
     FUSED,
     ROUNDINGS,
     SLAB,
@@ -23,6 +22,7 @@ from robustsparse.matrices.packed.kernels import (
 )
 from robustsparse.matrices.tiling import batches, run, strips
 from robustsparse.records import lazy
+from robustsparse.runtime.alignment import CACHE_LINE
 
 # The variants that share a set of tables, and the most bytes in a table's row. More of
 # either would spread the overheads, but push the tables out of a core's own cache.

@@ -9,7 +9,13 @@ from robustsparse.arrays import Floats
 from robustsparse.linalg.vectors import add_multiple
 from robustsparse.path.blocks import Block, add_columns, correlate_each
 from robustsparse.path.descent.coordinate import descend
-from robustsparse.path.descent.screening import Screen, activate, fill_gram, scan
+from robustsparse.path.descent.screening import (
+    Screen,
+    activate,
+    fill_gram,
+    scan,
+    scan_limit,
+)
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.penalties.regularizer import (
     Regularizer,
@@ -135,7 +141,7 @@ def follow(
             is_due = not goes_on or (is_concave(shape) and state.steps > LEAP)
             if screening and is_stale and is_due:
                 total, moved = refresh_residuals(q, block, screen, rows, tolerance)
-                travel, limit = travel + moved, 8 + q.counts.entered // 4
+                travel, limit = travel + moved, scan_limit(q)
                 found = scan(
                     block, screen, rows.scores, total, travel, level, tolerance, limit,
                     index == 0,

@@ -38,6 +38,12 @@ class Screen(NamedTuple):
 
 
 @leaf
+def scan_limit(q: Subproblem) -> int:
+    """Return how many violators one scan may bring into the working set."""
+    return 8 + q.counts.entered // 4
+
+
+@leaf
 def scan(
     block: Block,
     screen: Screen,

@@ -8,11 +8,11 @@ from robustsparse.losses.derivatives import Derivatives, Response
 from robustsparse.losses.registry import derivatives
 from robustsparse.path.blocks import Block
 from robustsparse.path.descent.newton import forget_factor
-from robustsparse.path.descent.screening import Screen, activate, scan
+from robustsparse.path.descent.screening import Screen, activate, scan, scan_limit
 from robustsparse.path.descent.subproblem import Subproblem
 from robustsparse.path.irls.anderson import COEF, CURVATURE, GRADIENT, History
 from robustsparse.path.irls.surrogate import Surrogate, set_feedback
-from robustsparse.path.panels import combine, measure, total
+from robustsparse.path.panels import combine, mean_curvature, measure, total
 from robustsparse.penalties.regularizer import Regularizer
 from robustsparse.runtime.jit import bundle, leaf
 from robustsparse.runtime.scalars import Scalars
@@ -83,14 +83,11 @@ def differentiate(
         weights = floored
     chosen, gradient = state.screen.column[first:size], point[GRADIENT, 1 + first :]
     measure(block.columns, chosen, state.at.score, weights, gradient, curvature[first:])
-    # A group has the mean curvature of the columns that span it.
     for slot in range(first, size):
-        summed, rank = 0.0, 0
-        for j in range(slot, slot + q.groups.width[slot]):
-            summed += curvature[j]
-            rank += curvature[j] > 0.0
-        for j in range(slot, slot + q.groups.width[slot]):
-            curvature[j] = summed / rank if rank and response.rescales_penalty else 1.0
+        width = q.groups.width[slot]
+        _, mean = mean_curvature(curvature, slot, width)
+        for j in range(slot, slot + width):
+            curvature[j] = mean if response.rescales_penalty else 1.0
 
 
 @leaf
@@ -146,7 +143,7 @@ def widen(
         moved += change * change / (weights[i] + 1e-300)
         scanned[i] = score[i]
     state.progress.travel += tolerance * math.sqrt(moved)
-    travel, limit = state.progress.travel, 8 + q.counts.entered // 4
+    travel, limit = state.progress.travel, scan_limit(q)
     found = scan(
         block, screen, score, total(score), travel, alpha, tolerance, limit, thorough
     )

@@ -4,7 +4,6 @@ The lasso is one linear programme per alpha. SCAD and MCP repeat it, each time w
 the penalty replaced by its tangent at the last solution, until that changes nothing.
 """
 
-import math
 from contextlib import suppress
 
 import numpy as np
@@ -34,6 +33,7 @@ from robustsparse.path.simplex.state import (
     View,
 )
 from robustsparse.penalties.thresholds import in_units, is_concave
+from robustsparse.runtime.alignment import aligned, in_whole_lines
 from robustsparse.runtime.parallel import checkpoint
 
 # Relative to a typical response. It only decides between vertices that tie to within
@@ -51,8 +51,6 @@ MAX_FAILURES = 20
 SPECULATION = 30
 # A view with room for more entries than this is not kept between segments.
 LARGEST_KEPT_VIEW = 2**22
-# The numbers in a line of the cache. Rows that start on one are read a fifth faster.
-LINE = 8
 
 
 class SimplexStepper:
@@ -206,12 +204,12 @@ class SimplexStepper:
 
     def _empty_basis(self, size: int) -> SimplexBasis:
         """Replace the basis by an empty one, with room for more than `size`."""
-        capacity = (size + size // 2 + 64) & -LINE
+        capacity = in_whole_lines(size + size // 2 + 57)
         self.basis = SimplexBasis(
             size=np.zeros(2, np.int64),
             members=np.zeros((2, capacity), np.int64),
             slots=np.arange(capacity),
-            inverse=_aligned(3, capacity, capacity),
+            inverse=aligned(3, capacity, capacity),
             has_ridge=bool(self.terms.l2.any()),
         )
         self.view = None
@@ -261,15 +259,15 @@ class SimplexStepper:
         capacity, n_columns = self.basis.members.shape[1], self.terms.coef.size
         size = self.rows.side.size + capacity + 1
         mapped = self.rows.side.size if self.columns.data.size else 0
-        freed, blocked, spare, ahead = _aligned(4, 2, capacity)
+        freed, blocked, spare, ahead = aligned(4, 2, capacity)
         return View(
             size=np.zeros(2, np.int64),
             near=np.empty(self.nobs, np.int64),
             working=np.empty(n_columns, np.int64),
             place_of=np.zeros(mapped, np.int64),
             slot_of=np.zeros(mapped, np.int64),
-            active=_aligned(min(capacity, n_columns), self.nobs + -self.nobs % LINE),
-            pinned=_aligned(n_columns, capacity),
+            active=aligned(min(capacity, n_columns), in_whole_lines(self.nobs)),
+            pinned=aligned(n_columns, capacity),
             is_loaded=np.zeros(n_columns, bool),
             is_scattered=np.empty(capacity, bool),
             unpinned=np.empty(n_columns),
@@ -279,7 +277,7 @@ class SimplexStepper:
             origin=np.empty(size),
             side=np.empty(size),
             cost=np.empty(size),
-            change=_aligned(size),
+            change=aligned(size),
             gap=np.empty(size),
             speed=np.empty(size),
             freed=freed,
@@ -288,14 +286,6 @@ class SimplexStepper:
             ahead=ahead,
             kinks=Kinks(np.empty(size), np.empty(size), np.empty(size, np.int64)),
         )
-
-
-def _aligned(*shape: int) -> Floats:
-    """Return zeros that start on a line of the cache."""
-    size = math.prod(shape)
-    memory = np.zeros(size + LINE)
-    start = -memory.ctypes.data // memory.itemsize % LINE
-    return memory[start : start + size].reshape(shape)
 
 
 def _new_output(count: int, size: int, nobs: int, is_final: bool) -> SimplexOutput:

@@ -7,7 +7,7 @@ from robustsparse.path.blocks import (
     add_column,
     weighted_sums,
 )
-from robustsparse.path.panels import total
+from robustsparse.path.panels import mean_curvature, total
 from robustsparse.penalties.regularizer import (
     Regularizer,
     cost,
@@ -17,7 +17,7 @@ from robustsparse.penalties.regularizer import (
     within_bounds,
 )
 from robustsparse.penalties.thresholds import Shape, is_concave
-from robustsparse.runtime.jit import kernel, leaf
+from robustsparse.runtime.jit import kernel
 from robustsparse.runtime.scalars import Scalars
 
 
@@ -32,16 +32,6 @@ class SweepState(Scalars):
     centers: int  # Whether a constant is free, and so is fitted after every update.
     worst: float  # The largest violation met.
     constant: float  # How far that constant has moved.
-
-
-@leaf
-def mean_curvature(squares: Floats, first: int, width: int) -> tuple[float, float]:
-    """Return the sum over a group's columns, and the mean over those that span it."""
-    summed, rank = 0.0, 0
-    for j in range(first, first + width):
-        summed += squares[j]
-        rank += squares[j] > 0.0
-    return summed, summed / rank if rank else 1.0
 
 
 @kernel
