@@ -177,14 +177,10 @@ def correlate_each(
     dense = columns.dense
     for first in range(0, chosen.size, PANEL):
         a, b, c, d = panel(first, chosen.size)
-        (p0, m0, f0), (p1, m1, f1) = (
-            locate(columns, chosen[a]),
-            locate(columns, chosen[b]),
-        )
-        (p2, m2, f2), (p3, m3, f3) = (
-            locate(columns, chosen[c]),
-            locate(columns, chosen[d]),
-        )
+        p0, m0, f0 = locate(columns, chosen[a])
+        p1, m1, f1 = locate(columns, chosen[b])
+        p2, m2, f2 = locate(columns, chosen[c])
+        p3, m3, f3 = locate(columns, chosen[d])
         x0, x1, x2, x3 = dense[p0], dense[p1], dense[p2], dense[p3]
         s0 = s1 = s2 = s3 = 0.0
         for i in range(vector.size):

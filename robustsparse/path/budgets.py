@@ -1,8 +1,8 @@
 """How much the path engine takes on at once, and when it uses threads.
 
 Candidates and segments can decide which local minimum a non-convex path follows. So
-they never depend on the number of threads, and only through `CANDIDATE_BYTES` on the
-kind of matrix. Each stepper also has a `WORK_LIMIT`, after which it returns to Python.
+they never depend on the number of threads, and only through the limits on memory on
+the kind of matrix. A kernel's own `WORK_LIMIT` says when it returns to Python.
 """
 
 import math
@@ -90,14 +90,15 @@ def longest_segment(matrix: Matrix, n_paths: int) -> int:
     return max(2, min(wanted, alone, together // n_paths))
 
 
-def batch_size(matrix: Matrix, holds_all: bool, share: bool) -> int:
+def batch_size(matrix: Matrix, is_ridge: bool, share: bool) -> int:
     """Return how many paths may hold their candidates in memory at once."""
     nobs, size = matrix.shape
-    held = 0 if matrix.is_sparse else min(size, 4 * count_candidates(matrix))
-    if share:
-        held = 0
-    if holds_all:  # The columns, and a few square matrices.
+    if is_ridge:  # All the columns, and a few square matrices.
         held = size * (not matrix.is_sparse) + 4 * min(nobs, size)
+    elif share or matrix.is_sparse:
+        held = 0
+    else:
+        held = min(size, 4 * count_candidates(matrix))
     return max(2, BATCH_BYTES // (8 * nobs * max(held, 16)))
 
 

@@ -48,6 +48,9 @@ class PathFollower:
     products, and calls `verify`. The first round fits the unpenalised columns, which
     finds `alpha_max`. A column's entry alpha is that at which its gradient would let
     it in.
+
+    Given the `products` of all columns, it never needs a row. Otherwise it reads its
+    candidates from a `store` that it shares, or without one keeps a copy of its own.
     """
 
     def __init__(
@@ -70,6 +73,7 @@ class PathFollower:
         self.setup = Setup(shape, intercept, int(max_iter), problem.is_ridge, slack)
         self.score_scale = float(problem.loss.score_scale)
         self.needs_rows, self.store = products is None, store
+        self._holds_all = store is not None and needs_no_passes(problem.matrix)
         self.candidates = Candidates(
             basis, store, None if products is None else products.index
         )
@@ -82,7 +86,8 @@ class PathFollower:
         self.coef = np.zeros((*self.loss.predictor_shape, basis.usable.size))
         self.entry_alphas: Floats | None = None
         self.full_gradient: FullGradient | None = None
-        self.advanced = False
+        self.segment = NO_SEGMENT
+        self.advanced = False  # Whether the last segment had a solution accepted.
         self.share_with(1)
 
         self.alpha_max = self.kkt_unit = self.tolerance_unit = np.nan
@@ -96,9 +101,14 @@ class PathFollower:
         return self.pending.size > 0 and self.stop is None
 
     @property
+    def has_begun(self) -> bool:
+        """Whether the first round has found `alpha_max`."""
+        return not math.isnan(self.alpha_max)
+
+    @property
     def tolerance(self) -> float:
         """The violation allowed to a standardised column."""
-        if math.isnan(self.alpha_max):
+        if not self.has_begun:
             return 1e-10 * self.score_scale
         tol, usual = self.tol, RIDGE_DEPTH if self.setup.is_ridge else USUAL_DEPTH
         if self.pending[-1] > 0 and self.next_alphas[-1] < usual * self.alpha_max:
@@ -119,7 +129,6 @@ class PathFollower:
         matrix = self.problem.matrix
         self.n_candidates = count_candidates(matrix, count, bool(self.store))
         self.length = self.longest = longest_segment(matrix, count)
-        self._holds_all = bool(self.store) and needs_no_passes(matrix)
         if self._holds_all:  # A segment then keeps no scores.
             self.length = self.longest = WHOLE_GRID
 
@@ -141,20 +150,18 @@ class PathFollower:
             if self.store and not self.advanced:
                 follower.store = ColumnStore(self.problem.matrix)
             follower.candidates = Candidates(self.basis, follower.store)
-            follower.rest()
+            follower.drop_stepper()
         return follower
 
     def unload(self) -> None:
         """Let go of the candidates; the next request asks for those it needs."""
-        if self.needs_rows:
-            self.candidates.release()
-            self.candidates = Candidates(self.basis, self.store)
-            self.rest()
+        self.candidates.release()
+        self.candidates = Candidates(self.basis, self.store)
+        self.drop_stepper()
 
-    def rest(self) -> None:
+    def drop_stepper(self) -> None:
         """Let go of the stepper's vectors and matrices; the next segment makes more."""
-        if self.needs_rows:
-            self.stepper, self.segment = None, NO_SEGMENT
+        self.stepper, self.segment = None, NO_SEGMENT
 
     def solutions(self, skip: int = 0) -> Solutions:
         """Return the accepted solutions, but for the first `skip`."""
@@ -172,9 +179,8 @@ class PathFollower:
             self.unload()
         held, entries = self.candidates.held, self.entry_alphas
         wanted = np.zeros(held.size, bool)
-        has_begun = self.alpha_max >= 0
         can_hold_all = entries is not None and most >= held.size
-        if self._holds_all or can_hold_all or (self.setup.is_ridge and has_begun):
+        if self._holds_all or can_hold_all or (self.setup.is_ridge and self.has_begun):
             wanted[:] = True
         elif entries is not None:
             entries = entries if self.advanced else np.where(held, 0.0, entries)
@@ -214,7 +220,7 @@ class PathFollower:
         segment, full = self.segment, self.full_gradient
         self.full_gradient = None
         alphas = self.pending[: len(segment.coefs)].copy()
-        if alphas.size == 0 and math.isnan(self.alpha_max):
+        if alphas.size == 0 and not self.has_begun:
             self.stop = segment.stop
             if self.problem.parent is None:  # Tuning can do without a fold.
                 raise ValueError(f"there is no fit: {self.stop}")
@@ -222,14 +228,12 @@ class PathFollower:
         if alphas.size == 0:
             self._follow_up(segment)
             return 0
-        if math.isnan(self.alpha_max):
+        if not self.has_begun:
             self._begin(segment, full)
             return 0
 
-        found, allowed = (
-            self._check(segment, full, alphas),
-            self._allowed(segment, alphas),
-        )
+        found = self._check(segment, full, alphas)
+        allowed = self._allowed(segment, alphas)
         failed = found.missed > allowed
         count = int(failed.argmax()) if failed.any() else alphas.size
         if full and not self.candidates.block.complete:

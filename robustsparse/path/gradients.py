@@ -112,9 +112,8 @@ def _check(
         for j in range(peaks.size):
             peaks[j] = peaks[j] if abs(row[j]) <= peaks[j] else abs(row[j])
     for j in range(peaks.size):
-        suspects[j] = (peaks[j] + error) * factor[j] * units[-1] > alphas[
-            -1
-        ] * l1_weight[j]
+        largest = (peaks[j] + error) * factor[j] * units[-1]
+        suspects[j] = largest > alphas[-1] * l1_weight[j]
     for j in range(peaks.size):
         for k in range(alphas.size if suspects[j] and not held[j] else 0):
             size = (abs(sizes[k, j]) + error) * factor[j] * units[k]

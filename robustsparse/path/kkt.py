@@ -122,20 +122,15 @@ def check_segment(
 ) -> Violations:
     """Check solutions on the block, and by their `full` gradient on all others."""
     basis, index, block = candidates.basis, candidates.index, candidates.block
-    coefs, gradient, scores = (
-        np.ascontiguousarray(segment.coefs),
-        segment.gradient,
-        segment.scores,
-    )
+    coefs = np.ascontiguousarray(segment.coefs)
+    gradient, scores = segment.gradient, segment.scores
     found, chosen = np.zeros((4, alphas.size)), np.arange(index.size)
     if full is not None and scores is not None:
         suspects = full.check(alphas, candidates.held, found)[index]
         needed = np.ascontiguousarray(scores) if gradient is None else NO_ROWS
         fresh, spare = np.empty(coefs.shape), np.empty((PANEL, index.size))
-        chosen = chosen[
-            : _recompute(block, suspects, needed, coefs, chosen, fresh, spare)
-        ]
-        gradient = fresh if gradient is None else gradient
+        count = _recompute(block, suspects, needed, coefs, chosen, fresh, spare)
+        chosen, gradient = chosen[:count], fresh if gradient is None else gradient
     assert gradient is not None
     curvature = NO_ROWS if segment.curvature is None else segment.curvature
     gradient, curvature = map(np.ascontiguousarray, (gradient, curvature))

@@ -65,21 +65,16 @@ def measure(
         score_total, mass = total(score), total(weights)
         for k in range(chosen.size):
             gradient[k] = correlate(columns, chosen[k], score, score_total)
-            curvature[k] = weighted_sums(columns, chosen[k], weights, mass, score, 0.0)[
-                1
-            ]
+            sums = weighted_sums(columns, chosen[k], weights, mass, score, 0.0)
+            curvature[k] = sums[1]
         return
     # Backwards, since the columns that `combine` read last are still in the cache.
     for first in range((chosen.size - 1) // PANEL * PANEL, -1, -PANEL):
         a, b, c, d = panel(first, chosen.size)
-        (p0, m0, f0), (p1, m1, f1) = (
-            locate(columns, chosen[a]),
-            locate(columns, chosen[b]),
-        )
-        (p2, m2, f2), (p3, m3, f3) = (
-            locate(columns, chosen[c]),
-            locate(columns, chosen[d]),
-        )
+        p0, m0, f0 = locate(columns, chosen[a])
+        p1, m1, f1 = locate(columns, chosen[b])
+        p2, m2, f2 = locate(columns, chosen[c])
+        p3, m3, f3 = locate(columns, chosen[d])
         r0, r1, r2, r3 = dense[p0], dense[p1], dense[p2], dense[p3]
         g0 = g1 = g2 = g3 = v0 = v1 = v2 = v3 = 0.0
         for i in range(score.size):
@@ -110,10 +105,8 @@ def cross(columns: Columns, chosen: Ints, vectors: Floats, out: Floats) -> None:
     y0, y1, y2, y3 = vectors[a], vectors[b], vectors[c], vectors[d]
     for k in range(0, chosen.size, 2):
         other = min(k + 1, chosen.size - 1)
-        (p0, m0, f), (p1, m1, g) = (
-            locate(columns, chosen[k]),
-            locate(columns, chosen[other]),
-        )
+        p0, m0, f = locate(columns, chosen[k])
+        p1, m1, g = locate(columns, chosen[other])
         r0, r1 = dense[p0], dense[p1]
         s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = 0.0
         for i in range(y0.size):

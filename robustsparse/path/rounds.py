@@ -35,8 +35,8 @@ class Rounds:
         its own. The sets do not depend on the threads, so neither does a result.
         """
         (nobs, size), count = self.matrix.shape, len(followers)
-        is_brief = size < FEW_COLUMNS // 2
-        if followers[0].needs_rows:
+        is_brief, needs_rows = size < FEW_COLUMNS // 2, followers[0].needs_rows
+        if needs_rows:
             count = count_independent(self.matrix, count, bool(followers[0].store))
             is_brief = nobs * size < THREAD_ENTRIES
         sets = [followers[first::count] for first in range(count)]
@@ -44,8 +44,9 @@ class Rounds:
 
         def run(some: list[PathFollower]) -> None:
             self.run(some, tick)
-            for follower in some if nobs >= MANY_ROWS else ():
-                follower.rest()
+            if needs_rows and nobs >= MANY_ROWS:
+                for follower in some:
+                    follower.drop_stepper()
 
         thread_map(run, sets, n_jobs)
 
@@ -74,7 +75,7 @@ class Rounds:
             return
         vectors = np.concatenate([full.vectors for full in gradients])
         # Later checks make up for rough products, but nothing does for `alpha_max`.
-        has_begun = all(f.alpha_max >= 0 for f in followers if f.full_gradient)
+        has_begun = all(f.has_begun for f in followers if f.full_gradient)
         if has_begun and all(full.may_be_rough for full in gradients):
             products, error = self._multiply_roughly(vectors)
         else:

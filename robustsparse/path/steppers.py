@@ -29,11 +29,14 @@ def make_stepper(loss: Loss, setup: Setup) -> Stepper:
 
 def can_share(problem: Problem) -> bool:
     """Tell whether the problem's stepper can read columns that other paths read too."""
-    descends = isinstance(problem.loss, GaussianLoss | SmoothLoss)
-    # The simplex method reads single entries, and not from codes.
-    pivots = isinstance(problem.loss, QuantileLoss) and problem.matrix.has_cheap_passes
-    keeps_own = problem.matrix.is_sparse or problem.is_ridge
-    return (descends or pivots) and not keeps_own and problem.groups is None
+    matrix = problem.matrix
+    # Groups and ridges rotate their columns, and the store has no sparse form.
+    if problem.groups is not None or problem.is_ridge or matrix.is_sparse:
+        return False
+    if isinstance(problem.loss, QuantileLoss):
+        # The simplex method cannot read the codes that a large matrix is stored in.
+        return matrix.has_cheap_passes
+    return isinstance(problem.loss, GaussianLoss | SmoothLoss)
 
 
 def make_gram_stepper(products: Products, block: Block, setup: Setup) -> Stepper:

@@ -21,10 +21,8 @@ class RowStepper:
     def __init__(self, loss: GaussianLoss, setup: Setup, most: float) -> None:
         """Return early rather than make room for over `most` penalised columns."""
         (self.intercept, target), self.setup = loss.split(setup.intercept), setup
-        (resid, scores), spare = (
-            np.zeros((2, target.size)),
-            np.empty((PANEL, target.size)),
-        )
+        resid, scores = np.zeros((2, target.size))
+        spare = np.empty((PANEL, target.size))
         self.rows = RowVectors(target, np.array(loss.weights), resid, scores, spare)
         self.workspace = Workspace(most=most)
 
