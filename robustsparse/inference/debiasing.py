@@ -73,10 +73,8 @@ class _Table:
         self.unit = problem.loss.score_scale
         if isinstance(loss := problem.loss, QuantileLoss):
             # Its curvature has units, which could take the variances out of range.
-            self.unit, rows = (
-                loss.scale,
-                np.array([loss.response, loss.offset]) / loss.scale,
-            )
+            self.unit = loss.scale
+            rows = np.array([loss.response, loss.offset]) / loss.scale
             loss = replace(loss, response=rows[0], offset=rows[1], sparsity=1.0)
             problem = replace(problem, loss=loss)
             point = Point(

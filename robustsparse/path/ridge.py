@@ -161,10 +161,8 @@ class Components:
         picks = sparse.eye_array(l2_weight.size, format="csr")[self.free]
         dense[:first] = self._combine(picks, nobs)
         self.weighted = dense[first:] * weights
-        zeros, ridge = (
-            np.zeros(len(dense)),
-            np.append(l2_weight[self.free], 1 / variances),
-        )
+        zeros = np.zeros(len(dense))
+        ridge = np.append(l2_weight[self.free], 1 / variances)
         width = np.ones(len(dense), np.int64)
         groups = Groups(width, zeros, ridge, zeros - np.inf, zeros + np.inf)
         self.block = Block(NO_COLUMNS._replace(dense=dense), groups, True)

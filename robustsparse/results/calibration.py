@@ -81,10 +81,8 @@ class ClassifierResults(PenalizedResults):
             As in `summary`.
         ax : Axes, optional
         """
-        design, frame = (
-            self.model.design,
-            self.calibration(n_groups=n_groups, alpha=alpha),
-        )
+        design = self.model.design
+        frame = self.calibration(n_groups=n_groups, alpha=alpha)
         naming, response = design.naming.labelled(labels), design.endog_name
         names = {k: naming.level(response, str(k)) for k in self._outcomes()}
         if frame.index.nlevels > 1:

@@ -24,9 +24,7 @@ from robustsparse.results.evidence import (
 )
 from robustsparse.results.selection import SelectionResults
 from robustsparse.results.stability import Stability, assess_stability
-from robustsparse.results.variants import (
-    with_variants,
-)
+from robustsparse.results.variants import with_variants
 from robustsparse.runtime.parallel import own_threads
 
 

@@ -32,10 +32,8 @@ def evidence_tables(
     header = f"adj. {test}" if evidence.n_searched else test
     shared = shared_signals(evidence)
     sets = set_frame(shared, names, header)
-    starred, see = (
-        frame.reindex(columns=[test])[test].to_numpy() < 0.05,
-        dict[int, str](),
-    )
+    starred = frame.reindex(columns=[test])[test].to_numpy() < 0.05
+    see = dict[int, str]()
     for label, signal in reversed(list(zip(sets.index, shared, strict=True))):
         (rows,) = (
             frame.index.isin(names[signal.members]) & ~starred & ~is_free

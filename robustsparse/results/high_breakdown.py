@@ -21,12 +21,7 @@ from robustsparse.results.outlier_map import (
 from robustsparse.results.wald import MMResults, WaldResults
 from robustsparse.robust.outliers.errors import wald_errors
 from robustsparse.robust.outliers.mm import MMFit, fit_mm
-from robustsparse.robust.outliers.refit import (
-    Refit,
-    fit_rows,
-    leverages,
-    reweight,
-)
+from robustsparse.robust.outliers.refit import Refit, fit_rows, leverages, reweight
 from robustsparse.robust.outliers.scale import raw_scale
 
 

@@ -23,11 +23,7 @@ from robustsparse.report.summary import Facts, Table
 from robustsparse.results.base import check_prediction, has_new_rows
 from robustsparse.results.calibration import ClassifierResults
 from robustsparse.results.diagnostics import Influence, measure_class_influence
-from robustsparse.results.evidence import (
-    WIDE_RIDGE_NOTE,
-    evidence_tables,
-    signal_frame,
-)
+from robustsparse.results.evidence import WIDE_RIDGE_NOTE, evidence_tables, signal_frame
 from robustsparse.results.mnlogit_path import class_index
 from robustsparse.results.penalized_summary import caveats
 from robustsparse.results.prediction import ClassPrediction

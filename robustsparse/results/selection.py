@@ -19,9 +19,7 @@ from robustsparse.results.diagnostics import (
     measure_influence,
 )
 from robustsparse.results.path import PenalizedPath
-from robustsparse.results.variants import (
-    VariantResults,
-)
+from robustsparse.results.variants import VariantResults
 from robustsparse.tuning.choice import Tuning
 
 # Selected columns are copied at once if they have no more entries than this, or than

@@ -153,10 +153,8 @@ class StoppingRule:
     @property
     def _largest_null_gradient(self) -> float:
         """About the largest gradient that the columns would have with no effects."""
-        width, tail = (
-            self.problem.loss.n_contrasts,
-            2 * np.log(self.thresholds.size + 1),
-        )
+        width = self.problem.loss.n_contrasts
+        tail = 2 * np.log(self.thresholds.size + 1)
         return float(self.noise * (np.sqrt(width - 1) + np.sqrt(tail)) / np.sqrt(width))
 
     @lazy

@@ -14,12 +14,7 @@ from robustsparse.matrices.column_stats import (
 from robustsparse.matrices.dense import DenseMatrix
 from robustsparse.matrices.packed import kernels
 from robustsparse.matrices.packed.calls import PackedCalls
-from robustsparse.matrices.packed.kernels import (
-    FUSED,
-    ROUNDINGS,
-    SLAB,
-    Bytes,
-)
+from robustsparse.matrices.packed.kernels import FUSED, ROUNDINGS, SLAB, Bytes
 from robustsparse.matrices.tiling import batches, run, strips
 from robustsparse.records import lazy
 from robustsparse.runtime.alignment import CACHE_LINE

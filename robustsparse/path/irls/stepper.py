@@ -117,10 +117,8 @@ class IRLSStepper:
                 "the fit",
             )
         elif status == FINISHED:
-            self.end, self.end_alpha = (
-                Start(intercepts[-1], coefs[-1]),
-                alphas[done - 1],
-            )
+            self.end = Start(intercepts[-1], coefs[-1])
+            self.end_alpha = alphas[done - 1]
         return Segment(
             intercepts,
             coefs,

@@ -146,10 +146,8 @@ def _limits(ax: Any, ends: np.ndarray) -> tuple[float, float]:
             np.concatenate([line.get_xdata() for line in ax.lines]).astype(float)
         )
         ends = place(ends)
-    dots, widths = (
-        dots[np.abs(dots) < 1e300],
-        np.ptp(ends[np.isfinite(ends).all(1)], axis=1),
-    )
+    dots = dots[np.abs(dots) < 1e300]
+    widths = np.ptp(ends[np.isfinite(ends).all(1)], axis=1)
     reach = 2 * max(np.ptp(dots), np.median(widths) if widths.size else 0.0)
     near = ends[(dots.min() - reach <= ends) & (ends <= dots.max() + reach)]
     low, high = np.sort(np.append(dots, near))[[0, -1]]
