@@ -248,6 +248,10 @@ class PenalizedPath(ShortRepr):
     def _solver(self) -> PathSolver:
         return self.settings.solver([self.problem])
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The solver holds a lock and room for many columns, and is soon made again.
+        return {name: value for name, value in vars(self).items() if name != "_solver"}
+
 
 def describe_penalty(problem: Problem) -> str:
     """Name the penalty, as a summary does."""

@@ -104,6 +104,20 @@ def test_results_pickle_after_use(fit):
     assert pickle.loads(pickle.dumps(fit)).summary().as_text() == summary
 
 
+@pytest.mark.parametrize("model", [rs.PenalizedOLS, rs.PenalizedRLM])
+def test_results_pickle_after_their_path_has_solved_another_alpha(model):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 250))
+    path = model(X[:, 0] + rng.normal(size=40), X).fit_path(n_alphas=5)
+    alpha = 0.9 * path.alphas[1]
+    fit = path.at(alpha)
+
+    copy = pickle.loads(pickle.dumps(fit))
+
+    assert fit.params.any()
+    assert_labelled_equal(copy.path.at(alpha).params, fit.params)
+
+
 def test_remove_data_leaves_no_training_row(fit, tmp_path):
     inspect.getmembers(fit)
     fit.save(tmp_path / "fit", remove_data=True)
