@@ -264,3 +264,17 @@ def test_estimates_and_their_errors_keep_two_digits_at_any_scale():
         printed = np.array(format_block(values, leading=2), dtype=float)
 
         assert (np.abs(printed / values - 1) <= 0.05).all()
+
+
+def test_a_very_wide_table_does_not_stretch_the_rest_of_the_page():
+    wide = pd.DataFrame(1.5, ["x"], [f"class number {k}" for k in range(19)])
+    tables = [Table(frame=wide), Table(frame=wide.iloc[:, :3].rename({"x": "y"}))]
+    facts = [(f"Fact {k}", k) for k in range(4)]
+    summary = Summary(title="Fit", facts=facts, tables=tables, notes=["word " * 60])
+
+    lines = summary.as_text().splitlines()
+
+    header, rule, row, end = (line for line in lines if len(line) > 120)
+    assert header.endswith("class number 18")
+    assert row.count("1.5") == 19
+    assert len(header) == len(rule) == len(row) == len(end)

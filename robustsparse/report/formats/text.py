@@ -4,16 +4,18 @@ import textwrap
 
 from robustsparse.report.cells import Grid, Page, fact_width, pad, width
 
-NARROWEST = 72
+# A wider table overhangs the page, so that the facts and notes stay readable.
+NARROWEST, WIDEST = 72, 120
 GUTTER = 4
 
 
 def render(page: Page) -> str:
-    """Return the page between rules of one width."""
+    """Return the page between rules, which have one width if the tables allow."""
     fact_columns = list(zip(*page.fact_rows, strict=True))
     needed = sum(fact_width(column) + GUTTER for column in fact_columns) - GUTTER
     tables = [_cells(grid) for grid in page.grids]
-    total = max(NARROWEST, needed, *(width("  ".join(rows[0])) for rows in tables))
+    spans = [width("  ".join(rows[0])) for rows in tables]
+    total = max(NARROWEST, needed, *(min(span, WIDEST) for span in spans))
 
     lines = [pad("", (total - width(page.title)) // 2) + page.title, "=" * total]
     if page.facts:
@@ -23,12 +25,13 @@ def render(page: Page) -> str:
         for row in page.fact_rows:
             lines.append((" " * GUTTER).join(map(_fact, row, widths)))
         lines.append("=" * total)
-    for grid, rows in zip(page.grids, tables, strict=True):
-        header, *body = _justify(rows, total)
+    for grid, rows, span in zip(page.grids, tables, spans, strict=True):
+        span = max(span, total)
+        header, *body = _justify(rows, span)
         if grid.footer:
-            body.insert(len(grid.body), "-" * total)
-        lines += [*_wrap(grid.title, total), header, "-" * total, *body]
-        lines += [*_wrap(grid.caption, total), "=" * total]
+            body.insert(len(grid.body), "-" * span)
+        lines += [*_wrap(grid.title, total), header, "-" * span, *body]
+        lines += [*_wrap(grid.caption, total), "=" * span]
     for note in page.notes:
         lines += _wrap(note, total)
     return "\n".join(line.rstrip() for line in lines)
