@@ -430,14 +430,19 @@ def coefficient_frame(
     fit: Any, alpha: float = 0.05, statistic: str = "t"
 ) -> pd.DataFrame:
     """Tabulate any results in statsmodels' style, less the columns that they lack."""
+    columns = inference_columns(fit, alpha, statistic)
+    known = {name: x for name, x in columns.items() if not np.isnan(x).all()}
+    return pd.DataFrame({"coef": fit.params, **known})
+
+
+def inference_columns(fit: Any, alpha: float, statistic: str) -> dict[str, Floats]:
+    """Return the errors, tests and intervals of any results, under their headings."""
     check_level(alpha)
     lower, upper = np.asarray(fit.conf_int(alpha)).T
-    columns = {
+    return {
         "std err": np.asarray(fit.bse),
         statistic: np.asarray(fit.tvalues),
         f"P>|{statistic}|": np.asarray(fit.pvalues),
         f"[{alpha / 2:g}": lower,
         f"{1 - alpha / 2:g}]": upper,
     }
-    known = {name: x for name, x in columns.items() if not np.isnan(x).all()}
-    return pd.DataFrame({"coef": fit.params, **known})

@@ -174,12 +174,15 @@ class DebiasedResults(SelectionResults):
         return with_variants(frame, self.model.design)
 
     def _coefficient_frame(self, alpha: float) -> pd.DataFrame:
-        evidence, shown = self._evidence, self._reported()
-        statistic = "t" if np.isfinite(evidence.df).any() else "z"
-        frame = coefficient_frame(self, alpha, statistic)[shown]
+        shown = self._reported()
+        frame = coefficient_frame(self, alpha, self._statistic_name)[shown]
         if self._is_debiased and self.debiased.notna().any():
             frame.insert(1, "debiased", self.debiased.to_numpy()[shown])
         return frame
+
+    @property
+    def _statistic_name(self) -> str:
+        return "t" if np.isfinite(self._evidence.df).any() else "z"
 
     @property
     def _tested(self) -> Self:
@@ -232,12 +235,11 @@ class DebiasedResults(SelectionResults):
 
     def _method_facts(self) -> Facts:
         """Return the summary's facts on how the tests were made."""
-        evidence, clusters = self._evidence, (self.refit_of or self)._clusters
+        evidence = self._evidence
         if evidence.errors.shape[1] == 1 or np.isnan(evidence.errors[0]).all():
             return []
-        n_clusters = 0 if clusters is None else np.unique(clusters).size
         return [
-            *variance_facts(self.path.settings.cov_type, n_clusters),
+            *variance_facts(self.path.settings.cov_type, self._n_clusters),
             *search_facts(evidence, is_bounded=self.problem.bounds is not None),
         ]
 
@@ -245,6 +247,11 @@ class DebiasedResults(SelectionResults):
     def _clusters(self) -> Ints | None:
         """The sets of rows that the standard errors take as dependent."""
         return self.problem.clusters
+
+    @property
+    def _n_clusters(self) -> int:
+        clusters = (self.refit_of or self)._clusters
+        return 0 if clusters is None else np.unique(clusters).size
 
     @lazy
     def _evidence(self) -> Evidence:
@@ -258,10 +265,8 @@ class DebiasedResults(SelectionResults):
         return (self.refit_of or self)._weigh()
 
     def _weigh(self) -> Evidence:
-        problem, solution = (
-            replace(self.problem, clusters=self._clusters),
-            self.solution,
-        )
+        problem = replace(self.problem, clusters=self._clusters)
+        solution = self.solution
         with own_threads(self.path.settings.n_jobs):
             problem.matrix.require_unchanged()
             level = float(solution.intercepts[0]) * problem.intercept

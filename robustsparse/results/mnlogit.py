@@ -20,7 +20,7 @@ from robustsparse.path.classes.convexity import is_locally_convex
 from robustsparse.records import lazy, record
 from robustsparse.report.plots.residuals import ResidualPlots
 from robustsparse.report.summary import Facts, Table
-from robustsparse.results.base import check_prediction, has_new_rows
+from robustsparse.results.base import check_prediction, has_new_rows, inference_columns
 from robustsparse.results.calibration import ClassifierResults
 from robustsparse.results.diagnostics import Influence, measure_class_influence
 from robustsparse.results.evidence import WIDE_RIDGE_NOTE, evidence_tables, signal_frame
@@ -173,17 +173,8 @@ class PenalizedMNLogitResults(ClassifierResults):
 
         The intervals are at level ``1 - alpha``.
         """
-        name = "t" if np.isfinite(self._evidence.df).any() else "z"
-        lower, upper = self.conf_int(alpha).to_numpy().T
-        columns = {
-            "coef": self.params,
-            "debiased": self.debiased,
-            "std err": self.bse,
-            name: self.tvalues,
-            f"P>|{name}|": self.pvalues,
-            f"[{alpha / 2:g}": lower,
-            f"{1 - alpha / 2:g}]": upper,
-        }
+        columns = {"coef": self.params, "debiased": self.debiased}
+        columns |= inference_columns(self, alpha, self._statistic_name)
         frame = pd.DataFrame(
             {k: np.ravel(v) for k, v in columns.items()}, self._param_labels
         )

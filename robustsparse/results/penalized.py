@@ -167,9 +167,7 @@ class PenalizedResults(DebiasedResults):
         return [table_with_variants(table, self.model.design) for table in tables]
 
     def _notes(self) -> list[str]:
-        clusters = (self.refit_of or self)._clusters
-        n_clusters = 0 if clusters is None else np.unique(clusters).size
-        twins = (self.refit_of or self).twins
+        n_clusters, twins = self._n_clusters, (self.refit_of or self).twins
         notes = evidence_notes(
             self._evidence, self.model.design.names, n_clusters, twins
         )
