@@ -75,6 +75,12 @@ class Variance(NamedTuple):
         The standard errors to report; NaN if an estimate rests on one or two rows.
     df, joint_df : ndarray
         The degrees of freedom for each estimate, and for each of the `sets` of them.
+    sets : list of ndarray
+        The estimates that each `joint_test` takes.
+    cov_type : str
+        Under the default, tests and correlations use both matrices.
+    is_clustered : bool
+        Whether joint tests need the correction for a covariance from few clusters.
     """
 
     classical: Floats

@@ -39,6 +39,7 @@ def work_needed(bounds: Bounds[Any]) -> float:
 
     A search that gave up has its own forecast. Otherwise the bound tends to gain equal
     amounts from each doubling of the work, and one that has stopped gives infinity.
+    So does an exact proof, since it leaves nothing to forecast.
     """
     if bounds.forecast < np.inf and not bounds.within(OPTIMAL_GAP):
         return bounds.forecast / bounds.steps

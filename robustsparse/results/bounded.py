@@ -43,7 +43,8 @@ class BoundedResults(Results):
         The objective that each independent run of the heuristic reached.
     work_needed : float
         A rough guess at the work of a whole proof, as a multiple of that done. It is
-        infinite if there was no sign of an end.
+        infinite if there was no sign of an end. It means nothing once `status` is
+        ``"optimal"``, and may then be infinite too.
     trace : ndarray
         The numbers of `history`.
     """
