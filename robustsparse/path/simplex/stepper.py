@@ -32,6 +32,7 @@ from robustsparse.path.simplex.state import (
     RowState,
     View,
 )
+from robustsparse.path.solutions import NULL_ALPHA
 from robustsparse.penalties.thresholds import in_units, is_concave
 from robustsparse.runtime.alignment import aligned, in_whole_lines
 from robustsparse.runtime.parallel import checkpoint
@@ -94,7 +95,11 @@ class SimplexStepper:
         """Solve each alpha from the one before, to rounding whatever `tolerance` is."""
         self._adopt(block)
         size = self.terms.coef.size
-        is_final = block.complete and size > 1  # The engine then needs no scores.
+        is_null = size == 1 or (
+            alphas[0] == NULL_ALPHA and bool(block.groups.l1_weight.all())
+        )
+        # The engine then needs no scores. A ridge's block may hold only components.
+        is_final = block.complete and not (is_null or self.setup.is_ridge)
         out = _new_output(alphas.size, size, self.rows.side.size, is_final)
         out.coefs[0, 1:] = start.coef / self.unit
         if alphas[0] == self.end_alpha:
@@ -109,7 +114,7 @@ class SimplexStepper:
         count = out.progress.done
         coefs, scores = out.coefs[1 : 1 + count] * self.unit, out.scores[:count]
         self.end_alpha = alphas[count - 1]
-        if size == 1:
+        if is_null:
             self._share_ties(scores)
         return Segment(
             intercepts=coefs[:, 0] + self.center,
