@@ -152,6 +152,7 @@ class PathSolver:
         lead_in = self._between(min(solutions.alphas[index], self.alpha_max), alpha)[1:]
         follower.pending = np.append(lead_in, float(alpha))
         Rounds(self.matrix).run([follower])
+        follower.unload()
         return follower.solutions(lead_in.size)
 
     @lazy

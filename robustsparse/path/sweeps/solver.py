@@ -83,12 +83,10 @@ class Sweeper:
         self.block, size = block, start.coef.size
         self.curvature, self.spare = np.ones(size), np.empty((3, size))
         intercept = start.intercept - self.origin if self.fits_intercept else 0.0
-        point, found, gradients, curvatures = (
-            self._at(intercept, start.coef),
-            [],
-            [],
-            [],
-        )
+        point = self._at(intercept, start.coef)
+        count, (intercepts, losses) = 0, np.empty((2, alphas.size))
+        coefs, gradients, curvatures = np.empty((3, alphas.size, size))
+        scores = np.empty((alphas.size, point.score.size))
         tolerances, stop = self.setup.tolerances(alphas, tolerance), None
         gradient = self._inspect(point, alphas[0])[0]
         self.recent = [
@@ -108,21 +106,19 @@ class Sweeper:
             if isinstance(self.loss, SmoothLoss) and point.loss < self.least_loss:
                 stop = Stop.at(alpha, "saturated", self.loss.saturation)
                 break
-            found.append(point)
-            self.recent = [
-                *self.recent[-1:],
-                (alpha, Start(point.intercept, point.coef)),
-            ]
-            gradients.append(gradient)
-            curvatures.append(self.curvature.copy())
-        nobs = self.loss.weights.size
+            fit = Start(point.intercept, point.coef)
+            self.recent = [*self.recent[-1:], (alpha, fit)]
+            intercepts[count], coefs[count] = fit
+            losses[count], scores[count] = point.loss, point.score
+            gradients[count], curvatures[count] = gradient, self.curvature
+            count += 1
         return Segment(
-            np.array([point.intercept + self.origin for point in found]),
-            np.reshape([point.coef for point in found], (-1, size)),
-            np.array([point.loss - self.floor for point in found]),
-            np.reshape([point.score for point in found], (-1, nobs)),
-            gradient=np.reshape(gradients, (-1, size)),
-            curvature=np.reshape(curvatures, (-1, size)),
+            intercepts[:count] + self.origin,
+            coefs[:count],
+            losses[:count] - self.floor,
+            scores[:count],
+            gradient=gradients[:count],
+            curvature=curvatures[:count],
             stop=stop,
             is_rough=True,
         )
