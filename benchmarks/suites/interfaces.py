@@ -177,7 +177,7 @@ def measure(name, label, data, file):
 
     # This first round also loads the kernels and modules that these data need.
     fit = calls["formula"]()
-    columns = [c for c, value in fit.params.iloc[1:].items() if value and c in data]
+    columns = list(getattr(fit, "selected", split(data)[0].columns))
     rounds = [(use_ours(fit, data, file), use_statsmodels(columns, data, file))]
     for interface, call in calls.items():
         seconds, fit = timed(call, budget=BUDGET)

@@ -139,7 +139,7 @@ def small_fits():
     fits.append(Case("LeastQuantile").fit(y, X[:, 0]))
     for fit in fits:
         fit.summary()
-    return np.concatenate([fit.params for fit in fits])
+    return np.concatenate([np.ravel(fit.params) for fit in fits])
 
 
 def test_every_model_fits_as_plain_python():

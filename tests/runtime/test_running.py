@@ -109,7 +109,8 @@ def fit_every_kind_of_array():
             fit.summary()
         case.fit(y, X[:, 0])
         if case.is_penalized:
-            model = case.model(y, X, gamma=4, l1_ratio=1, penalty_weights=[1, 1, 2, 2])
+            integers = {"gamma": 4, "l1_ratio": 1, "penalty_weights": [1, 1, 2, 2]}
+            model = case.model(y, X, penalty="mcp", **integers)
             model.fit(np.float32(0.125), max_iter=np.int32(9999), tol=np.float32(1e-4))
             model.fit_path([2, 1])
             case.model(*case.data(30, 50)).fit(0.3).summary()
