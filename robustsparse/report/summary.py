@@ -1,9 +1,10 @@
 """A summary: facts, tables and notes, ready for any of five formats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from robustsparse.data.messages import listing
 from robustsparse.data.naming import Naming
 from robustsparse.records import record
 from robustsparse.report.cells import Page, printable
@@ -119,6 +120,12 @@ class ShortRepr:
 
     def _repr_html_(self) -> str:
         return Summary(title=type(self).__name__, facts=self._headline()).as_html()
+
+
+def hidden_notes(names: Iterable[Any]) -> list[str]:
+    """Return the sentence on any terms that the user keeps out of a table."""
+    listed = list(names)
+    return [f"Not shown: {listing(listed, len(listed))}."] if listed else []
 
 
 def _format_facts(facts: Sequence[tuple[str, Any]]) -> list[tuple[str, str]]:

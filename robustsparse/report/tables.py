@@ -1,7 +1,7 @@
 """Tables of numbers, and how their cells print."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import field
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,17 @@ class Table:
         if frame.index.nlevels > 1:
             return frame.rename(index=naming.column, level=0)
         return frame.rename(index=naming.column)
+
+    def without(self, names: Container[str]) -> "Table":
+        """Return the table less the rows of these columns."""
+        (kept,) = np.nonzero([str(name) not in names for name in self.frame.index])
+        place = {old: new for new, old in enumerate(kept.tolist())}
+        return replace(
+            self,
+            frame=self.frame.iloc[kept],
+            pinned=[place[row] for row in self.pinned if row in place],
+            see={place[row]: text for row, text in self.see.items() if row in place},
+        )
 
     def _choose(self, pvalues: Floats) -> tuple[Ints, str]:
         """Return the positions of the rows that print, and a note of any left out."""

@@ -13,11 +13,11 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.checks import check_level
 from robustsparse.data import Design
 from robustsparse.data.messages import listing
-from robustsparse.data.naming import Labels
+from robustsparse.data.naming import Labels, Names
 from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import lazy, record
-from robustsparse.report.summary import Facts, ShortRepr, Summary, Table
+from robustsparse.report.summary import Facts, ShortRepr, Summary, Table, hidden_notes
 from robustsparse.results.effects import Joint, draw_effect, effect_frame
 from robustsparse.results.estimates import draw_estimates
 from robustsparse.results.prediction import Prediction, error_quantiles
@@ -159,7 +159,9 @@ class Results(ShortRepr):
         """Return the summary's numbers, with intervals at level ``1 - alpha``."""
         return coefficient_frame(self, alpha)[self._reported()]
 
-    def summary(self, alpha: float = 0.05, *, labels: Labels = None) -> Summary:
+    def summary(
+        self, alpha: float = 0.05, *, labels: Labels = None, hide: Names = None
+    ) -> Summary:
         """Return the report of this fit, with intervals at level ``1 - alpha``.
 
         Print it, show it in a notebook, or call its ``as_text``, ``as_html``,
@@ -172,8 +174,19 @@ class Results(ShortRepr):
             The text to print for a variable, a term, a column or the response, such as
             ``{"bmi": "Body mass index"}``. A level's key is a pair, such as
             ``("race", 1)``. Names that the fit lacks are ignored.
+        hide : name or list of names, optional
+            Variables, terms or columns to leave out of the tables, such as fixed
+            effects. They stay in the model, and a note names them.
         """
         summary = self._usual_summary if alpha == 0.05 else self._summary_at(alpha)
+        if hidden := self.model.design.naming.hidden(hide, self.params.index):
+            columns = set[str]().union(*hidden.values())
+            tables = [table.without(columns) for table in summary.tables]
+            summary = replace(
+                summary,
+                tables=[table for table in tables if len(table.frame)],
+                notes=[*hidden_notes(hidden), *summary.notes],
+            )
         if labels is None:
             return summary
         return replace(summary, naming=self.model.design.naming.labelled(labels))
@@ -185,6 +198,7 @@ class Results(ShortRepr):
         standardize: bool = False,
         label: str = "",
         labels: Labels = None,
+        hide: Names = None,
         max_rows: int = 30,
         ax: Any = None,
     ) -> Any:
@@ -200,6 +214,8 @@ class Results(ShortRepr):
             The fit's name in the legend, if several share the axes.
         labels : mapping, optional
             As in `summary`.
+        hide : name or list of names, optional
+            As in `summary`.
         max_rows : int
             Of more coefficients than this, draw those with the largest effect of one
             standard deviation.
@@ -212,6 +228,7 @@ class Results(ShortRepr):
             ratios=False,
             standardize=standardize,
             labels=labels,
+            hide=hide,
             max_rows=max_rows,
             ax=ax,
         )

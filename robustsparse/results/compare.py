@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsparse.data.naming import Labels, Naming
-from robustsparse.report.summary import Summary
+from robustsparse.data.naming import Labels, Names, Naming
+from robustsparse.report.summary import Summary, hidden_notes
 from robustsparse.report.tables import SideBySide, Table
 from robustsparse.results.estimates import (
     Estimates,
     draw_estimates,
+    hide_columns,
     is_raw,
     naming_of,
     ratio_name,
@@ -30,6 +31,7 @@ def compare(
     *,
     names: Sequence[str] | None = None,
     labels: Labels = None,
+    hide: Names = None,
     ratios: bool = False,
     alpha: float = 0.05,
 ) -> Summary:
@@ -43,6 +45,8 @@ def compare(
         The columns' headings. By default, whatever differs between the fits.
     labels : mapping, optional
         The text to print for a name, as in `Results.summary`.
+    hide : name or list of names, optional
+        Variables, terms or columns to leave out. At least one fit must have each.
     ratios : bool
         Print odds, rate or hazard ratios over their intervals, in place of
         coefficients over their standard errors.
@@ -67,6 +71,7 @@ def compare(
     if len(names) != len(fits):
         raise ValueError(f"there are {len(names)} names for {len(fits)} fits")
     read = _share_intercept([read_estimates(fit, alpha) for fit in fits])
+    read, hidden = hide_columns(read, hide)
     naming = replace(naming, classes=_class_rows(read))
     frame = _frame(fits, read, naming, ratios).set_axis(names, axis=1)
     sets, marks = _sets(fits, names, frame)
@@ -79,7 +84,7 @@ def compare(
         sets=marks,
         key=_key(frame, kind, alpha),
     )
-    notes = []
+    notes = hidden_notes(hidden)
     if any(map(is_raw, fits)):
         notes.append(
             "A raw fit serves to find the outliers, and has no standard errors. For "
@@ -103,6 +108,7 @@ def plot_coefficients(
     ratios: bool = False,
     standardize: bool = False,
     labels: Labels = None,
+    hide: Names = None,
     max_rows: int = 30,
     ax: Any = None,
 ) -> Any:
@@ -121,6 +127,8 @@ def plot_coefficients(
         Draw the effect of one standard deviation of each column, not of one unit.
     labels : mapping, optional
         The text to print for a name, as in `Results.summary`.
+    hide : name or list of names, optional
+        Variables, terms or columns to leave out. At least one fit must have each.
     max_rows : int
         Of more variables than this, draw those with the largest effect of one
         standard deviation in any fit.
@@ -138,6 +146,7 @@ def plot_coefficients(
         ratios=ratios,
         standardize=standardize,
         labels=labels,
+        hide=hide,
         max_rows=max_rows,
         ax=ax,
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.checks import check_level, require_count
-from robustsparse.data.naming import Labels, Naming
+from robustsparse.data.naming import Labels, Names, Naming
 from robustsparse.report.plots.coefficients import Dots, plot_estimates
 
 INTERCEPTS = ("Intercept", "const")
@@ -88,6 +88,21 @@ def shared_order(fits: Sequence[Estimates]) -> list[str]:
     return list(dict.fromkeys(name for names in terms.values() for name in names))
 
 
+def hide_columns(
+    fits: Sequence[Estimates], hide: Names
+) -> tuple[list[Estimates], list[Any]]:
+    """Return the estimates less what `hide` names in any fit, and those names."""
+    naming = Naming.merged([fit.naming for fit in fits])
+    hidden = naming.hidden(hide, (name for fit in fits for name in fit.names))
+    columns = set[str]().union(*hidden.values())
+    return [
+        fit._replace(
+            frames={k: own[~own.index.isin(columns)] for k, own in fit.frames.items()}
+        )
+        for fit in fits
+    ], list(hidden)
+
+
 def is_raw(fit: Any) -> bool:
     """Tell whether a fit serves only to find outliers, and has no errors."""
     return getattr(fit, "_is_raw", False)
@@ -117,13 +132,14 @@ def draw_estimates(
     ratios: bool,
     standardize: bool,
     labels: Labels,
+    hide: Names,
     max_rows: int,
     ax: Any,
 ) -> Any:
     """Draw the coefficients or the ratios of some fits, less their intercepts."""
     require_count("max_rows", max_rows, 1)
     xlabel = ratio_name([*fits.values()]).capitalize() if ratios else "Coefficient"
-    read = [read_estimates(fit, alpha) for fit in fits.values()]
+    read, _ = hide_columns([read_estimates(fit, alpha) for fit in fits.values()], hide)
     naming = Naming.merged([own.naming for own in read]).labelled(labels)
     order = pd.Index(shared_order(read))
     if ratios:

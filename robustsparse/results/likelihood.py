@@ -9,7 +9,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
 from robustsparse.data.messages import listing
-from robustsparse.data.naming import Labels
+from robustsparse.data.naming import Labels, Names
 from robustsparse.exceptions import warn
 from robustsparse.inference.separation import runaway_columns
 from robustsparse.losses.smooth import SmoothLoss
@@ -44,6 +44,7 @@ class LikelihoodResults(PenalizedResults):
         standardize: bool = False,
         label: str = "",
         labels: Labels = None,
+        hide: Names = None,
         max_rows: int = 30,
         ax: Any = None,
     ) -> Any:
@@ -53,7 +54,7 @@ class LikelihoodResults(PenalizedResults):
 
         Parameters
         ----------
-        alpha, standardize, label, labels, max_rows, ax
+        alpha, standardize, label, labels, hide, max_rows, ax
             As in `plot_coefficients`.
         """
         return draw_estimates(
@@ -62,6 +63,7 @@ class LikelihoodResults(PenalizedResults):
             ratios=True,
             standardize=standardize,
             labels=labels,
+            hide=hide,
             max_rows=max_rows,
             ax=ax,
         )
