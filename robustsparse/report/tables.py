@@ -1,5 +1,6 @@
 """Tables of numbers, and how their cells print."""
 
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import field, replace
 from typing import Any
@@ -40,8 +41,9 @@ class Table:
     title : str
         A heading, if the summary has several tables.
     max_rows : int or None
-        Print only so many rows, those with the least p-values or else the first,
-        and say how many there are. CSV has all.
+        Print only so many rows, and say how many there are. Those with the least
+        p-values are kept, then those of the shortest terms, then the first. CSV has
+        all.
     pinned : sequence of int
         The positions of rows that print in any case.
     see : dict
@@ -58,7 +60,7 @@ class Table:
         """Return the cells as they print."""
         tests = [self.frame[name] for name in P_VALUES if name in self.frame]
         pvalues = tests[0].to_numpy() if tests else np.full(len(self.frame), np.nan)
-        shown, caption = self._choose(pvalues)
+        shown, caption = self._choose(pvalues, self.frame.index, naming)
         frame = _name_cells(self.frame.iloc[shown], naming, NAMES_LISTED)
         names = [printable(name) for name in frame.columns]
         columns = [_format_column(name, column) for name, column in frame.items()]
@@ -94,18 +96,25 @@ class Table:
             see={place[row]: text for row, text in self.see.items() if row in place},
         )
 
-    def _choose(self, pvalues: Floats) -> tuple[Ints, str]:
+    def _choose(
+        self, pvalues: Floats, names: pd.Index, naming: Naming
+    ) -> tuple[Ints, str]:
         """Return the positions of the rows that print, and a note of any left out."""
         ranks = pvalues.astype(float)
         ranks[list(self.pinned)] = -1.0
         room = self.max_rows and max(
             self.max_rows, len(self.pinned) + self.max_rows // 2
         )
-        shown = np.sort(np.argsort(ranks, kind="stable")[:room])
+        terms = [naming.terms.get(name, name) for name in names]
+        counts = Counter(terms)
+        widths = np.array([counts[term] for term in terms])
+        shown = np.sort(np.lexsort((widths, ranks))[:room])
         if len(shown) == len(pvalues):
             return shown, ""
         which = "first" if np.isnan(pvalues).all() else "most significant"
         note = f"These are the {which} {len(shown)} of {len(pvalues):,} rows"
+        if which == "first" and shown.size and shown[-1] >= shown.size:
+            note = f"Long terms are cut, to show {len(shown)} of {len(pvalues):,} rows"
         return shown, f"{note}; in_full() has all."
 
 
@@ -136,8 +145,10 @@ class SideBySide(Table):
         estimates, facts = self.frame[statistics != ""], self.frame[statistics == ""]
         fits = self.frame.shape[1]
         blocks = estimates.to_numpy(dtype=float).reshape(-1, 4, fits)
-        shown, caption = self._choose(np.fmin.reduce(blocks[:, 3], axis=1))
-        blocks, names = blocks[shown], estimates.index.get_level_values(0)[::4][shown]
+        names = estimates.index.get_level_values(0)[::4]
+        pvalues = np.fmin.reduce(blocks[:, 3], axis=1)
+        shown, caption = self._choose(pvalues, names, naming)
+        blocks, names = blocks[shown], names[shown]
         cells = (_ratio_lines if "ratio" in statistics else _coefficient_lines)(blocks)
         for name, lines in zip(names, cells, strict=True):
             if any(marks := [self.sets.get((name, k), "") for k in range(fits)]):

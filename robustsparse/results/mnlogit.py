@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from robustsparse.arrays import Floats
+from robustsparse.arrays import Bools, Floats
 from robustsparse.checks import check_level
 from robustsparse.data.messages import listing
 from robustsparse.exceptions import warn
@@ -223,9 +223,7 @@ class PenalizedMNLogitResults(ClassifierResults):
         check_level(alpha)
         if not (shown := self._reported()).any():
             return []
-        coefs = self.params[shown].set_axis(map(str, self.classes), axis=1)
-        centred = ", which sum to zero" * (self.problem.bounds is None)
-        tables = [Table(frame=coefs, title=f"Coefficients by class{centred}")]
+        tables = [self._class_table(shown)]
         tests, evidence, design = self.joint_tests, self._evidence, self.model.design
         if tests["pvalue"].notna().any():
             tests = tests.set_axis(["F", "df", "df denom", "P>F"], axis=1)
@@ -237,6 +235,20 @@ class PenalizedMNLogitResults(ClassifierResults):
             found += [replace(t, title=t.title.split(";")[0]) for t in sets]
             tables += [table_with_variants(table, design) for table in found]
         return tables
+
+    def _class_table(self, shown: Bools) -> Table:
+        """Tabulate the coefficients, in order of size if some will not print."""
+        coefs = self.params[shown].set_axis(map(str, self.classes), axis=1)
+        centred = ", which sum to zero" * (self.problem.bounds is None)
+        table = Table(frame=coefs, title=f"Coefficients by class{centred}")
+        if table.max_rows is None or len(coefs) <= table.max_rows:
+            return table
+        design = self.model.design
+        sizes = np.linalg.norm(self.slopes, axis=0) * design.matrix.scale
+        sizes[self.problem.penalty_weights == 0] = np.inf
+        order = np.argsort(-design.layout.arrange(np.inf, sizes)[shown], kind="stable")
+        title = f"{table.title}, in order of standardised size"
+        return replace(table, frame=coefs.iloc[order], title=title)
 
     def _notes(self) -> list[str]:
         evidence, design = self._evidence, self.model.design
