@@ -118,9 +118,15 @@ def fragile_notes(names: pd.Index, n_clusters: int) -> list[str]:
     units = "rows or clusters" if n_clusters else "rows"
     if names.empty:
         return []
+    remedy = "Merge rare levels, or check those rows."
+    if n_clusters:
+        remedy = (
+            "That is expected of the clusters' own fixed effects. For other columns, "
+            "merge rare levels or check those rows."
+        )
     return [
         f"There is no test of {listing(names)}: the estimate rests on one or two "
-        f"{units}. Merge rare levels, or check those rows."
+        f"{units}. {remedy}"
     ]
 
 
