@@ -5,8 +5,9 @@ needed. Only shapes and solutions count here, so that no answer depends on the c
 """
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr
 
+from robustsparse.arrays import Floats
 from robustsparse.path.budgets import fits_gram
 from robustsparse.path.grids import N_ALPHAS
 from robustsparse.path.problem import Problem
@@ -19,7 +20,8 @@ TEST_COST = 5e6
 
 def first_batch(problem: Problem) -> int:
     """Return how many alphas to solve before the first test."""
-    count = max(_worth_a_test(problem, min(problem.matrix.shape) / 3), FIRST)
+    typical = np.array(min(problem.matrix.shape) / 3)
+    count = max(int(TEST_COST / _cost(problem, typical)), FIRST)
     return count if count < N_ALPHAS - LONGEST else N_ALPHAS
 
 
@@ -39,19 +41,29 @@ def next_batch(rule: StoppingRule) -> int:
     # Growth speeds up, so the recent rate is trusted for only part of the way.
     rate = max(sizes[-1] - sizes[-1 - SHORTEST], 1) / SHORTEST
     by_rate = min(wanted / rate / 2, FIRST)
-    # Independent noise would let that many in at this level; correlated noise, later.
-    level = -ndtri(min(wanted / rule.thresholds.size, 0.9) / 2) * rule.noise
-    fall = max(np.median(rule.thresholds) / max(level, 1e-300), 1)
-    by_noise = np.log(fall) / spacing
+    forecast = _forecast_sizes(rule, spacing * np.arange(1, longest + 1))
+    by_noise = np.searchsorted(forecast, goal)
     count = int(np.clip(max(by_rate, by_noise), SHORTEST, LONGEST))
-    return min(max(count, _worth_a_test(rule.problem, goal)), longest)
+    costs = _cost(rule.problem, np.maximum(forecast, goal)).cumsum()
+    return min(max(count, int(costs.searchsorted(TEST_COST))), longest)
 
 
-def _worth_a_test(problem: Problem, selected: float) -> int:
-    """Return how many fits of so many columns cost as much as a test."""
+def _forecast_sizes(rule: StoppingRule, falls: Floats) -> Floats:
+    """Return the sizes after some falls in log alpha, if independent noise came in.
+
+    Correlated noise comes in later.
+    """
+    levels = np.median(rule.thresholds) * np.exp(-falls) / max(rule.noise, 1e-300)
+    entering = 2 * ndtr(-levels) * rule.thresholds.size
+    return np.minimum(rule.sizes[-1] + entering, rule.n_columns)
+
+
+def _cost(problem: Problem, selected: Floats) -> Floats:
+    """Return the multiplications in fits of so many columns."""
     nobs, size = problem.matrix.shape
+    selected = np.minimum(selected, nobs)
     if problem.loss.is_quadratic and fits_gram(problem.matrix):
         nobs = size
     steps = problem.loss.effort * selected * (3 * nobs + 10 * selected)
     # Passes are matrix products, and ten times as fast as a solver's steps.
-    return int(TEST_COST / (steps + nobs * size / 10 + 1))
+    return steps + nobs * size / 10 + 1

@@ -137,3 +137,14 @@ def test_max_selected_refuses_an_alpha_that_selects_more(loss):
 
     with pytest.raises(ValueError, match="over max_selected=2"):
         simulate(loss, X, X[:, 0], rng).fit(1e-4, max_selected=2)
+
+
+def test_a_cheap_start_does_not_carry_the_grid_far_into_the_noise():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1200, 500))
+    y = X[:, :5] @ [1.0, -1.0, 0.8, -0.8, 0.6] + rng.standard_t(4, 1200)
+
+    fit = rs.PenalizedOLS(y, X).fit()
+
+    assert {"x1", "x2", "x3", "x4", "x5"} <= set(fit.selected)
+    assert fit.cv["n_selected"].max() < 250
