@@ -3,6 +3,9 @@
 Newton's method solves a convex problem, in which each group has a slope and a ridge of
 its own. Those of a concave penalty depend on the fit, so they are held, and moved
 towards their true values whenever that problem is nearly solved.
+
+On tall data the steps use a stored Hessian. One is formed whenever the work that it
+might have saved exceeds its price.
 """
 
 import math
@@ -19,6 +22,7 @@ from robustsparse.path.classes.state import (
     length_of,
     net_pull,
     scan,
+    trusts_hessian,
     unblocked,
 )
 from robustsparse.penalties.regularizer import (
@@ -31,7 +35,7 @@ from robustsparse.penalties.thresholds import Shape, is_concave
 from robustsparse.runtime.jit import bundle, kernel, leaf
 
 # Why the kernel returned.
-FINISHED, PAUSED, SATURATED, CYCLING = range(4)
+FINISHED, PAUSED, NEEDS_HESSIAN, SATURATED, CYCLING = range(5)
 # Multiplications after which it pauses, so that Python can see Ctrl-C.
 WORK_LIMIT = 1e9
 # An alpha that takes more steps than this has leapt to another branch of solutions.
@@ -210,7 +214,7 @@ def follow(
     alphas: Floats,
     index: int,
     shape: Shape,
-    tolerance: float,
+    tolerances: Floats,
     max_steps: int,
     out: ClassOutput,
 ) -> tuple[int, int]:
@@ -220,7 +224,7 @@ def follow(
     while index < alphas.size:
         if progress.work > WORK_LIMIT:
             return index, PAUSED
-        alpha = alphas[index]
+        alpha, tolerance = alphas[index], tolerances[index]
         penalty = Regularizer(state.groups, alpha, shape)
         is_on_grid = 0.0 < alpha < progress.last_alpha < 2.0 * alpha
         fall = math.log(progress.last_alpha / alpha) if is_on_grid else 0.0
@@ -233,7 +237,7 @@ def follow(
             is_smooth = 0.0 < fall < 1.5 * progress.last_fall
             extrapolate(state, fall / progress.last_fall if is_smooth else 0.0)
             restart(state, penalty)
-            progress.steps = 0
+            progress.steps = progress.slow_steps = 0
 
         worst = worst_violation(state, state.wanted)
         if worst <= tolerance or progress.steps >= max_steps:
@@ -254,6 +258,8 @@ def follow(
             and worst > 1e-5 * alpha > 0
         ):
             return index, CYCLING
+        if progress.wasted_work > progress.hessian_price:
+            return index, NEEDS_HESSIAN
         gap = 0.0
         for j in range(state.slots.size):
             gap = max(gap, abs(gap_of(state, j)))
@@ -261,8 +267,11 @@ def follow(
         if left <= NEARLY_SOLVED * gap:
             relax(state, alpha)
             left = worst_violation(state, state.held)
-        least = min(0.5 * tolerance, 0.5 * left)
-        newton_step(state, system, max(least, FORCING * left))
+        accuracy = max(0.5 * min(tolerance, left), FORCING * left)
+        newton_step(state, system, accuracy)
         describe_groups(state, penalty)
+        if trusts_hessian(state) and worst_violation(state, state.held) > 2 * accuracy:
+            progress.slow_steps += 1
+            progress.wasted_work += 3 * state.rows.linear.size * (state.slots.size + 20)
         progress.steps += 1
     return index, FINISHED

@@ -1,7 +1,7 @@
 """A damped Newton step on the groups that are non-zero, or about to be.
 
 A group's length is smooth away from zero: it is linear along the group's direction,
-and curves across it. Conjugate gradients solve for the step, so no Hessian is formed.
+and curves across it. Conjugate gradients solve for the step, so nothing is factorised.
 A group that the step would take through zero is pinned there, and the rest go on. So
 is a coefficient that it would take past a bound.
 """

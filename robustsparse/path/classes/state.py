@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.linalg.elementary import exp, log
+from robustsparse.linalg.vectors import add_multiple
 from robustsparse.path.blocks import PANEL, Columns, add_columns, correlate_each
 from robustsparse.path.panels import measure, total
 from robustsparse.penalties.regularizer import Groups, is_blocked
@@ -20,6 +21,8 @@ from robustsparse.runtime.scalars import Scalars
 LEAST_CURVATURE = 1e-4
 # The entries of the columns that stay in cache while every class uses them.
 CACHED = 2**12
+# After this many slow steps, an alpha is finished without the stored Hessian.
+MOST_SLOW_STEPS = 3
 
 
 class ClassProgress(Scalars):
@@ -34,6 +37,9 @@ class ClassProgress(Scalars):
     damping: float
     relaxation: float
     work: float  # Multiplications since the kernel was called.
+    slow_steps: int  # Those at this alpha that the stored Hessian served badly.
+    wasted_work: float  # What a new Hessian might have saved.
+    hessian_price: float  # The work of forming one; infinite if it is too large.
 
 
 @bundle
@@ -61,6 +67,7 @@ class ClassState(NamedTuple):
     previous: Floats  # The solution before the last.
     gradient: Floats
     diagonal: Floats  # Of the Hessian.
+    hessian: Floats  # That of an earlier point, one class after another; or empty.
     is_watched: Bools  # Whether each evaluation finds a column's gradient.
     # The next have a value at each group's first column.
     length: Floats
@@ -70,6 +77,7 @@ class ClassState(NamedTuple):
     last_gap: Floats
     slots: Ints  # Scratch.
     packed: Floats  # Scratch, by class and slot.
+    image: Floats  # Scratch, by column of `hessian`.
     links: Floats  # Scratch, by pair of classes and slot.
     graph: Floats  # Scratch, by class and class.
     progress: ClassProgress
@@ -230,13 +238,41 @@ def scan(state: ClassState) -> None:
             state.gradient[k, state.slots[slot]] = state.packed[k, slot]
 
 
+@scalar
+def trusts_hessian(state: ClassState) -> bool:
+    """Tell whether a stored Hessian stands for the true one."""
+    return (state.hessian.size > 0) & (state.progress.slow_steps < MOST_SLOW_STEPS)
+
+
+@leaf
+def multiply_stored(
+    state: ClassState, slots: Ints, values: Floats, out: Floats
+) -> None:
+    """Do `multiply_hessian` with the stored matrix, which reads no rows."""
+    image, size = state.image, state.slots.size
+    for j in range(image.size):
+        image[j] = 0.0
+    for k in range(values.shape[0]):
+        for slot in range(slots.size):
+            row = state.hessian[k * size + slots[slot]]
+            add_multiple(values[k, slot], row, image, image.size)
+    for k in range(values.shape[0]):
+        for slot in range(slots.size):
+            out[k, slot] = image[k * size + slots[slot]]
+    state.progress.work += image.size * values.shape[0] * slots.size
+
+
 @leaf
 def multiply_hessian(
     state: ClassState, slots: Ints, values: Floats, out: Floats
 ) -> None:
     """Fill `out` with the loss's Hessian in the slots, times their `values`."""
+    if trusts_hessian(state):
+        multiply_stored(state, slots, values, out)
+        return
     predict(state, slots, values)
     rows = state.rows
+    state.progress.wasted_work += 2.0 * rows.linear.size * (slots.size + 10)
     center, weights = rows.scratch[0], rows.weights
     for i in range(center.size):
         center[i] = 0.0

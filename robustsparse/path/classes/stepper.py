@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.linalg import helmert
 
 from robustsparse.arrays import Floats
 from robustsparse.losses.multinomial import Multinomial
@@ -10,6 +11,7 @@ from robustsparse.losses.smooth import SATURATED_SHARE, as_floats
 from robustsparse.path.blocks import Block
 from robustsparse.path.classes.iterations import (
     FINISHED,
+    NEEDS_HESSIAN,
     PAUSED,
     SATURATED,
     ClassOutput,
@@ -28,6 +30,11 @@ MOST_STEPS = 1000
 # A convex penalty keeps the fit finite, so it may go on until this share of the null
 # deviance is left.
 CONVEX_SHARE = 0.001
+# A Hessian may be formed for so many coefficients, if each has so many rows.
+LARGEST_HESSIAN, ROWS_PER_COEFFICIENT = 1000, 4
+NO_HESSIAN = np.empty((0, 0))
+# The Python that forms one costs about as much as this many multiplications.
+CALL_COST = 3e6
 
 
 def with_intercept(groups: Groups) -> Groups:
@@ -43,7 +50,7 @@ class ClassStepper:
     """
 
     def __init__(self, loss: Multinomial, setup: Setup) -> None:
-        self.setup, nobs = setup, loss.weights.size
+        self.loss, self.setup, nobs = loss, setup, loss.weights.size
         linear, mean, score, working = np.empty((4, loss.n_classes, nobs))
         self.rows = ClassRows(
             as_floats(loss.response),
@@ -61,6 +68,7 @@ class ClassStepper:
         self.null_loss = loss.null_value()
         # The last segment's alphas and coefficients, the intercepts last.
         self.alphas, self.coefs = np.empty(0), np.empty(0)
+        self.hessian, self.wasted_work = NO_HESSIAN, 0.0
 
     def advance(
         self, block: Block, start: Start, alphas: Floats, tolerance: float
@@ -83,11 +91,16 @@ class ClassStepper:
             scores=np.empty((count, n_classes, nobs)),
         )
         done, status, limit = 0, PAUSED, min(self.setup.max_iter, MOST_STEPS)
-        while status == PAUSED:
+        tolerances = self.setup.tolerances(alphas, tolerance)
+        while status in (PAUSED, NEEDS_HESSIAN):
             checkpoint()
             done, status = follow(
-                state, system, alphas, done, self.setup.shape, tolerance, limit, out
+                state, system, alphas, done, self.setup.shape, tolerances, limit, out
             )
+            if status == NEEDS_HESSIAN:
+                state = state._replace(hessian=self._form_hessian(state))
+                state.progress.wasted_work = state.progress.slow_steps = 0
+        self.hessian, self.wasted_work = state.hessian, state.progress.wasted_work
         coefs, gradient, curvature, losses, scores = (part[:done] for part in out)
         self.alphas, self.coefs = alphas[:done], coefs
         return Segment(
@@ -98,7 +111,25 @@ class ClassStepper:
             gradient,
             curvature,
             None if status == FINISHED else self._stop(status, alphas[done]),
+            is_rough=True,
         )
+
+    def _form_hessian(self, state: ClassState) -> Floats:
+        """Return the loss's Hessian at the state's coefficients."""
+        ones = np.full(self.rows.weights.size, float(self.setup.intercept))
+        columns = np.vstack([state.columns.dense, ones])
+        hessian = self.loss.hessian(state.coef @ columns, columns)
+        to_contrasts = np.kron(helmert(self.loss.n_classes), np.eye(len(columns)))
+        return to_contrasts.T @ hessian @ to_contrasts
+
+    def _hessian_price(self, block: Block) -> float:
+        """Return the work of `_form_hessian`, or infinity if it would not pay."""
+        nobs = self.rows.weights.size
+        size = self.loss.n_classes * (block.groups.width.size + 1)
+        largest = min(LARGEST_HESSIAN, nobs / ROWS_PER_COEFFICIENT)
+        if size > largest or not block.columns.dense.size:
+            return np.inf
+        return CALL_COST + size * (size / 4 + 40) * (nobs + 4 * size)
 
     def _stop(self, status: int, alpha: float) -> Stop:
         if status == SATURATED:
@@ -120,7 +151,11 @@ class ClassStepper:
         coef[:, :-1] = start.coef
         coef[:, -1] = self.origin if is_null and not coef.any() else start.intercept
         progress = ClassProgress.new(
-            is_ridge=self.setup.is_ridge, steps=-1, damping=LEAST_DAMPING
+            is_ridge=self.setup.is_ridge,
+            steps=-1,
+            damping=LEAST_DAMPING,
+            wasted_work=self.wasted_work,
+            hessian_price=self._hessian_price(block),
         )
         if last := np.count_nonzero(self.alphas > alpha):
             progress.last_alpha = self.alphas[last - 1]
@@ -137,6 +172,7 @@ class ClassStepper:
             previous=previous,
             gradient=gradient,
             diagonal=diagonal,
+            hessian=self.hessian if len(self.hessian) == coef.size else NO_HESSIAN,
             is_watched=coef.any(axis=0),
             length=np.zeros(size),
             curvature=np.ones(size),
@@ -145,6 +181,7 @@ class ClassStepper:
             last_gap=np.zeros(size),
             slots=np.zeros(size, np.int64),
             packed=packed,
+            image=np.zeros(coef.size),
             links=np.zeros((math.comb(len(coef), 2), size)),
             graph=np.zeros((len(coef), len(coef))),
             progress=progress,

@@ -107,6 +107,28 @@ def test_every_fit_of_a_path_is_stationary(penalty, shape, l1_ratio):
         assert_array_equal(np.count_nonzero(params[:, 1:], axis=1), size)
 
 
+@pytest.mark.parametrize("penalty", ["lasso", "mcp"])
+@pytest.mark.parametrize("n_candidates", [400, 4], ids=["all", "growing"])
+def test_a_stored_hessian_leads_to_stationary_fits(penalty, n_candidates, monkeypatch):
+    form, sizes = ClassStepper._form_hessian, []
+
+    def noted(stepper, state):
+        sizes.append(state.coef.size)
+        return form(stepper, state)
+
+    monkeypatch.setattr(ClassStepper, "_form_hessian", noted)
+    monkeypatch.setattr(budgets, "CANDIDATES", n_candidates)
+    y, X = draw(3000, 16, n_classes=4)
+    X[:, 8:] = X[:, :8] + 0.1 * X[:, 8:]
+
+    path = Model(y, X, penalty=penalty).fit_path(n_alphas=40)
+
+    assert sizes
+    assert path.converged.all()
+    for alpha, params in zip(path.alphas, by_class(path), strict=True):
+        assert violation(y, X, params, alpha, penalty, 1) < 1.1e-5 * path.alpha_max
+
+
 def test_a_column_that_the_candidates_miss_is_found(monkeypatch):
     y, X = draw(80, 1500)
     whole = Model(y, X, penalty="lasso").fit_path(n_alphas=20, tol=1e-8)
