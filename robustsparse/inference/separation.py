@@ -62,6 +62,7 @@ def runaway_columns(
     independent = squares > 1e-10 * squares[-1]
     basis = (axes[:, independent] / np.sqrt(squares[independent])).T
     moves = basis @ columns
+    del columns  # On tall data, a fit's memory peaks here.
     curvatures, turn = np.linalg.eigh(loss.hessian_product(linear, moves) @ moves.T)
     moves, directions = turn.T @ moves, turn.T @ basis
 

@@ -93,9 +93,11 @@ class LikelihoodResults(PenalizedResults):
             return self.selected[:0]
         index = self.support[free, None]
         linear, intercept = self.linear - loss.offset, self.problem.intercept
-        columns = self.selected_columns[free] - intercept * matrix.center[index]
-        columns /= matrix.scale[index]
-        return self.selected[free[runaway_columns(loss, columns, linear, intercept)]]
+        origin, scale = intercept * matrix.center[index], matrix.scale[index]
+        is_runaway = runaway_columns(
+            loss, (self.selected_columns[free] - origin) / scale, linear, intercept
+        )
+        return self.selected[free[is_runaway]]
 
     @property
     def _ratio_name(self) -> str:
