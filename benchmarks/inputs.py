@@ -23,7 +23,7 @@ def public(package, item, response, *, drop=(), status=None):
         y = y == y.max()
     frame = frame.select_dtypes("number").rename(columns={status: "status"})
     frame = frame.loc[:, frame.nunique() > 1]
-    return frame.assign(y=y).astype(float).copy()
+    return frame.copy().assign(y=y).astype(float)
 
 
 def arrays(frame):

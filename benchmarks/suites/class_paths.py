@@ -6,13 +6,10 @@ alpha_max. adelie needs an older NumPy, so ADELIE_PYTHON names its interpreter.
 """
 
 import os
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
@@ -20,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import robustsparse as rs
 from benchmarks.classes import nci60, olives, simulate, tissues
-from benchmarks.harness import geometric_mean, print_table, run_r
+from benchmarks.harness import print_table, run_peer, run_r, sum_up
 
 TOL, RUNS, BUDGET = 1e-4, 5, 1.5
 CASES = {
@@ -41,8 +38,8 @@ while (length(times) < {RUNS} && sum(times) < {BUDGET})
 give(seconds = min(times), intercepts = fit$a0, coefs = do.call(rbind, fit$beta))
 """
 ADELIE = f"""
-import time, adelie, numpy as np
-y, X, alphas = np.load("in.npz").values()
+import adelie
+y, X, alphas = arrays["y"], arrays["X"], arrays["alphas"]
 X, indicators, times = np.asfortranarray(X), np.eye(y.max() + 1)[y], []
 while len(times) < {RUNS} and sum(times) < {BUDGET}:
     start = time.process_time()
@@ -51,7 +48,7 @@ while len(times) < {RUNS} and sum(times) < {BUDGET}:
         progress_bar=False)
     times.append(time.process_time() - start)
 coefs = fit.betas.toarray().reshape(-1, X.shape[1], y.max() + 1).swapaxes(1, 2)
-np.savez("out.npz", min(times), fit.intercepts, coefs)
+answer = min(times), fit.intercepts.tolist(), coefs.tolist()
 """
 
 
@@ -63,13 +60,8 @@ def glmnet(y, X, alphas):
 
 def adelie(y, X, alphas):
     python = os.environ.get("ADELIE_PYTHON", sys.executable)
-    threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder) / "in.npz", y, X, alphas)
-        command = [python, "-c", ADELIE]
-        subprocess.run(command, cwd=folder, env=os.environ | threads, check=True)
-        with np.load(Path(folder) / "out.npz") as out:
-            return list(out.values())
+    seconds, *solution = run_peer(python, ADELIE, {"y": y, "X": X, "alphas": alphas})
+    return seconds, *map(np.array, solution)
 
 
 def ours(y, X, alphas, tol):
@@ -117,11 +109,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")  # The table shows who stopped or fell short.
     with threadpool_limits(1):
         rows = [compare(name, *make()) for name, make in CASES.items()]
-    ratios = [row["speed-up"] for row in rows if np.isfinite(row["speed-up"])]
+    finished = [row for row in rows if np.isfinite(row["speed-up"])]
     print_table(
-        "CPU seconds for a path (KKT residual), measured side by side on a busy "
-        f"machine, so only their ratios count. Our tol is {TOL:g}, or the faster "
-        "peer's residual if that is less. The speed-up over that peer has a geometric "
-        f"mean of {geometric_mean(ratios):.1f}.",
+        f"CPU seconds for a path (KKT residual). Our tol is {TOL:g}, or the faster "
+        f"peer's residual if that is less. {sum_up(finished)}",
         rows,
     )

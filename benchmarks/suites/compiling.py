@@ -22,6 +22,7 @@ for n in {sizes}:
 MODELS = [
     "PenalizedOLS",
     "PenalizedGLM",
+    "PenalizedMNLogit",
     "PenalizedPHReg",
     "PenalizedRLM",
     "PenalizedQuantReg",
@@ -30,7 +31,11 @@ MODELS = [
     "LeastTrimmedSquares",
     "BestSubset",
 ]
-RESPONSES = {"PenalizedGLM": "case", "PenalizedPHReg": "time"}
+RESPONSES = {
+    "PenalizedGLM": "case",
+    "PenalizedMNLogit": "case",
+    "PenalizedPHReg": "time",
+}
 # The first size takes the subset search, and the second the box search.
 SIZES = {"LeastQuantile": [31, 501]}
 

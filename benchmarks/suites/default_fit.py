@@ -92,6 +92,7 @@ def total(label, rows):
         summary[f"speed-up, {penalty}"] = (
             f"{geometric_mean(ratios):.1f} ({min(ratios):.1f})"
         )
+        summary[f"median, {penalty}"] = float(np.median(ratios))
         summary[f"test error, {penalty}"] = (
             f"{geometric_mean(errors):.3f} ({max(errors):.3f})"
         )
@@ -113,8 +114,8 @@ def main(words):
     }
     tables["all"] = [row for rows in tables.values() for row in rows]
     print_table(
-        "Geometric means, with the worst case in brackets. Test errors are ours over "
-        "that of `cv.glmnet` at `lambda.min`",
+        "Geometric means, with the worst case in brackets, and median speed-ups. Test "
+        "errors are ours over that of `cv.glmnet` at `lambda.min`",
         [total(label, rows) for label, rows in tables.items() if rows],
     )
     print_table("Milliseconds for each tuned fit, on the same folds", tables["all"])
