@@ -27,7 +27,8 @@ TILE = 2**18
 # CR2 has 0.5 here, and is too small when many columns vary between few clusters. CR3
 # has 1, and is then far too large.
 CLUSTER_POWER = 0.75
-# A row with this much leverage is fitted exactly, and its variance is unknown.
+# A row with this much leverage is fitted exactly, and its variance is unknown. So is
+# a combination of one cluster's rows, such as their mean beside the cluster's dummy.
 EXACT = 1 - 1e-8
 UNKNOWN = 1e8
 # Clusters whose rows have less leverage than this in all need no eigenvalues.
@@ -36,8 +37,6 @@ SLIGHT = 1e-2
 HEAVY = 0.1
 # An estimate rests on two rows if its variance is this many times greater without them.
 FRAGILE = 1e4
-# It rests on single clusters if their own effects hold this share of its variance.
-ONE_CLUSTER = 0.01
 
 
 class Contrasts(NamedTuple):
@@ -69,8 +68,8 @@ class Variance(NamedTuple):
     classical, sandwich : ndarray
         Two covariance matrices, of which the first assumes one variance for all rows.
     unknown : ndarray
-        A vast variance for the rows that are fitted exactly, which keeps them out of
-        joint tests.
+        A vast variance for what is fitted exactly in a row or a cluster, which keeps it
+        out of joint tests.
     errors : ndarray
         The standard errors to report; NaN if an estimate rests on one or two rows.
     df, joint_df : ndarray
@@ -127,6 +126,8 @@ class Variance(NamedTuple):
         block = np.ix_(rows, rows)
         whitener = _whitener(self.classical[block])
         white = whitener @ estimates[rows]
+        if np.linalg.eigvalsh(whitener @ self.unknown[block] @ whitener.T)[0] > 1:
+            return _f_test(term, np.nan, size, np.nan)  # Nothing is left to test.
         sandwich = self.sandwich[block] + self.unknown[block]
         ratios, axes = np.linalg.eigh(whitener @ sandwich @ whitener.T)
         wald = np.sum((white @ axes) ** 2 / np.maximum(ratios, 1e-12))
@@ -219,13 +220,13 @@ def variance(
     sandwich, inflation = meat.total + dispersion * meat.exact, meat.inflation()
     inflation[contrasts.n_adjusted :] = 1.0
     variances = sandwich.diagonal()
+    alone = meat.exact.diagonal() > unscaled.diagonal() / UNKNOWN
+    alone[contrasts.n_adjusted :] = False
     if cov_type == "robust":
         floor = classical.diagonal() * np.maximum(inflation / 2, 1)
         floor = np.maximum(floor, quadratic.least_dispersion * meat.modelled)
         variances = np.where(inflation < FRAGILE, np.maximum(variances, floor), np.nan)
     else:
-        alone = meat.exact.diagonal() > unscaled.diagonal() / UNKNOWN
-        alone[contrasts.n_adjusted :] = False
         rounding = (
             quadratic.least_dispersion
             * unscaled.diagonal()
@@ -252,9 +253,9 @@ def variance(
         df[:] = joint_df[:] = min(np.unique(problem.clusters).size - 1, df[0])
         if cov_type == "robust":
             df, joint_df = map(np.minimum, (df, joint_df), meat.cluster_df())
-        meat.within_one[contrasts.n_adjusted :] = 0.0
-        is_known = (df >= 1) & ((meat.within_one < ONE_CLUSTER) | (cov_type == "HC3"))
-        variances = np.where(is_known, variances, np.nan)
+        # No residual tells how much a cluster's own effect varies, so however small
+        # its part in an estimate looks, it could be the largest.
+        variances = np.where((df >= 1) & ~alone, variances, np.nan)
     unknown = UNKNOWN * dispersion * meat.exact
     errors, rest = np.sqrt(variances), (sets, cov_type, problem.clusters is not None)
     return Variance(classical, sandwich, unknown, errors, df, joint_df, *rest)
@@ -281,8 +282,6 @@ class _Meat:
         self._norms = np.maximum(unscaled.diagonal(), np.finfo(float).tiny)
         self._heavy: list[tuple[Floats, ...]] = []
         self._sets = [(s, _whitener(unscaled[s[:, None], s])) for s in sets]
-        # The share of each estimate that lies along clusters' own fitted effects.
-        self.within_one = np.zeros(len(unscaled))
         self._spread, self._joint_spread = np.zeros(len(unscaled)), np.zeros(len(sets))
 
         score, curvature = pool.derivatives(point)
@@ -294,7 +293,7 @@ class _Meat:
         power = power if cov_type == "robust" else float(loss.has_intercept)
         self.modelled = np.zeros(len(unscaled))
         ratios = loss.variance_ratios(point.linear, max(fit.df, 1))
-        coupled = None
+        coupled = uncoupled = None
         if not loss.has_intercept:  # Each row is compared with its risk sets.
             columns = pool.rows(fit.quadratic)
             centered = pool.curved(point, columns) / roots**2
@@ -302,6 +301,8 @@ class _Meat:
                 centered,
                 loss.score_residuals(point.linear, columns) / loss.score_scale,
             )
+            if clusters is not None:
+                uncoupled = _uncoupled(fit, contrasts, columns, roots)
         for units in _units(clusters, score.size, pool.index.size):
             rows = _flat(units)
             columns = coupled[0][:, rows] if coupled else pool.rows(fit.quadratic, rows)
@@ -317,14 +318,20 @@ class _Meat:
                 self.modelled += directions**2 @ ratios[rows]
             if clusters is None:
                 adjusted = resid[rows] * _correction(leverage, power)
+                exact = leverage > EXACT
+                lost = directions[:, exact] / np.sqrt(counts[rows][exact])
                 shares = np.square(directions) / self._norms[:, None]
                 self._spread += np.square(shares, out=shares) @ (1 / counts[rows])
             else:
                 shape = -1, *units.shape
                 blocks = basis.reshape(shape), directions.reshape(shape)
-                adjusted, within = _cluster_resid(*blocks, resid[units], power)
-                self.within_one += within / self._norms
+                adjusted, lost = _cluster_resid(*blocks, resid[units], power)
+                if uncoupled:
+                    plain = uncoupled[0][:, units], uncoupled[1][:, units]
+                    lost = _cluster_resid(*plain, resid[units], power)[1]
                 self._note_shares(blocks[1])
+            if lost.size:
+                self.exact += lost @ lost.T
             if coupled:
                 parts = directions * (adjusted - resid[rows])
                 parts += contrasts.weights @ coupled[1][:, rows]
@@ -374,8 +381,6 @@ class _Meat:
         root = np.sqrt(counts[heavy])
         basis, directions = basis[:, heavy] / root, directions[:, heavy] / root
         self._heavy.append((leverage[heavy], counts[heavy], basis, directions))
-        if (exact := leverage[heavy] > EXACT).any():
-            self.exact += directions[:, exact] @ directions[:, exact].T
 
     def _note_shares(self, directions: Floats) -> None:
         """Add up the squared shares of the information that some clusters hold."""
@@ -387,6 +392,19 @@ class _Meat:
             self._joint_spread[k] += np.sum(blocks**2) + np.sum(
                 np.trace(blocks, 0, 1, 2) ** 2
             )
+
+
+def _uncoupled(
+    fit: Regression, contrasts: Contrasts, columns: Floats, roots: Floats
+) -> tuple[Floats, Floats]:
+    """Return the basis and the directions of least squares with an intercept.
+
+    Comparing rows with their risk sets spreads a cluster's dummy over other clusters,
+    which hides that the model fits that cluster's own effect.
+    """
+    basis, root = np.linalg.qr(np.vstack([roots, columns[fit.members] * roots]).T)
+    loadings = contrasts.weights @ fit.quadratic.gram[:, fit.members]
+    return basis.T, loadings @ np.linalg.inv(root)[1:] @ basis.T
 
 
 def _units(clusters: Ints | None, nobs: int, width: int) -> Iterator[Any]:
@@ -416,7 +434,7 @@ def _cluster_resid(
 ) -> tuple[Floats, Floats]:
     """Multiply each cluster's residuals by a power of its block of I - H.
 
-    Also return the squared length of each direction where that block leaves none.
+    Also return the directions' parts along each axis where that block leaves none.
     """
     if np.einsum("jgi,jgi->g", basis, basis).max() < SLIGHT:
         # Two terms of the binomial series are then exact to six digits.
@@ -425,7 +443,7 @@ def _cluster_resid(
             products = np.einsum("jgi,gi->jg", basis, term)
             term = factor * np.einsum("jgi,jg->gi", basis, products)
             adjusted = adjusted + term
-        return adjusted.ravel(), np.zeros(len(directions))
+        return adjusted.ravel(), np.zeros((len(directions), 0))
     axes = basis.transpose(1, 2, 0)
     if axes.shape[1] <= axes.shape[2]:
         leverage, axes = np.linalg.eigh(axes @ axes.transpose(0, 2, 1))
@@ -435,4 +453,4 @@ def _cluster_resid(
     moves = (_correction(leverage, power) - 1) * np.einsum("gik,gi->gk", axes, resid)
     cluster, axis = (leverage > EXACT).nonzero()
     lost = np.einsum("jgi,gi->jg", directions[:, cluster], axes[cluster, :, axis])
-    return (resid + np.einsum("gik,gk->gi", axes, moves)).ravel(), np.vecdot(lost, lost)
+    return (resid + np.einsum("gik,gk->gi", axes, moves)).ravel(), lost

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.arrays import Bools
+from robustsparse.data import Design
 from robustsparse.data.messages import count, listing, show
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.sandwich import TermTest
@@ -79,17 +80,17 @@ def set_frame(
 
 
 def evidence_notes(
-    evidence: Evidence, names: pd.Index, n_clusters: int, twins: Container[Any] = ()
+    evidence: Evidence, design: Design, n_clusters: int, twins: Container[Any] = ()
 ) -> list[str]:
     """Return sentences on what is withheld, and on aliases other than `twins`."""
-    notes = _withheld(evidence, names, n_clusters)
+    notes = _withheld(evidence, design, n_clusters)
     if evidence.errors.shape[1] == 1:
         return ["No column was selected.", *notes]
     if np.isnan(evidence.errors[0]).all():
         return notes or [
             "There are no standard errors: the data cannot fix the coefficients."
         ]
-    return notes + _aliases(evidence, names, twins)
+    return notes + _aliases(evidence, design.names, twins)
 
 
 def variance_facts(cov_type: str, n_clusters: int) -> Facts:
@@ -121,8 +122,8 @@ def fragile_notes(names: pd.Index, n_clusters: int) -> list[str]:
     remedy = "Merge rare levels, or check those rows."
     if n_clusters:
         remedy = (
-            "That is expected of the clusters' own fixed effects. For other columns, "
-            "merge rare levels or check those rows."
+            "That is expected of the clusters' own fixed effects, and of the intercept "
+            "beside them. For other columns, merge rare levels or check those rows."
         )
     return [
         f"There is no test of {listing(names)}: the estimate rests on one or two "
@@ -146,8 +147,8 @@ def term_frame(tests: list[TermTest] | None, term_names: pd.Index) -> pd.DataFra
     return frame.set_axis(labels)
 
 
-def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]:
-    notes = []
+def _withheld(evidence: Evidence, design: Design, n_clusters: int) -> list[str]:
+    notes, names = [], design.names
     if evidence.separating:
         which = "All" if np.isnan(evidence.errors[0]).all() else "Some"
         notes.append(
@@ -161,7 +162,11 @@ def _withheld(evidence: Evidence, names: pd.Index, n_clusters: int) -> list[str]
             "quantile that it moves in steps, and has no valid standard error. Use a "
             "model of counts or of the mean, or jitter the response."
         )
-    return notes + fragile_notes(names[list(evidence.fragile)], n_clusters)
+    fragile, is_blank = names[list(evidence.fragile)], np.isnan(evidence.errors[0])
+    has_errors = fragile.size or not is_blank.all()
+    if has_errors and is_blank[0] and np.isfinite(evidence.estimates[0, 0]):
+        fragile = pd.Index([design.intercept, *fragile], tupleize_cols=False)
+    return notes + fragile_notes(fragile, n_clusters)
 
 
 def _aliases(evidence: Evidence, names: pd.Index, twins: Container[Any]) -> list[str]:

@@ -168,9 +168,7 @@ class PenalizedResults(DebiasedResults):
 
     def _notes(self) -> list[str]:
         n_clusters, twins = self._n_clusters, (self.refit_of or self).twins
-        notes = evidence_notes(
-            self._evidence, self.model.design.names, n_clusters, twins
-        )
+        notes = evidence_notes(self._evidence, self.model.design, n_clusters, twins)
         if self._evidence.columns.size < self.support.size:
             notes = [WIDE_RIDGE_NOTE]
         notes += relatedness_notes(self.model, n_clusters)

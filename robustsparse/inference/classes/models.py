@@ -170,7 +170,7 @@ class ClassModel:
         errors = np.sqrt(np.maximum(found.sandwich.diagonal(), floor))
         if clusters is None:  # As for two classes, the statistics are then normal.
             return plain._replace(sandwich=found.sandwich, errors=errors)
-        return found._replace(errors=np.where(found.df >= 1, errors, np.nan))
+        return found._replace(errors=np.where(np.isnan(found.errors), np.nan, errors))
 
 
 def read_columns(problem: Problem, index: Ints) -> Floats:
