@@ -4,6 +4,7 @@
 2. Estimate each reported column beside it, and beside the columns that predict it.
 3. Take sandwich variances from the base model's residuals.
 4. Correct for the search, and gather the columns that share an effect into signals.
+5. Keep a signal only if the model of all columns, where there is one, bears it out.
 """
 
 from dataclasses import replace
@@ -17,15 +18,20 @@ from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.estimators import by_double_selection, in_full_model
 from robustsparse.inference.evidence import Evidence, corrected_pvalues
 from robustsparse.inference.likelihood_ratio import wald_excess
+from robustsparse.inference.outsiders import beside_outsiders
 from robustsparse.inference.quadratic import Point
 from robustsparse.inference.sandwich import TermTest, Variance, variance
-from robustsparse.inference.signals import Signal, credible_sets
+from robustsparse.inference.signals import (
+    LEVEL,
+    Signal,
+    credible_sets,
+    narrowest,
+    widenings,
+)
 from robustsparse.inference.stepwise import Regression
 from robustsparse.losses.quantile import QuantileLoss
 from robustsparse.path.problem import Problem
 
-# A signal, or a column on its own, counts as found at this level.
-LEVEL = 0.05
 # Other columns account for a signal if they take this many standard errors from it.
 REFUTED = 2.5
 
@@ -274,9 +280,43 @@ class _Table:
         sets = credible_sets(
             fit, self.errors[rows] ** 2 / unit_variances, self.searched[pool.index]
         )
+        shared, rivals = [], {}
         for k in np.flatnonzero(open_):
+            members, rivals[int(self.leads[k])] = (pool.index[own] for own in sets[k])
             if not self._is_refuted(self.place[self.leads[k]], rows[k]):
-                signals += self._shared_signal(pool.index[sets[k]], rows[k], pvalues[k])
+                shared += self._shared_signal(members, rows[k], pvalues[k])
+        if self.is_full and shared:
+            shared = self._confirmed(shared, rivals)
+        return signals + shared
+
+    def _confirmed(self, shared: list[Signal], rivals: dict[int, Ints]) -> list[Signal]:
+        """Return the signals that the full model bears out, with the sets it needs.
+
+        Each has borne the correction for the search, so only their number counts here.
+        """
+        tried = [widenings(s.members, rivals[int(s.members[0])]) for s in shared]
+        owners = np.arange(len(shared)).repeat(list(map(len, tried)))
+        leads = np.array([signal.members[0] for signal in shared])[owners]
+        sets, estimates, errors, df = beside_outsiders(
+            self.base, [members for own in tried for members in own], self.cov_type
+        )
+        errors = errors * self.factors[self._places(leads)]
+        pvalues = corrected_pvalues(estimates[None] / errors, df, np.array(len(shared)))
+        units = self.unit / self.problem.matrix.scale[leads]
+        if self.obstacles.separating.size:
+            units = units * np.nan
+        signals = []
+        for k, signal in enumerate(shared):
+            tested = [
+                signal._replace(
+                    members=sets[i],
+                    estimate=estimates[i] * units[i],
+                    error=errors[i] * units[i],
+                    pvalue=pvalues[i],
+                )
+                for i in np.flatnonzero(owners == k)
+            ]
+            signals += narrowest(signal, tested)
         return signals
 
     def _is_refuted(self, adjusted: int, sparse: int) -> bool:

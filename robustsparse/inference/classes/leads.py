@@ -15,7 +15,8 @@ from robustsparse.path.problem import Problem
 class LeadSearch:
     """A stepwise search by score tests, which are divided by the `design_effect`.
 
-    The `fixed` columns always stay. `sets` has the credible set of every other lead.
+    The `fixed` columns always stay. `sets` has the credible set of every other lead,
+    and `rivals` all the columns that could replace it, the likeliest first.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class LeadSearch:
         level = core.LENIENCE / np.count_nonzero(self.searched)
         self.price = chdtri(problem.loss.n_contrasts, level)
         self.sets: dict[int, Ints] = {}
+        self.rivals: dict[int, Ints] = {}
         self._known: dict[frozenset[int], tuple[Ints, Floats]] = {}
         for _ in range(core.MOST_ROUNDS):
             self._grow()
@@ -54,7 +56,7 @@ class LeadSearch:
             if not gains.max(initial=0) > self.price:
                 return
             best = index[gains.argmax()]
-            self.sets[int(best)] = np.array([best])
+            self.sets[int(best)] = self.rivals[int(best)] = np.array([best])
 
     def _challenge(self, lead: int) -> None:
         """Keep the best of a lead and its rivals, or none if none passes."""
@@ -70,6 +72,7 @@ class LeadSearch:
         if gains.max(initial=0) > self.price:
             best = int(rivals[gains.argmax()])
             self.sets[best] = credible_set(best, rivals, gains)
+            self.rivals[best] = rivals[np.argsort(-gains, kind="stable")]
 
     def _gains(self) -> tuple[Ints, Floats]:
         """Return the likeliest additions to the members, and their statistics."""

@@ -22,12 +22,12 @@ from robustsparse.inference.classes.models import (
 )
 from robustsparse.inference.classes.scores import ScoreTests
 from robustsparse.inference.controls import Adjustment, adjust, find_aliases
-from robustsparse.inference.debiasing import LEVEL, REFUTED
+from robustsparse.inference.debiasing import REFUTED
 from robustsparse.inference.design_effect import design_effect
 from robustsparse.inference.evidence import Evidence
 from robustsparse.inference.quadratic import Pool
 from robustsparse.inference.sandwich import TermTest
-from robustsparse.inference.signals import Signal
+from robustsparse.inference.signals import LEVEL, Signal, narrowest, widenings
 from robustsparse.inference.stepwise import Regression
 from robustsparse.losses.gaussian import GaussianLoss
 from robustsparse.losses.multinomial import Multinomial
@@ -297,7 +297,26 @@ class _ClassTable:
                 signals.append(
                     Signal(members, size, np.nan, pvalue, others, j in self.aliases)
                 )
+        if not self.is_full:
+            return signals
+        shared = [signal for signal in signals if signal.members.size > 1]
+        signals = [signal for signal in signals if signal.members.size == 1]
+        for signal in shared:
+            sets = widenings(signal.members, self.search.rivals[int(signal.members[0])])
+            pvalues = [self._beside_outsiders(own) * len(shared) for own in sets]
+            tested = [
+                signal._replace(members=members, pvalue=pvalue)
+                for members, pvalue in zip(sets, pvalues, strict=True)
+            ]
+            signals += narrowest(signal, tested)
         return signals
+
+    def _beside_outsiders(self, members: Ints) -> float:
+        """Return the p-value of a set's lead beside all the columns outside the set."""
+        outside = np.setdiff1d(np.flatnonzero(self.usable), members)
+        base = ClassModel.spanning(self.problem, read_columns(self.problem, outside))
+        places = (len(base.columns),)
+        return self._test(base.columns, members[:1], [places]).tests[places].pvalue
 
     def _is_refuted(self, lead: int) -> bool:
         """Tell whether a lead's controls add to the leads, as in Hausman's test."""
