@@ -107,10 +107,12 @@ def polish(
     tol: float,
     behind: Sequence[Solutions],
     tuning: Tuning | None,
+    is_harmless: bool,
 ) -> tuple[Solutions, bool]:
     """Return the exact solution at `alpha`, from the nearest larger one of the `path`.
 
-    Also tell whether it converged, as did the paths `behind` it.
+    Also tell whether it converged, as did the paths `behind` it. An early end of the
+    path gives a warning unless it `is_harmless`.
     """
     index = max(int(np.count_nonzero(path.alphas >= alpha)) - 1, 0)
     # Near separation, coefficients err by far more than the residual: aim lower.
@@ -121,14 +123,26 @@ def polish(
         solution = replace(path.at(index), stop=solution.stop)
     # A polish that stalls has still converged if it meets the user's tolerance.
     solution = replace(solution, converged=solution.converged | (solution.kkt <= tol))
-    # The end of a path only needs a note, if tuning turned back before it.
-    if behind and not (tuning and not tuning.at_edge):
+    if behind and not is_harmless:
         warn_of_stop(path)
     converged = report_convergence([*behind, solution])
     reached = solution.alphas[0] == alpha
     if not reached and not (behind and path.stop):
         warn(f"The path ended early: {solution.stop}.", ConvergenceWarning)
     return solution, bool(converged and reached)
+
+
+def ends_harmlessly(problem: Problem, path: Solutions, tuning: Tuning | None) -> bool:
+    """Tell whether a tuned fit is sound wherever its path ended.
+
+    It is if tuning turned back before the end. It also is if a convex penalty fitted
+    the rows all but perfectly: each solution is then finite and exact, and a smaller
+    alpha has next to no deviance left to remove.
+    """
+    if tuning is None:
+        return False
+    is_saturated = path.stop is not None and path.stop.cause == "saturated"
+    return not tuning.at_edge or (is_saturated and problem.penalty.is_convex)
 
 
 def warn_of_stop(path: Solutions) -> None:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.data.naming import Labels
-from robustsparse.fitting import Settings, polish
+from robustsparse.fitting import Settings, ends_harmlessly, polish
 from robustsparse.inference.mfdr import path_rates
 from robustsparse.path.convexity import is_convex
 from robustsparse.path.engine import PathSolver
@@ -196,7 +196,10 @@ class PenalizedPath(ShortRepr):
     ) -> Any:
         """Return the results at `alpha`, with warnings of the paths `behind` it."""
         tol = self.settings.tol
-        solution, converged = polish(solver, self.solutions, alpha, tol, behind, tuning)
+        is_harmless = ends_harmlessly(self.problem, self.solutions, tuning)
+        solution, converged = polish(
+            solver, self.solutions, alpha, tol, behind, tuning, is_harmless
+        )
         return self.make_results(self, solution, converged, tuning)
 
     def __len__(self) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from robustsparse.data.messages import count, listing, show
+from robustsparse.fitting import ends_harmlessly
 from robustsparse.report.summary import Facts
 from robustsparse.results.path import describe_penalty
 
@@ -17,6 +18,12 @@ EDGE_NOTES = {
     "size": "The criterion chose the largest model allowed, of about n / log(n) "
     "columns. With so many columns, prefer cross-validation.",
 }
+SATURATED_NOTE = (
+    "Tuning ended at this alpha, where the training rows are separated or fitted all "
+    "but perfectly. The penalty keeps the coefficients finite, and their sizes depend "
+    "on it. If so close a fit is a surprise, check that no column gives the response "
+    "away."
+)
 
 
 def selected_share(fit: Any) -> str:
@@ -73,11 +80,15 @@ def caveats(fit: Any) -> list[str]:
     tuning = fit.tuning
     # A smaller alpha has nothing to add to a fit of every column.
     has_all = fit.support.size >= np.count_nonzero(~fit.problem.matrix.constant)
-    if tuning and tuning.at_edge and not (has_all and tuning.at_edge == "grid"):
-        notes.append(EDGE_NOTES[tuning.at_edge])
-    # The end of a path does not concern a fit whose tuning turned back before it.
-    is_inside = tuning and not tuning.at_edge and fit.converged
-    if (stop := fit.path.stop or fit.solution.stop) and not is_inside:
+    edge = tuning and tuning.at_edge
+    is_sound = fit.converged and ends_harmlessly(
+        fit.problem, fit.path.solutions, tuning
+    )
+    if edge == "stop" and is_sound:
+        notes.append(SATURATED_NOTE)
+    elif edge and not (has_all and edge == "grid"):
+        notes.append(EDGE_NOTES[edge])
+    if (stop := fit.path.stop or fit.solution.stop) and not is_sound:
         notes.append(f"The path ended early: {stop}.")
     if not fit.converged:
         notes.append(

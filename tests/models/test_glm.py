@@ -104,8 +104,25 @@ def test_scores_match_those_of_separate_fits(scoring):
     assert fit.alpha == alphas[best]
 
 
-@pytest.mark.parametrize("penalty", ["mcp", "scad", "lasso"])
-@pytest.mark.parametrize("alpha", [None, 0.0])
+@pytest.mark.filterwarnings("error")
+def test_a_tuned_lasso_of_separated_classes_is_exact_and_does_not_warn():
+    _, exog, _ = sample("binomial", p=4)
+    endog = exog[:, 0] > 0
+
+    fit = rs.PenalizedGLM(endog, exog, penalty="lasso").fit()
+
+    gradient = (endog - fit.fittedvalues.to_numpy()) @ exog / exog.std(axis=0) / 200
+    assert_allclose(np.abs(gradient[fit.support]), fit.alpha, rtol=1e-4)
+    assert fit.converged
+    assert np.isfinite(fit.params).all()
+    assert "x1" in fit.selected
+    assert "separated" in str(fit.summary())
+
+
+@pytest.mark.parametrize(
+    ("penalty", "alpha"),
+    [("mcp", None), ("scad", None), ("mcp", 0.0), ("scad", 0.0), ("lasso", 0.0)],
+)
 def test_separation_ends_the_path_with_finite_coefficients(penalty, alpha):
     _, exog, _ = sample("binomial", p=4)
     model = rs.PenalizedGLM(exog[:, 0] > 0, exog, penalty=penalty)

@@ -445,6 +445,22 @@ def test_a_path_ends_where_all_classes_are_separated():
     assert path.converged.all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_default_fit_of_separable_classes_is_exact_and_does_not_warn():
+    genes = public("dslabs", "tissue_gene_expression")
+    X = genes.filter(like="x.")
+
+    fit = Model(genes.y, X).fit()
+
+    resid = (genes.y.to_numpy()[:, None] == fit.classes.to_numpy()) - fit.predict(X)
+    gradient = ((X - X.mean()) / X.std(ddof=0)).T @ resid / len(X)
+    lengths = np.linalg.norm(gradient, axis=1)
+    assert_allclose(lengths[fit.support], fit.alpha, rtol=1e-4)
+    assert lengths.max() < fit.alpha * (1 + 1e-4)
+    assert "separated" in fit.path.stop
+    assert "keeps the coefficients finite" in fit.summary().notes[0]
+
+
 def test_the_iteration_limit_is_reported():
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         fit = Model(*draw()).fit(0.01, alphas=[1.0], max_iter=1, tol=1e-12)
