@@ -67,6 +67,20 @@ def format_block(values: Floats, leading: int = 1) -> list[list[str]]:
     ]
 
 
+def format_matrix(values: Floats) -> list[list[str]]:
+    """Format rows of like numbers, such as a column's coefficients for each class.
+
+    One count of decimals shows two digits of each row's largest number. If that count
+    would be too long, each row has its own.
+    """
+    sizes = np.where(np.isfinite(values), np.abs(values), 0.0).max(axis=1, initial=0)
+    needed = [_decimals(size, 2) for size in sizes]
+    shared = max([_decimals(sizes.max(initial=0), DIGITS), *needed])
+    if shared > MOST_DECIMALS:
+        return [row[1:] for row in format_block(np.column_stack([sizes, values]))]
+    return [[format_fixed(value, shared) for value in row] for row in values]
+
+
 def format_interval(values: Floats) -> list[str]:
     """Format an estimate and the ends of its interval, to two digits of its width."""
     width = abs(values[2] - values[1])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,10 @@ class Table:
         The positions of rows that print in any case.
     see : dict
         Text to print in place of the p-value, by the row's position.
+    kind : str
+        With "matrix", all columns hold like numbers and share their decimals, whatever
+        their names. With "tests", a row has nothing but its test, so a table that is
+        too long leaves out those with a p-value of 1.
     """
 
     frame: pd.DataFrame
@@ -55,6 +59,7 @@ class Table:
     max_rows: int | None = 50
     pinned: Sequence[int] = ()
     see: dict[int, str] = field(default_factory=dict)
+    kind: Literal["estimates", "matrix", "tests"] = "estimates"
 
     def grid(self, naming: Naming = AS_GIVEN) -> Grid:
         """Return the cells as they print."""
@@ -70,11 +75,13 @@ class Table:
         for places, rows in _format_blocks(frame, names):
             for k, j in enumerate(places):
                 columns[j] = [row[k] for row in rows]
-        cells = [[[column[i] for column in columns]] for i in range(len(frame))]
+        rows = [[column[i] for column in columns] for i in range(len(frame))]
+        if self.kind == "matrix":
+            rows = numbers.format_matrix(frame.to_numpy(dtype=float))
         return Grid(
             title=printable(self.title),
             header=[printable(frame.index.name or ""), *names],
-            body=_under_headings(frame.index, cells, naming),
+            body=_under_headings(frame.index, [[row] for row in rows], naming),
             caption=caption,
         )
 
@@ -111,6 +118,11 @@ class Table:
         shown = np.sort(np.lexsort((widths, ranks))[:room])
         if len(shown) == len(pvalues):
             return shown, ""
+        if self.kind == "tests":
+            telling = np.union1d(np.flatnonzero(ranks != 1), np.fromiter(self.see, int))
+            if telling.size <= len(shown):
+                rest = f"{len(ranks) - telling.size:,} of {len(ranks):,} rows"
+                return telling, f"Not shown: {rest} with p = 1; in_full() has all."
         which = "first" if np.isnan(pvalues).all() else "most significant"
         note = f"These are the {which} {len(shown)} of {len(pvalues):,} rows"
         if which == "first" and shown.size and shown[-1] >= shown.size:

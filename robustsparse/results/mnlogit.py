@@ -36,6 +36,8 @@ from robustsparse.runtime.parallel import own_threads
 
 # The search for runaway coefficients may take this many products in a step.
 LARGEST_SEARCH = 2e9
+# The joint tests follow the coefficients of the same columns, so they get less room.
+MOST_TESTS = 20
 
 
 @record
@@ -231,7 +233,8 @@ class PenalizedMNLogitResults(ClassifierResults):
                 tests = tests.drop(columns="df denom")
             is_free = self.problem.penalty_weights[evidence.columns] == 0
             own, *sets = evidence_tables(tests, is_free, evidence, design.names)
-            found = [replace(own, title="Joint tests of no effect on any class")]
+            title = "Joint tests of no effect on any class"
+            found = [replace(own, title=title, max_rows=MOST_TESTS, kind="tests")]
             found += [replace(t, title=t.title.split(";")[0]) for t in sets]
             tables += [table_with_variants(table, design) for table in found]
         return tables
@@ -240,7 +243,9 @@ class PenalizedMNLogitResults(ClassifierResults):
         """Tabulate the coefficients, in order of size if some will not print."""
         coefs = self.params[shown].set_axis(map(str, self.classes), axis=1)
         centred = ", which sum to zero" * (self.problem.bounds is None)
-        table = Table(frame=coefs, title=f"Coefficients by class{centred}")
+        table = Table(
+            frame=coefs, title=f"Coefficients by class{centred}", kind="matrix"
+        )
         if table.max_rows is None or len(coefs) <= table.max_rows:
             return table
         design = self.model.design

@@ -224,3 +224,46 @@ def test_the_classifier_takes_several_classes():
     for lost in (["a"], ["a", "c"]):
         estimator.fit(X, labels, sample_weight=1.0 * ~np.isin(labels, lost))
         assert set(estimator.predict(X)) == set(labels) - set(lost)
+
+
+@pytest.fixture(scope="module")
+def tissues():
+    genes = public("dslabs", "tissue_gene_expression")
+    return rs.PenalizedMNLogit(genes.y, genes.filter(like="x.")).fit()
+
+
+def test_all_coefficients_print_with_the_same_decimals(tissues):
+    body = tissues.summary().tables[0].grid().body
+
+    (decimals,) = {len(cell.partition(".")[2]) for row in body for cell in row[1:]}
+    for name, *cells in body:
+        assert_allclose(
+            np.array(cells, float), tissues.params.loc[name], atol=0.5 * 10**-decimals
+        )
+        assert np.abs(np.array(cells, float)).max() >= 10 ** (1 - decimals)
+
+
+def test_a_long_table_of_joint_tests_counts_those_that_show_nothing(tissues, tmp_path):
+    tissues.save(tmp_path / "fit", remove_data=True)
+    summary, pvalues = tissues.summary(), tissues.joint_tests["pvalue"]
+
+    grid = summary.tables[1].grid()
+
+    in_sets = pvalues.index.isin(sum(tissues.signals["members"], ()))
+    expected = pvalues.index[(pvalues < 1) | in_sets]
+    assert [row[0] for row in grid.body] == list(expected)
+    assert f"{len(pvalues) - len(expected)} of {len(pvalues)} rows" in grid.caption
+    assert len(summary.in_full().tables[1].grid().body) == len(pvalues)
+    assert str(rs.load(tmp_path / "fit").summary()) == str(summary)
+
+
+def test_joint_tests_that_all_show_nothing_print_in_every_format():
+    rng = np.random.default_rng(1)
+    y, X = rng.integers(3, size=900), rng.normal(size=(900, 25))
+    classes = np.eye(3)[y]
+    X -= 0.7 * classes @ np.linalg.lstsq(classes, X)[0]
+
+    summary = rs.PenalizedMNLogit(y, X).fit(1e-4).summary()
+
+    for form in ("text", "html", "latex", "markdown"):
+        assert "25 of 25 rows" in getattr(summary, f"as_{form}")()
