@@ -38,6 +38,7 @@ class Part(NamedTuple):
     variable: str
     level: str = ""
     reference: str = ""
+    is_pooled: bool = False
 
 
 @record
@@ -54,12 +55,16 @@ class Naming:
         The user's text for a column, a term, a variable or a (variable, level) pair.
     classes : dict
         The column and the class behind each name that stands for such a pair.
+    pooled : list of str
+        The codes of the factors of which a fit dropped some levels. Those share the
+        reference's coefficient of zero, so the others are not compared with it alone.
     """
 
     terms: dict[Any, str] = field(default_factory=dict)
     references: dict[str, str] = field(default_factory=dict)
     labels: dict[Any, str] = field(default_factory=dict)
     classes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    pooled: list[str] = field(default_factory=list)
 
     @classmethod
     def of_design(cls, layout: Layout, recipe: Recipe, response: str = "") -> "Naming":
@@ -104,7 +109,31 @@ class Naming:
                 for code, level in references.items()
                 if all(own.references.get(code, level) == level for own in namings)
             },
+            pooled=list(dict.fromkeys(code for own in namings for code in own.pooled)),
         )
+
+    def dropping(self, names: Iterable[Any]) -> "Naming":
+        """Return the naming of a fit that holds these columns at zero."""
+        terms = {self.terms.get(name) for name in names}
+        return replace(self, pooled=[code for code in self.references if code in terms])
+
+    def pooling_notes(self, names: Iterable[Any]) -> list[str]:
+        """Return what the rows of any partly selected factors are compared with."""
+        terms = {self.terms.get(self.classes.get(name, [name])[0]) for name in names}
+        factors = [
+            f"'{self.term(code)}' (reference {self.level(code, self.references[code])})"
+            if code in self.references
+            else f"'{self.term(code)}'"
+            for code in self.pooled
+            if code in terms
+        ]
+        if not factors:
+            return []
+        return [
+            f"Partly selected: {', '.join(factors)}. A level's coefficient or ratio is "
+            "against the reference and the dropped levels together. Any debiased "
+            "estimate, test or interval is against the reference alone."
+        ]
 
     def labelled(self, labels: Labels) -> "Naming":
         """Return the naming with the user's labels."""
@@ -151,7 +180,9 @@ class Naming:
             return "", self.column(name)
         heading = self._label(self.terms[name])
         heading = heading or CROSSED.join(part.variable for part in parts)
-        if len(parts) == 1 and parts[0].reference:
+        if len(parts) == 1 and parts[0].is_pooled:
+            heading += " (partly selected)"
+        elif len(parts) == 1 and parts[0].reference:
             heading += f" (vs {parts[0].reference})"
         return heading, self.labels.get(name, levels)
 
@@ -237,9 +268,11 @@ class Naming:
         if level == "T.True" and self.level(code, "True") == "True":
             return Part(variable)
         if level.startswith("T."):
-            reference = self.references.get(code)
+            is_pooled = code in self.pooled
+            reference = None if is_pooled else self.references.get(code)
             against = "" if reference is None else self.level(code, reference)
-            return Part(variable, self.level(code, level[2:]) or "(blank)", against)
+            level = self.level(code, level[2:]) or "(blank)"
+            return Part(variable, level, against, is_pooled)
         if level.startswith("S.") and "Sum" in code:
             return Part(variable, self.level(code, level[2:]), "the mean")
         return Part(variable, level and self.level(code, level))

@@ -85,7 +85,9 @@ class Summary:
 
     @property
     def _named_notes(self) -> list[str]:
-        return list(map(self.naming.sentence, self.notes))
+        names = (x for t in self.tables for x in t.frame.index.get_level_values(0))
+        pooling = self.naming.pooling_notes(names)
+        return [*map(self.naming.sentence, self.notes), *pooling]
 
     def _page(self) -> Page:
         grids = [table.grid(self.naming) for table in self.tables]

@@ -13,7 +13,7 @@ from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.checks import check_level
 from robustsparse.data import Design
 from robustsparse.data.messages import listing
-from robustsparse.data.naming import Labels, Names
+from robustsparse.data.naming import Labels, Names, Naming
 from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import lazy, record
@@ -189,7 +189,7 @@ class Results(ShortRepr):
             )
         if labels is None:
             return summary
-        return replace(summary, naming=self.model.design.naming.labelled(labels))
+        return replace(summary, naming=self._naming.labelled(labels))
 
     def plot_coefficients(
         self,
@@ -376,8 +376,13 @@ class Results(ShortRepr):
             facts=self._facts(),
             tables=self._tables(0.05),
             notes=self._notes(),
-            naming=self.model.design.naming,
+            naming=self._naming,
         )
+
+    @property
+    def _naming(self) -> Naming:
+        """What the tables call the rows, given the columns that they leave out."""
+        return self.model.design.naming.dropping(self.params.index[~self._reported()])
 
     @property
     def _errors_are_ratios(self) -> bool:

@@ -175,8 +175,6 @@ def draw_estimates(
 
 def naming_of(fit: Any) -> Naming:
     """Return how a fit's columns print. For statsmodels' own, patsy's record tells."""
-    if design := getattr(fit.model, "design", None):
-        return design.naming
     if hasattr(fit, "_naming"):
         return fit._naming
     data = fit.model.data

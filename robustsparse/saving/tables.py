@@ -28,7 +28,7 @@ def _fields(record: Any) -> Fields:
 def _describe_summary(summary: Summary) -> Fields:
     return _fields(summary) | {
         "tables": list(map(_fields, summary.tables)),
-        "naming": pick(summary.naming, "terms references"),
+        "naming": pick(summary.naming, "terms references pooled"),
     }
 
 

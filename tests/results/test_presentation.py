@@ -263,3 +263,34 @@ def test_a_long_table_of_classes_prints_the_largest_effects():
     sizes = np.sqrt((slopes**2).sum(axis=1)) * genes[slopes.index].std()
     assert len(fit.selected) > 50
     assert printed == ["Intercept", free, *sizes.nlargest(48).index]
+
+
+def test_a_partly_selected_factor_says_what_each_number_is_against(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.repeat(list("abcde"), [60, 600, 600, 600, 600])})
+    risks = {"a": 0.4, "b": 0.3, "c": 0.3, "d": 0.7, "e": 0.3}
+    data["y"] = 1 * (rng.random(len(data)) < data.g.map(risks))
+
+    fit = rs.PenalizedGLM.from_formula("y ~ g", data).fit(0.03)
+
+    assert list(fit.selected) == ["g[T.d]"]
+    pooled = smf.logit("y ~ I(g == 'd')", data).fit(disp=False).params.iloc[1]
+    alone = smf.logit("y ~ g", data).fit(disp=False).params["g[T.d]"]
+    assert fit.params["g[T.d]"] == pytest.approx(pooled, rel=1e-4)
+    assert fit.debiased["g[T.d]"] == pytest.approx(alone, rel=1e-4)
+    fit.save(tmp_path / "fit", remove_data=True)
+    whole = fit.model.fit(0)
+    for summary in (
+        fit.summary(),
+        fit.summary(0.1, labels={"y": "Event"}),
+        rs.load(tmp_path / "fit").summary(),
+        rs.compare([fit, whole], ratios=True),
+    ):
+        text = " ".join(str(summary).split())
+        assert "(vs a)" not in text
+        assert "g (partly selected)" in text
+        assert "Partly selected: 'g' (reference a)" in text
+    assert "selected:" not in str(fit.summary(hide="g"))
+    assert "g (vs a)" in str(whole.summary())
+    (label,) = fit.plot_ratios().axes[0].get_yticklabels()
+    assert label.get_text() == "g: d"
