@@ -214,7 +214,7 @@ def follow(
     alphas: Floats,
     index: int,
     shape: Shape,
-    tolerances: Floats,
+    tolerance: float,
     max_steps: int,
     out: ClassOutput,
 ) -> tuple[int, int]:
@@ -224,7 +224,7 @@ def follow(
     while index < alphas.size:
         if progress.work > WORK_LIMIT:
             return index, PAUSED
-        alpha, tolerance = alphas[index], tolerances[index]
+        alpha = alphas[index]
         penalty = Regularizer(state.groups, alpha, shape)
         is_on_grid = 0.0 < alpha < progress.last_alpha < 2.0 * alpha
         fall = math.log(progress.last_alpha / alpha) if is_on_grid else 0.0

@@ -91,11 +91,10 @@ class ClassStepper:
             scores=np.empty((count, n_classes, nobs)),
         )
         done, status, limit = 0, PAUSED, min(self.setup.max_iter, MOST_STEPS)
-        tolerances = self.setup.tolerances(alphas, tolerance)
         while status in (PAUSED, NEEDS_HESSIAN):
             checkpoint()
             done, status = follow(
-                state, system, alphas, done, self.setup.shape, tolerances, limit, out
+                state, system, alphas, done, self.setup.shape, tolerance, limit, out
             )
             if status == NEEDS_HESSIAN:
                 state = state._replace(hessian=self._form_hessian(state))
@@ -111,7 +110,6 @@ class ClassStepper:
             gradient,
             curvature,
             None if status == FINISHED else self._stop(status, alphas[done]),
-            is_rough=True,
         )
 
     def _form_hessian(self, state: ClassState) -> Floats:
