@@ -272,6 +272,7 @@ def follow(
         describe_groups(state, penalty)
         if trusts_hessian(state) and worst_violation(state, state.held) > 2 * accuracy:
             progress.slow_steps += 1
+            # A step reads the rows about three times.
             progress.wasted_work += 3 * state.rows.linear.size * (state.slots.size + 20)
         progress.steps += 1
     return index, FINISHED
