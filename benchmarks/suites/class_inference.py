@@ -1,6 +1,5 @@
 """How often the table of a tuned multinomial fit is wrong, by simulation."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from benchmarks.classes import choose, correlated, tissues
 from benchmarks.harness import REPEATS, print_table, replicate
 
 N_EFFECTS = 3
-genes = cache(lambda: tissues()[1])
 
 
 class Scenario(NamedTuple):
@@ -47,7 +45,8 @@ def draw(scenario, rng):
         X, levels = X + rng.normal(size=(30, p))[clusters], rng.normal(size=(30, 3))
         levels = levels[clusters]
     elif twist == "real genes":
-        X = (genes() - genes().mean(axis=0)) / genes().std(axis=0)
+        genes = tissues()[1]
+        X = (genes - genes.mean(axis=0)) / genes.std(axis=0)
     true = rng.normal(size=(N_EFFECTS, n_classes))
     true -= true.mean(axis=1, keepdims=True)
     slopes = np.zeros((p, n_classes))
