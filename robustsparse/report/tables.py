@@ -68,16 +68,10 @@ class Table:
         shown, caption = self._choose(pvalues, self.frame.index, naming)
         frame = _name_cells(self.frame.iloc[shown], naming, NAMES_LISTED)
         names = [printable(name) for name in frame.columns]
-        columns = [_format_column(name, column) for name, column in frame.items()]
-        for name, column in zip(names, columns, strict=True):
-            if name in P_VALUES:
-                column[:] = map(self.see.get, shown.tolist(), column)
-        for places, rows in _format_blocks(frame, names):
-            for k, j in enumerate(places):
-                columns[j] = [row[k] for row in rows]
-        rows = [[column[i] for column in columns] for i in range(len(frame))]
         if self.kind == "matrix":
             rows = numbers.format_matrix(frame.to_numpy(dtype=float))
+        else:
+            rows = self._format(frame, names, shown)
         return Grid(
             title=printable(self.title),
             header=[printable(frame.index.name or ""), *names],
@@ -102,6 +96,19 @@ class Table:
             pinned=[place[row] for row in self.pinned if row in place],
             see={place[row]: text for row, text in self.see.items() if row in place},
         )
+
+    def _format(
+        self, frame: pd.DataFrame, names: list[str], shown: Ints
+    ) -> list[list[str]]:
+        """Return the rows' text, with each column formatted as its name asks."""
+        columns = [_format_column(name, column) for name, column in frame.items()]
+        for name, column in zip(names, columns, strict=True):
+            if name in P_VALUES:
+                column[:] = map(self.see.get, shown.tolist(), column)
+        for places, rows in _format_blocks(frame, names):
+            for k, j in enumerate(places):
+                columns[j] = [row[k] for row in rows]
+        return [[column[i] for column in columns] for i in range(len(frame))]
 
     def _choose(
         self, pvalues: Floats, names: pd.Index, naming: Naming
