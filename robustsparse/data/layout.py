@@ -13,6 +13,23 @@ from robustsparse.data.formula.spelling import find_terms
 from robustsparse.data.messages import near_match, show
 from robustsparse.records import lazy
 
+Names = Hashable | Iterable[Hashable]
+
+
+def as_list(names: Names) -> list[Any]:
+    """Return one name, or several, as a list."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [names]
+    return list(names)
+
+
+def unknown_name(option: str, name: Any, known: list[Any]) -> ValueError:
+    """Return the error for an option that names nothing in the model."""
+    return ValueError(
+        f"{option} names {show(name)}, which is not a column or a term of the model, "
+        f"or a variable with terms of its own.{near_match(name, known)}"
+    )
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Layout:
@@ -93,17 +110,15 @@ class Layout:
             slopes[self.intercept_column] = 0.0
         return float(params[self.intercept_column or 0]), slopes
 
-    def locate(self, names: Hashable | Iterable[Hashable], option: str) -> Ints:
+    def locate(self, names: Names, option: str) -> Ints:
         """Return the sorted positions of the named columns, terms and variables.
 
         A variable stands for the terms that use no other. Our own intercept may be
         named too; it has no position. An unknown name raises an error that blames
         `option`.
         """
-        if isinstance(names, str) or not isinstance(names, Iterable):
-            names = [names]
         found: list[int] = []
-        for name in names:
+        for name in as_list(names):
             if name in self.names:
                 found.append(self.names.get_loc(name))
             elif name in self.term_names:
@@ -111,11 +126,7 @@ class Layout:
                 found.extend(np.flatnonzero(self.term_of == term))
             elif name != self.intercept:
                 if not (terms := find_terms(name, self.term_names.tolist())):
-                    hint = near_match(name, [*self.names, *self.term_names])
-                    raise ValueError(
-                        f"{option} names {show(name)}, which is not a column or a "
-                        f"term of the model, or a variable with terms of its own.{hint}"
-                    )
+                    raise unknown_name(option, name, [*self.names, *self.term_names])
                 found.extend(np.flatnonzero(np.isin(self.term_of, terms)))
         return np.unique(np.array(found, dtype=np.int64))
 

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, NamedTuple
 
@@ -18,13 +18,11 @@ from robustsparse.data.formula.spelling import (
     rename_variables,
 )
 from robustsparse.data.formula.terms import spell_level
-from robustsparse.data.layout import Layout
-from robustsparse.data.messages import near_match, show
+from robustsparse.data.layout import Layout, Names, as_list, unknown_name
 from robustsparse.data.recipe import Recipe
 from robustsparse.records import lazy, record
 
 Labels = Mapping[Any, str] | None
-Names = Hashable | Iterable[Hashable]
 
 CROSSED = " × "
 # What patsy puts after a factor's code: a level, a position, or a polynomial's degree.
@@ -152,21 +150,17 @@ class Naming:
 
         A name is that of a column, a term or a variable, as in a model's options.
         """
-        if not (names := _as_list(hide)):
+        if hide is None:
             return {}
         term_of = {str(name): str(self.terms.get(name, name)) for name in columns}
         terms, found = list(dict.fromkeys(term_of.values())), {}
-        for name in names:
+        for name in as_list(hide):
             if str(name) in term_of:
                 found[name] = {str(name)}
             elif own := {terms[k] for k in find_terms(name, terms)}:
                 found[name] = {key for key, term in term_of.items() if term in own}
             else:
-                raise ValueError(
-                    f"hide names {show(name)}, which is not a column or a term of the "
-                    "model, or a variable with terms of its own."
-                    + near_match(name, terms)
-                )
+                raise unknown_name("hide", name, terms)
         return found
 
     def row(self, name: Any) -> tuple[str, str]:
@@ -303,12 +297,6 @@ class Naming:
             # Whole numbers with a gap among them are stored as floats.
             for spelling in (str(key[-1]), f"{key[-1]}.0")
         }
-
-
-def _as_list(names: Names) -> list[Any]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        return [] if names is None else [names]
-    return list(names)
 
 
 def _split(name: Any, term: str, factors: Iterable[str]) -> list[tuple[str, str]]:

@@ -12,8 +12,9 @@ from robustsparse.archive import zipped
 from robustsparse.arrays import Bools, Floats, Ints
 from robustsparse.checks import check_level
 from robustsparse.data import Design
+from robustsparse.data.layout import Names
 from robustsparse.data.messages import listing
-from robustsparse.data.naming import Labels, Names, Naming
+from robustsparse.data.naming import Labels, Naming
 from robustsparse.data.recipe import NewRows
 from robustsparse.exceptions import AbsentColumnError
 from robustsparse.records import lazy, record

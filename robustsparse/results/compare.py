@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsparse.data.naming import Labels, Names, Naming
+from robustsparse.data.layout import Names
+from robustsparse.data.naming import Labels, Naming
 from robustsparse.report.summary import Summary, hidden_notes
 from robustsparse.report.tables import SideBySide, Table
 from robustsparse.results.estimates import (

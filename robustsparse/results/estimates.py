@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from robustsparse.checks import check_level, require_count
-from robustsparse.data.naming import Labels, Names, Naming
+from robustsparse.data.layout import Names
+from robustsparse.data.naming import Labels, Naming
 from robustsparse.report.plots.coefficients import Dots, plot_estimates
 
 INTERCEPTS = ("Intercept", "const")

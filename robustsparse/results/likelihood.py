@@ -8,8 +8,9 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from robustsparse.arrays import Floats
+from robustsparse.data.layout import Names
 from robustsparse.data.messages import listing
-from robustsparse.data.naming import Labels, Names
+from robustsparse.data.naming import Labels
 from robustsparse.exceptions import warn
 from robustsparse.inference.separation import runaway_columns
 from robustsparse.losses.smooth import SmoothLoss

@@ -23,6 +23,13 @@ FORMATS = ["text", "html", "latex", "markdown", "csv"]
 shared_fit = cache(make_fit)
 
 
+def fitted_or_loaded(name, saved, folder):
+    if not saved:
+        return shared_fit(name)
+    shared_fit(name).save(folder / "fit", remove_data=True)
+    return rs.load(folder / "fit")
+
+
 def drawn(ax):
     """Return each fit's estimates, by the label of the row that they are drawn on."""
     rows = [label.get_text() for label in ax.get_yticklabels()]
@@ -35,10 +42,7 @@ def drawn(ax):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("saved", [False, True], ids=["fitted", "loaded"])
 def test_labels_reach_every_format_and_plot(name, saved, tmp_path, pyplot):
-    fit = shared_fit(name)
-    if saved:
-        fit.save(tmp_path / "fit", remove_data=True)
-        fit = rs.load(tmp_path / "fit")
+    fit = fitted_or_loaded(name, saved, tmp_path)
 
     summaries = fit.summary(labels=LABELS), rs.compare([fit], labels=LABELS)
 
@@ -200,10 +204,7 @@ def test_only_skew_or_unequal_spread_brings_that_note(model):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("saved", [False, True], ids=["fitted", "loaded"])
 def test_hiding_a_factor_removes_its_rows_and_no_others(name, saved, tmp_path, pyplot):
-    fit = shared_fit(name)
-    if saved:
-        fit.save(tmp_path / "fit", remove_data=True)
-        fit = rs.load(tmp_path / "fit")
+    fit = fitted_or_loaded(name, saved, tmp_path)
 
     short = fit.summary(hide="g", labels=LABELS)
     ax = fit.plot_coefficients(hide="g").axes[0]
